@@ -1,0 +1,1 @@
+"""Differential fuzzing and conformance for convolution, padding and im2col operators."""

@@ -1,0 +1,1 @@
+"""What is kept: reading and writing cases, and the known defects."""

@@ -1,0 +1,24 @@
+"""The conditions under which a defect shows, stated over the features of a case."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A feature is one of `among`, or else lies from `least` to `most`. A case without the feature does not meet it."""
+
+    feature: str
+    least: int | None = None
+    most: int | None = None
+    among: tuple[str, ...] = ()
+
+    def holds(self, features: Mapping[str, int | str]) -> bool:
+        value = features.get(self.feature)
+        if self.among or not isinstance(value, int):
+            return value in self.among
+        return (self.least is None or value >= self.least) and (self.most is None or value <= self.most)
+
+
+def all_hold(conditions: Iterable[Condition], features: Mapping[str, int | str]) -> bool:
+    return all(condition.holds(features) for condition in conditions)

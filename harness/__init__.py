@@ -1,0 +1,1 @@
+"""What runs: backends, isolation, comparison, triage, the pytest plugin and the command line."""

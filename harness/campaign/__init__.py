@@ -1,0 +1,1 @@
+"""Campaigns: seeded units of work, run in rounds and merged in order."""

@@ -1,0 +1,1 @@
+"""Triage: confirm, shrink, explain and group failures."""

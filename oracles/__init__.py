@@ -1,0 +1,1 @@
+"""What is right: cases, the rules they must keep, and the NumPy reference."""

@@ -1,0 +1,26 @@
+"""Element types, under their NumPy names."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+FLOATS = ("float32", "float64", "float16", "bfloat16")
+INTEGERS = ("int32", "int64", "int8", "uint8", "int16", "uint16", "uint32", "uint64")
+SUB_BYTE_INTEGERS = ("int4", "uint4", "int2", "uint2")
+SMALL_FLOATS = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu", "float4_e2m1fn")
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(getattr(ml_dtypes, name, name))
+    for name in (*FLOATS, *INTEGERS, "bool", *SUB_BYTE_INTEGERS, *SMALL_FLOATS)
+}
+
+# `dtype.name` is computed in Python on every access, and this is asked for on every tensor.
+NAMES: dict[np.dtype[Any], str] = {dtype: name for name, dtype in DTYPES.items()}
+
+
+def is_float(dtype: str) -> bool:
+    return "float" in dtype
