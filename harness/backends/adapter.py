@@ -57,7 +57,7 @@ class Variant:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A case in the worker's terms. `job` is plain JSON. `emulated` marks a case that took more than the direct call."""
+    """A case in the worker's terms. `job` is plain JSON. `emulated` marks one that took more than the direct call."""
 
     job: Mapping[str, Any]
     arrays: Mapping[str, Typed]
