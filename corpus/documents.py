@@ -1,0 +1,188 @@
+"""Files as people save them: read within limits, and written whole or not at all."""
+
+import codecs
+import json
+import os
+import re
+import secrets
+import stat
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from difflib import get_close_matches
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NoReturn
+
+MAX_BYTES = 256 << 20
+MAX_VALUES = 4_000_000
+MAX_DEPTH = 64
+MAX_DIGITS = 40
+LINE_WIDTH = 120
+
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# Without a mark, the zero bytes among the first four give the encoding away, since documents start in ASCII.
+_ZEROS = {(1, 2, 3): "utf-32-le", (0, 1, 2): "utf-32-be", (1, 3): "utf-16-le", (0, 2): "utf-16-be"}
+# The closing quote is optional so that an unterminated string is scanned once.
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_NOT_BRACKET = bytes(set(range(256)) - set(b"[]{}"))
+
+
+class BadInput(Exception):
+    """Input that cannot be used. The message names the file and the cause."""
+
+
+def quoted(value: object) -> str:
+    """A value from a file, short and free of control characters, to put in a message."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    if isinstance(value, str):
+        return repr(value if len(value) <= 80 else value[:77] + "...")
+    return json.dumps(value, default=repr)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that is not among `known`."""
+    names = {other.casefold(): other for other in known}
+    if close := get_close_matches(name[:200].casefold(), names, n=1):
+        return f"; did you mean {quoted(names[close[0]])}?"
+    return f"; choose from {', '.join(map(quoted, names.values()))}" if 0 < len(names) <= 12 else ""
+
+
+def file_size(path: Path) -> int:
+    """The size of a regular file. Anything else is refused unopened: a FIFO would block, and a device never ends."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from None
+    if not stat.S_ISREG(status.st_mode):
+        raise BadInput(f"{path}: is {'a folder, not a file' if stat.S_ISDIR(status.st_mode) else 'not a regular file'}")
+    return status.st_size
+
+
+def unreadable(path: Path, error: Exception) -> BadInput:
+    return BadInput(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}")
+
+
+def visible_children(folder: Path, *, missing_ok: bool = False) -> list[Path]:
+    """A folder's entries in order of name, without the hidden ones that editors and operating systems leave."""
+    try:
+        names = os.listdir(folder)
+    except (OSError, ValueError) as error:
+        if missing_ok and isinstance(error, FileNotFoundError):
+            return []
+        raise unreadable(folder, error) from None
+    return [folder / name for name in sorted(names) if not name.startswith(".")]
+
+
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    size = file_size(path)
+    if size > limit:
+        raise BadInput(f"{path}: is too large: {size:,} bytes, and the limit is {limit:,}")
+    try:
+        with open(path, "rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. Every line ends in a line feed alone."""
+    data = read_bytes(path)
+    zeros = tuple(position for position, byte in enumerate(data[:4]) if not byte)
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), _ZEROS.get(zeros, "utf-8"))
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path}: is not {encoding.upper()} text: {error.reason} at byte {error.start}") from None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(path: Path) -> Any:
+    text = read_text(path)
+    if not text or text.isspace():
+        raise BadInput(f"{path}: is empty")
+    try:
+        _check_extent(text)
+        return json.loads(text, object_pairs_hook=_object, parse_int=_integer, parse_constant=_constant)
+    except json.JSONDecodeError as error:
+        cut = error.msg.startswith("Unterminated") or error.pos >= len(text.rstrip())
+        cause = "is truncated" if cut else "is not valid JSON"
+        place = f"at line {error.lineno}, column {error.colno}"
+        raise BadInput(f"{path}: {cause}: {error.msg.removesuffix(' at')} {place}") from None
+    except ValueError as error:
+        raise BadInput(f"{path}: {error}") from None
+
+
+def _check_extent(text: str) -> None:
+    """Bound what the parser will allocate, before it starts."""
+    skeleton, strings = _STRING.subn("", text, count=MAX_VALUES + 1)
+    if max(strings, sum(map(skeleton.count, ",[{"))) > MAX_VALUES:
+        raise ValueError(f"is too large: it holds more than {MAX_VALUES:,} JSON values")
+    brackets = skeleton.encode("ascii", "ignore").translate(None, _NOT_BRACKET)[: 2 * MAX_VALUES]
+    if any(depth > MAX_DEPTH for depth in accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)):
+        raise ValueError(f"is nested too deeply: the limit is {MAX_DEPTH} levels")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
+        raise ValueError(f"has the key {quoted(key)} twice in one object")
+    return members
+
+
+def _integer(literal: str) -> int:
+    if len(literal.lstrip("-")) > MAX_DIGITS:
+        raise ValueError(f"holds an integer of more than {MAX_DIGITS} digits")
+    return int(literal)
+
+
+def _constant(literal: str) -> NoReturn:
+    raise ValueError(f'is not valid JSON: {literal} is not a JSON number; write it as the string "{float(literal)}"')
+
+
+def json_text(plain: Any) -> str:
+    """Strict JSON for people to read: what fits on a line stays on one, and long lists of numbers are wrapped."""
+    return _laid_out(plain, "", LINE_WIDTH) + "\n"
+
+
+def _laid_out(plain: Any, indent: str, room: int) -> str:
+    flat = json.dumps(plain, ensure_ascii=False, allow_nan=False)
+    if (len(flat) < room and indent) or not isinstance(plain, dict | list) or not plain:
+        return flat
+    inner = indent + "  "
+    room = LINE_WIDTH - len(inner)
+    if isinstance(plain, dict):
+        labelled = ((json.dumps(key, ensure_ascii=False) + ": ", value) for key, value in plain.items())
+        lines = [label + _laid_out(value, inner, room - len(label)) for label, value in labelled]
+    elif any(isinstance(item, dict | list) for item in plain):
+        lines = [_laid_out(item, inner, room) for item in plain]
+    else:
+        items = [json.dumps(item, ensure_ascii=False) for item in plain]
+        per_line = max(1, room // (max(map(len, items)) + 2))
+        lines = [", ".join(items[start : start + per_line]) for start in range(0, len(items), per_line)]
+    return f"{flat[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{flat[-1]}"
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace `path` in one step, creating its folder. A failure raises OSError and leaves the old file as it was."""
+    # A lone surrogate, as in a file name that is not UTF-8, becomes the escape that JSON has for it.
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".convfuzz-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        with suppress(OSError):
+            temporary.unlink()

@@ -1,0 +1,138 @@
+"""Known defects. Each is one file: a case file that also says which defect the case shows, and when."""
+
+import re
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from ..oracles.case import Case
+from ..oracles.rules import Rule
+from .case_file import case_from_plain, case_to_plain
+from .conditions import Condition
+from .documents import BadInput, json_text, quoted, read_json, visible_children, write_atomically
+from .schema import Mismatch, from_plain, spelled, to_plain
+
+SHIPPED = Path(__file__).parent / "defects"
+
+KINDS = (
+    "wrong_value",
+    "wrong_shape",
+    "wrong_dtype",
+    "crash",
+    "memory",
+    "hang",
+    "refused_valid",
+    "accepted_invalid",
+    "error_class",
+)
+"""The kinds of defect, from worst to least."""
+
+_SAFE_ID = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class _Description:
+    id: str
+    backend: str
+    kind: str
+    ops: tuple[str, ...]
+    rule: str | None = None
+    conditions: tuple[Condition, ...] = ()
+    versions: str = ""
+    summary: str = ""
+    note: str = ""
+    link: str = ""
+    signature: str = ""
+    flaky: bool = False
+
+
+@dataclass(frozen=True)
+class Defect(_Description):
+    """`backend` is an adapter's name. `versions` is a PEP 440 specifier of the affected releases, or "" for all."""
+
+    case: Case = field(kw_only=True)
+
+    def affects(self, version: str) -> bool:
+        """A local, development or candidate build counts as the release that it leads to, unless named exactly."""
+        if not self.versions.strip():
+            return True
+        try:
+            build = Version(version)
+        except InvalidVersion:
+            return False
+        affected = SpecifierSet(self.versions)
+        exact = any(clause.prereleases or "+" in clause.version for clause in affected)
+        return affected.contains(build if exact else build.base_version, prereleases=True)
+
+
+@dataclass
+class _Entry:
+    defect: _Description
+
+
+def read_defect(path: Path) -> Defect:
+    plain = read_json(path)
+    case = case_from_plain(plain, str(path))
+    if "defect" not in plain:
+        raise BadInput(f"{path}: is a case but not a corpus entry: the key 'defect' is missing")
+    description = from_plain(_Entry, {"defect": plain["defect"]}, str(path), strict=True).defect
+    return _checked(Defect(**vars(description), case=case), path)
+
+
+def write_defect(folder: Path, defect: Defect) -> Path:
+    defect = _checked(defect, folder)
+    description = to_plain(_Description(*(getattr(defect, field.name) for field in fields(_Description))))
+    description["conditions"] = [
+        {key: value for key, value in condition.items() if value not in (None, [])}
+        for condition in description["conditions"]
+    ]
+    case = case_to_plain(defect.case)
+    path = folder / f"{defect.id}.json"
+    write_atomically(path, json_text({"format": case["format"], "defect": description} | case))
+    return path
+
+
+def read_corpus(folder: Path) -> tuple[list[tuple[Path, Defect]], list[BadInput]]:
+    """The entries directly in `folder`, by file name, and the files that are not entries. No folder, no entries."""
+    entries: dict[str, tuple[Path, Defect]] = {}
+    problems: list[BadInput] = []
+    try:
+        children = visible_children(folder, missing_ok=True)
+    except BadInput as problem:
+        return [], [problem]
+    for path in children:
+        if path.suffix.lower() == ".json":
+            try:
+                defect = read_defect(path)
+            except BadInput as problem:
+                problems.append(problem)
+                continue
+            first, _ = entries.setdefault(defect.id, (path, defect))
+            if first != path:
+                problems.append(BadInput(f"{path}: repeats the id {quoted(defect.id)} of {first}"))
+    return list(entries.values()), problems
+
+
+def _checked(defect: Defect, where: Path) -> Defect:
+    """The defect with its names in their usual letter case."""
+    try:
+        if not _SAFE_ID.fullmatch(defect.id):
+            raise Mismatch(f"{quoted(defect.id)} is not a safe file name: use letters, digits and . _ + -", "id")
+        try:
+            SpecifierSet(defect.versions)
+        except InvalidSpecifier:
+            cause = f"{quoted(defect.versions)} is not a version specifier, such as '>=1.20,<1.28' or '==1.32.0'"
+            raise Mismatch(cause, "versions") from None
+        names = {
+            "kind": spelled(defect.kind, KINDS, "kind", "kind"),
+            "rule": None
+            if defect.rule is None
+            else spelled(defect.rule, [rule.value for rule in Rule], "rule", "rule"),
+            # The module of an `onnx:` backend keeps its letter case.
+            "backend": defect.backend if ":" in defect.backend else defect.backend.lower(),
+        }
+    except Mismatch as mismatch:
+        raise mismatch.within("defect").bad_input(str(where)) from None
+    return Defect(**vars(defect) | names)
