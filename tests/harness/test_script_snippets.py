@@ -98,5 +98,5 @@ def test_the_watchdog_ends_a_hang():
 
 @pytest.mark.parametrize(("at_end", "index", "status"), [(True, 2, 0), (True, 3, -signal.SIGSEGV)])
 def test_the_fence_snippet_faults_only_outside_the_array(at_end, index, status):
-    read = f"ctypes.string_at(fenced(np.ones(3, np.uint8), {at_end}).ctypes.data + {index}, 1)"
+    read = f"x = fenced(np.ones(3, np.uint8), {at_end}); ctypes.string_at(x.ctypes.data + {index}, 1)"
     assert status_of(f"import ctypes, numpy as np\n{script.FENCE}\n{read}") == status

@@ -1,0 +1,108 @@
+"""Quantised operators, on torch's quantised tensors and its integer convolution."""
+
+import numpy as np
+
+from ...oracles.dtypes import Array
+from ...oracles.rules import Rule
+from ..workers.runtime import Unsupported
+from .torch_program import Site, Translation, scalar
+from .torch_windows import conv_window, convolve
+
+_QUANTISED = {"uint8": "torch.quint8", "int8": "torch.qint8", "int32": "torch.qint32"}
+_OUTPUT_DTYPES = {0: "uint8", 2: "uint8", 3: "int8"}
+"""By the number that ONNX's `output_dtype` gives them; 0 leaves the default."""
+_FLOAT32 = 1
+_SAFE_WEIGHT = 64
+_PARAMETER_RULES = frozenset({Rule.AXIS_RANGE, Rule.QUANT_PAIR_SHAPE, Rule.QUANT_PARAM_LENGTH})
+
+
+def _parameters(site: Site, position: int, axis: int) -> tuple[str, tuple[object, ...]]:
+    """The granularity, and the arguments that stand for the scale at `position` and the zero point after it."""
+    scale = site.data(position)
+    zero_point = site.data(position + 1) if site.name(position + 1) else np.zeros(scale.shape, np.int64)
+    if scale.dtype != np.float32 or site.node.attrs.get("block_size") or scale.ndim > 1:
+        raise Unsupported("torch's quantised tensors have float32 scales, per tensor or per axis")
+    if scale.size == 1 and not site.rules:
+        return "tensor", (scalar(scale), int(scalar(zero_point)))
+    if scale.size == 1 or zero_point.ndim != 1:
+        raise Unsupported("torch takes the parameters of a whole tensor as plain numbers")
+    rank = len(site.shape(position - 1))
+    scales = site.program.add_input("scales", scale.astype(np.float64))
+    zero_points = site.program.add_input("zero_points", zero_point.astype(np.int64))
+    return "channel", (scales, zero_points, axis + rank if -rank <= axis < 0 else axis)
+
+
+def _quantize(site: Site) -> None:
+    attrs = site.node.attrs
+    dtype = site.dtype(2) or _OUTPUT_DTYPES.get(site.attribute("output_dtype", int, 0))
+    if dtype not in ("uint8", "int8") or site.dtype(0) != "float32" or attrs.get("precision", 0) not in (0, _FLOAT32):
+        raise Unsupported("torch quantises float32 to uint8 or int8")
+    granularity, parameters = _parameters(site, 1, site.attribute("axis", int, 1))
+    site.convert(
+        ".int_repr", site.call(f"torch.quantize_per_{granularity}", site.input(0), *parameters, _QUANTISED[dtype])
+    )
+    site.program.dtypes[site.node.outputs[0]] = dtype
+
+
+def _as_quantised(site: Site, position: int, axis: int, into: str = "") -> str:
+    granularity, parameters = _parameters(site, position + 1, axis)
+    function = f"torch._make_per_{granularity}_quantized_tensor"
+    return site.convert(function, site.input(position), *parameters, into=into)
+
+
+def _dequantize(site: Site) -> None:
+    if site.dtype(0) not in _QUANTISED or site.node.attrs.get("output_dtype", 0) not in (0, _FLOAT32):
+        raise Unsupported("torch dequantises uint8, int8 or int32 to float32")
+    site.require_valid()  # The constructors are private, and promise no checks.
+    site.call("torch.dequantize", _as_quantised(site, 0, site.attribute("axis", int, 1)))
+    site.program.dtypes[site.node.outputs[0]] = "float32"
+
+
+def _qlinear_conv(site: Site) -> None:
+    site.require_valid()
+    if (site.dtype(0), site.dtype(3), site.dtype(7)) != ("uint8", "int8", "uint8"):
+        raise Unsupported("torch's quantised convolution takes uint8 data and int8 weights")
+    if np.abs(site.data(3).astype(np.int64)).max(initial=0) > _SAFE_WEIGHT:
+        raise Unsupported("torch documents that full-range weights may saturate, and asks for a reduced range")
+    scales = site.data(1), site.data(4), site.data(6)
+    if not all(((scale > 0) & np.isfinite(scale)).all() for scale in scales):
+        raise Unsupported("torch's quantised convolution wants positive scales")
+    window = conv_window(site, weight=3)
+    begins, ends = window.pads(site.shape(3)[2:])
+    x = window.pad(_as_quantised(site, 0, 1, "qx"), begins, ends)
+    bias = site.program.add_input("bias", _real_bias(site)) if site.name(8) else None
+    y = site.call(
+        f"torch.ao.nn.quantized.functional.conv{window.axes}d",
+        *(x, _as_quantised(site, 3, 0, "qw"), bias),
+        **window.options,
+        scale=scalar(site.data(6)),
+        zero_point=scalar(site.data(7)),
+    )
+    site.convert(".int_repr", y)
+
+
+def _real_bias(site: Site) -> Array:
+    """torch takes the bias as real numbers."""
+    return np.asarray(site.data(8) * scalar(site.data(1)) * site.data(4).astype(np.float64), np.float32)
+
+
+def _conv_integer(site: Site) -> None:
+    """torch convolves integers without widening them, so this one runs on its int64 kernels."""
+    site.require_valid()
+    operands = []
+    for position, name in enumerate(("x_wide", "w_wide")):
+        wide = site.emulate(".long", site.input(position), into=name)
+        if site.name(position + 2) and (zero_point := site.data(position + 2)).any():
+            across = zero_point.astype(np.int64).reshape(-1, *[1] * (len(site.shape(position)) - 1))
+            wide = site.emulate("torch.sub", wide, site.program.add_input("zero_point", across), into=name)
+        operands.append(wide)
+    convolve(site, *operands)
+    site.emulate(".int", site.target)
+
+
+QUANTISED = {
+    "QuantizeLinear": Translation(_quantize, _PARAMETER_RULES),
+    "DequantizeLinear": Translation(_dequantize),
+    "QLinearConv": Translation(_qlinear_conv),
+    "ConvInteger": Translation(_conv_integer),
+}

@@ -1,0 +1,221 @@
+"""Interprets steps with eager torch, on the CPU, on CUDA or on the meta device."""
+
+from __future__ import annotations
+
+import functools
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import guard
+from .runtime import MAX_OUTPUT_BYTES, DeviceFault, Exhausted, Rejected, Reply, Stopped, Unavailable, Unsupported
+from .torch_steps import MAX_UPSTREAM_ELEMENTS, fence_side, placement, settings, traits
+from .wire import Typed, storage
+
+Job = Mapping[str, Any]
+Values = dict[str, Any]
+
+_EXHAUSTED = re.compile(r"can't allocate memory|bad_alloc|out of memory|Cannot allocate memory|ALLOC_FAILED")
+_NO_KERNEL = re.compile(r"not implemented for '\w+'|Could not run '[\w:.]+' with arguments from the '\w+' backend")
+_DEVICE_ERROR = re.compile(r"CUDA error|CUDA driver error|STATUS_(EXECUTION_FAILED|INTERNAL_ERROR|MAPPING_ERROR)")
+_LACKING_IN_NUMPY = ("bfloat16", "float8_")
+
+
+class Eager:
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._variant = ""
+        self._settings: dict[str, str] = {}
+        self._at_end: bool | None = None
+        self._gradients = False
+
+    def describe(self) -> dict[str, str]:
+        details = {"version": str(torch.__version__), "library": torch._C.__file__, "commit": torch.version.git_version}
+        if self._device == "meta":
+            return {**details, "device": "meta", "checks": "shapes and rejections"}
+        if self._device == "cuda":
+            cudnn = member("torch.backends.cudnn.version")()
+            return {**details, "device": f"{torch.cuda.get_device_name()} (CUDA {torch.version.cuda}, cuDNN {cudnn})"}
+        engines = " ".join(member("torch.backends.quantized.supported_engines"))
+        return {**details, "device": f"CPU ({torch.backends.cpu.get_cpu_capability()})", "quantised engines": engines}
+
+    def run(self, job: Job, arrays: Mapping[str, Typed], variant: str) -> Reply:
+        if variant != self._variant:
+            self._select(variant)
+        buffers: list[tuple[str, Any, Any]] = []
+        values = {name: self._place(name, arrays[name], layout, buffers) for name, layout in job["inputs"].items()}
+        leaves = {name: values[leaf].requires_grad_() for name, leaf in job["gradients"].items() if self._gradients}
+        results = dict(zip(job["outputs"], self.forward(job, values)))
+        if leaves:
+            output = next(iter(results.values()))
+            upstream = self._upstream(arrays["upstream"], output, job["upstream"], buffers)
+            results.update(zip(leaves, self._backward(output, list(leaves.values()), upstream)))
+        for name, before, after in buffers:
+            guard.require_unchanged(name, before, after if self._device == "cpu" else _to_numpy(after).data)
+        return self._reply(results)
+
+    def forward(self, job: Job, values: Values) -> list[Any]:
+        for targets, function, args, options, tested in job["steps"]:
+            args = [(values[arg] if arg in values else member(arg)) if type(arg) is str else arg for arg in args]
+            call = member(function)
+            try:
+                result = call(*args, **options)
+                self._synchronise()
+            except Exception as error:
+                raise verdict_on(error, tested=tested, phase="forward") from error
+            values.update(zip(targets, result if len(targets) > 1 else (result,)))
+        return [values[name] for name in job["outputs"].values()]
+
+    def _backward(self, output: Any, leaves: list[Any], upstream: Any) -> Any:
+        if not output.requires_grad:
+            raise Unsupported("the result does not depend on any input, so it has no gradient")
+        try:
+            gradients = torch.autograd.grad(output, leaves, upstream, allow_unused=True)
+            self._synchronise()
+        except Exception as error:
+            raise verdict_on(error, tested=True, phase="backward") from error
+        return [torch.zeros_like(leaf) if found is None else found for leaf, found in zip(leaves, gradients)]
+
+    def _synchronise(self) -> None:
+        if self._device == "cuda":
+            torch.cuda.synchronize()
+
+    def _select(self, variant: str) -> None:
+        wanted, self._at_end, self._gradients = _parsed(variant, self._device)
+        for control, line in wanted.items():
+            if self._settings.get(control) != line:
+                exec(_compiled(line), {"torch": torch})
+                self._settings[control] = line
+        self._variant = variant
+
+    def _place(self, name: str, source: Typed, layout: str, buffers: list[tuple[str, Any, Any]]) -> Any:
+        """A tensor of its own memory, which `buffers` records beside what it must still hold afterwards."""
+        dtype, before = source
+        shape, place = before.shape, None
+        if layout != "contiguous" or not before.size:
+            place = placement(shape, layout)
+            before = guard.poisoned((place.size,), before.dtype)
+            if source.data.size:
+                strides = [stride * before.itemsize for stride in place.strides]
+                np.ndarray(shape, before.dtype, before, place.offset * before.itemsize, strides)[...] = source.data
+        after = before.copy() if self._at_end is None else guard.fenced(before, self._at_end)
+        if dtype.startswith(_LACKING_IN_NUMPY):
+            tensor = torch.from_numpy(after.view(f"i{after.itemsize}")).view(_dtype(dtype))
+        else:
+            tensor = torch.from_numpy(after)
+        if self._device != "cpu":
+            tensor = tensor.to(self._device)
+        if self._device != "meta":
+            buffers.append((name, before, after if self._device == "cpu" else tensor))
+        return tensor if place is None else tensor.as_strided(shape, place.strides, place.offset)
+
+    def _upstream(self, source: Typed, output: Any, layout: str, buffers: list[tuple[str, Any, Any]]) -> Any:
+        if not 0 <= prod(size or 1 for size in output.shape) <= MAX_UPSTREAM_ELEMENTS:
+            raise Unsupported("the output is too large for an upstream gradient")
+        resized = Typed(source.dtype, np.resize(source.data, tuple(output.shape)))
+        return self._place("upstream", resized, layout, buffers).to(output.dtype)
+
+    def _reply(self, results: Mapping[str, Any]) -> Reply:
+        outputs, shapes = {}, {}
+        for name, tensor in results.items():
+            shape = tuple(tensor.shape)
+            # NumPy refuses even an empty array if the product of its other sizes overflows.
+            extent = tensor.numel() or prod(size or 1 for size in shape)
+            if self._device == "meta" or not 0 < extent * tensor.element_size() <= MAX_OUTPUT_BYTES:
+                shapes[name] = _dtype_name(tensor.dtype), shape
+            else:
+                outputs[name] = _to_numpy(tensor)
+        return Reply(outputs, shapes)
+
+
+def verdict_on(error: Exception, *, tested: bool, phase: str) -> Exception:
+    """What an exception from torch amounts to. Only the call under test can reject a case."""
+    message = f"{type(error).__name__}: {error}"
+    if isinstance(error, MemoryError) or _EXHAUSTED.search(message):
+        return Exhausted(message, phase=phase)
+    if _DEVICE_ERROR.search(message):
+        return DeviceFault(message, phase=phase, replace=True)
+    if missing := _NO_KERNEL.search(message):
+        return Unsupported(f"torch has no kernel: {missing.group()}")
+    if not tested or isinstance(error, TypeError):
+        return Stopped(f"the adapter made a call that torch refused: {message}")
+    return Rejected(message, phase=phase)
+
+
+@functools.cache
+def member(name: str) -> Any:
+    """What a step means by "F.pad", "torch.quint8" or ".narrow"."""
+    root, *path = name.split(".")
+    found: Any = {"F": torch.nn.functional, "torch": torch, "": torch.Tensor}[root]
+    for attribute in path:
+        if not hasattr(found, attribute):
+            raise Unsupported(f"this release has no {name}")
+        found = getattr(found, attribute)
+    return found
+
+
+@functools.cache
+def _parsed(variant: str, device: str) -> tuple[dict[str, str], bool | None, bool]:
+    return settings(variant, device), fence_side(variant), "gradients" in traits(variant)
+
+
+@functools.cache
+def _compiled(line: str) -> Any:
+    return compile(line, "<setting>", "exec")
+
+
+def _dtype(name: str) -> Any:
+    return member(f"torch.{name}")
+
+
+@functools.cache
+def _dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _to_numpy(tensor: Any) -> Typed:
+    name = _dtype_name(tensor.dtype)
+    if name.startswith(_LACKING_IN_NUMPY):
+        bits = tensor.detach().view(torch.int16 if name == "bfloat16" else torch.int8)
+        return Typed(name, bits.numpy(force=True).view(storage(name)))
+    return Typed(name, tensor.numpy(force=True))
+
+
+def preload(options: Mapping[str, Any]) -> None:
+    """Pay for first calls once. One thread starts no pool, and CUDA is left alone, so forking stays safe."""
+    warnings.simplefilter("ignore")
+    if options["device"] == "cuda":
+        return
+    functional = torch.nn.functional
+    x = torch.ones(2, 2, 4, 4, device=options["device"], requires_grad=True)
+    calls: list[Callable[[], Any]] = [
+        lambda: functional.conv2d(x, x),
+        lambda: functional.conv_transpose2d(x, x),
+        lambda: functional.max_pool2d(functional.pad(x, (1, 1)), 2),
+        lambda: functional.unfold(x, 2),
+    ]
+    for call in calls:
+        output = call()
+        # Given an explicit gradient, autograd imports sympy, which takes most of a second.
+        torch.autograd.grad(output, x, torch.ones_like(output))
+
+
+def start(options: Mapping[str, Any]) -> Eager:
+    if options["device"] == "cuda":
+        if torch.version.cuda is None:
+            raise Unavailable(
+                f"torch {torch.__version__} was built without CUDA; use torch-cuda@PYTHON of a CUDA build"
+            )
+        if not torch.cuda.is_available():
+            raise Unavailable(f"torch {torch.__version__} finds no CUDA device; check the driver with nvidia-smi")
+        # Creating the context and loading cuDNN take seconds, which no case should be charged for.
+        x = torch.ones(2, 2, 4, 4, device="cuda", requires_grad=True)
+        output = torch.nn.functional.conv2d(x, x) @ torch.ones(1, 1, device="cuda")
+        torch.autograd.grad(output, x, torch.ones_like(output))
+        torch.cuda.synchronize()
+    return Eager(options["device"])
