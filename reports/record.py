@@ -242,6 +242,8 @@ class Results:
     findings: list[Finding] = field(default_factory=list)
     replays: list[Replay] = field(default_factory=list)
     fixed: list[Fixed] = field(default_factory=list)
+    unseen: list[Fixed] = field(default_factory=list)
+    """Findings of the previous run that this one neither met nor put to the test again."""
     operators: list[str] = field(default_factory=list)
     """The operators and chains that were selected, whether or not a case of each ran."""
     features: list[str] = field(default_factory=list)

@@ -1,0 +1,179 @@
+"""The results as Markdown: a draft bug report for each finding, and a summary for a CI job."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from .coverage import RULES
+from .record import BackendResults, Excerpt, Finding, Fixed, Results
+from .status import MARKS, STATE_MEANINGS, Standing, cut_short, gone, grouped, headline, matrix
+from .text import KIND_MEANINGS, counted, duration, is_web_address, printable
+
+MOST_LISTED = 50
+"""Per list in a job summary: GitHub drops a summary of over 1 MiB."""
+
+_LANGUAGES = {".py": "python", ".cc": "cpp", ".cpp": "cpp", ".js": "js", ".mjs": "js", ".html": "html"}
+# An underscore inside a word is not markup, and names such as auto_pad read better without a backslash.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]|(?<=^\d)[.)](?= )")
+
+
+def finding_report(finding: Finding, results: Results) -> str:
+    """A draft for the runtime's own tracker."""
+    backend = results.backends.get(finding.backend, BackendResults())
+    title = f"{backend.name or finding.backend}: {' → '.join(finding.ops)} {KIND_MEANINGS[finding.kind]}"
+    blocks = [f"# {_text(title)}", *_advice(finding), _text(finding.summary)]
+    blocks += _section("Smallest case" if finding.shrunk else "Failing case", _fenced(finding.case))
+    rule = ""
+    if finding.rule in RULES:
+        rule = f"The input breaks the rule that {_text(RULES[finding.rule].text)} ({_code(finding.rule)})."
+    blocks += _section("Expected", _text(finding.expected), rule)
+    blocks += _section("Observed", _text(finding.observed), *_excerpt(finding.excerpt), *_death(finding))
+    blocks += _section("When it happens", "\n".join(_circumstances(finding)))
+    for name, source in finding.reproducers.items():
+        heading = "To reproduce" if name.startswith("repro") else "Regression test"
+        blocks += _section(f"{heading}: {_code(name)}", _fenced(source, _LANGUAGES.get(PurePosixPath(name).suffix, "")))
+    facts = {"backend": finding.backend, "version": backend.version, **backend.details}
+    for session in results.sessions[:1]:
+        facts = facts | session.hardware | session.versions | facts
+    blocks += _section("Environment", "\n".join(f"- {_text(k)}: {_code(v)}" for k, v in facts.items() if v))
+    blocks.append(f"Found by convfuzz as {_code(finding.id)}, in {counted(finding.count, 'case')}.")
+    return _document(blocks)
+
+
+def job_summary(results: Results) -> str:
+    """The verdict, what changed, and the conformance table."""
+    seconds = max((session.seconds for session in results.sessions), default=0)
+    blocks = [
+        f"## convfuzz: {_text(headline(results)[1])}",
+        cut_short(results),
+        f"{counted(results.cases, 'generated case')} on {counted(len(results.backends), 'backend')}"
+        f" in {duration(seconds)}.",
+    ]
+    groups = grouped(results)
+    blocks += _listed("New", groups["new"]) + _listed("Still failing", groups["still failing"])
+    blocks += _listed("Fixed", gone(results.fixed, results))
+    blocks += _listed("Not seen this time, and not shown to be fixed", gone(results.unseen, results))
+    blocks += ["### Conformance", conformance_table(results)]
+    blocks += _listed("Known", groups["known"]) + _listed("On the baseline", groups["baseline"])
+    for title, lines in {"Harness errors": results.errors, "Warnings": results.warnings}.items():
+        if lines:
+            blocks += [f"### {title}", _fenced("\n".join(line[-2000:] for line in lines[:MOST_LISTED]))]
+    return _document(blocks)
+
+
+def conformance_table(results: Results) -> str:
+    """Operators by backend, with a key and with what limits each column."""
+    rows = [
+        ["version", *(_text(backend.version) for backend in results.backends.values())],
+        ["cases judged", *(f"{backend.executions:,}" for backend in results.backends.values())],
+        *([_text(op), *map(_mark, row.values())] for op, row in matrix(results).items()),
+    ]
+    key = "; ".join(f"{MARKS[state]} {meaning}" for state, meaning in STATE_MEANINGS.items())
+    notes = [
+        f"- {_code(spec)} checks: {_text(backend.details['checks'])}"
+        for spec, backend in results.backends.items()
+        if "checks" in backend.details
+    ]
+    notes += [f"- {_code(spec)} was unavailable: {_text(why)}" for spec, why in results.unavailable.items()]
+    table = _table(["Operator", *map(_code, results.backends)], rows)
+    return _document([table, f"{key}. A number counts findings.", "\n".join(notes)]).rstrip()
+
+
+def _mark(standing: Standing) -> str:
+    return f"{MARKS[standing.state]} {len(standing.findings) or ''}".rstrip()
+
+
+def _listed(title: str, entries: Sequence[Finding | Fixed]) -> list[str]:
+    if not entries:
+        return []
+    rows = (
+        [_code(entry.id), _code(entry.backend), entry.kind, _text("+".join(entry.ops)), _text(entry.summary[:500])]
+        for entry in entries[:MOST_LISTED]
+    )
+    rest = len(entries) - MOST_LISTED
+    table = _table(["Id", "Backend", "Kind", "Operators", "Conditions"], rows)
+    return [f"### {title} ({len(entries):,})", table, f"The HTML report has {rest:,} more." if rest > 0 else ""]
+
+
+def _advice(finding: Finding) -> list[str]:
+    lines = ["A draft: check it, and search the tracker for duplicates, before you file it."]
+    if finding.kind in ("crash", "memory"):
+        lines.append("**This may be a vulnerability. Send it to the vendor's private security channel.**")
+    if finding.status == "known":
+        link = f"<{finding.link}>" if is_web_address(finding.link) else _text(finding.link)
+        lines.append(f"This defect is already in the corpus. {_text(finding.note)} {link}".strip())
+    return ["\n>\n".join(f"> {line}" for line in lines)]
+
+
+def _circumstances(finding: Finding) -> Iterable[str]:
+    if finding.neighbour:
+        yield f"- The nearest input that passes: {_text(finding.neighbour)}"
+    if finding.irrelevant:
+        yield f"- Changed without effect: {_text(', '.join(finding.irrelevant))}"
+    if finding.variants:
+        yield f"- Fails with: {', '.join(map(_code, finding.variants))}"
+    if finding.passing_variants:
+        yield f"- Passes with: {', '.join(map(_code, finding.passing_variants))}"
+    if finding.attempts:
+        rate = f"failed {finding.repeats} of {counted(finding.attempts, 'run')} alone in a fresh process"
+        yield f"- It is flaky: it {rate}." if finding.flaky else f"- It {rate}."
+    if finding.absurd:
+        yield "- It takes sizes that no real model has."
+    if finding.emulated:
+        yield "- The backend has no such call, so the case was expressed with several; see the reproducer."
+
+
+def _excerpt(excerpt: Excerpt | None) -> list[str]:
+    if excerpt is None or not (excerpt.expected or excerpt.actual):
+        return []
+    width = max((len(value) for row in excerpt.expected + excerpt.actual for value in row), default=0)
+    start = f", from {excerpt.origin}" if any(excerpt.origin) else ""
+    lines = []
+    for side, shape, rows in (
+        ("expected", excerpt.expected_shape, excerpt.expected),
+        ("actual", excerpt.actual_shape, excerpt.actual),
+    ):
+        lines.append(f"{side} {excerpt.output}, of shape {shape}{start}:")
+        lines += ["  " + " ".join(value.rjust(width) for value in row) for row in rows]
+    return [_fenced("\n".join(lines))]
+
+
+def _death(finding: Finding) -> list[str]:
+    blocks = [f"The process ended with {_code(finding.signal)}."] if finding.signal else []
+    for title, text in {"Native backtrace": "\n".join(finding.backtrace), "Standard error": finding.stderr}.items():
+        if text.strip():
+            blocks += [f"{title}:", _fenced(text)]
+    return blocks
+
+
+def _section(heading: str, *blocks: str) -> list[str]:
+    return [f"## {heading}", *blocks] if any(blocks) else []
+
+
+def _document(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    # A table is split at its bars before anything else is parsed, so that even those in code need a backslash.
+    lines = ([cell.replace("|", r"\|") if cell.startswith("`") else cell for cell in row] for row in (header, *rows))
+    head, *body = (f"| {' | '.join(cells)} |" for cells in lines)
+    return "\n".join([head, "|---" * len(header) + "|", *body])
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    text = " ".join(printable(text).split())
+    space = " " if "`" in text else ""
+    return f"{_ticks(text, 1)}{space}{text}{space}{_ticks(text, 1)}" if text else ""
+
+
+def _fenced(text: str, language: str = "") -> str:
+    return f"{_ticks(text, 3)}{language}\n{printable(text).rstrip()}\n{_ticks(text, 3)}" if text.strip() else ""

@@ -1,0 +1,269 @@
+"""Adding results together: units of work into a run, runs into one report, and a run onto the one before."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from itertools import count
+from typing import TypeVar
+
+from .record import KINDS, BackendResults, Cell, Finding, Fixed, Fusion, Results, RuleTally, Tally
+from .status import gone, history_key
+from .timeline import as_past_run
+
+MOST_ERRORS = 20
+MOST_WARNINGS = 200
+MOST_REASONS = 200
+MOST_PAST_RUNS = 60
+OTHER_REASONS = "other reasons"
+
+T = TypeVar("T")
+
+
+def absorb(total: Results, part: Results) -> None:
+    """Add `part` to `total`, which afterwards shares no object with it. `total` keeps its `fail_on` and history."""
+    total.cases += part.cases
+    total.geometries += part.geometries
+    total.harness_errors += part.harness_errors
+    total.untriaged += part.untriaged
+    total.baseline = total.baseline or part.baseline
+    total.model = total.model or deepcopy(part.model)
+    _extend_distinct(total.operators, part.operators)
+    _extend_distinct(total.errors, part.errors, MOST_ERRORS)
+    _extend_distinct(total.warnings, part.warnings, MOST_WARNINGS)
+    bits = _join_vocabularies(total.features, part.features)
+    for spec, backend in part.backends.items():
+        _add_backend(total.backends.setdefault(spec, BackendResults()), backend, bits)
+    unavailable = part.unavailable | total.unavailable
+    total.unavailable = {spec: why for spec, why in unavailable.items() if spec not in total.backends}
+    total.replays.extend(replace(replay) for replay in part.replays)
+    total.sessions.extend(deepcopy(part.sessions))
+    _add_findings(total.findings, part.findings)
+    _add_entries(total.fixed, part.fixed)
+    _add_entries(total.unseen, part.unseen)
+    _add_divergences(total, part)
+    _add_sweeps(total, part)
+
+
+def merge(parts: Sequence[Results]) -> Results:
+    """The results of shards, or of different machines, as one. Different builds under one SPEC get a column each."""
+    total = Results()
+    for part in _told_apart(parts):
+        absorb(total, part)
+    names = {backend.name for backend in total.backends.values()}
+    total.unavailable = {spec: why for spec, why in total.unavailable.items() if spec not in names}
+    total.fail_on = max((part.fail_on for part in parts), key=KINDS.index, default=total.fail_on)
+    total.history = deepcopy(max((part.history for part in parts), key=len, default=[]))
+    total.replays = list({tuple(vars(replay).values()): replay for replay in total.replays}.values())
+    total.fixed = gone(total.fixed, total)
+    fixed = set(map(history_key, total.fixed))
+    total.unseen = [entry for entry in gone(total.unseen, total) if history_key(entry) not in fixed]
+    return total
+
+
+def origins(parts: Sequence[Results]) -> dict[str, tuple[int, str]]:
+    """For the `path` of each finding of `merge(parts)`, the position of the part that has its folder, and its path."""
+    best: dict[str, tuple[int, Finding]] = {}
+    for position, (part, renamed) in enumerate(zip(parts, _told_apart(parts), strict=True)):
+        for finding, moved in zip(part.findings, renamed.findings, strict=True):
+            if moved.path not in best or _is_better(finding, best[moved.path][1]):
+                best[moved.path] = position, finding
+    return {path: (position, finding.path) for path, (position, finding) in best.items()}
+
+
+def follow(results: Results, previous: Results) -> None:
+    """Make `previous` the run before `results`.
+
+    A finding that has vanished is fixed only if its own case was replayed and passed. Sampling may just have missed
+    the others, and one pass says little about a flaky one.
+    """
+    results.history = [*deepcopy(previous.history), as_past_run(previous)][-MOST_PAST_RUNS:]
+    replayed = defaultdict(set)
+    for replay in results.replays:
+        steps = replay.source.replace("\\", "/").removesuffix("/case.json").rstrip("/").split("/")
+        replayed[replay.backend, "/".join(steps[-2:])].add(replay.result)
+    accounted = {*map(history_key, results.findings), *map(history_key, results.fixed)}
+    results.unseen = []
+    for finding in previous.findings:
+        if history_key(finding) in accounted:
+            continue
+        outcomes = replayed[finding.backend, finding.path]
+        cured = outcomes and outcomes <= {"pass", "unspecified"} and not finding.flaky
+        entry = Fixed(
+            finding.id, finding.backend, finding.kind, [*finding.ops], finding.summary, finding.link, "previous run"
+        )
+        (results.fixed if cured else results.unseen).append(entry)
+
+
+def _extend_distinct(total: list[T], part: Iterable[T], most: int | None = None) -> None:
+    total[:] = list(dict.fromkeys([*total, *part]))[:most]
+
+
+def _add_counts(total: dict[str, int], part: Mapping[str, int]) -> None:
+    for key, number in part.items():
+        total[key] = total.get(key, 0) + number
+
+
+def _join_vocabularies(total: list[str], part: list[str]) -> list[int] | None:
+    """The bit in `total`'s masks for each bit in `part`'s, or None if they are the same."""
+    if total[: len(part)] != part:
+        _extend_distinct(total, part)
+    return None if total[: len(part)] == part else [total.index(feature) for feature in part]
+
+
+def _add_backend(total: BackendResults, part: BackendResults, bits: list[int] | None) -> None:
+    total.version = total.version or part.version
+    total.name = total.name or part.name
+    total.details = part.details | total.details
+    total.executions += part.executions
+    total.rejections += part.rejections
+    total.unclassified += part.unclassified
+    total.offered += part.offered
+    total.avoided += part.avoided
+    total.emulated += part.emulated
+    total.lost_workers += part.lost_workers
+    _add_counts(total.variants, part.variants)
+    for reason, number in part.unsupported.items():
+        fits = reason in total.unsupported or len(total.unsupported) < MOST_REASONS
+        _add_counts(total.unsupported, {reason if fits else OTHER_REASONS: number})
+    for op, cell in part.operators.items():
+        _add_cell(total.operators.setdefault(op, Cell()), cell, bits)
+    for rule, tally in part.rules.items():
+        _add_rule(total.rules.setdefault(rule, RuleTally()), tally)
+    for name, fusion in part.fusions.items():
+        kept = total.fusions.setdefault(name, Fusion())
+        kept.sampled += fusion.sampled
+        kept.fired += fusion.fired
+
+
+def add_tally(total: Tally, part: Tally) -> None:
+    total.passed += part.passed
+    total.failed += part.failed
+    total.unspecified += part.unspecified
+    total.unsupported += part.unsupported
+    total.inconclusive += part.inconclusive
+
+
+def _add_cell(total: Cell, part: Cell, bits: list[int] | None) -> None:
+    add_tally(total.total, part.total)
+    for feature, tally in part.features.items():
+        if feature not in total.features:
+            total.features[feature] = Tally()
+        add_tally(total.features[feature], tally)
+    for feature, text in part.pairs.items():
+        mask = int(text, 16)
+        if bits is not None:
+            mask = sum(1 << bit for position, bit in enumerate(bits) if mask >> position & 1)
+        total.pairs[feature] = f"{mask | int(total.pairs.get(feature, '0'), 16):x}"
+
+
+def _add_rule(total: RuleTally, part: RuleTally) -> None:
+    _add_counts(total.rejected, part.rejected)
+    total.messages = part.messages | total.messages
+    total.accepted += part.accepted
+    total.died += part.died
+    total.unsupported += part.unsupported
+
+
+def _is_better(later: Finding, first: Finding) -> bool:
+    return (not later.flaky, later.shrunk) > (not first.flaky, first.shrunk)
+
+
+def _add_findings(total: list[Finding], part: list[Finding]) -> None:
+    if not part:
+        return
+    positions = {(finding.backend, finding.id): position for position, finding in enumerate(total)}
+    for finding in part:
+        position = positions.setdefault((finding.backend, finding.id), len(total))
+        if position == len(total):
+            total.append(deepcopy(finding))
+            continue
+        first = total[position]
+        if _is_better(finding, first):
+            total[position] = replace(deepcopy(finding), count=first.count, found_after=first.found_after)
+        total[position].count += finding.count
+
+
+def _add_entries(total: list[Fixed], part: list[Fixed]) -> None:
+    if part:
+        held = set(map(history_key, total))
+        total.extend(deepcopy(entry) for key, entry in {history_key(e): e for e in part}.items() if key not in held)
+
+
+def _add_divergences(total: Results, part: Results) -> None:
+    held = {(*divergence.ops, divergence.reason): divergence for divergence in total.divergences}
+    for divergence in part.divergences:
+        key = (*divergence.ops, divergence.reason)
+        first = held.get(key)
+        if first is None:
+            held[key] = deepcopy(divergence)
+            continue
+        first.count += divergence.count
+        if divergence.example and (divergence.size < first.size or not first.example):
+            held[key] = replace(deepcopy(divergence), count=first.count)
+    total.divergences = list(held.values())
+
+
+def _add_sweeps(total: Results, part: Results) -> None:
+    for sweep in part.sweeps:
+        # Counts within other bounds are of other geometries: adding them up would claim a sweep that was never made.
+        first = next((held for held in total.sweeps if (held.op, held.bounds) == (sweep.op, sweep.bounds)), None)
+        if first is None:
+            total.sweeps.append(deepcopy(sweep))
+        else:
+            first.valid += sweep.valid
+            first.invalid += sweep.invalid
+            first.unspecified += sweep.unspecified
+
+
+def _build(backend: BackendResults) -> str:
+    return " ".join(filter(None, (backend.version, backend.details.get("commit"))))
+
+
+def _told_apart(parts: Sequence[Results]) -> list[Results]:
+    """Shallow copies in which no column stands for two builds, and no folder for two findings."""
+    builds = defaultdict(set)
+    for part in parts:
+        for spec, backend in part.backends.items():
+            if backend.version:
+                builds[spec.removesuffix(f" ({_build(backend)})")].add(_build(backend))
+    paths: dict[tuple[str, str], str] = {}
+    taken: set[str] = set()
+    copies = []
+    for part in parts:
+        copy = _renamed(
+            part,
+            {
+                spec: f"{spec} ({_build(backend)})"
+                for spec, backend in part.backends.items()
+                if backend.version and len(builds[spec]) > 1
+            },
+        )
+        for finding in copy.findings:
+            key = finding.backend, finding.id
+            if key not in paths:
+                choices = (finding.path if number == 1 else f"{finding.path}-{number}" for number in count(1))
+                paths[key] = next(path for path in choices if path not in taken)
+                taken.add(paths[key])
+            finding.path = paths[key]
+        copies.append(copy)
+    return copies
+
+
+def _renamed(part: Results, names: Mapping[str, str]) -> Results:
+    def column(spec: str) -> str:
+        return names.get(spec, spec)
+
+    return replace(
+        part,
+        baseline=column(part.baseline),
+        backends={column(spec): backend for spec, backend in part.backends.items()},
+        findings=[replace(finding, backend=column(finding.backend)) for finding in part.findings],
+        replays=[replace(replay, backend=column(replay.backend)) for replay in part.replays],
+        fixed=[replace(entry, backend=column(entry.backend)) for entry in part.fixed],
+        unseen=[replace(entry, backend=column(entry.backend)) for entry in part.unseen],
+        divergences=[
+            replace(divergence, behaviours={column(spec): text for spec, text in divergence.behaviours.items()})
+            for divergence in part.divergences
+        ],
+    )

@@ -1,0 +1,140 @@
+"""What the results amount to: which findings fail the run, and how each operator stands on each backend."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .record import KINDS, Cell, Finding, Fixed, Results, Tally
+from .text import counted
+
+Group = Literal["new", "still failing", "known", "baseline"]
+State = Literal["failed", "passed", "partial", "unjudged", "unsupported", "untested"]
+
+MARKS: dict[State, str] = {
+    "passed": "✓",
+    "partial": "◐",
+    "failed": "✗",
+    "unjudged": "?",
+    "unsupported": "∅",
+    "untested": "·",
+}
+STATE_MEANINGS: dict[State, str] = {
+    "passed": "every judged case passed",
+    "partial": "passed where supported",
+    "failed": "some cases failed",
+    "unjudged": "no case had a result to check",
+    "unsupported": "unsupported",
+    "untested": "untested",
+}
+
+
+def rank(finding: Finding) -> tuple[int, bool, list[str], str, str]:
+    """A sort key: the worst kind first, and within a kind absurd sizes last."""
+    return KINDS.index(finding.kind), finding.absurd, finding.ops, finding.backend, finding.id
+
+
+def failing(results: Results) -> list[Finding]:
+    """The findings that fail the run, worst first."""
+    kinds = KINDS[: KINDS.index(results.fail_on) + 1]
+    new = (finding for finding in results.findings if finding.status == "new" and finding.backend != results.baseline)
+    return sorted((finding for finding in new if finding.kind in kinds), key=rank)
+
+
+def idle_backends(results: Results) -> list[str]:
+    """The backends that judged nothing."""
+    replayed = {replay.backend for replay in results.replays if replay.result != "unsupported"}
+    return [spec for spec, backend in results.backends.items() if not backend.executions and spec not in replayed]
+
+
+def history_key(finding: Finding | Fixed) -> str:
+    return f"{finding.backend} {finding.id}"
+
+
+def grouped(results: Results) -> dict[Group, list[Finding]]:
+    """The findings, worst first. One that is not in the corpus is still failing if the previous run had it too."""
+    before = set(results.history[-1].findings) if results.history else set()
+    groups: dict[Group, list[Finding]] = {"new": [], "still failing": [], "known": [], "baseline": []}
+    for finding in sorted(results.findings, key=rank):
+        if finding.backend == results.baseline:
+            groups["baseline"].append(finding)
+        elif finding.status == "known":
+            groups["known"].append(finding)
+        else:
+            groups["still failing" if history_key(finding) in before else "new"].append(finding)
+    return groups
+
+
+def gone(entries: Iterable[Fixed], results: Results) -> list[Fixed]:
+    """`entries` but for those that another case, shard or machine shows to be there after all."""
+    present = set(map(history_key, results.findings))
+    return [entry for entry in entries if history_key(entry) not in present]
+
+
+def problems(results: Results) -> list[str]:
+    """Why the run cannot be trusted, whatever it found."""
+    idle = [f"{spec} judged nothing" for spec in idle_backends(results)]
+    errors = [counted(results.harness_errors, "harness error")] if results.harness_errors else []
+    return errors + (idle if results.backends else ["no backend ran"])
+
+
+def cut_short(results: Results) -> str:
+    """A sentence if part of the work was not done. A session that a later one resumed to its end does not count."""
+    last = {(session.seed, session.shard): session.ended for session in results.sessions}
+    if "unfinished" in last.values():
+        return "The run is unfinished: it is still going, or was killed. These are the results so far."
+    if "interrupted" in last.values():
+        return "The run was interrupted. These are the results so far."
+    return ""
+
+
+def headline(results: Results) -> tuple[Literal["broken", "failed", "partial", "passed"], str]:
+    if reasons := problems(results):
+        return "broken", f"Not a valid run: {', '.join(reasons)}"
+    if count := len(failing(results)):
+        return "failed", f"{counted(count, 'finding')} {'fails' if count == 1 else 'fail'} the run"
+    if cut_short(results):
+        return "partial", "No failing finding so far"
+    new = any(finding.status == "new" and finding.backend != results.baseline for finding in results.findings)
+    return "passed", f"No new finding as bad as {results.fail_on}" if new else "No new findings"
+
+
+def state_of(tally: Tally) -> State:
+    if tally.failed:
+        return "failed"
+    if tally.passed:
+        return "partial" if tally.unsupported else "passed"
+    if tally.unspecified or tally.inconclusive:
+        return "unjudged"
+    return "unsupported" if tally.unsupported else "untested"
+
+
+def tally_text(tally: Tally) -> str:
+    return ", ".join(f"{number:,} {name}" for name, number in vars(tally).items() if number) or "no cases"
+
+
+@dataclass
+class Standing:
+    """One operator or chain on one backend. A chain's failures may have shrunk to a finding of one of its operators."""
+
+    cell: Cell = field(default_factory=Cell)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def state(self) -> State:
+        return "failed" if self.findings else state_of(self.cell.total)
+
+
+def matrix(results: Results) -> dict[str, dict[str, Standing]]:
+    """Standings by operator or chain, then by backend."""
+    found = defaultdict(list)
+    for finding in sorted(results.findings, key=rank):
+        found["+".join(finding.ops), finding.backend].append(finding)
+    ran = {op for backend in results.backends.values() for op in backend.operators} | {op for op, _ in found}
+    return {
+        op: {
+            spec: Standing(backend.operators.get(op, Cell()), found.get((op, spec), []))
+            for spec, backend in results.backends.items()
+        }
+        for op in dict.fromkeys([*results.operators, *sorted(ran)])
+    }

@@ -1,0 +1,39 @@
+"""Words and numbers as every form of report writes them."""
+
+import re
+
+# Control characters, surrogates and non-characters, which XML or UTF-8 cannot hold, and the marks that reorder text.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_WEB_ADDRESS = re.compile(r"https?://[A-Za-z0-9._~:/?#@!$&*+,;=%-]+")
+
+KIND_MEANINGS = {
+    "wrong_value": "returns wrong values",
+    "wrong_shape": "returns the wrong shape",
+    "wrong_dtype": "returns the wrong type",
+    "crash": "crashes",
+    "memory": "misuses memory",
+    "hang": "hangs",
+    "refused_valid": "refuses a valid input",
+    "accepted_invalid": "accepts an invalid input",
+    "error_class": "rejects an input with the wrong class of error",
+}
+
+
+def printable(text: str) -> str:
+    """`text` with each character that cannot be shown written as its Python escape."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def is_web_address(link: str) -> bool:
+    """Links come from corpus files, so any other kind is shown as text."""
+    return _WEB_ADDRESS.fullmatch(link) is not None
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,149 @@
+"""Results for the reports' tests: a small run with something in every section, and one of any size."""
+
+import random
+from dataclasses import fields, is_dataclass, replace
+
+from convfuzz.corpus.conditions import Condition
+from convfuzz.oracles.rules import Rule
+from convfuzz.reports.record import (
+    KINDS,
+    BackendResults,
+    Cell,
+    Divergence,
+    Excerpt,
+    Finding,
+    Fixed,
+    Fusion,
+    ModelCheck,
+    PastRun,
+    Replay,
+    Results,
+    RuleTally,
+    Session,
+    Sweep,
+    Tally,
+)
+
+AWKWARD = "<b>&\"'</script></pre>]]> `` ``` | *x* [a](b) \\ \x00\x1b\ud800\uffff\u202e 卷积\n# line"
+FEATURES = ["dtype: float32", "dtype: float16", "opset: 19", "opset: 7", "window: dilated"]
+
+
+def finding(id="a1", backend="ort-cpu", kind="wrong_value", ops=("Conv",), **more):
+    return Finding(id, backend, kind, list(ops), **{"path": f"findings/{id}", "summary": f"fails as {id}", **more})
+
+
+def cell(*cases, features=FEATURES):
+    """Each case is a field of Tally, then the positions of its features."""
+    made = Cell()
+    for result, *positions in cases:
+        for tally in (made.total, *(made.features.setdefault(features[at], Tally()) for at in positions)):
+            setattr(tally, result, getattr(tally, result) + 1)
+        for at in positions if result != "unsupported" else ():
+            mask = int(made.pairs.get(features[at], "0"), 16) | sum(1 << other for other in positions)
+            made.pairs[features[at]] = f"{mask:x}"
+    return made
+
+
+def small_run():
+    ort = BackendResults("1.32.0", 6, 4, 1, "ort-cpu", {"commit": "abc123"}, offered=6, variants={"optimised": 6})
+    ort.operators = {
+        "Conv": cell(("passed", 0, 2), ("failed", 1, 2, 4), ("passed", 0, 3, 4)),
+        "Pad": cell(("passed", 0, 2)),
+        "MaxPool": cell(("failed", 0, 2)),
+        "Pad+Conv": cell(("failed", 0, 2)),
+    }
+    ort.rules = {
+        "group-positive": RuleTally({"argument": 3}, {"argument": "group must be positive"}),
+        "pads-nonnegative": RuleTally({"argument": 1}, accepted=3),
+    }
+    ort.fusions = {"PadFusion": Fusion(8, 5)}
+    torch = BackendResults("2.13.0", 4, name="torch-meta", details={"checks": "shapes and rejections"}, offered=5)
+    torch.operators = {
+        "Conv": cell(("passed", 0, 2), ("passed", 0, 3), ("passed", 3, 4), ("unsupported", 1, 2)),
+        "Pad": cell(("unsupported", 0, 2)),
+        "MaxPool": cell(("unspecified", 0, 2)),
+    }
+    torch.rules = {"group-positive": RuleTally({"internal": 2}, {"internal": "division by zero"})}
+    torch.unsupported = {"no float16 kernel": 2}
+    wrong = finding(
+        summary="fails when a dilation exceeds 1 and dtype is float16",
+        conditions=[Condition("dilation", least=2), Condition("dtype", among=("float16",))],
+        irrelevant=["opset", "rank"],
+        case="y = Conv(x, w, dilations=[2])\nx: float16 (1, 1, 5)",
+        neighbour="dilations=[1]",
+        expected="the values of the specification",
+        observed="2 of 6 values differ",
+        excerpt=Excerpt("y", [1, 2, 3], [1, 2, 3], [0, 0, 0], [["1", "2", "3"], ["4", "5", "6"]]),
+        variants=["optimised"],
+        passing_variants=["plain"],
+        repeats=3,
+        attempts=3,
+        reproducers={"repro.py": "\nimport numpy as np\nassert 1 < 2\n"},
+        found_after=2.0,
+    )
+    wrong.excerpt.actual = [["1", "2", "0"], ["4", "5", "nan"]]
+    wrong.excerpt.excess = [[0.0, 0.0, 0.25], [0.0, 0.0, 1.0]]
+    crash = finding("b2", kind="crash", signal="SIGSEGV", stderr="heap overflow", backtrace=["Im2col"], found_after=9.0)
+    known = finding("c3", kind="accepted_invalid", ops=["MaxPool"], rule="pads-nonnegative", status="known")
+    known.link, known.note = "https://example.org/issues/1", "Reported."
+    session = Session("convfuzz run --seed 7", "2026-03-02T04:05:06Z", 60.0, 7, 2, ended="complete")
+    session.hardware, session.versions = {"cpu": "A processor"}, {"convfuzz": "0.1.0"}
+    return Results(
+        cases=6,
+        geometries=4,
+        backends={"ort-cpu": ort, "torch-meta": torch},
+        findings=[known, crash, wrong],
+        replays=[Replay("cases/one.json", "ort-cpu", "pass"), Replay("cases/two.json", "ort-cpu", "crash", "SIGSEGV")],
+        fixed=[Fixed("d4", "ort-cpu", "hang", ["Conv"], "hung once")],
+        unseen=[Fixed("e5", "ort-cpu", "crash", ["Pad"], "crashed once", since="previous run")],
+        operators=["Conv", "Pad", "MaxPool", "Pad+Conv", "Col2Im"],
+        features=list(FEATURES),
+        unavailable={"ort-cuda": "no GPU"},
+        divergences=[Divergence(["Pad"], "reflects too far", 3, "y = Pad(x)", 9, {"ort-cpu": "rejects"})],
+        sweeps=[Sweep("Conv", {"size": "1 to 4"}, 10, 6, 3, 1), Sweep("Pad", {"size": "0 to 3"}, 10, 4)],
+        model=ModelCheck("net.onnx", 9, 5, 3, {"fc": "Gemm is not covered"}, {"pool": "window in the padding"}),
+        warnings=["a stored output disagrees"],
+        sessions=[session],
+        history=[PastRun("2026-03-01T04:05:06Z", 5, ["ort-cpu b2", "ort-cpu e5"])],
+    )
+
+
+def with_text(value, text):
+    """`value` with `text` added to every string that is not from a fixed set, keys included."""
+    if is_dataclass(value):
+        fixed = ("kind", "status", "since", "ended", "fail_on", "baseline", "pairs", "path")
+        names = [field.name for field in fields(value) if field.name not in fixed]
+        return replace(value, **{name: with_text(getattr(value, name), text) for name in names})
+    if isinstance(value, dict):
+        return {key + text: with_text(item, text) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(with_text(item, text) for item in value)
+    return value + text if isinstance(value, str) else value
+
+
+def large_run(findings=1000, backends=14, operators=28, features=100):
+    rng = random.Random(0)
+    results = small_run()
+    model = results.findings[-1]
+    results.operators = [f"Operator{at}" for at in range(operators)]
+    results.features = [f"group {at // 10}: {at % 10}" for at in range(features)]
+    results.backends = {f"backend-{at}": BackendResults("1.0", 9000, offered=6) for at in range(backends)}
+    for backend in results.backends.values():
+        backend.rules = {rule.value: RuleTally({"shape": 9}, {"shape": "no"}) for rule in Rule}
+        for op in results.operators:
+            tallies = {feature: Tally(rng.randrange(999), int(rng.random() < 0.1)) for feature in results.features}
+            pairs = {feature: f"{rng.getrandbits(features):x}" for feature in results.features}
+            backend.operators[op] = Cell(Tally(rng.randrange(99999)), tallies, pairs)
+    results.findings = [
+        replace(
+            model,
+            id=f"id{at}",
+            path=f"findings/id{at}",
+            backend=rng.choice(list(results.backends)),
+            ops=[rng.choice(results.operators)],
+            kind=rng.choice(KINDS),
+            reproducers={"repro.py": "print('a line of the reproducer')\n" * 50},
+        )
+        for at in range(findings)
+    ]
+    return results
