@@ -1,0 +1,165 @@
+"""ONNX Runtime's Python package, on the CPU, on CUDA, or on any other execution provider."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...corpus.onnx_model import can_say, to_model
+from ...oracles.case import Case, Node, Tensor
+from ...oracles.rules import ErrorClass
+from ...oracles.verdict import Arithmetic, Invalid, Valid, Verdict
+from ..outcome import Outcome
+from . import ort_limits, ort_messages
+from .adapter import Adapter, Launch, Request, Symptom, Variant
+from .onnx_request import onnx_bundle, onnx_request
+from .onnx_script import fits_numpy
+from .ort_script import reproducers
+from .ort_setup import CPU, CUDA, Provider, Setup
+
+_PROBE = Case(
+    (Node("Conv", ("x", "w")),),
+    {"x": Tensor(np.ones((1, 1, 2, 2), np.float32)), "w": Tensor(np.ones((1, 1, 1, 1), np.float32), constant=True)},
+    opset=11,
+)
+_DEFAULT_ARITHMETIC = Arithmetic()
+_BUNDLED_BYTES = 1 << 16
+"""A case with a larger tensor gains little from a shared session, and would eat the others' deadline."""
+
+
+def _variant(
+    name: str, setup: Setup, share: float = 1, sums: Arithmetic = _DEFAULT_ARITHMETIC
+) -> tuple[Variant, Setup]:
+    guarded, optimised = setup.fence is not None, setup.optimise and not setup.observes
+    return Variant(name, share, guarded, optimised, setup.observes, sums), setup
+
+
+class _Ort(Adapter):
+    default_provider: ClassVar[str]
+    setups: ClassVar[Mapping[Variant, Setup]]
+    patterns = ort_messages.PATTERNS
+
+    @cached_property
+    def provider(self) -> Provider:
+        return Provider.configured(self.default_provider, self.build.options)
+
+    def launch(self) -> Launch:
+        provider = self.provider
+        options = {
+            "provider": provider.name,
+            "provider_options": provider.options,
+            "session": provider.session,
+            "variants": {variant.name: asdict(setup) for variant, setup in self.setups.items()},
+            "probe": to_model(_PROBE).SerializeToString().hex(),
+        }
+        env = {"NVIDIA_TF32_OVERRIDE": "0"} if provider.options.get("use_tf32") == "0" else {}
+        return Launch(
+            "ort",
+            options,
+            python=self.build.python,
+            env={**env, **self.build.env},
+            cap_address_space=provider.name == CPU,
+        )
+
+    @cached_property
+    def _variants(self) -> tuple[tuple[Variant, ...], tuple[Variant, ...]]:
+        return tuple(self.setups), tuple(variant for variant in self.setups if not variant.observes)
+
+    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
+        every, judged = self._variants
+        return every if _watch(case, verdict) else judged
+
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        job: dict[str, Any] = {"numpy": fits_numpy(case)}
+        if watch := _watch(case, verdict):
+            job["watch"] = watch
+        elif isinstance(verdict, Valid) and len(case.nodes) == 1:
+            # The worker remembers which kernels are missing, since a load that fails costs more than one that works.
+            node = case.nodes[0]
+            types = [name and case.tensors[name].dtype for name in node.inputs]
+            job["kernel"] = f"{node.op} {case.opset} {types} {[output.dtype for output in verdict.outputs.values()]}"
+        return onnx_request(case, **job)
+
+    def bundle_key(self, case: Case) -> tuple[Hashable, Hashable] | None:
+        if case.rerun or not can_say(case):
+            return None
+        tensors = case.tensors.values()
+        if not all(0 < tensor.data.nbytes <= _BUNDLED_BYTES for tensor in tensors):
+            return None
+        types = tuple((tensor.dtype, tensor.rank) for tensor in tensors)
+        return case.opset, (types, *map(_code_path, case.nodes))
+
+    def bundle(self, cases: Sequence[Case]) -> Request:
+        # This pass would merge equal constants of different cases, and so change which rewrites apply to each.
+        return onnx_bundle(cases, numpy=all(map(fits_numpy, cases)), disabled_optimizers=["ConstantSharing"])
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        return ort_limits.limit(case, verdict, outcome.message)
+
+    def promise(self, case: Case, verdict: Verdict) -> str | None:
+        return ort_limits.promise(case, verdict)
+
+    def classify(self, message: str) -> ErrorClass | None:
+        return ort_messages.classify(message)
+
+    def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
+        setup = next(setup for variant, setup in self.setups.items() if variant.name == symptom.variant.name)
+        return reproducers(case, verdict, symptom, self.provider, setup)
+
+
+class OrtCpu(_Ort):
+    name = "ort-cpu"
+    about = "ONNX Runtime on the CPU, with its optimiser off and on"
+    package = "onnxruntime"
+    default_provider = CPU
+    setups = dict(
+        (
+            _variant("unoptimised", Setup(optimise=False)),
+            _variant("optimised", Setup(optimise=True)),
+            _variant("guard-end", Setup(optimise=False, fence="end"), 0.03),
+            _variant("guard-start", Setup(optimise=False, fence="start"), 0.015),
+            _variant("guard-optimised", Setup(optimise=True, fence="end"), 0.015),
+            _variant("threads", Setup(optimise=True, threads=3, arena=True), 0.02),
+            _variant("fusions", Setup(optimise=True, observes=True), 0.1),
+        )
+    )
+
+
+# cuDNN chooses among Winograd and FFT kernels, and may keep half-precision sums in half precision.
+_CUDNN = Arithmetic(narrow=True, transform=True, loose_ties=True)
+
+
+class OrtCuda(_Ort):
+    name = "ort-cuda"
+    about = "ONNX Runtime's CUDA provider, without TF32 and without falling back to the CPU"
+    package = "onnxruntime-gpu"
+    default_provider = CUDA
+    deadline = 10.0
+    setups = dict(
+        (
+            _variant("unoptimised", Setup(optimise=False), sums=_CUDNN),
+            _variant("optimised", Setup(optimise=True), sums=_CUDNN),
+            _variant("fusions", Setup(optimise=True, observes=True), 0.1, _CUDNN),
+        )
+    )
+
+
+def _watch(case: Case, verdict: Verdict) -> dict[str, tuple[str, int]]:
+    """For a chain: the operator that its fusion absorbs, and how many nodes of it there are beforehand."""
+    if len(case.nodes) == 1 or isinstance(verdict, Invalid):
+        return {}
+    source = case.tensors.get(next(iter(case.nodes[0].inputs), ""))
+    if source is None or source.constant:  # Constant folding would pass for a fusion.
+        return {}
+    absorbed = "Pad" if case.ops[0] == "Pad" else case.ops[-1]
+    return {"+".join(case.ops): (absorbed, case.ops.count(absorbed))}
+
+
+def _code_path(node: Node) -> Hashable:
+    """The choices that select a branch of a kernel, which may refuse all its cases."""
+    attrs = node.attrs
+    dilations = attrs.get("dilations")
+    dilated = isinstance(dilations, tuple) and max(dilations, default=1) > 1
+    return node.op, attrs.get("mode"), dilated and str(attrs.get("auto_pad")).startswith("SAME")

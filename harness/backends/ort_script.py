@@ -1,0 +1,119 @@
+"""The reproducers of an ONNX Runtime finding."""
+
+import textwrap
+
+from ...oracles.case import Case
+from ...oracles.verdict import Verdict
+from .adapter import Symptom
+from .onnx_script import fits_numpy, script
+from .ort_messages import gist
+from .ort_setup import CPU, CUDA, Provider, Setup
+
+_IMPORTS = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
+
+_PLAIN = "return lambda feeds: session.run(None, feeds)"
+
+_BOUND = """\
+def run(feeds):  # NumPy lacks one of the types, so the tensors go by address.
+    binding, buffers = session.io_binding(), []
+    for name, data in feeds.items():
+        tensor = numpy_helper.from_array(data)
+        buffers.append({place})
+        binding.bind_input(name, 'cpu', 0, tensor.data_type, data.shape, buffers[-1].ctypes.data)
+    for output in session.get_outputs():
+        binding.bind_output(output.name, 'cpu')
+    session.run_with_iobinding(binding)
+    results = []
+    for value in binding.get_outputs():
+        raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+        results.append(numpy_helper.to_array(TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=raw)))
+{fenced_outputs}    return results
+
+return run"""
+
+_BOUND_OUTPUTS = """\
+    for output, y in zip(session.get_outputs(), results):
+        tensor = numpy_helper.from_array(y)
+        buffers.append(fenced(np.full(len(tensor.raw_data), 0x5A, np.uint8), at_end={at_end}))
+        binding.bind_output(output.name, 'cpu', 0, tensor.data_type, y.shape, buffers[-1].ctypes.data)
+    session.run_with_iobinding(binding)
+    for y, buffer in zip(results, buffers[len(feeds) :]):
+        if buffer.tobytes() != numpy_helper.from_array(y).raw_data:
+            sys.exit('the result depends on what its buffer held before')
+"""
+
+_FENCED = """\
+def bound_run(feeds, results, filling):
+    inputs = {{name: fenced(data, at_end={at_end}) for name, data in feeds.items()}}
+    outputs = [fenced(np.full(y.nbytes, filling, np.uint8).view(y.dtype).reshape(y.shape), at_end={at_end}) for y in results]
+    binding = session.io_binding()
+    for name, x in inputs.items():
+        binding.bind_input(name, 'cpu', 0, x.dtype, x.shape, x.ctypes.data)
+    for output, y in zip(session.get_outputs(), outputs):
+        binding.bind_output(output.name, 'cpu', 0, y.dtype, y.shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    if any(x.tobytes() != feeds[name].tobytes() for name, x in inputs.items()):
+        sys.exit('an input was changed')
+    return outputs
+
+def run(feeds):
+    results = session.run(None, {{name: fenced(data, at_end={at_end}) for name, data in feeds.items()}})
+    first, second = bound_run(feeds, results, 0xFF), bound_run(feeds, results, 0x5A)
+    if any(a.tobytes() != b.tobytes() for a, b in zip(first, second)):
+        sys.exit(f'the result depends on what its buffer held before: {{first}} or {{second}}')
+    return first
+
+return run"""
+
+_PERTURB = "ctypes.CDLL(None).mallopt(-6, 0x100)  # M_PERTURB: fresh memory reads as NaN."
+
+
+def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provider, setup: Setup) -> dict[str, str]:
+    runner = _runner(case, setup)
+    text = script(
+        case,
+        verdict,
+        symptom,
+        imports="import ctypes\n" * (runner != _PLAIN) + _IMPORTS,
+        version="'onnxruntime', ort.__version__",
+        load=_load(provider, setup, runner),
+        declare_outputs=False,
+        baseline="load(model, ort.GraphOptimizationLevel.ORT_DISABLE_ALL)",
+        gist=gist(symptom.outcome.message),
+        fences=True,
+    )
+    return {"repro.py": text}
+
+
+def _load(provider: Provider, setup: Setup, runner: str) -> str:
+    lines = [
+        "options = ort.SessionOptions()",
+        "options.graph_optimization_level = level",
+        f"options.intra_op_num_threads = {setup.threads}",
+    ]
+    if not setup.arena:
+        lines.append("options.enable_cpu_mem_arena = options.enable_mem_pattern = False")
+    lines += [f"options.add_session_config_entry({key!r}, {value!r})" for key, value in provider.session.items()]
+    if setup.fence:
+        lines.append(_PERTURB)
+    if provider.name == CUDA:
+        lines.append("getattr(ort, 'preload_dlls', lambda: None)()")
+    options = {**provider.options, **setup.provider_options}
+    chosen = (provider.name, options) if options else provider.name
+    lines.append(f"session = ort.InferenceSession(model.SerializeToString(), options, providers=[{chosen!r}])")
+    if provider.name != CPU:
+        lines.append("session.disable_fallback()")
+    level = "ORT_ENABLE_ALL" if setup.optimise else "ORT_DISABLE_ALL"
+    body = "\n".join([*lines, runner if runner == _PLAIN else f"\n{runner}"])
+    return f"def load(model, level=ort.GraphOptimizationLevel.{level}):\n{textwrap.indent(body, '    ')}"
+
+
+def _runner(case: Case, setup: Setup) -> str:
+    at_end = setup.fence == "end"
+    if fits_numpy(case):
+        return _FENCED.format(at_end=at_end) if setup.fence else _PLAIN
+    raw = "np.frombuffer(tensor.raw_data, np.uint8)"
+    if setup.fence:
+        place = f"fenced({raw}, at_end={at_end})"
+        return _BOUND.format(place=place, fenced_outputs=_BOUND_OUTPUTS.format(at_end=at_end))
+    return _BOUND.format(place=f"{raw}.copy()", fenced_outputs="")

@@ -1,0 +1,45 @@
+"""What an error of ONNX Runtime means. Only its text is read, since a wrapper may raise it under any type."""
+
+from __future__ import annotations
+
+import re
+
+from .runtime import DeviceFault, Exhausted, Rejected, Stopped, Unsupported
+
+MISSING_KERNEL = re.compile(r"(?:Could not find an implementation for|Failed to find kernel for) ([\w.]+)")
+
+_UNSUPPORTED = [
+    (re.compile(pattern), reason)
+    for pattern, reason in (
+        (r"Unsupported model IR version|Opset \d+ is under development", "the opset is newer than this release"),
+        (r"fallback to CPU EP has been explicitly disabled", "the provider does not take this node"),
+        (
+            r"can't be converted to MLDataType|No corresponding Numpy type",
+            "the Python binding cannot pass this element type as a NumPy array",
+        ),
+    )
+]
+_OUT_OF_MEMORY = re.compile(
+    r"bad_alloc|Failed to allocate memory|Available memory of \d+ is smaller|out of memory|STATUS_\w*ALLOC\w*_FAILED"
+)
+# After these, CUDA fails every later call in the process.
+_DEAD_DEVICE = re.compile(
+    r"^DeviceReset|illegal memory access|illegal instruction|misaligned address|device-side assert"
+    r"|unspecified launch failure|launch timed out|hardware stack error|STATUS_EXECUTION_FAILED"
+)
+_DEVICE_ERROR = re.compile(r"(?:CUDA|CUDNN|CUDNN_FE|CUBLAS) (?:failure|error)")
+
+
+def meaning(message: str, phase: str) -> Stopped:
+    """`message` starts with the native exception's type."""
+    if missing := MISSING_KERNEL.search(message):
+        return Unsupported(f"no {missing[1]} kernel for this element type and opset", phase=phase)
+    for pattern, reason in _UNSUPPORTED:
+        if pattern.search(message):
+            return Unsupported(reason, phase=phase)
+    if _DEAD_DEVICE.search(message):
+        return DeviceFault(message, phase=phase, replace=True)
+    on_device = bool(_DEVICE_ERROR.search(message))
+    if _OUT_OF_MEMORY.search(message):
+        return Exhausted(message, phase=phase, replace=on_device)
+    return Rejected(message, phase=phase, replace=on_device)
