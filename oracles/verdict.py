@@ -49,11 +49,15 @@ class Valid:
 
 @dataclass(frozen=True, eq=False)
 class Invalid:
-    """The case breaks `rules`, the most basic first; `node` is the position of the first node at fault."""
+    """The case breaks `rules`, the most basic first; `node` is the position of the first node at fault.
+
+    `consequences` are further rules that the same faults break in passing, as group 0 breaks the channel match.
+    """
 
     rules: tuple[Rule, ...]
     node: int = 0
     shapes: Mapping[str, Shape] = field(default_factory=dict, repr=False)
+    consequences: tuple[Rule, ...] = ()
 
     @property
     def rule(self) -> Rule:
@@ -62,7 +66,7 @@ class Invalid:
     @property
     def classes(self) -> frozenset[ErrorClass]:
         """The error classes that a rejection may have."""
-        return frozenset().union(*(rule.classes for rule in self.rules))
+        return frozenset().union(*(rule.classes for rule in self.rules + self.consequences))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,187 @@
+"""Judge a case: check every node's rules in Python integers, and only then compute."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .call import Call, Operand, Plan
+from .case import Case, Node, Shape, gradient_name, rerun_name
+from .dtypes import DTYPES, FLOATS, Array
+from .numbers import Numbers
+from .operators import operator_of
+from .rules import Rule
+from .schema import NEWEST_OPSET, Operator, bind
+from .verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
+from .zones import Zone
+
+MAX_ELEMENTS = 2**24
+"""A larger result is not computed."""
+MAX_COST = 2**25
+"""Nor is one that needs more scratch elements."""
+
+_MAX_RANK = 30
+_DIFFERENTIABLE = ("x", "w", "bias")
+_ORDER = {rule: position for position, rule in enumerate(Rule)}
+_DIRECT = Arithmetic()
+
+
+class _Step(NamedTuple):
+    node: Node
+    operator: Operator | None
+    call: Call
+    plan: Plan | None
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The tensor that plays each role."""
+        return dict(zip(self.call.inputs, filter(None, self.node.inputs), strict=True))
+
+
+def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) -> Verdict:
+    """Say whether `case` is valid, invalid or unspecified. With `values=False` no result is computed."""
+    known = {name: Operand(tensor.dtype, tensor.data.shape, tensor.data) for name, tensor in case.tensors.items()}
+    shapes = {name: tensor.data.shape for name, tensor in case.tensors.items()}
+    steps = [_check(node, case.opset, arithmetic, known, shapes) for node in case.nodes]
+
+    for position, step in enumerate(steps):
+        if step.call.faults:
+            return _invalid(steps, position, shapes)
+    for step in steps:
+        if step.call.zones:
+            return Unspecified(step.call.zones[0].value, _palette(steps), shapes)
+    if not steps:
+        return Unspecified(Zone.WIRING.value, None, shapes)
+
+    differentiated = _differentiated(case, steps) if case.upstream is not None else []
+    numbers: dict[str, Numbers] = {}
+    gradients: dict[str, Numbers] = {}
+    if values:
+        with np.errstate(all="ignore"):
+            numbers = _forward(case, steps)
+            if differentiated:
+                gradients = _backward(case, steps, numbers)
+    outputs = {name: _expected(known[name], numbers.get(name)) for name in case.outputs if name}
+    if case.rerun:
+        second = judge(case.second_run(), arithmetic=arithmetic, values=values)
+        if not isinstance(second, Valid) or not case.rerun.keys() <= case.feeds.keys():
+            return Unspecified(Zone.SECOND_RUN.value, None, shapes)
+        outputs.update({rerun_name(name): expected for name, expected in second.outputs.items()})
+    for name in differentiated:
+        outputs[gradient_name(name)] = _expected(known[name], gradients.get(name))
+    return Valid(outputs, shapes)
+
+
+def _check(
+    node: Node, opset: int, arithmetic: Arithmetic, known: dict[str, Operand], shapes: dict[str, Shape]
+) -> _Step:
+    """Check one node, and add its outputs to `known` and `shapes`."""
+    call = Call(node.attrs, opset, arithmetic)
+    operator, plan = operator_of(node), None
+    if operator is None:
+        call.zones.append(Zone.UNKNOWN_OPERATOR)
+    elif not operator.opsets[0] <= opset <= NEWEST_OPSET:
+        call.zones.append(Zone.UNKNOWN_OPSET)
+    elif bind(call, operator, node, known):
+        plan = operator.check(call)
+    if plan is not None:
+        fits = max(plan.shape, default=0) < 2**63 and prod(plan.shape) < 2**63
+        if not fits and not call.zones:
+            call.faults.append(Rule.SIZE_OVERFLOW)
+        plan = plan if fits else None
+
+    # No later rule may rest on a shape that is itself in doubt.
+    shape = plan.shape if plan is not None and not call.zones else None
+    for position, name in enumerate(node.outputs):
+        if name and not call.doubt(name in known, Zone.WIRING):
+            known[name] = Operand("int64" if position else call.result, shape)
+            if plan is not None:
+                shapes[name] = plan.shape
+    return _Step(node, operator, call, plan)
+
+
+def _invalid(steps: list[_Step], first: int, shapes: Mapping[str, Shape]) -> Invalid:
+    rules = dict.fromkeys(rule for step in steps for rule in sorted(step.call.faults, key=_ORDER.__getitem__))
+    consequences = dict.fromkeys(rule for step in steps for rule in step.call.consequences if rule not in rules)
+    return Invalid(tuple(rules), first, shapes, tuple(consequences))
+
+
+def _palette(steps: list[_Step]) -> Array | None:
+    parts = []
+    for _, operator, call, _ in steps:
+        if operator is None or not operator.moves or call.result is None or Zone.COMPUTED_PARAMETER in call.zones:
+            return None
+        parts += [part.ravel() for part in (call.inputs["x"].data, call.fill) if part is not None]
+    if len({part.dtype for part in parts}) != 1:
+        return None
+    joined = np.concatenate(parts)
+    # Bit patterns sort in every type, and keep NaN and -0.
+    return np.unique(joined.view(f"u{joined.itemsize}")).view(joined.dtype)
+
+
+def _fits(shape: Shape) -> bool:
+    """NumPy also refuses an empty array whose other sizes are huge."""
+    return len(shape) <= _MAX_RANK and prod(filter(None, shape)) <= MAX_ELEMENTS
+
+
+def _forward(case: Case, steps: list[_Step]) -> dict[str, Numbers]:
+    numbers = {name: Numbers(tensor.data) for name, tensor in case.tensors.items()}
+    for step in steps:
+        plan, names = step.plan, step.names
+        if plan is None or plan.compute is None or not _fits(plan.shape):
+            continue
+        if 0 in plan.shape:
+            for name, dtype in zip(step.node.outputs, (step.call.result or "", "int64"), strict=False):
+                numbers[name] = Numbers(np.zeros(plan.shape, DTYPES[dtype]))
+        elif plan.cost <= MAX_COST and all(name in numbers for name in names.values()):
+            inputs = {role: numbers[name] for role, name in names.items()}
+            for name, compute in zip(step.node.outputs, (plan.compute, plan.indices), strict=False):
+                if name and compute and (result := compute(inputs)) is not None:
+                    numbers[name] = result
+    return numbers
+
+
+def _differentiated(case: Case, steps: list[_Step]) -> list[str]:
+    """The tensors that get a gradient: none unless each node has an adjoint and each tensor one reader."""
+    if any(step.plan is None or step.plan.adjoint is None or step.call.result not in FLOATS for step in steps):
+        return []
+    read = [name for step in steps for role, name in step.names.items() if role in _DIFFERENTIABLE]
+    if len(set(read)) < len(read) or any(step.node.outputs[0] not in read for step in steps[:-1]):
+        return []
+    return [name for name in read if name in case.tensors]
+
+
+def _backward(case: Case, steps: list[_Step], numbers: Mapping[str, Numbers]) -> dict[str, Numbers]:
+    assert case.upstream is not None
+    if any(step.node.outputs[0] not in numbers for step in steps):
+        return {}
+    output = case.outputs[0]
+    upstream = case.upstream.data.astype(np.float64).astype(DTYPES[steps[-1].call.result or ""])
+    gradients = {output: Numbers(np.resize(upstream, numbers[output].values.shape))}
+    for step in reversed(steps):
+        assert step.plan is not None
+        assert step.plan.adjoint is not None
+        names, dy = step.names, gradients[step.node.outputs[0]]
+        inputs = {role: numbers[name] for role, name in names.items()}
+        roles = [role for role in names if role in _DIFFERENTIABLE]
+        # Backward kernels differ in which zeros they multiply, so NaN and infinity spread in no fixed way.
+        if not all(np.isfinite(operand.values).all() for operand in (dy, *[inputs[role] for role in roles])):
+            return {}
+        if dy.values.size and inputs["x"].values.size:
+            found = step.plan.adjoint(inputs, dy)
+        else:
+            found = {role: Numbers(np.zeros_like(inputs[role].values)) for role in roles}
+        gradients.update({names[role]: gradient for role, gradient in found.items()})
+    return gradients
+
+
+def _expected(operand: Operand, numbers: Numbers | None) -> Expected:
+    dtype, shape, _ = operand
+    assert dtype is not None
+    assert shape is not None
+    if numbers is None:
+        return Expected(dtype, shape)
+    if numbers.error is None:
+        return Expected(dtype, shape, np.asarray(numbers.values, DTYPES[dtype], order="C"))
+    return Expected(dtype, shape, np.asarray(numbers.values, np.float64), np.asarray(numbers.error, order="C"))

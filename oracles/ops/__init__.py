@@ -1,0 +1,1 @@
+"""One file per operator: its schema, its rules and its reference."""

@@ -1,0 +1,54 @@
+"""Layers of the Arm Compute Library that ONNX has no operator for. They have a shape rule and no values."""
+
+from math import prod
+
+from ..call import Call, Plan
+from ..dtypes import INTEGERS
+from ..rules import Rule
+from ..schema import Attr, Input, Operator
+from ..zones import Zone
+from .blocks import read_block
+
+
+def check_weights_reshape(call: Call) -> Plan | None:
+    """Filters [M, C, kH, kW] become the columns of a matrix, with the bias as one more row."""
+    x, bias = call.shape("x"), call.shape("bias")
+    if x is None or call.doubt(len(x) != 4 or 0 in x, Zone.VENDOR_SHAPE):
+        return None
+    call.require(bias in (None, x[:1]), Rule.BIAS_SHAPE)
+    return Plan((prod(x[1:]) + ("bias" in call.inputs), x[0]))
+
+
+def check_convert_fully_connected_weights(call: Call) -> Plan | None:
+    x = call.shape("x")
+    if x is None or not call.require(len(x) == 2, Rule.INPUT_RANK):
+        return None
+    call.doubt(0 in x, Zone.VENDOR_SHAPE)
+    return Plan(x)
+
+
+def check_batch_to_space(call: Call) -> Plan | None:
+    if (found := read_block(call)) is None:
+        return None
+    (n, c, h, w), b = found
+    call.doubt(0 in (n, c, h, w), Zone.VENDOR_SHAPE)
+    return Plan((n // b**2, c, h * b, w * b)) if call.require(n % b**2 == 0, Rule.BLOCKSIZE_DIVIDES) else None
+
+
+def check_elementwise_unary(call: Call) -> Plan | None:
+    x = call.shape("x")
+    return None if x is None or call.doubt(0 in x, Zone.VENDOR_SHAPE) else Plan(x)
+
+
+_X = Input("x", {7: ("float32", "float16", "bfloat16", "float64", *INTEGERS)})
+
+WEIGHTS_RESHAPE = Operator(
+    "WeightsReshape", check_weights_reshape, (7,), (_X, Input("bias", "x", optional=True)), domain="acl"
+)
+CONVERT_FULLY_CONNECTED_WEIGHTS = Operator(
+    "ConvertFullyConnectedWeights", check_convert_fully_connected_weights, (7,), (_X,), domain="acl"
+)
+BATCH_TO_SPACE = Operator(
+    "BatchToSpace", check_batch_to_space, (7,), (_X,), {"blocksize": Attr(int, required=True)}, domain="acl"
+)
+ELEMENTWISE_UNARY = Operator("ElementwiseUnary", check_elementwise_unary, (7,), (_X,), domain="acl")

@@ -1,0 +1,77 @@
+"""AveragePool: the mean of each window, with or without its padding."""
+
+from math import prod
+
+import numpy as np
+
+from ..call import Call, Inputs, Plan
+from ..dtypes import Array
+from ..numbers import Numbers
+from ..pooling import POOL_ATTRS, Pool, check_pool
+from ..schema import WINDOW_TYPES, Attr, Input, Operator
+from ..sums import times, total
+from ..taps import OUTSIDE, Taps
+from ..window import Axis
+from ..zones import Zone
+
+
+def check(call: Call) -> Plan | None:
+    pool = check_pool(call)
+    if pool is None:
+        return None
+    with_pads = bool(call.attrs.get("count_include_pad"))
+    if with_pads:
+        overhang = any(axis.last_start + axis.span > axis.size + axis.end for axis in pool.axes)
+        call.doubt(overhang, Zone.CEIL_OVERHANG)
+    auto_pad = call.attrs.get("auto_pad", "NOTSET")
+    if 11 <= call.opset < 19 and auto_pad != "NOTSET" and not call.attrs.get("ceil_mode"):
+        call.doubt(any(_floored(axis, auto_pad) != axis.windows for axis in pool.axes), Zone.AVERAGE_AUTO_PAD)
+    shape = pool.shape
+
+    def compute(inputs: Inputs) -> Numbers:
+        taps = Taps(pool.axes, compact=True)
+        count = len(taps.table)
+        stores = count if call.arithmetic.narrow else 0
+        sums = total(
+            lambda x: taps.gather(x).sum(axis=1).reshape(shape), inputs["x"], call.form, count=count, stores=stores
+        )
+        return _divide(call, sums, _divisors(pool, taps, with_pads))
+
+    def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
+        taps = Taps(pool.axes, compact=True)
+
+        def add_up(shares: Array) -> Array:
+            rows = shares.reshape(shape[0] * shape[1], 1, -1)
+            return taps.scatter(rows.repeat(len(taps.table), axis=1)).reshape(pool.x)
+
+        shares = _divide(call, Numbers(dy.values, dy.error), _divisors(pool, taps, with_pads))
+        count = prod(min(axis.kernel, axis.windows) for axis in pool.axes)
+        return {"x": total(add_up, shares, call.form, count=count, stores=count)}
+
+    return Plan(shape, compute, pool.cost, adjoint)
+
+
+def _floored(axis: Axis, auto_pad: str) -> int:
+    """The output size by the formulas of opset 11, which contradict the attribute's own description."""
+    return (axis.size - axis.span + 1 if auto_pad == "VALID" else axis.size) // axis.stride
+
+
+def _divisors(pool: Pool, taps: Taps, with_pads: bool) -> Array:
+    if with_pads:
+        return np.array([float(axis.kernel) for axis in pool.axes]).prod(keepdims=True)
+    counts: Array = (taps.table < OUTSIDE).sum(axis=0, dtype=np.float64)
+    return counts.reshape(pool.shape[2:])
+
+
+def _divide(call: Call, sums: Numbers, divisors: Array) -> Numbers:
+    """A kernel may round the divisor, round its reciprocal, and multiply."""
+    return times(sums, Numbers(1 / divisors), call.form, roundings=3)
+
+
+AVERAGE_POOL = Operator(
+    "AveragePool",
+    check,
+    opsets=(7, 10, 11, 19, 22),
+    takes=(Input("x", WINDOW_TYPES),),
+    attrs={**POOL_ATTRS, "dilations": Attr(tuple, since=19), "count_include_pad": Attr(bool)},
+)

@@ -1,0 +1,101 @@
+"""Col2Im: sum sliding blocks back into an image, by ONNX's contract or by that of torch's fold."""
+
+from math import prod
+
+import numpy as np
+
+from ..call import Call, Inputs, Plan
+from ..case import Shape
+from ..dtypes import DTYPES, FLOATS, Array
+from ..numbers import Numbers, unless_wrapped
+from ..rules import Rule
+from ..schema import CLASSIC_TYPES, INT64, TORCH_TYPES, Input, Operator
+from ..sums import total
+from ..taps import Taps, table_cost
+from ..window import STEP_ATTRS, Axis, Window, read_window
+from ..zones import Zone
+
+
+def check(call: Call) -> Plan | None:
+    x = call.shape("x")
+    if x is not None and not call.require(len(x) == 3, Rule.INPUT_RANK):
+        x = None
+    image, window = _read(call, x, rank=None)
+    if image is None or not call.require(min(image, default=0) >= 0, Rule.OUTPUT_NEGATIVE):
+        return None
+    call.doubt(len(image) < 2, Zone.COL2IM_AXES)
+    if x is None or window is None or not image:
+        return None
+    call.doubt(0 in image or x[1] == 0, Zone.EMPTY_AXIS)
+    call.doubt(x[2] == 0, Zone.EMPTY_OUTPUT)
+    return _plan(call, x, window, window.slide(image))
+
+
+def check_torch(call: Call) -> Plan | None:
+    x = call.shape("x")
+    if x is not None and not (
+        call.require(len(x) in (2, 3), Rule.IM2COL_RANK) and call.require(0 not in x[-2:], Rule.IM2COL_NONEMPTY)
+    ):
+        x = None
+    image, window = _read(call, x, rank=2)
+    if image is None or not call.require(min(image, default=1) >= 1, Rule.IM2COL_NONEMPTY) or window is None:
+        return None
+    axes = window.slide(image)
+    if min(window.pads) >= 0 and not call.require(all(axis.windows >= 1 for axis in axes), Rule.IM2COL_ONE_BLOCK):
+        return None
+    return None if x is None else _plan(call, x, window, axes)
+
+
+def _read(call: Call, x: Shape | None, rank: int | None) -> tuple[Shape | None, Window | None]:
+    image, block = call.integers("image_shape"), call.integers("block_shape")
+    vectors = {role: sizes for role, sizes in (("image_shape", image), ("block_shape", block)) if sizes is not None}
+    ranks = {len(sizes) for sizes in vectors.values()} | ({rank} if rank else set())
+    flat = all(call.shape(role) == (len(sizes),) for role, sizes in vectors.items())
+    agree = call.require(flat and len(ranks) <= 1, Rule.ATTR_LENGTH, Rule.COL2IM_BLOCKS)
+    window = read_window(call, block, ranks)
+    if agree and x is not None and block and min(block) >= 1:
+        call.require(x[-2] % prod(block) == 0, Rule.COL2IM_CHANNELS)
+    return image, window if agree else None
+
+
+def _plan(call: Call, x: Shape, window: Window, axes: tuple[Axis, ...]) -> Plan | None:
+    counts = [axis.windows for axis in axes]
+    matches = min(counts) >= 0 and prod(counts) == x[-1]
+    if min(window.pads) < 0:
+        call.consequences += [] if matches else [Rule.COL2IM_BLOCKS]
+        return None
+    # The count is computed from padded sizes, which a kernel may find too large before it compares.
+    huge = prod(counts) >= 2**63 or any(
+        axis.size + axis.begin + axis.end >= 2**63 or axis.span >= 2**63 for axis in axes
+    )
+    call.require(matches, Rule.COL2IM_BLOCKS, *[Rule.SIZE_OVERFLOW] * huge)
+    taps = prod(window.kernel)
+    shape = (*x[:-2], x[-2] // taps, *[axis.size for axis in axes])
+
+    def compute(inputs: Inputs) -> Numbers | None:
+        columns, table = inputs["x"], Taps(axes)
+
+        def add_up(array: Array) -> Array:
+            return table.scatter(array).reshape(shape)
+
+        if call.result in FLOATS:
+            return total(add_up, columns, call.form, count=taps, stores=taps)
+        if columns.error is not None:
+            return None
+        integers = columns.values.astype(DTYPES[call.result or ""])
+        return unless_wrapped(add_up(integers), add_up(integers.astype(np.float64)))
+
+    def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
+        return {"x": dy.moved(lambda image: Taps(axes).gather(image).reshape(x))}
+
+    return Plan(shape, compute, table_cost(axes, prod(x[:-1]) // taps), adjoint)
+
+
+_SIZES = (Input("image_shape", INT64), Input("block_shape", INT64))
+
+COL2IM = Operator(
+    "Col2Im", check, opsets=(18,), takes=(Input("x", {18: (*CLASSIC_TYPES, "bfloat16")}), *_SIZES), attrs=STEP_ATTRS
+)
+TORCH_COL2IM = Operator(
+    "Col2Im", check_torch, domain="torch", opsets=(7,), takes=(Input("x", TORCH_TYPES), *_SIZES), attrs=STEP_ATTRS
+)

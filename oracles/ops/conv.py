@@ -1,0 +1,19 @@
+"""Conv: correlate each group of channels with its filters."""
+
+from ..call import Call, Plan
+from ..convolution import CONV_ATTRS, check_forward, float_plan
+from ..schema import WINDOW_TYPES, Input, Operator
+
+
+def check(call: Call) -> Plan | None:
+    convolution = check_forward(call)
+    return float_plan(call, convolution, transposed=False) if convolution else None
+
+
+CONV = Operator(
+    "Conv",
+    check,
+    opsets=(7, 11, 22),
+    takes=(Input("x", WINDOW_TYPES), Input("w", "x"), Input("bias", "x", optional=True)),
+    attrs=CONV_ATTRS,
+)

@@ -1,0 +1,49 @@
+"""ConvInteger: Conv on bytes less their zero points, summed in int32. Padding holds the input's zero point."""
+
+import numpy as np
+
+from ..call import Call, Inputs, Plan
+from ..convolution import CONV_ATTRS, Convolution, check_forward
+from ..dtypes import Array
+from ..numbers import Numbers
+from ..quantisation import BYTES, check_length, real, uncertain
+from ..schema import Input, Operator
+
+
+def check(call: Call) -> Plan | None:
+    call.result = "int32"
+    convolution = check_forward(call)
+    check_length(call, call.shape("x_zero_point"))
+    if w := call.shape("w"):
+        check_length(call, call.shape("w_zero_point"), w[0])
+    if convolution is None:
+        return None
+
+    def compute(inputs: Inputs) -> Numbers | None:
+        if uncertain(inputs):
+            return None
+        sums = accumulate(convolution, inputs)
+        return Numbers(sums).freed(np.abs(sums) >= 2**31)
+
+    return Plan(convolution.feature_shape, compute, convolution.cost)
+
+
+def accumulate(convolution: Convolution, inputs: Inputs) -> Array:
+    """The sums in float64, which holds them exactly."""
+    x = real(inputs, "x") - real(inputs, "x_zero_point")
+    w = real(inputs, "w") - convolution.per_channel(real(inputs, "w_zero_point"))[:, None]
+    return convolution.features(x, w)
+
+
+CONV_INTEGER = Operator(
+    "ConvInteger",
+    check,
+    opsets=(10,),
+    takes=(
+        Input("x", BYTES),
+        Input("w", BYTES),
+        Input("x_zero_point", "x", optional=True),
+        Input("w_zero_point", "w", optional=True),
+    ),
+    attrs=CONV_ATTRS,
+)

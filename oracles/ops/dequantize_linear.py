@@ -1,0 +1,66 @@
+"""DequantizeLinear: subtract the zero point and multiply by the scale."""
+
+import numpy as np
+
+from ..call import Call, Inputs, Plan
+from ..numbers import Numbers, largest
+from ..quantisation import ONNX_TYPES, SLICE_ATTRS, check_slices, real, uncertain
+from ..rules import Rule
+from ..schema import FLOAT8, Attr, Input, Operator, Types
+from ..sums import plus, times
+from ..zones import Zone
+
+_RESULTS = ("float32", "float16", "bfloat16")
+_SOURCES: Types = {
+    10: ("uint8", "int8", "int32"),
+    19: FLOAT8,
+    21: ("int16", "uint16", "int4", "uint4"),
+    23: ("float4_e2m1fn",),
+    25: ("int2", "uint2"),
+}
+
+
+def check(call: Call) -> Plan | None:
+    code = call.attrs.get("output_dtype")
+    call.result = ONNX_TYPES.get(code) if code else call.dtype("scale")
+    if call.result is None:
+        call.doubt(bool(code), Zone.UNKNOWN_TYPE)
+    elif not call.require(call.result in _RESULTS, Rule.DTYPE_ALLOWED):
+        call.result = None
+    x, spread = call.shape("x"), check_slices(call)
+    if call.dtype("x") == "int32":
+        call.doubt(any(call.integers("zero_point") or ()), Zone.INT32_ZERO_POINT)
+    if x is None:
+        return None
+
+    def compute(inputs: Inputs) -> Numbers | None:
+        if spread is None or uncertain(inputs, but="x"):
+            return None
+        codes, scale = Numbers(real(inputs, "x"), inputs["x"].error), spread(real(inputs, "scale"))
+        if "zero_point" in inputs:
+            zero_point = spread(real(inputs, "zero_point"))
+            if call.arithmetic.loose_ties:
+                codes = plus(codes, Numbers(-zero_point), call.form)  # Each may be scaled before they are subtracted.
+            else:
+                codes = Numbers(codes.values - zero_point, codes.error)
+        # The difference and the scale may each be rounded to the output's type before their product is.
+        rounded = scale.astype(call.result).astype(np.float64) if code else scale
+        lost = np.abs(rounded - scale) if (rounded != scale).any() else None
+        y = times(codes, Numbers(scale, lost), call.form, roundings=2)
+        y = y.freed(np.isfinite(codes.values) & (np.abs(codes.values) > call.form.largest))
+        return y._replace(step=largest(np.abs(scale)))
+
+    return Plan(x, compute)
+
+
+DEQUANTIZE_LINEAR = Operator(
+    "DequantizeLinear",
+    check,
+    opsets=(10, 13, 19, 21, 23, 24, 25, 28),
+    takes=(
+        Input("x", _SOURCES),
+        Input("scale", {10: ("float32",), 19: ("float16", "bfloat16"), 24: ("float8_e8m0fnu",)}),
+        Input("zero_point", "x", optional=True),
+    ),
+    attrs={**SLICE_ATTRS, "output_dtype": Attr(int, since=23)},
+)

@@ -1,0 +1,70 @@
+"""MaxPool: the largest input element of each window, and where it lies."""
+
+from math import prod
+
+import numpy as np
+
+from ..call import Call, Inputs, Plan
+from ..dtypes import Array
+from ..numbers import Numbers
+from ..pooling import POOL_ATTRS, check_pool
+from ..schema import IEEE_FLOATS, Attr, Input, Operator
+from ..sums import total
+from ..taps import Taps
+
+
+def check(call: Call) -> Plan | None:
+    pool = check_pool(call)
+    if pool is None:
+        return None
+    shape = pool.shape
+
+    def compute(inputs: Inputs) -> Numbers:
+        x, taps = inputs["x"], Taps(pool.axes, compact=True)
+        y = taps.gather(x.values.astype(np.float64), -np.inf).max(axis=1).reshape(shape)
+        error = None if x.error is None else taps.gather(x.error).max(axis=1).reshape(shape)
+        # Kernels may drop a NaN or keep it, and many start from the lowest finite number.
+        return Numbers(y, error, None, x.step).freed(~(y > -np.inf))
+
+    def indices(inputs: Inputs) -> Numbers:
+        taps = Taps(pool.axes, compact=True)
+        candidates = _candidates(inputs["x"], taps)
+        places = np.minimum(np.take_along_axis(taps.table, candidates.argmax(axis=1), axis=0), taps.size - 1)
+        if call.attrs.get("storage_order"):
+            places = np.ravel_multi_index(np.unravel_index(places, pool.x[2:]), pool.x[2:], order="F")
+        places = places + taps.size * np.arange(len(places))[:, None]
+        return Numbers(places.reshape(shape)).freed((candidates.sum(axis=1) != 1).reshape(shape))
+
+    def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
+        taps = Taps(pool.axes, compact=True)
+        candidates = _candidates(inputs["x"], taps)
+        tied = candidates & (candidates.sum(axis=1, keepdims=True) > 1)
+
+        def add_up(gradient: Array) -> Array:
+            columns = np.where(candidates, gradient.reshape(len(candidates), 1, -1), 0.0)
+            return taps.scatter(columns).reshape(pool.x)
+
+        count = prod(min(axis.kernel, axis.windows) for axis in pool.axes)
+        dx = total(add_up, dy, call.form, count=count, stores=count)
+        return {"x": dx.freed(taps.scatter(tied.astype(np.float64)).reshape(pool.x) > 0)}
+
+    return Plan(shape, compute, pool.cost, adjoint, indices)
+
+
+def _candidates(x: Numbers, taps: Taps) -> Array:
+    """[rows, taps, windows]: the taps that may hold their window's maximum. None in a window that is open."""
+    values = taps.gather(x.values.astype(np.float64), -np.inf)
+    error = 0.0 if x.error is None else taps.gather(x.error)
+    floor = (values - error).max(axis=1, keepdims=True)
+    candidates: Array = values + error >= floor
+    return candidates & (values > -np.inf)
+
+
+MAX_POOL = Operator(
+    "MaxPool",
+    check,
+    opsets=(7, 8, 10, 11, 12, 22),
+    takes=(Input("x", {7: IEEE_FLOATS, 12: ("int8", "uint8"), 22: ("bfloat16",)}),),
+    attrs={**POOL_ATTRS, "dilations": Attr(tuple, since=10), "storage_order": Attr(bool, since=8)},
+    indices_since=8,
+)

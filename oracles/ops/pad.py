@@ -1,0 +1,157 @@
+"""Pad: crop by the negative pads, then extend by the positive ones."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..call import Call, Inputs, Plan
+from ..case import Shape
+from ..dtypes import DTYPES, INTEGERS, Array
+from ..numbers import Numbers
+from ..rules import Rule
+from ..schema import FLOAT8, IEEE_FLOATS, INT64, NEWER_TYPES, Attr, Input, Operator
+from ..sums import total
+from ..zones import Zone
+
+
+class Edges(NamedTuple):
+    size: int
+    begin: int
+    end: int
+
+    @property
+    def padded(self) -> int:
+        return self.size + self.begin + self.end
+
+    @property
+    def kept(self) -> int:
+        return self.size + min(self.begin, 0) + min(self.end, 0)
+
+    def sources(self, mode: str) -> Array:
+        """The input position that each output position copies."""
+        offsets = np.arange(self.padded) - max(self.begin, 0)
+        last = self.kept - 1
+        if mode == "edge":
+            offsets = offsets.clip(0, last)
+        elif mode == "wrap":
+            offsets %= self.kept
+        else:
+            offsets = last - np.abs(last - np.abs(offsets))
+        return offsets - min(self.begin, 0)
+
+
+def check(call: Call) -> Plan | None:
+    mode = call.attrs.get("mode", "constant")
+    call.require(mode in ("constant", "reflect", "edge") or (mode == "wrap" and call.opset >= 19), Rule.MODE_VALUE)
+    if (value := call.shape("value")) and call.require(prod(value) == 1, Rule.PAD_VALUE_SCALAR):
+        call.zones.append(Zone.ONE_FOR_SCALAR)
+    if mode == "constant":
+        call.fill = _fill(call)
+    edges = _edges(call)
+    if edges is None:
+        return None
+    shape = tuple([edge.padded for edge in edges])
+    if not call.require(min(shape, default=0) >= 0, Rule.OUTPUT_NEGATIVE):
+        return None
+    if mode == "constant":
+        return _constant(call, shape, edges)
+    for edge in edges:
+        if edge.begin or edge.end:
+            call.doubt(edge.kept <= 0, Zone.PAD_NO_SOURCE)
+            call.doubt(mode == "reflect" and max(edge.begin, edge.end) >= edge.kept, Zone.PAD_WIDE_REFLECT)
+    return _copying(call, shape, edges, mode)
+
+
+def _fill(call: Call) -> Array | None:
+    if "value" in call.inputs:
+        return call.data("value")
+    if call.result is None or call.doubt(call.result == "float8_e8m0fnu", Zone.PAD_NO_ZERO):
+        return None
+    if "value" not in call.attrs:
+        return np.zeros((), DTYPES[call.result])
+    with np.errstate(all="ignore"):
+        return np.array(call.attrs["value"], np.float32).astype(DTYPES[call.result])
+
+
+def _edges(call: Call) -> list[Edges] | None:
+    x = call.shape("x")
+    pads = call.attrs.get("pads") if call.opset < 11 else call.integers("pads")
+    axes = call.integers("axes") if "axes" in call.inputs else None if x is None else tuple(range(len(x)))
+    if "axes" in call.inputs and axes is not None and call.doubt(call.shape("axes") != (len(axes),), Zone.NOT_A_VECTOR):
+        return None
+    usable = pads is not None and call.require(
+        (call.opset < 11 or call.shape("pads") == (len(pads),))
+        and (len(pads) % 2 == 0 if axes is None else len(pads) == 2 * len(axes)),
+        Rule.PAD_LENGTH,
+    )
+    if x is None or axes is None or not call.require(all(-len(x) <= axis < len(x) for axis in axes), Rule.AXIS_RANGE):
+        return None
+    if pads is None or not usable or call.doubt(not x, Zone.PAD_SCALAR):
+        return None
+    widths = {axis % len(x): (pads[place], pads[place + len(axes)]) for place, axis in enumerate(axes)}
+    if call.doubt(len(widths) < len(axes), Zone.PAD_REPEATED_AXIS):
+        return None
+    return [Edges(size, *widths.get(axis, (0, 0))) for axis, size in enumerate(x)]
+
+
+def _constant(call: Call, shape: Shape, edges: list[Edges]) -> Plan:
+    def compute(inputs: Inputs) -> Numbers:
+        x = inputs["x"]
+        assert call.fill is not None
+        error = None if x.error is None else _frame(x.error, edges, 0)
+        return Numbers(_frame(x.values, edges, call.fill), error, None, x.step)
+
+    def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
+        undo = [Edges(edge.padded, -edge.begin, -edge.end) for edge in edges]
+        return {"x": dy.moved(lambda array: _frame(array, undo, 0))}
+
+    return Plan(shape, compute, adjoint=adjoint)
+
+
+def _frame(x: Array, edges: list[Edges], fill: Array | int) -> Array:
+    y = np.full([edge.padded for edge in edges], np.asarray(fill).astype(x.dtype))
+    if all(edge.kept > 0 for edge in edges):
+        source = tuple(slice(max(-edge.begin, 0), max(-edge.begin, 0) + edge.kept) for edge in edges)
+        target = tuple(slice(max(edge.begin, 0), max(edge.begin, 0) + edge.kept) for edge in edges)
+        y[target] = x[source]
+    return y
+
+
+def _copying(call: Call, shape: Shape, edges: list[Edges], mode: str) -> Plan:
+    def sources() -> tuple[Array, ...]:
+        return np.ix_(*[edge.sources(mode) for edge in edges])
+
+    def compute(inputs: Inputs) -> Numbers:
+        index = sources()
+        return inputs["x"].moved(lambda array: array[index])
+
+    def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
+        index = sources()
+
+        def add_up(gradient: Array) -> Array:
+            dx = np.zeros([edge.size for edge in edges])
+            np.add.at(dx, index, gradient)
+            return dx
+
+        copies = prod(int(np.bincount(positions.ravel()).max()) for positions in index)
+        return {"x": total(add_up, dy, call.form, count=copies, stores=copies)}
+
+    return Plan(shape, compute, adjoint=adjoint)
+
+
+_TYPES = {7: IEEE_FLOATS, 11: INTEGERS, 13: ("bfloat16", "bool"), 21: (*FLOAT8, "int4", "uint4"), **NEWER_TYPES}
+
+PAD = Operator(
+    "Pad",
+    check,
+    opsets=(7, 11, 13, 18, 19, 21, 23, 24, 25),
+    takes=(
+        Input("x", _TYPES),
+        Input("pads", INT64, since=11),
+        Input("value", "x", optional=True, since=11),
+        Input("axes", {18: ("int64", "int32")}, optional=True, since=18),
+    ),
+    attrs={"mode": Attr(str), "pads": Attr(tuple, required=True, until=10), "value": Attr(float, until=10)},
+    moves=True,
+)

@@ -1,0 +1,144 @@
+"""What an operator takes at each opset: inputs, types and attributes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from .call import Call, Operand, Plan
+from .case import Node
+from .dtypes import FLOATS, INTEGERS
+from .rules import Rule
+from .zones import Zone
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = 29
+
+Types = Mapping[int, tuple[str, ...]]
+"""The types that each opset added."""
+
+IEEE_FLOATS = ("float32", "float64", "float16")
+FLOAT8 = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
+CLASSIC_TYPES = (*IEEE_FLOATS, *INTEGERS, "bool")
+WINDOW_TYPES: Types = {7: IEEE_FLOATS, 22: ("bfloat16",)}
+NEWER_TYPES: Types = {23: ("float4_e2m1fn",), 24: ("float8_e8m0fnu",), 25: ("int2", "uint2")}
+TORCH_TYPES: Types = {7: (*FLOATS, "bool")}
+INT64: Types = {7: ("int64",)}
+
+
+def types_at(types: Types, opset: int) -> tuple[str, ...]:
+    return tuple(name for since, names in types.items() if since <= opset for name in names)
+
+
+class Input(NamedTuple):
+    """`types` may be the role of an earlier input, whose type this one must share.
+
+    An input whose declaration changed is listed once for each range of opsets.
+    """
+
+    role: str
+    types: Types | str
+    optional: bool = False
+    since: int = OLDEST_OPSET
+    until: int = NEWEST_OPSET
+
+
+class Attr(NamedTuple):
+    """`kind` is int, float, str, tuple (of integers) or bool (an integer that is 0 or 1)."""
+
+    kind: type
+    required: bool = False
+    since: int = OLDEST_OPSET
+    until: int = NEWEST_OPSET
+
+
+class Signature(NamedTuple):
+    inputs: tuple[Input, ...]
+    allowed: Mapping[str, frozenset[str]]
+    attrs: Mapping[str, type]
+    required: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """`opsets` are those at which it changed. `moves` says that its output holds only inputs and a fill value."""
+
+    name: str
+    check: Callable[[Call], Plan | None] = field(repr=False)
+    opsets: tuple[int, ...]
+    takes: tuple[Input, ...] = field(repr=False)
+    attrs: Mapping[str, Attr] = field(default_factory=dict, repr=False)
+    domain: str = ""
+    moves: bool = False
+    indices_since: int | None = None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The inputs' roles, in order."""
+        return tuple(dict.fromkeys(entry.role for entry in self.takes))
+
+    def dtypes(self, opset: int) -> tuple[str, ...]:
+        """The types that the first input may have; none before the operator existed."""
+        types = self.takes[0].types
+        return () if isinstance(types, str) or opset < self.opsets[0] else types_at(types, opset)
+
+    def attributes(self, opset: int) -> tuple[str, ...]:
+        return tuple(signature(self, min(opset, NEWEST_OPSET)).attrs)
+
+
+@cache
+def signature(operator: Operator, opset: int) -> Signature:
+    inputs = tuple(entry for entry in operator.takes if entry.since <= opset <= entry.until)
+    allowed = {e.role: frozenset(types_at(e.types, opset)) for e in inputs if not isinstance(e.types, str)}
+    attrs = {name: attr for name, attr in operator.attrs.items() if attr.since <= opset <= attr.until}
+    required = tuple(name for name, attr in attrs.items() if attr.required)
+    return Signature(inputs, allowed, {name: attr.kind for name, attr in attrs.items()}, required)
+
+
+def bind(call: Call, operator: Operator, node: Node, known: Mapping[str, Operand]) -> bool:
+    """Give `call` its inputs and check what the schema alone decides. False if the node cannot be read at all."""
+    inputs, allowed, attrs, required = signature(operator, call.opset)
+    names = node.inputs
+    complete = not any(names[len(inputs) :])
+    for position, entry in enumerate(inputs):
+        if position >= len(names) or not names[position]:
+            complete = complete and entry.optional
+        elif operand := known.get(names[position]):
+            call.inputs[entry.role] = operand
+        else:
+            call.zones.append(Zone.WIRING)
+    call.require(complete, Rule.INPUT_COUNT)
+    most = 2 if operator.indices_since and operator.indices_since <= call.opset else 1
+    if not (0 < len(node.outputs) <= most and node.outputs[0]) or (complete and len(names) > len(inputs)):
+        call.zones.append(Zone.WIRING)
+    for name, value in node.attrs.items():
+        if name not in attrs:
+            call.zones.append(Zone.UNKNOWN_ATTRIBUTE)
+        elif not _is_a(attrs[name], value):
+            call.zones.append(Zone.ATTRIBUTE_TYPE)
+        elif attrs[name] is bool and value not in (0, 1):
+            call.zones.append(Zone.FLAG_VALUE)
+    if call.zones:
+        return False
+
+    for name in required:
+        call.require(name in node.attrs, Rule.ATTR_REQUIRED)
+    for entry in inputs:
+        if (dtype := call.dtype(entry.role)) is None:
+            continue
+        if isinstance(entry.types, str):
+            call.require(call.dtype(entry.types) in (dtype, None), Rule.DTYPE_MATCH)
+        else:
+            call.require(dtype in allowed[entry.role], Rule.DTYPE_ALLOWED)
+    call.result = call.dtype("x")
+    return True
+
+
+def _is_a(kind: type, value: object) -> bool:
+    if kind is tuple:
+        if not isinstance(value, tuple):
+            return False
+        return not value or (set(map(type, value)) == {int} and min(value) >= -(2**63) and max(value) < 2**63)
+    if kind is int or kind is bool:
+        return type(value) is int and -(2**63) <= value < 2**63
+    return isinstance(value, kind)

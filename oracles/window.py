@@ -1,0 +1,112 @@
+"""Sliding windows: the attributes that convolutions, pools and Im2Col share, and their arithmetic."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from .call import Call
+from .case import Shape
+from .rules import Rule
+from .schema import Attr
+from .zones import Zone
+
+SAME = ("SAME_UPPER", "SAME_LOWER")
+AUTO_PADS = ("NOTSET", "VALID", *SAME)
+STEP_ATTRS = {"strides": Attr(tuple), "dilations": Attr(tuple), "pads": Attr(tuple)}
+
+
+class Axis(NamedTuple):
+    """Windows along an axis of `size` elements. Tap j of window i reads `i*stride + j*dilation - begin`."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    begin: int
+    end: int
+    windows: int
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def last_start(self) -> int:
+        return (self.windows - 1) * self.stride - self.begin
+
+
+class Window(NamedTuple):
+    """A window's attributes, with their defaults filled in."""
+
+    kernel: Shape
+    strides: Shape
+    dilations: Shape
+    pads: Shape
+    auto_pad: str
+
+    def along(self, sizes: Shape) -> Iterator[tuple[int, int, int, int, int, int]]:
+        """Size, kernel, stride, dilation and both pads of each axis."""
+        rank = len(sizes)
+        return zip(sizes, self.kernel, self.strides, self.dilations, self.pads[:rank], self.pads[rank:], strict=True)
+
+    def slide(self, sizes: Shape, *, ceil: bool = False) -> tuple[Axis, ...]:
+        """Apply the formulas as they stand: a count, or a SAME padding, may come out negative."""
+        axes = []
+        for size, kernel, stride, dilation, begin, end in self.along(sizes):
+            span = (kernel - 1) * dilation + 1
+            if self.auto_pad in SAME:
+                windows = -(-size // stride)
+                begin, end = split((windows - 1) * stride + span - size, self.auto_pad)
+            else:
+                windows = (size + begin + end - span + (stride - 1 if ceil else 0)) // stride + 1
+            axes.append(Axis(size, kernel, stride, dilation, begin, end, windows))
+        return tuple(axes)
+
+
+def split(padding: int, auto_pad: str) -> tuple[int, int]:
+    """The odd element goes to the end for SAME_UPPER, and otherwise to the beginning."""
+    half = padding // 2
+    return (half, padding - half) if auto_pad == "SAME_UPPER" else (padding - half, half)
+
+
+def read_window(call: Call, kernel: Shape | None, ranks: Collection[int]) -> Window | None:
+    """Check the window's attributes, and return them if sizes can be computed from them.
+
+    `ranks` holds the number of spatial axes: several if the inputs disagree on it, none if it is unknown.
+    """
+    attrs = call.attrs
+    strides, dilations, pads = attrs.get("strides"), attrs.get("dilations"), attrs.get("pads")
+    auto_pad = attrs.get("auto_pad", "NOTSET")
+    before = len(call.faults)
+    lengths = {len(pads) / 2} if pads is not None else set()
+    for name in ("strides", "dilations", "kernel_shape", "output_padding"):
+        if name in attrs:
+            lengths.add(len(attrs[name]))
+    if lengths:
+        call.require(len(lengths) == 1 and (not ranks or lengths.pop() in ranks), Rule.ATTR_LENGTH)
+    call.require(not strides or min(strides) >= 1, Rule.STRIDE_POSITIVE)
+    call.require(not dilations or min(dilations) >= 1, Rule.DILATION_POSITIVE)
+    call.require(not kernel or min(kernel) >= 1, Rule.KERNEL_POSITIVE)
+    if auto_pad != "NOTSET" and call.require(auto_pad in AUTO_PADS, Rule.AUTO_PAD_VALUE):
+        call.require(pads is None, Rule.AUTO_PAD_WITH_PADS)
+    sound = len(call.faults) == before
+    call.require(not pads or min(pads) >= 0, Rule.PADS_NONNEGATIVE)
+    if not sound or kernel is None or len(ranks) != 1 or len(kernel) not in ranks:
+        return None
+    ones = (1,) * len(kernel)
+    return Window(kernel, strides or ones, dilations or ones, pads or (0, 0) * len(kernel), auto_pad)
+
+
+def output_sizes(call: Call, window: Window, sizes: Shape) -> bool:
+    """Check the spatial sizes of an output. False if they make no shape."""
+    smallest = min(sizes)
+    if min(window.pads) < 0:
+        if smallest < 0:
+            call.consequences.append(Rule.OUTPUT_NEGATIVE)
+        return False
+    call.doubt(smallest == 0, Zone.EMPTY_OUTPUT)
+    return call.require(smallest >= 0, Rule.OUTPUT_NEGATIVE)
+
+
+def doubt_negative_same(call: Call, window: Window, axes: tuple[Axis, ...]) -> None:
+    if window.auto_pad in SAME:
+        call.doubt(any(axis.begin + axis.end < 0 for axis in axes), Zone.SAME_NEGATIVE)

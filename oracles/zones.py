@@ -1,0 +1,55 @@
+"""Why a case can be unspecified."""
+
+from enum import StrEnum
+
+
+class Zone(StrEnum):
+    """A zone's value is the reason that the user reads."""
+
+    UNKNOWN_OPERATOR = "the oracle does not know this operator"
+    UNKNOWN_OPSET = "the oracle does not know this operator at this opset"
+    WIRING = "the nodes' inputs and outputs do not form a graph"
+    UNKNOWN_ATTRIBUTE = "the operator has no such attribute at this opset"
+    ATTRIBUTE_TYPE = "an attribute has the wrong type"
+    FLAG_VALUE = "a flag is neither off nor on"
+    UNKNOWN_TYPE = "an attribute names a type that the oracle does not know"
+    COMPUTED_PARAMETER = "sizes or parameters come from another node"
+    NOT_A_VECTOR = "a list of sizes or axes is not a vector"
+    SECOND_RUN = "the second run has no specified result"
+
+    EMPTY_AXIS = "a channel or spatial axis is empty"
+    EMPTY_OUTPUT = "an output axis has no room for a single element"
+    SAME_NEGATIVE = "SAME padding would have to be negative"
+
+    OUTPUT_PADDING = "output_padding reaches the stride, or is negative, where no bound is clearly stated"
+    OUTPUT_SHAPE_GROWS = "output_shape exceeds the natural size"
+    OLD_ODD_PADDING = "early opsets disagree on which side loses the odd element"
+    OLD_OUTPUT_SHAPE = "early opsets do not say whether output_shape lists batch and channels"
+    DYNAMIC_PADS_MISSING = "the Pads input is optional but has no default"
+    DYNAMIC_PADS_AUTO = "the Pads input competes with auto_pad"
+
+    PAD_SCALAR = "a scalar has no axis to pad"
+    PAD_REPEATED_AXIS = "an axis to pad is listed twice"
+    PAD_NO_SOURCE = "the mode copies from an axis that is empty or cropped away"
+    PAD_WIDE_REFLECT = "a reflection is as wide as its axis"
+    PAD_NO_ZERO = "the type has no zero to pad with"
+
+    CEIL_LAST_WINDOW = "ceil_mode starts a window past the data, at an opset that does not drop it"
+    CEIL_OVERHANG = "count_include_pad meets a window that overhangs the padding"
+    CEIL_VALID = "ceil_mode with VALID padding has two stated sizes"
+    EMPTY_WINDOW = "a pooling window holds no input element"
+    AVERAGE_AUTO_PAD = "this opset's AveragePool states two sizes for auto_pad"
+
+    COL2IM_AXES = "Col2Im has fewer than two spatial axes"
+    RESHAPE_AMBIGUOUS = "an inferred size stands beside an empty axis"
+
+    ONE_FOR_SCALAR = "a tensor of one element stands for a scalar"
+    SCALAR_ZERO_POINT = "one of scale and zero point is per tensor and the other per axis"
+    INT32_ZERO_POINT = "a wide integer is dequantised with a zero point other than zero"
+    DIVISION_TYPE = "the division's precision is not a floating-point type"
+    BLOCK_SIZE = "block_size is negative, or comes with a scalar scale"
+    VECTOR_PER_AXIS = "a vector is quantised per axis where the text says per tensor"
+
+    OPERAND_SHAPE = "an operand's shape does not fit, in an operator that is only tested behind another"
+    TRAINING = "BatchNormalization is not in its per-channel inference form"
+    VENDOR_SHAPE = "the vendor's operator does not describe this shape"
