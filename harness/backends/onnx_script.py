@@ -24,6 +24,16 @@ _BEYOND_NUMPY = frozenset(name for name, dtype in DTYPES.items() if dtype.type._
 _BEYOND_NUMPY_CODES = frozenset(ELEMENT_TYPES[name] for name in _BEYOND_NUMPY)
 _PARAMETERS = ("op_type", "inputs", "outputs", "name", "doc_string", "domain", "overload")
 _SHOWN_CHARACTERS = 600
+_ROUNDING = {"float64": 1e-7, "float32": 1e-4, "float16": 1e-2}
+"""How far reordered sums may move a result, as a fraction of its largest element."""
+
+_AGREEMENT = """\
+y, plain = results[0], unoptimised[0]
+print('optimised:', y.dtype, y.shape, y, 'unoptimised:', plain.dtype, plain.shape, plain, sep='\\n')
+assert (y.dtype, y.shape) == (plain.dtype, plain.shape)
+y, plain = y.astype(np.float64), plain.astype(np.float64)
+ordinary = abs(plain) < 2.0**100  # NaN, infinity and the lowest number all stand for an empty window.
+np.testing.assert_allclose(y[ordinary], plain[ordinary], rtol=0, atol={slack})"""
 
 _LOAD_INFERENCE = """
 from types import SimpleNamespace
@@ -230,20 +240,13 @@ def _demonstration(
         names += [rerun_name(name) for name in names if case.rerun]
         checks = [_check(at, name, verdict.outputs[name]) for at, name in enumerate(names) if name in verdict.outputs]
         return "\n\n".join([runs, *checks])
-    lines = [runs if kind == "refused_valid" else _attempt(runs, refused), *_palette(verdict)]
-    if baseline and symptom.variant.optimised:
+    lines = [_attempt(runs, refused)]
+    if baseline:
         lines.insert(0, _attempt(_runs(case, baseline, "unoptimised"), refused))
-        lines.append(_AGREEMENT)
+        dtype, _ = declared_output(case, verdict, case.outputs[0])
+        rounding = f"{_ROUNDING.get(dtype, 2**-5):.1g} * abs(plain[ordinary]).max(initial=1)"
+        lines.append(_AGREEMENT.format(slack=rounding if is_float(dtype) else int("QuantizeLinear" in case.ops)))
     return "\n".join(lines)
-
-
-_AGREEMENT = """\
-for y, plain in zip(results, unoptimised):
-    print('optimised:', y.dtype, y.shape, y, 'unoptimised:', plain.dtype, plain.shape, plain, sep='\\n')
-    assert (y.dtype, y.shape) == (plain.dtype, plain.shape)
-    slack = {1: 0, 2: 2**-7}.get(y.itemsize, 2**-16) * (y.dtype.kind not in 'biu')  # Sums may be reordered.
-    y, plain = y.astype(np.float64), plain.astype(np.float64)
-    np.testing.assert_allclose(y, plain, rtol=0, atol=slack * abs(plain[np.isfinite(plain)]).max(initial=0))"""
 
 
 def _palette(verdict: Verdict) -> list[str]:

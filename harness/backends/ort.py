@@ -24,16 +24,15 @@ _PROBE = Case(
     {"x": Tensor(np.ones((1, 1, 2, 2), np.float32)), "w": Tensor(np.ones((1, 1, 1, 1), np.float32), constant=True)},
     opset=11,
 )
-_DEFAULT_ARITHMETIC = Arithmetic()
 _BUNDLED_BYTES = 1 << 16
 """A case with a larger tensor gains little from a shared session, and would eat the others' deadline."""
 
 
-def _variant(
-    name: str, setup: Setup, share: float = 1, sums: Arithmetic = _DEFAULT_ARITHMETIC
-) -> tuple[Variant, Setup]:
-    guarded, optimised = setup.fence is not None, setup.optimise and not setup.observes
-    return Variant(name, share, guarded, optimised, setup.observes, sums), setup
+def _variants(arithmetic: Arithmetic, *rows: tuple[str, float, Setup]) -> dict[Variant, Setup]:
+    return {
+        Variant(name, share, setup.fence is not None, setup.optimise, setup.observes, arithmetic): setup
+        for name, share, setup in rows
+    }
 
 
 class _Ort(Adapter):
@@ -64,11 +63,11 @@ class _Ort(Adapter):
         )
 
     @cached_property
-    def _variants(self) -> tuple[tuple[Variant, ...], tuple[Variant, ...]]:
+    def _offered(self) -> tuple[tuple[Variant, ...], tuple[Variant, ...]]:
         return tuple(self.setups), tuple(variant for variant in self.setups if not variant.observes)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        every, judged = self._variants
+        every, judged = self._offered
         return every if _watch(case, verdict) else judged
 
     def request(self, case: Case, verdict: Verdict) -> Request:
@@ -114,16 +113,15 @@ class OrtCpu(_Ort):
     about = "ONNX Runtime on the CPU, with its optimiser off and on"
     package = "onnxruntime"
     default_provider = CPU
-    setups = dict(
-        (
-            _variant("unoptimised", Setup(optimise=False)),
-            _variant("optimised", Setup(optimise=True)),
-            _variant("guard-end", Setup(optimise=False, fence="end"), 0.03),
-            _variant("guard-start", Setup(optimise=False, fence="start"), 0.015),
-            _variant("guard-optimised", Setup(optimise=True, fence="end"), 0.015),
-            _variant("threads", Setup(optimise=True, threads=3, arena=True), 0.02),
-            _variant("fusions", Setup(optimise=True, observes=True), 0.1),
-        )
+    setups = _variants(
+        Arithmetic(),
+        ("unoptimised", 1, Setup(optimise=False)),
+        ("optimised", 1, Setup(optimise=True)),
+        ("guard-end", 0.03, Setup(optimise=False, fence="end")),
+        ("guard-start", 0.015, Setup(optimise=False, fence="start")),
+        ("guard-optimised", 0.015, Setup(optimise=True, fence="end")),
+        ("threads", 0.02, Setup(optimise=True, threads=3, arena=True)),
+        ("fusions", 0.1, Setup(optimise=True, observes=True)),
     )
 
 
@@ -137,12 +135,11 @@ class OrtCuda(_Ort):
     package = "onnxruntime-gpu"
     default_provider = CUDA
     deadline = 10.0
-    setups = dict(
-        (
-            _variant("unoptimised", Setup(optimise=False), sums=_CUDNN),
-            _variant("optimised", Setup(optimise=True), sums=_CUDNN),
-            _variant("fusions", Setup(optimise=True, observes=True), 0.1, _CUDNN),
-        )
+    setups = _variants(
+        _CUDNN,
+        ("unoptimised", 1, Setup(optimise=False)),
+        ("optimised", 1, Setup(optimise=True)),
+        ("fusions", 0.1, Setup(optimise=True, observes=True)),
     )
 
 

@@ -7,6 +7,7 @@ from ...oracles.verdict import Verdict
 from .adapter import Symptom
 from .onnx_script import fits_numpy, script
 from .ort_messages import gist
+from .ort_regression import regression_test
 from .ort_setup import CPU, CUDA, Provider, Setup
 
 _IMPORTS = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
@@ -26,7 +27,8 @@ def run(feeds):  # NumPy lacks one of the types, so the tensors go by address.
     results = []
     for value in binding.get_outputs():
         raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-        results.append(numpy_helper.to_array(TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=raw)))
+        tensor = TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=raw)
+        results.append(numpy_helper.to_array(tensor))
 {fenced_outputs}    return results
 
 return run"""
@@ -45,7 +47,8 @@ _BOUND_OUTPUTS = """\
 _FENCED = """\
 def bound_run(feeds, results, filling):
     inputs = {{name: fenced(data, at_end={at_end}) for name, data in feeds.items()}}
-    outputs = [fenced(np.full(y.nbytes, filling, np.uint8).view(y.dtype).reshape(y.shape), at_end={at_end}) for y in results]
+    blanks = [np.full(y.nbytes, filling, np.uint8).view(y.dtype).reshape(y.shape) for y in results]
+    outputs = [fenced(blank, at_end={at_end}) for blank in blanks]
     binding = session.io_binding()
     for name, x in inputs.items():
         binding.bind_input(name, 'cpu', 0, x.dtype, x.shape, x.ctypes.data)
@@ -82,7 +85,8 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provid
         gist=gist(symptom.outcome.message),
         fences=True,
     )
-    return {"repro.py": text}
+    test = regression_test(case, verdict, symptom)
+    return {"repro.py": text} | ({"regression_test.cc": test} if test else {})
 
 
 def _load(provider: Provider, setup: Setup, runner: str) -> str:
@@ -98,8 +102,7 @@ def _load(provider: Provider, setup: Setup, runner: str) -> str:
         lines.append(_PERTURB)
     if provider.name == CUDA:
         lines.append("getattr(ort, 'preload_dlls', lambda: None)()")
-    options = {**provider.options, **setup.provider_options}
-    chosen = (provider.name, options) if options else provider.name
+    chosen = (provider.name, provider.options) if provider.options else provider.name
     lines.append(f"session = ort.InferenceSession(model.SerializeToString(), options, providers=[{chosen!r}])")
     if provider.name != CPU:
         lines.append("session.disable_fallback()")

@@ -1,7 +1,7 @@
 """How ONNX Runtime is configured: by the user for a build, and by us for each variant."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, Self
 
@@ -13,14 +13,13 @@ CUDA = "CUDAExecutionProvider"
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """One variant's session. Without the `arena`, each tensor is an allocation of its own that a sanitizer can watch."""
+    """One variant's session. Without the `arena`, each tensor is its own allocation, which a sanitizer can watch."""
 
     optimise: bool
     threads: int = 1
     arena: bool = False
     fence: Literal["start", "end"] | None = None
     observes: bool = False
-    provider_options: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
