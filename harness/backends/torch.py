@@ -5,19 +5,22 @@ from functools import cache
 from typing import ClassVar
 
 from ...oracles.case import Case
-from ...oracles.verdict import Arithmetic, Verdict
-from ..workers.runtime import Unsupported
+from ...oracles.verdict import Arithmetic, Invalid, Unspecified, Verdict
+from ..cache import cache_folder
+from ..workers.runtime import Unavailable, Unsupported
 from ..workers.torch_steps import PERTURB
 from .adapter import Adapter, Launch, Request, Symptom, Variant
 from .torch_messages import PATTERNS
 from .torch_quantised import QUANTISED
+from .torch_script import reproducers
 from .torch_translate import has_gradients, translate
 
 _CONVOLUTIONS = frozenset({"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads"})
 _NNPACK_BATCH = 16
 _GUARD_SHARE = 0.02
 _THREADS_SHARE = 0.02
-_DIRECT = Arithmetic()
+_MAX_COMPILED_SIZE = 1 << 12
+_LEFT_TO_ATEN = _CONVOLUTIONS | {"Flatten", "Reshape"}
 
 
 class _Torch(Adapter):
@@ -44,7 +47,7 @@ class _Torch(Adapter):
         return translate(case, verdict)
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
-        raise NotImplementedError
+        return reproducers(case, verdict, symptom, self.device)
 
 
 class TorchCpu(_Torch):
@@ -128,5 +131,58 @@ class TorchCompile(_WithoutQuantisation):
     deadline = 120.0
     share = 0.01
 
+    def _environment(self) -> dict[str, str]:
+        # Inductor keeps its precompiled header in the temporary folder, wherever its cache is.
+        folder = cache_folder("torch-compile")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Unavailable(f"cannot create its cache {folder}: {error.strerror}; set CONVFUZZ_CACHE") from None
+        return {
+            "TMPDIR": str(folder),
+            "TORCHINDUCTOR_CACHE_DIR": str(folder / "probes"),
+            "TORCHINDUCTOR_COMPILE_THREADS": "1",
+            "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+            "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
+            "MALLOC_PERTURB_": "0",  # It would slow the C++ compiler.
+        }
+
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        if isinstance(verdict, Invalid):
+            raise Unsupported("a graph is checked on the meta device while it is traced; torch-meta tests that")
+        request = super().request(case, verdict)
+        if _largest_argument(request) > _MAX_COMPILED_SIZE:
+            raise Unsupported("inductor unrolls and enumerates windows, so absurd sizes are left to torch-cpu")
+        return request
+
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        return [Variant("inductor")]
+        narrow = Arithmetic(narrow=True)
+        share = _inductor_share(case, verdict)
+        variants = [Variant("decomposed", arithmetic=narrow)]
+        shares = {"inductor": share / 16, "inductor+dynamic": share / 32}
+        if has_gradients(case):
+            variants.append(Variant("decomposed+gradients", arithmetic=narrow))
+            shares["inductor+gradients"] = share
+        return [
+            *variants,
+            *(Variant(name, min(part, 1), optimised=True, arithmetic=narrow) for name, part in shares.items()),
+        ]
+
+
+def _inductor_share(case: Case, verdict: Verdict) -> float:
+    """A compilation costs as much as a thousand other runs, so spend them where a lowering has most to get wrong.
+
+    That is on the operators for which inductor writes its own loops, more for each option in use, and more again in
+    the corners that no specification pins down.
+    """
+    if _LEFT_TO_ATEN.issuperset(case.ops):
+        return 0.01
+    options = sum(bool(value) for node in case.nodes for value in node.attrs.values() if isinstance(value, int))
+    return float(0.04 * 2**options * (4 if isinstance(verdict, Unspecified) else 1))
+
+
+def _largest_argument(request: Request) -> int:
+    """Among the sizes, strides and pads of the calls under test."""
+    steps = [step for step in request.job["steps"] if step.tested]
+    lists = [value for step in steps for value in (*step.args, *step.options.values()) if isinstance(value, tuple)]
+    return max((abs(size) for sizes in lists for size in sizes), default=0)

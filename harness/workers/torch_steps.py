@@ -102,3 +102,24 @@ def placement(shape: Sequence[int], layout: str) -> Placement:
     offset = 1 if layout == "offset" else 0
     span = 1 + sum((size - 1) * step for size, step in zip(shape, strides)) if all(shape) else 0
     return Placement(offset + span, tuple(strides), offset)
+
+
+DECOMPOSED = '''\
+from torch._inductor.decomposition import select_decomp_table
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+class Decomposed(TorchDispatchMode):
+    """Applies inductor's decompositions, the first stage of torch.compile, to real tensors."""
+
+    table = select_decomp_table()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function in self.table:
+            with self:
+                result = self.table[function](*args, **(kwargs or {}))
+            if result is not NotImplemented:
+                return result
+        return function(*args, **(kwargs or {}))
+'''
+"""Source that the worker executes and a reproducer prints."""

@@ -1,0 +1,271 @@
+"""The reproducers of a torch finding. They print the very steps that the worker ran."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from ...oracles.case import Case, gradient_name
+from ...oracles.dtypes import DTYPES, Array, is_float
+from ...oracles.verdict import Expected, Invalid, Unspecified, Valid, Verdict
+from .. import compare
+from ..workers import torch_steps
+from . import script
+from .adapter import Symptom
+from .torch_messages import PATTERNS
+from .torch_translate import translate
+
+_IMPORTS = "import numpy as np\nimport torch\nimport torch.nn.functional as F"
+_PERTURB = f"ctypes.CDLL(None).mallopt(-6, {torch_steps.PERTURB})  # glibc's M_PERTURB, so that unwritten memory shows."
+_DEFAULT_SETTINGS = ("torch.backends.mkldnn.enabled = True", "torch._C._set_nnpack_enabled(True)")
+_HANG_SECONDS = {"eager": 10, "compiled": 600}
+
+
+def reproducers(case: Case, verdict: Verdict, symptom: Symptom, device: str) -> dict[str, str]:
+    writer = _Writer(case, verdict, symptom, device)
+    return {"repro.py": writer.repro(), "regression_test.py": writer.regression_test()}
+
+
+class _Writer:
+    def __init__(self, case: Case, verdict: Verdict, symptom: Symptom, device: str) -> None:
+        self.case, self.verdict, self.symptom, self.device = case, verdict, symptom, device
+        request = translate(case, verdict)
+        self.job, self.arrays = request.job, request.arrays
+        self.traits = torch_steps.traits(symptom.variant.name)
+        self.at_end = torch_steps.fence_side(symptom.variant.name)
+        self.leaves: Mapping[str, str] = self.job["gradients"] if "gradients" in self.traits else {}
+        self.results = {**self.job["outputs"], **{name: f"grad_{leaf}" for name, leaf in self.leaves.items()}}
+        self.output = next(iter(self.job["outputs"].values()))
+        self.inputs = ", ".join(self.job["inputs"])
+        self.changes_input = symptom.outcome.status == "memory"
+
+    def repro(self) -> str:
+        details = self.symptom.details
+        seen = f"Seen with torch {details.get('version', '')} on {details.get('device', self.device)}."
+        return _paragraphs(
+            script.comment(f"{self.symptom.summary}\n{seen}\nThe exit status is 0 once this is fixed."),
+            self._preamble(_IMPORTS),
+            'print("torch", torch.__version__)',
+            self._settings(),
+            self._inputs(),
+            *self._body(in_test=False),
+        )
+
+    def regression_test(self) -> str:
+        tested = [step.function.rpartition(".")[2] for step in self.job["steps"] if step.tested]
+        name = "_".join([*dict.fromkeys(tested), self.symptom.kind])
+        settings = torch_steps.settings(self.symptom.variant.name, self.device)
+        setup = [line for control, line in settings.items() if control == "engine" or control in self.traits[1:]]
+        setup += [_PERTURB] * self._needs_perturbed_memory
+        body = _paragraphs("\n".join(setup), self._inputs(), *self._body(in_test=True))
+        imports = f"{_IMPORTS}\nfrom torch.testing._internal.common_utils import run_tests, TestCase"
+        return _paragraphs(
+            "# For PyTorch's own suite: paste the method into the operator's test class.",
+            self._preamble(imports),
+            f"\nclass TestRegression(TestCase):\n{self._test_decorators()}    def test_{name}(self):\n"
+            + textwrap.indent(f"{script.comment(self.symptom.summary)}\n{body}", " " * 8),
+            'if __name__ == "__main__":\n    run_tests()',
+        )
+
+    def _preamble(self, imports: str) -> str:
+        return _paragraphs(
+            "import ctypes" if self._needs_perturbed_memory else "",
+            "import re" if self.symptom.kind == "error_class" else "",
+            imports,
+            torch_steps.DECOMPOSED if "decomposed" in self.traits else "",
+            f"\n{script.FENCE}" if self.at_end is not None else "",
+        ).rstrip()
+
+    @cached_property
+    def _needs_perturbed_memory(self) -> bool:
+        outputs = self.symptom.outcome.outputs.values()
+        fill = bytes([torch_steps.PERTURB ^ 0xFF])
+        shows = any(out.values is not None and fill * 4 in out.values.tobytes() for out in outputs)
+        return self.device == "cpu" and (shows or (self.symptom.kind == "memory" and bool(outputs)))
+
+    def _setting_lines(self) -> list[str]:
+        """Those that differ from torch's defaults and can matter to these steps."""
+        lines = torch_steps.settings(self.symptom.variant.name, self.device)
+        return [
+            line
+            for control, line in lines.items()
+            if line not in _DEFAULT_SETTINGS and (self._convolves or control == "threads")
+        ]
+
+    def _settings(self) -> str:
+        lines = self._setting_lines()
+        if self._needs_perturbed_memory:
+            lines.append(_PERTURB)
+        if self.symptom.kind == "hang":
+            lines.append(script.watchdog(_HANG_SECONDS["compiled" if "inductor" in self.traits else "eager"]))
+        return "\n".join(lines)
+
+    def _test_decorators(self) -> str:
+        """The same settings, in the forms that undo themselves."""
+        flags = [f"torch.backends.nnpack.flags(enabled={'nnpack' in self.traits})"]
+        if self.device == "cuda":
+            flags = [f"torch.backends.cudnn.flags(enabled={'cudnn' in self.traits}, allow_tf32=False)"]
+        elif self.traits[0] in ("native", "nnpack"):
+            flags.append("torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)")
+        return "".join(f"    @{flag}\n" for flag in flags if self._convolves and self.device != "meta")
+
+    @property
+    def _convolves(self) -> bool:
+        return any("conv" in step.function for step in self.job["steps"])
+
+    def _inputs(self) -> str:
+        lines = []
+        for name, layout in self.job["inputs"].items():
+            dtype, bits = self.arrays[name]
+            lines += self._input(name, bits.view(DTYPES[dtype]), layout)
+            if name in self.leaves.values():
+                lines.append(f"{name}.requires_grad_()")
+        if self.changes_input:
+            lines.append(f"before = [tensor.detach().clone() for tensor in [{self.inputs}]]")
+        return "\n".join(lines)
+
+    def _input(self, name: str, data: Array, layout: str) -> Iterator[str]:
+        place = torch_steps.placement(data.shape, layout)
+        dtype = f"torch.{data.dtype.name}"
+        if self.device == "meta" and layout == "contiguous":
+            yield f'{name} = torch.empty({data.shape}, dtype={dtype}, device="meta")'
+            return
+        yield f"{name} = {self._tensor(data)}"
+        yield from self._moved(name, layout, str(place.size), f"{data.shape}, {place.strides}, {place.offset}")
+
+    def _moved(self, name: str, layout: str, size: str, geometry: str) -> Iterator[str]:
+        """Statements that move a tensor to its place in a buffer whose other bytes are poisoned."""
+        if layout == "contiguous" and self.at_end is None:
+            return
+        poison = f"np.full({size} * {name}.itemsize, 0xFF, np.uint8)"
+        if self.at_end is not None:
+            poison = f"fenced({poison}, at_end={self.at_end})"
+        buffer = f"torch.from_numpy({poison}){self._to_device}.view({name}.dtype)" if size != "0" else name
+        yield f"{name} = {buffer}.as_strided({geometry}).copy_({name})  # {layout}"
+
+    @property
+    def _to_device(self) -> str:
+        return "" if self.device == "cpu" else f'.to("{self.device}")'
+
+    def _tensor(self, data: Array) -> str:
+        narrowed = "" if script.widened(data) is data else f".to(torch.{data.dtype.name})"
+        return f"torch.tensor({script.literal(data)}){narrowed}{self._to_device}"
+
+    def _computation(self) -> str:
+        if "inductor" in self.traits:
+            call = f"torch.compile(model, dynamic={'dynamic' in self.traits})({self.inputs})"
+            lines = [torch_steps.definition(self.job), f"[{', '.join(self.job['outputs'].values())}] = {call}"]
+        else:
+            lines = list(map(torch_steps.statement, self.job["steps"]))
+        if self.leaves:
+            lines += self._backward()
+        if self.device == "cuda":
+            lines.append("torch.cuda.synchronize()")
+        text = "\n".join(lines)
+        return f"with Decomposed():\n{_indented(text)}" if "decomposed" in self.traits else text
+
+    def _backward(self) -> Iterator[str]:
+        assert self.case.upstream is not None
+        data, layout, y = self.case.upstream.data, self.case.upstream.layout, self.output
+        seen = self.symptom.outcome.outputs.get(self.case.outputs[0])
+        shape = self.verdict.shapes.get(self.case.outputs[0]) if seen is None else seen.shape
+        if shape is not None and self.symptom.kind != "wrong_shape" and 0 <= np.prod(shape, dtype=object) < 1 << 22:
+            yield from self._input("upstream", np.resize(data, shape), layout)  # type: ignore[arg-type]
+        else:
+            narrowed = f".to({y}.dtype){self._to_device}"
+            yield f"upstream = torch.tensor(np.resize({script.literal(data)}, {y}.shape)){narrowed}"
+        leaves = ", ".join(self.leaves.values())
+        gradients = ", ".join(self.results[name] for name in self.leaves)
+        yield f"[{gradients}] = torch.autograd.grad({y}, [{leaves}], upstream, materialize_grads=True)"
+
+    def _body(self, *, in_test: bool) -> list[str]:
+        computation, kind = self._computation(), self.symptom.kind
+        if kind == "accepted_invalid" or (isinstance(self.verdict, Invalid) and kind != "error_class" and in_test):
+            if in_test:
+                return [f"with self.assertRaises((RuntimeError, ValueError, IndexError)):\n{_indented(computation)}"]
+            accepted = f'raise SystemExit(f"accepted, with a result of shape {{tuple({self.output}.shape)}}")'
+            return [f"{_refusable(computation)}\nelse:\n    {accepted}"]
+        if kind == "error_class":
+            pattern = next(pattern for pattern, _ in PATTERNS if re.search(pattern, self.symptom.outcome.message))
+            blamed = f"re.search({pattern!r}, f'{{type(error).__name__}}: {{error}}')"
+            return [
+                f"{_refusable(computation)}\n    assert not {blamed}, 'the message does not name the fault'\n"
+                'else:\n    raise AssertionError("accepted")'
+            ]
+        checks = list(self._checks(in_test))
+        if isinstance(self.verdict, Valid):
+            return [computation, *checks]
+        return [_refusable(computation) + (f"\nelse:\n{_indented(_paragraphs(*checks))}" if checks else "")]
+
+    def _checks(self, in_test: bool) -> Iterator[str]:
+        verdict, seen = self.verdict, self.symptom.outcome.outputs
+        if self.changes_input:
+            yield f"torch.testing.assert_close([{self.inputs}], before, rtol=0, atol=0, equal_nan=True)"
+        if isinstance(verdict, Valid):
+            given = {name: due for name, due in verdict.outputs.items() if name in self.results}
+            wrong = [name for name, due in given.items() if name in seen and compare.mismatch(due, seen[name])]
+            for name in wrong[:1] or [*given][:1]:
+                yield self._check(self.results[name], given[name], in_test)
+        elif isinstance(verdict, Unspecified) and seen:
+            if self.symptom.kind == "memory" and verdict.palette is not None:
+                actual = self._as_numpy(self.output, seen[self.case.outputs[0]].dtype)
+                yield f"{actual}\n{script.check_palette('actual', verdict.palette)}"
+            elif compare.breaks_adjointness(self.case, seen):
+                yield self._adjoint_check()
+            elif "inductor" in self.traits:
+                yield self._eager_check()
+
+    def _check(self, variable: str, due: Expected, in_test: bool) -> str:
+        values = None if self.device == "meta" else due.values
+        if in_test and (values is None or due.bound is None or np.isfinite(due.bound).all()):
+            lines = [f"self.assertEqual({variable}.dtype, torch.{due.dtype})"]
+            lines.append(f"self.assertEqual({variable}.shape, {due.shape})")
+            if values is not None:
+                slack = 0 if due.bound is None else float(f"{due.bound.max(initial=0) * 1.01:.3g}")
+                lines.append(f"expected = torch.tensor({script.literal(values)})")
+                lines.append(f"self.assertEqual({variable}.to(expected), expected, atol={slack}, rtol=0)")
+            return "\n".join(lines)
+        lines = [f"assert {variable}.dtype == torch.{due.dtype}, {variable}.dtype"]
+        if values is None:
+            return "\n".join([*lines, f"assert {variable}.shape == {due.shape}, {variable}.shape"])
+        return "\n".join([*lines, self._as_numpy(variable, due.dtype), script.check("actual", due, label=variable)])
+
+    def _as_numpy(self, variable: str, dtype: str) -> str:
+        widen = ".float()" if is_float(dtype) and not re.fullmatch(r"float\d+", dtype) else ""
+        return f"actual = {variable}{widen}.numpy(force=True)"
+
+    def _adjoint_check(self) -> str:
+        name = self.case.nodes[0].inputs[0]
+        x, gradient = self.leaves[gradient_name(name)], self.results[gradient_name(name)]
+        return (
+            f"# The operator is linear in {x}, so <{self.output}, upstream> must equal <{x}, {gradient}>.\n"
+            f"actual, expected = {x}.double() * {gradient}, {self.output}.double() * upstream\n"
+            f"bound = 16 * torch.finfo({x}.dtype).eps * (actual.abs().sum() + expected.abs().sum() + 1)\n"
+            "assert abs(actual.sum() - expected.sum()) <= bound, (actual.sum().item(), expected.sum().item())"
+        )
+
+    def _eager_check(self) -> str:
+        y = self.output
+        floats = is_float(self.symptom.outcome.outputs[self.case.outputs[0]].dtype)
+        slack = f"16 * torch.finfo({y}.dtype).eps" if floats else "0"
+        return (
+            f"expected = model({self.inputs})[0]\n"
+            f"assert ({y}.dtype, {y}.shape) == (expected.dtype, expected.shape), ({y}.dtype, {y}.shape)\n"
+            "allowed = expected.double().abs() < 2.0**100  # An empty window may give anything.\n"
+            f"bound = {slack}\n"
+            f"torch.testing.assert_close({y}[allowed], expected[allowed], rtol=bound, atol=bound)"
+        )
+
+
+def _refusable(computation: str) -> str:
+    return f'try:\n{_indented(computation)}\nexcept Exception as error:\n    print("refused:", error)'
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text.rstrip(), "    ")
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part) + "\n"

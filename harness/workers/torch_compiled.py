@@ -1,0 +1,92 @@
+"""Runs steps through torch.compile, or through its decompositions alone, which need no compiler."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .runtime import Rejected, Reply, Unavailable
+from .torch_eager import Eager, Job, Values, member, verdict_on
+from .torch_steps import DECOMPOSED, definition, traits
+from .wire import Typed
+
+_SCRATCH = "scratch-"
+_SHARED: dict[str, Any] = {}
+exec(DECOMPOSED, _SHARED)
+
+
+class Compiled(Eager):
+    def __init__(self) -> None:
+        super().__init__("cpu")
+        self._traits: list[str] = []
+
+    def run(self, job: Job, arrays: Mapping[str, Typed], variant: str) -> Reply:
+        self._traits = traits(variant)
+        try:
+            with _scratch() if "inductor" in self._traits else _SHARED["Decomposed"]():
+                return super().run(job, arrays, variant)
+        except Rejected:
+            # An eager run tells emulation from the tested calls, and finds missing kernels.
+            self._traits = []
+            with contextlib.suppress(Rejected):
+                super().run(job, arrays, variant)
+            raise
+
+    def forward(self, job: Job, values: Values) -> list[Any]:
+        if not self._traits:
+            return super().forward(job, values)
+        scope: dict[str, Any] = {"torch": torch, "F": torch.nn.functional}
+        exec(definition(job), scope)
+        model = scope["model"]
+        if "inductor" in self._traits:
+            model = torch.compile(model, dynamic="dynamic" in self._traits)
+        try:
+            return list(model(*(values[name] for name in job["inputs"])))
+        except Exception as error:
+            raise verdict_on(error, tested=True, phase="forward") from error
+
+
+@contextlib.contextmanager
+def _scratch() -> Any:
+    """Generated code serves one case, and takes half a megabyte."""
+    folder = os.path.join(tempfile.gettempdir(), f"{_SCRATCH}{os.getpid()}")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
+    try:
+        yield
+    finally:
+        member("torch._dynamo.reset")()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_scratch_of_dead_workers() -> None:
+    for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH}*"):
+        try:
+            os.kill(int(folder.name.removeprefix(_SCRATCH)), 0)
+        except ProcessLookupError:
+            shutil.rmtree(folder, ignore_errors=True)
+        except (PermissionError, ValueError):
+            pass
+
+
+def preload(options: Mapping[str, Any]) -> None:
+    """The first compilation probes the CPU and builds a header, which is kept in the cache. Forks inherit the rest."""
+    warnings.simplefilter("ignore")
+    compiler = os.environ.get("CXX", "g++")
+    if shutil.which(compiler) is None:
+        raise Unavailable(f"torch.compile needs a C++ compiler, and {compiler} is not on the PATH")
+    x = torch.ones(1, 1, 4, 32, requires_grad=True)
+    torch.compile(lambda x: torch.nn.functional.avg_pool2d(x, 2))(x).backward(torch.ones(1, 1, 2, 16))
+    member("torch._dynamo.reset")()
+
+
+def start(options: Mapping[str, Any]) -> Compiled:
+    _remove_scratch_of_dead_workers()
+    return Compiled()
