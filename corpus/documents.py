@@ -47,12 +47,12 @@ def quoted(value: object) -> str:
     return json.dumps(value, default=repr)
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], *, most_listed: int = 12) -> str:
     """The end of a message about a name that is not among `known`."""
     names = {other.casefold(): other for other in known}
     if close := get_close_matches(name[:200].casefold(), names, n=1):
         return f"; did you mean {quoted(names[close[0]])}?"
-    return f"; choose from {', '.join(map(quoted, names.values()))}" if 0 < len(names) <= 12 else ""
+    return f"; choose from {', '.join(map(quoted, names.values()))}" if 0 < len(names) <= most_listed else ""
 
 
 def file_size(path: Path) -> int:

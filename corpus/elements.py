@@ -38,7 +38,7 @@ def check_shape(shape: Sequence[int]) -> None:
 
 
 def to_values(data: Array) -> list[Any]:
-    """The elements in row-major order. A float that no JSON number or word gives back exactly is written as its bits."""
+    """In row-major order. A float that no JSON number or word gives back exactly is written as its bits."""
     flat, dtype = data.reshape(-1), NAMES[data.dtype]
     if not is_float(dtype):
         return list(flat.tolist())
@@ -74,7 +74,7 @@ def from_base64(text: str, dtype: str, shape: Shape) -> Array:
     if len(raw) != (needed := math.prod(shape) * width):
         raise Mismatch(f"the shape {list(shape)} of {dtype} takes {needed} bytes, and there are {len(raw)}")
     bits = np.frombuffer(raw, f"<u{width}").astype(f"u{width}", copy=False)
-    if int(bits.max(initial=0)) >> _bit_width(dtype):
+    if int(bits.max(initial=0)) >> bit_width(dtype):
         raise Mismatch(f"holds a byte that does not fit {dtype}")
     return bits.view(DTYPES[dtype]).reshape(shape)
 
@@ -83,7 +83,7 @@ def _bits(data: Array) -> Array:
     return data.view(f"u{data.itemsize}")
 
 
-def _bit_width(dtype: str) -> int:
+def bit_width(dtype: str) -> int:
     if dtype == "bool":
         return 1
     return int((ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo)(DTYPES[dtype]).bits)
@@ -108,7 +108,7 @@ def _floats(values: list[Any], dtype: str) -> Array:
             numbers[position] = value
         elif word in _WORDS:
             numbers[position] = _WORDS[word]
-        elif _BITS.fullmatch(word) and not int(word, 16) >> _bit_width(dtype):
+        elif _BITS.fullmatch(word) and not int(word, 16) >> bit_width(dtype):
             patterns[position] = int(word, 16)
         else:
             forms = f'a finite number, "nan", "inf", "-inf" or the bits of a {dtype} as "0x..."'

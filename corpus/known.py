@@ -13,6 +13,7 @@ from .case_file import case_from_plain, case_to_plain
 from .conditions import Condition
 from .documents import BadInput, json_text, quoted, read_json, visible_children, write_atomically
 from .schema import Mismatch, from_plain, spelled, to_plain
+from .wiring import OPERATOR_NAMES
 
 SHIPPED = Path(__file__).parent / "defects"
 
@@ -130,6 +131,7 @@ def _checked(defect: Defect, where: Path) -> Defect:
             "rule": None
             if defect.rule is None
             else spelled(defect.rule, [rule.value for rule in Rule], "rule", "rule"),
+            "ops": tuple(spelled(op, OPERATOR_NAMES, "operator", "ops", at) for at, op in enumerate(defect.ops)),
             # The module of an `onnx:` backend keeps its letter case.
             "backend": defect.backend if ":" in defect.backend else defect.backend.lower(),
         }

@@ -1,0 +1,123 @@
+"""Finding the saved cases under the paths that a user names."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..oracles.case import Case
+from ..oracles.dtypes import Array
+from .case_file import read_case
+from .documents import BadInput, suggestion, unreadable, visible_children
+from .onnx_folder import DATA_SET, MODEL, read_test_data
+
+CASE_FILE = "case.json"
+_RESULTS = "results.json"
+_REPORT = "report.md"
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """`source` is the case's file or its own folder. `outputs` are those saved beside it, which nobody has checked."""
+
+    source: str
+    case: Case
+    outputs: Mapping[str, Array] = field(default_factory=dict)
+
+
+def find_cases(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Stored | BadInput]:
+    """Each path's cases in order of name, read as they are asked for. Each file that cannot be used gives one error."""
+    for path in map(os.fspath, paths):
+        empty = True
+        for found in _under(path):
+            empty = False
+            yield found
+        if empty:
+            yield BadInput(f"{path}: holds no case: expected case files (*.json), findings or ONNX test data")
+
+
+def _under(path: str) -> Iterator[Stored | BadInput]:
+    if os.path.isdir(path):
+        yield from _walk(path)
+    elif not os.path.lexists(path):
+        yield _missing(path)
+    elif os.path.basename(path).lower() == _RESULTS:
+        yield BadInput(f"{path}: holds a run's results, not a case; name its folder to replay the findings")
+    else:
+        yield from _read(path, path)
+
+
+def _missing(path: str) -> BadInput:
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (OSError, ValueError) as error:
+        return unreadable(Path(path), error)
+    try:
+        siblings = [child.name for child in visible_children(Path(path).parent)]
+    except BadInput:
+        siblings = []
+    return BadInput(f"{path}: does not exist{suggestion(Path(path).name, siblings, most_listed=0)}")
+
+
+def _walk(root: str) -> Iterator[Stored | BadInput]:
+    seen: set[str] = set()
+    # Each entry is a path, and the source to report if it is a file.
+    pending = [(root, root)]
+    while pending:
+        path, source = pending.pop()
+        if not os.path.isdir(path):
+            yield from _read(path, source)
+        elif (real := os.path.realpath(path)) not in seen:
+            seen.add(real)
+            try:
+                pending += reversed(_entries(path))
+            except BadInput as problem:
+                yield problem
+
+
+def _entries(folder: str) -> list[tuple[str, str]]:
+    names = [child.name for child in visible_children(Path(folder))]
+    lowered = {name.lower() for name in names}
+    own = next((wanted for wanted in (CASE_FILE, MODEL) if wanted in lowered), None)
+    models = [name for name in lowered if name.endswith(".onnx")]
+    has_data = any(map(DATA_SET.fullmatch, names))
+    if own is None and has_data:
+        if not models:
+            raise BadInput(f"{folder}: has test data but no {MODEL}")
+        own = models[0] if len(models) == 1 else None
+    entries = []
+    for name in names:
+        path, lower = os.path.join(folder, name), name.lower()
+        if lower == own:
+            entries.append((path, folder))
+        elif (own == CASE_FILE and _REPORT in lowered) or lower == _RESULTS or DATA_SET.fullmatch(name):
+            continue
+        elif lower.endswith(".onnx"):
+            # Beside a case file the model is the same case, and beside `model.onnx` a by-product of running it.
+            if own is None:
+                entries.append((path, path))
+        elif (lower.endswith(".json") and not (own and has_data and own != CASE_FILE)) or os.path.isdir(path):
+            entries.append((path, path))
+    return entries
+
+
+def _read(path: str, source: str) -> Iterator[Stored | BadInput]:
+    if path.lower().endswith(".onnx"):
+        first = True
+        for found in read_test_data(Path(path)):
+            if isinstance(found, BadInput):
+                yield found
+            else:
+                yield Stored(
+                    source if first else os.path.join(os.path.dirname(path), found.name), found.case, found.outputs
+                )
+                first = False
+        return
+    try:
+        case = read_case(Path(path))
+    except BadInput as problem:
+        yield problem
+    else:
+        yield Stored(source, case)
