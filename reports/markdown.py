@@ -14,7 +14,8 @@ MOST_LISTED = 50
 
 _LANGUAGES = {".py": "python", ".cc": "cpp", ".cpp": "cpp", ".js": "js", ".mjs": "js", ".html": "html"}
 # An underscore inside a word is not markup, and names such as auto_pad read better without a backslash.
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]|(?<=^\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)](?: |$))")
 
 
 def finding_report(finding: Finding, results: Results) -> str:
@@ -162,7 +163,8 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _text(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    return _LIST_NUMBER.sub(r"\g<0>\\", escaped)
 
 
 def _ticks(text: str, least: int) -> str:

@@ -45,6 +45,11 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
+// A table's head can stay in view only where the table needs no scrolling of its own.
+function keepHeadInView(box) {
+  new ResizeObserver(() => box.classList.toggle("fits", box.firstElementChild.offsetWidth <= box.clientWidth)).observe(box);
+}
+
 // Findings
 
 const searchTexts = new WeakMap();
@@ -258,6 +263,8 @@ document.addEventListener("DOMContentLoaded", () => {
   setUpTheme();
   if (one("#filters")) setUpFilters(one("#filters"));
   if (one("#standings")) setUpMatrix(one("#standings"));
+  root.classList.add("ready");
+  all("section > .scroll, .panel > .scroll").forEach(keepHeadInView);
   document.addEventListener("keydown", onKey);
   document.addEventListener("click", onClick);
   addEventListener("hashchange", followLink);

@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import pytest
+from made_up_results import finding, small_run
+
+from convfuzz.reports.coverage import coverage
+from convfuzz.reports.record import BackendResults, Replay, Results, Session
+from convfuzz.reports.status import cut_short, failing, grouped, headline, idle_backends, matrix, rank
+
+
+def test_findings_rank_by_kind_and_then_absurd_sizes_last():
+    findings = [finding("c", kind="crash"), finding("a", absurd=True), finding("b")]
+    assert [each.id for each in sorted(findings, key=rank)] == ["b", "a", "c"]
+
+
+def test_only_new_findings_that_are_bad_enough_and_off_the_baseline_fail_a_run():
+    findings = [
+        finding("at the threshold", kind="crash"),
+        finding("worse"),
+        finding("milder", kind="memory"),
+        finding("known", status="known"),
+        finding("on the baseline", backend="old"),
+    ]
+    results = Results(findings=findings, fail_on="crash", baseline="old")
+    assert [each.id for each in failing(results)] == ["worse", "at the threshold"]
+
+
+def test_findings_are_grouped_against_the_previous_run():
+    groups = {name: [each.id for each in members] for name, members in grouped(small_run()).items()}
+    assert groups == {"new": ["a1"], "still failing": ["b2"], "known": ["c3"], "baseline": []}
+
+
+def test_a_backend_that_only_said_unsupported_is_idle():
+    backends = {"ran": BackendResults(executions=1), "replayed": BackendResults(), "idle": BackendResults()}
+    replays = [Replay("x", "replayed", "pass"), Replay("x", "idle", "unsupported")]
+    assert idle_backends(Results(backends=backends, replays=replays)) == ["idle"]
+
+
+@pytest.mark.parametrize(
+    ("change", "level"),
+    [
+        ({}, "passed"),
+        ({"findings": [finding()]}, "failed"),
+        ({"harness_errors": 1}, "broken"),
+        ({"backends": {}}, "broken"),
+        ({"backends": {"idle": BackendResults()}}, "broken"),
+        ({"sessions": [Session(ended="interrupted")]}, "partial"),
+    ],
+)
+def test_only_a_whole_and_sound_run_is_called_passed(change, level):
+    assert headline(replace(small_run(), **{"findings": [], **change}))[0] == level
+
+
+def test_resuming_completes_a_run_but_another_shard_does_not():
+    killed = Session(seed=1, shard="1/2", ended="unfinished")
+    assert not cut_short(Results(sessions=[killed, replace(killed, ended="complete")]))
+    assert cut_short(Results(sessions=[killed, replace(killed, shard="2/2", ended="complete")]))
+
+
+def test_nothing_but_a_passed_case_counts_as_passed():
+    states = {op: [standing.state for standing in row.values()] for op, row in matrix(small_run()).items()}
+    assert states == {
+        "Conv": ["failed", "partial"],
+        "Pad": ["passed", "unsupported"],
+        "MaxPool": ["failed", "unjudged"],
+        "Pad+Conv": ["failed", "untested"],
+        "Col2Im": ["untested", "untested"],
+    }
+
+
+def test_coverage_names_what_only_other_backends_executed():
+    each, overall = coverage(small_run())
+    assert (overall.pairs, each["ort-cpu"].pairs, each["torch-meta"].pairs) == (7, 7, 3)
+    assert each["torch-meta"].missing_features == ["dtype: float16"]
+    assert each["torch-meta"].missing_pairs == {"dtype: float32": ["window: dilated"], "opset: 19": ["window: dilated"]}
+    assert not each["ort-cpu"].missing_features
+    assert not each["ort-cpu"].missing_pairs
