@@ -1,0 +1,150 @@
+"""ONNX Runtime Web: its WebAssembly build under Node.js, and its WebGL and WebGPU kernels in headless Chromium."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...corpus.onnx_model import to_model
+from ...oracles.case import Case, Node, Tensor
+from ...oracles.rules import ErrorClass
+from ...oracles.verdict import Arithmetic, Valid, Verdict
+from .. import workers
+from ..outcome import Outcome
+from ..workers.runtime import Unavailable, Unsupported
+from . import ort_limits, ort_web_install, ort_web_limits, ort_web_messages, ort_web_script
+from .adapter import Adapter, Launch, Request, Symptom, Variant
+from .onnx_request import onnx_request
+from .ort_setup import check_keys
+from .ort_web_script import Setting
+
+_WORKER = Path(workers.__file__).parent / "web" / "worker.mjs"
+_PROBE = Case((Node("Relu", ("x",)),), {"x": Tensor(np.ones(1, np.float32))}, 13)
+_QUIET = {"logSeverityLevel": 4}
+_ON_WEBGPU = {
+    **_QUIET,
+    "executionProviders": ["webgpu"],
+    # Folding a constant is a fall-back too: WebAssembly computes it.
+    "extra": {
+        "session": {"disable_cpu_ep_fallback": "1"},
+        "optimization": {"disable_specified_optimizers": "ConstantFolding"},
+    },
+}
+
+
+class _OrtWeb(Adapter):
+    settings: ClassVar[Mapping[str, Setting]]
+    """For each variant, the bundle of the package that it loads and its session options."""
+    in_browser: ClassVar[bool] = True
+
+    def setup(self) -> None:
+        ort_web_install.install(self.build)
+
+    def launch(self) -> Launch:
+        check_keys(self.build.options, ("package", "node", "npm", *("chromium", "gpu_flags") * self.in_browser))
+        node = ort_web_install.node(self.build)
+        library = ort_web_install.library(self.build, self.name)
+        for bundle, _ in self.settings.values():
+            if not (library / "dist" / bundle).is_file():
+                raise Unavailable(f"{library} is not a built onnxruntime-web package: it has no dist/{bundle}")
+        probe = to_model(_PROBE, Valid({}))
+        settings: dict[str, Any] = {
+            "library": str(library),
+            "variants": {name: setting._asdict() for name, setting in self.settings.items()},
+            "probe": base64.b64encode(probe.SerializeToString()).decode(),
+        }
+        if self.in_browser:
+            settings["chromium"] = ort_web_install.chromium(self.build)
+            settings["flags"] = ort_web_install.browser_flags(self.build) + ort_web_install.sandbox_flags()
+        return Launch(command=(node, str(_WORKER), json.dumps(settings)), env=self.build.env)
+
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        if reason := ort_web_limits.of_javascript(case, verdict):
+            raise Unsupported(reason)
+        return onnx_request(*self._as_sent(case, verdict))
+
+    def classify(self, message: str) -> ErrorClass | None:
+        return ort_web_messages.classify(message)
+
+    def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
+        case, declared = self._as_sent(case, verdict)
+        plainest = self.variants(case, verdict)[0]
+        return ort_web_script.reproducers(
+            case,
+            to_model(case, declared).SerializeToString(),
+            verdict,
+            symptom,
+            setting=self.settings[symptom.variant.name],
+            baseline=self.settings[plainest.name] if symptom.variant.optimised else None,
+            flags=ort_web_install.browser_flags(self.build) if self.in_browser else None,
+        )
+
+    def _as_sent(self, case: Case, verdict: Verdict) -> tuple[Case, Verdict | None]:
+        """The arguments of `to_model`."""
+        return case, None
+
+
+class OrtWebWasm(_OrtWeb):
+    name = "ort-web-wasm"
+    about = "ONNX Runtime Web's WebAssembly build under Node.js, optimiser off and on"
+    in_browser = False
+    deadline = 2.0
+    share = 0.1
+    settings: ClassVar = {
+        "unoptimised": Setting("ort.node.min.mjs", {**_QUIET, "graphOptimizationLevel": "disabled"}),
+        "optimised": Setting("ort.node.min.mjs", {**_QUIET, "graphOptimizationLevel": "all"}),
+    }
+
+    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
+        return Variant("unoptimised"), Variant("optimised", optimised=True)
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        return ort_limits.limit(case, verdict, outcome.message)
+
+    def promise(self, case: Case, verdict: Verdict) -> str | None:
+        return ort_limits.promise(case, verdict)
+
+
+class OrtWebWebgl(_OrtWeb):
+    name = "ort-web-webgl"
+    about = "ONNX Runtime Web's WebGL kernels in headless Chromium"
+    deadline = 5.0
+    share = 0.02
+    settings: ClassVar = {"default": Setting("ort.webgl.min.mjs", {"executionProviders": ["webgl"]})}
+
+    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
+        return (Variant("default"),)
+
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        if reason := ort_web_limits.of_webgl(case, verdict):
+            raise Unsupported(reason)
+        return super().request(case, verdict)
+
+    def _as_sent(self, case: Case, verdict: Verdict) -> tuple[Case, Verdict | None]:
+        """WebGL runs only models whose input sizes are all declared. It infers nothing, so that hides no check."""
+        tensors = {name: replace(tensor, declared="static") for name, tensor in case.tensors.items()}
+        same_shapes = all(again.shape == case.tensors[name].shape for name, again in case.rerun.items())
+        return replace(case, tensors=tensors, rerun=case.rerun if same_shapes else {}), verdict
+
+
+class OrtWebWebgpu(_OrtWeb):
+    name = "ort-web-webgpu"
+    about = "ONNX Runtime Web's TypeScript and native WebGPU kernels in headless Chromium"
+    deadline = 8.0
+    share = 0.01
+    settings: ClassVar = {
+        "typescript": Setting("ort.all.min.mjs", _ON_WEBGPU),
+        "native": Setting("ort.webgpu.min.mjs", _ON_WEBGPU),
+    }
+
+    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
+        # The shaders keep float16 sums in float16.
+        narrow = Arithmetic(narrow=True, loose_ties=True)
+        return Variant("typescript", arithmetic=narrow), Variant("native", share=0.5, arithmetic=narrow)
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        return ort_web_limits.of_webgpu(case, outcome.message) or ort_limits.limit(case, verdict, outcome.message)
