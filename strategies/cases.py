@@ -1,0 +1,69 @@
+"""Strategies for a user's own `@given` tests."""
+
+from difflib import get_close_matches
+
+import numpy as np
+from hypothesis import reject
+from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
+
+from ..oracles.case import Case
+from ..oracles.rules import Rule
+from .catalog import CHAINS, ENTRIES, Chain
+from .choices import Choices, swarms
+from .generate import adversarial_case, faults_of, valid_case
+
+
+def _unknown(kind: str, name: object, known: list[str]) -> InvalidArgument:
+    by_lower_case = {option.lower(): option for option in known}
+    close = get_close_matches(str(name).lower(), by_lower_case, n=1)
+    hint = f"Did you mean {by_lower_case[close[0]]!r}?" if close else f"Choose from {', '.join(known)}."
+    return InvalidArgument(f"There is no {kind} {name!r}. {hint}")
+
+
+def _chains(ops: tuple[str, ...]) -> tuple[Chain, ...]:
+    named = {"+".join(chain): chain for chain in ENTRIES}
+    for op in ops:
+        if not isinstance(op, str) or op not in named:
+            raise _unknown("operator or chain", op, list(named))
+    return tuple(named[op] for op in ops) or CHAINS
+
+
+def _choices(draw: st.DrawFn) -> Choices:
+    """Choices that are each a draw of their own, so that Hypothesis can shrink them."""
+    noise = np.random.PCG64(draw(st.integers(0, 99)))
+    return Choices(lambda n: draw(st.integers(0, n - 1)), noise, draw(swarms))
+
+
+@st.composite
+def _valid(draw: st.DrawFn, chains: tuple[Chain, ...]) -> Case:
+    c = _choices(draw)
+    return valid_case(c, c.pick(chains))
+
+
+@st.composite
+def _adversarial(draw: st.DrawFn, chains: tuple[Chain, ...], rule: Rule | None) -> Case:
+    c = _choices(draw)
+    return adversarial_case(c, c.pick(chains), rule) or reject()
+
+
+def valid_cases(*ops: str) -> st.SearchStrategy[Case]:
+    """Cases whose result the specification fixes.
+
+    Each of `ops` is an operator, such as "Conv", or a chain, such as "Pad+Conv". With none, all are drawn.
+    """
+    return _valid(_chains(ops))
+
+
+def adversarial_cases(*ops: str, rule: Rule | str | None = None) -> st.SearchStrategy[Case]:
+    """Cases that are invalid or unspecified: most break one rule, and some hold extreme values or several faults.
+
+    With `rule`, a Rule or its slug, every case breaks that rule and no other.
+    """
+    if rule is not None and rule not in list(Rule):
+        raise _unknown("rule", rule, [known.value for known in Rule])
+    broken = None if rule is None else Rule(rule)
+    chains = tuple(chain for chain in _chains(ops) if faults_of(chain, broken))
+    if not chains:
+        raise InvalidArgument(f"The rule {str(rule)!r} does not apply to {' or '.join(ops)}.")
+    return _adversarial(chains, broken)
