@@ -109,7 +109,7 @@ def _details(results: Results, standings: dict[str, dict[str, status.Standing]])
         operators.append(
             {
                 "name": text.printable(op),
-                "totals": [entry(cell.total) for cell in cells],
+                "totals": [[standing.state, *vars(standing.cell.total).values()] for standing in row.values()],
                 "groups": tables,
                 "pairs": [coverage.count_pairs(coverage.pair_masks([cell], results.features)) for cell in cells],
                 "possiblePairs": coverage.count_pairs(coverage.pair_masks(cells, results.features)),

@@ -11,6 +11,8 @@ from .text import counted
 Group = Literal["new", "still failing", "known", "baseline"]
 State = Literal["failed", "passed", "partial", "unjudged", "unsupported", "untested"]
 
+VALID_CASES = "verdict: valid"
+
 MARKS: dict[State, str] = {
     "passed": "✓",
     "partial": "◐",
@@ -122,7 +124,11 @@ class Standing:
 
     @property
     def state(self) -> State:
-        return "failed" if self.findings else state_of(self.cell.total)
+        state = "failed" if self.findings else state_of(self.cell.total)
+        # Refusing bad input is no pass for an operator that the backend cannot compute.
+        if state == "partial" and state_of(self.cell.features.get(VALID_CASES, Tally())) == "unsupported":
+            return "unsupported"
+        return state
 
 
 def matrix(results: Results) -> dict[str, dict[str, Standing]]:

@@ -136,7 +136,8 @@ function tallyCell(entry) {
   const [state, ...counts] = entry ?? ["untested"];
   const { passed, failed, unspecified } = Object.fromEntries(details.counts.map((name, at) => [name, counts[at]]));
   const title = counts.flatMap((count, at) => (count ? [`${number(count)} ${details.counts[at]}`] : [])).join(", ");
-  const text = failed ? `${number(failed)} of ${number(passed + failed + unspecified)}` : passed ? number(passed) : "";
+  const failures = failed && `${number(failed)} of ${number(passed + failed + unspecified)}`;
+  const text = failures || (state === "passed" || state === "partial" ? number(passed) : "");
   const mark = element("i", { className: "mark", ariaHidden: "true" }, details.marks[state]);
   const spoken = element("span", { className: "spoken" }, ` ${state}`);
   return element("td", { className: state }, element("span", { title }, mark, text, spoken));

@@ -1,11 +1,12 @@
 from dataclasses import replace
 
 import pytest
-from made_up_results import finding, small_run
+from made_up_results import cell, finding, small_run
 
+from convfuzz.oracles.tags import TAGS
 from convfuzz.reports.coverage import coverage
 from convfuzz.reports.record import BackendResults, Replay, Results, Session
-from convfuzz.reports.status import cut_short, failing, grouped, headline, idle_backends, matrix, rank
+from convfuzz.reports.status import VALID_CASES, cut_short, failing, grouped, headline, idle_backends, matrix, rank
 
 
 def test_findings_rank_by_kind_and_then_absurd_sizes_last():
@@ -66,6 +67,16 @@ def test_nothing_but_a_passed_case_counts_as_passed():
         "Pad+Conv": ["failed", "untested"],
         "Col2Im": ["untested", "untested"],
     }
+
+
+def test_rejections_alone_do_not_pass_an_operator_whose_valid_cases_are_unsupported():
+    def state(*cases):
+        operators = {"Pad": cell(*cases, features=["verdict: valid", "verdict: invalid"])}
+        return matrix(Results(backends={"one": BackendResults(operators=operators)}))["Pad"]["one"].state
+
+    assert state(("unsupported", 0), ("passed", 1)) == "unsupported"
+    assert state(("unsupported", 0), ("passed", 1), ("passed", 0)) == "partial"
+    assert VALID_CASES in TAGS
 
 
 def test_coverage_names_what_only_other_backends_executed():
