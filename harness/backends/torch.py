@@ -7,9 +7,11 @@ from typing import ClassVar
 from ...oracles.case import Case
 from ...oracles.verdict import Arithmetic, Invalid, Unspecified, Verdict
 from ..cache import cache_folder
+from ..outcome import Outcome
 from ..workers.runtime import Unavailable, Unsupported
 from ..workers.torch_steps import PERTURB
 from .adapter import Adapter, Launch, Request, Symptom, Variant
+from .torch_limits import integer_arguments, limit
 from .torch_messages import PATTERNS
 from .torch_quantised import QUANTISED
 from .torch_script import reproducers
@@ -45,6 +47,9 @@ class _Torch(Adapter):
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         return translate(case, verdict)
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        return limit(case, verdict)
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         return reproducers(case, verdict, symptom, self.device)
@@ -151,7 +156,7 @@ class TorchCompile(_WithoutQuantisation):
         if isinstance(verdict, Invalid):
             raise Unsupported("a graph is checked on the meta device while it is traced; torch-meta tests that")
         request = super().request(case, verdict)
-        if _largest_argument(request) > _MAX_COMPILED_SIZE:
+        if max(map(abs, integer_arguments(request.job["steps"])), default=0) > _MAX_COMPILED_SIZE:
             raise Unsupported("inductor unrolls and enumerates windows, so absurd sizes are left to torch-cpu")
         return request
 
@@ -179,10 +184,3 @@ def _inductor_share(case: Case, verdict: Verdict) -> float:
         return 0.01
     options = sum(bool(value) for node in case.nodes for value in node.attrs.values() if isinstance(value, int))
     return float(0.04 * 2**options * (4 if isinstance(verdict, Unspecified) else 1))
-
-
-def _largest_argument(request: Request) -> int:
-    """Among the sizes, strides and pads of the calls under test."""
-    steps = [step for step in request.job["steps"] if step.tested]
-    lists = [value for step in steps for value in (*step.args, *step.options.values()) if isinstance(value, tuple)]
-    return max((abs(size) for sizes in lists for size in sizes), default=0)

@@ -13,22 +13,26 @@ _OUTPUT_DTYPES = {0: "uint8", 2: "uint8", 3: "int8"}
 """By the number that ONNX's `output_dtype` gives them; 0 leaves the default."""
 _FLOAT32 = 1
 _SAFE_WEIGHT = 64
+_SHIFTS = {"uint8": 128, "int8": -128}
+"""What a value gains when it moves to this type from the other."""
 _PARAMETER_RULES = frozenset({Rule.AXIS_RANGE, Rule.QUANT_PAIR_SHAPE, Rule.QUANT_PARAM_LENGTH})
 
 
-def _parameters(site: Site, position: int, axis: int) -> tuple[str, tuple[object, ...]]:
+def _parameters(site: Site, position: int, axis: int, shift: int = 0) -> tuple[str, tuple[object, ...]]:
     """The granularity, and the arguments that stand for the scale at `position` and the zero point after it."""
     scale = site.data(position)
     zero_point = site.data(position + 1) if site.name(position + 1) else np.zeros(scale.shape, np.int64)
     if scale.dtype != np.float32 or site.node.attrs.get("block_size") or scale.ndim > 1:
         raise Unsupported("torch's quantised tensors have float32 scales, per tensor or per axis")
     if scale.size == 1 and not site.rules:
-        return "tensor", (scalar(scale), int(scalar(zero_point)))
+        return "tensor", (scalar(scale), int(scalar(zero_point)) + shift)
     if scale.size == 1 or zero_point.ndim != 1:
         raise Unsupported("torch takes the parameters of a whole tensor as plain numbers")
     rank = len(site.shape(position - 1))
+    if not -rank <= axis < rank and Rule.AXIS_RANGE not in site.rules:
+        raise Unsupported("torch would look for an axis that this opset does not have")
     scales = site.program.add_input("scales", scale.astype(np.float64))
-    zero_points = site.program.add_input("zero_points", zero_point.astype(np.int64))
+    zero_points = site.program.add_input("zero_points", zero_point.astype(np.int64) + shift)
     return "channel", (scales, zero_points, axis + rank if -rank <= axis < 0 else axis)
 
 
@@ -44,10 +48,21 @@ def _quantize(site: Site) -> None:
     site.program.dtypes[site.node.outputs[0]] = dtype
 
 
-def _as_quantised(site: Site, position: int, axis: int, into: str = "") -> str:
-    granularity, parameters = _parameters(site, position + 1, axis)
-    function = f"torch._make_per_{granularity}_quantized_tensor"
-    return site.convert(function, site.input(position), *parameters, into=into)
+def _as_quantised(site: Site, position: int, axis: int, *, into: str = "", dtype: str = "") -> str:
+    """The input at `position` with its scale and zero point, moved by 128 if `dtype` is the other 8-bit type."""
+    data, shift = site.input(position), 0
+    if dtype and dtype != site.dtype(position):
+        shift = _SHIFTS[dtype]
+        data = _shifted(site, data, dtype, into)
+    granularity, parameters = _parameters(site, position + 1, axis, shift)
+    return site.convert(f"torch._make_per_{granularity}_quantized_tensor", data, *parameters, into=into)
+
+
+def _shifted(site: Site, data: str, dtype: str, into: str = "") -> str:
+    """Adding 128 wraps around, and so maps either 8-bit type onto the other in order."""
+    return site.emulate(
+        "torch.add", site.emulate(".view", data, f"torch.{dtype}", into=into), _SHIFTS[dtype], into=into
+    )
 
 
 def _dequantize(site: Site) -> None:
@@ -59,26 +74,31 @@ def _dequantize(site: Site) -> None:
 
 
 def _qlinear_conv(site: Site) -> None:
+    """torch's kernels take uint8 data and int8 weights."""
     site.require_valid()
-    if (site.dtype(0), site.dtype(3), site.dtype(7)) != ("uint8", "int8", "uint8"):
-        raise Unsupported("torch's quantised convolution takes uint8 data and int8 weights")
-    if np.abs(site.data(3).astype(np.int64)).max(initial=0) > _SAFE_WEIGHT:
+    if not {site.dtype(0), site.dtype(3), site.dtype(7)} <= _SHIFTS.keys():
+        raise Unsupported("torch's quantised convolution takes 8-bit integers")
+    weights = site.data(3).astype(np.int64) + _SHIFTS["int8"] * (site.dtype(3) == "uint8")
+    if np.abs(weights).max(initial=0) > _SAFE_WEIGHT:
         raise Unsupported("torch documents that full-range weights may saturate, and asks for a reduced range")
     scales = site.data(1), site.data(4), site.data(6)
     if not all(((scale > 0) & np.isfinite(scale)).all() for scale in scales):
         raise Unsupported("torch's quantised convolution wants positive scales")
     window = conv_window(site, weight=3)
     begins, ends = window.pads(site.shape(3)[2:])
-    x = window.pad(_as_quantised(site, 0, 1, "qx"), begins, ends)
+    x = window.pad(_as_quantised(site, 0, 1, into="qx", dtype="uint8"), begins, ends)
     bias = site.program.add_input("bias", _real_bias(site)) if site.name(8) else None
+    signed = site.dtype(7) == "int8"
     y = site.call(
         f"torch.ao.nn.quantized.functional.conv{window.axes}d",
-        *(x, _as_quantised(site, 3, 0, "qw"), bias),
+        *(x, _as_quantised(site, 3, 0, into="qw", dtype="int8"), bias),
         **window.options,
         scale=scalar(site.data(6)),
-        zero_point=scalar(site.data(7)),
+        zero_point=scalar(site.data(7)) + _SHIFTS["uint8"] * signed,
     )
     site.convert(".int_repr", y)
+    if signed:
+        _shifted(site, y, "int8")
 
 
 def _real_bias(site: Site) -> Array:

@@ -82,6 +82,8 @@ class Window:
         return x
 
     def set_padding(self, padding: Sizes) -> None:
+        if max(padding, default=0) >= 2**63:
+            raise Unsupported("the padding that auto_pad asks for does not fit in torch's arguments")
         if any(padding) or len(padding) != self.axes:
             self.options["padding"] = padding
 

@@ -1,0 +1,46 @@
+"""Limits that torch checks on purpose. Such cases are still sent, since a crash on one is a defect all the same."""
+
+from collections.abc import Iterable
+
+from ...oracles.case import Case
+from ...oracles.rules import Rule
+from ...oracles.verdict import Invalid, Valid, Verdict
+from ..workers.torch_steps import Step
+from .torch_translate import translate
+
+_INT32 = range(-(2**31), 2**31)
+_LOWEST_SIZE = -(2**62)
+"""c10::SymInt keeps the bit patterns below this for symbolic sizes."""
+
+
+def limit(case: Case, verdict: Verdict) -> str | None:
+    """The limit that explains why torch rejects this case, if there is one."""
+    for step in translate(case, verdict).job["steps"]:
+        sizes = integer_arguments([step])
+        if min(sizes, default=0) < _LOWEST_SIZE:
+            return "torch cannot hold a size below -2^62"
+        if "_pool" in step.function and any(size not in _INT32 for size in sizes):
+            return "torch's pools take 32-bit arguments"
+        padding = step.options.get("padding")
+        if isinstance(verdict, Valid) and "conv" in step.function and isinstance(padding, tuple) and max(padding) >> 61:
+            return "torch's convolutions take padding below 2^62, less the input's size"
+        if isinstance(verdict, Invalid) and max(step.options.get("output_padding", ()), default=0) not in _INT32:
+            return "so large an output_padding also makes the output too large to allocate"
+    if isinstance(verdict, Invalid) and Rule.IM2COL_NONEMPTY not in verdict.rules:
+        inputs = case.nodes[verdict.node].inputs
+        if 0 in verdict.shapes.get(inputs[0], ())[1:]:
+            return "torch may refuse an empty channel or spatial axis before it looks further"
+    return None
+
+
+def integer_arguments(steps: Iterable[Step]) -> list[int]:
+    """The sizes, strides, pads and counts that the calls under test are given. A fill value is data."""
+    arguments = [
+        value for step in steps if step.tested for value in (*step.args, *{**step.options, "value": None}.values())
+    ]
+    return [
+        size
+        for value in arguments
+        for size in (value if isinstance(value, tuple) else (value,))
+        if isinstance(size, int)
+    ]
