@@ -70,7 +70,7 @@ class Rule(StrEnum):
     BLOCKSIZE_DIVIDES = "blocksize-divides", "the block divides the axes that it is taken from", "shape"
     RESHAPE_COUNT = "reshape-count", "the element count is unchanged", "shape"
     RESHAPE_ONE_INFERRED = "reshape-one-inferred", "at most one size is -1", "argument"
-    RESHAPE_ALLOWZERO = "reshape-allowzero", "with allowzero, the shape does not hold both 0 and -1", "argument"
+    RESHAPE_ALLOWZERO = "reshape-allowzero", "with allowzero, the shape does not hold both 0 and -1", "argument shape"
     RESHAPE_DIM_VALUE = (
         "reshape-dim-value",
         "no size is below -1, and a copying 0 lies within the input's rank",
