@@ -78,7 +78,7 @@ class OnnxBackend(Adapter):
         unranked = any(declared_input(case, name) is None for name in case.feeds)
         if unranked and "Field 'shape' of 'type' is required" in outcome.message:
             return "onnx.checker takes no input of unknown rank"
-        return ort_limits.limit(case, verdict, outcome.message)
+        return ort_limits.limit(case, verdict, outcome.message) if onnx_messages.is_native(outcome.message) else None
 
     def classify(self, message: str) -> ErrorClass | None:
         return onnx_messages.classify(message)

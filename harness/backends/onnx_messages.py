@@ -48,8 +48,13 @@ _ACCIDENT = re.compile(
 _DOUBTFUL = re.compile(r"cannot reshape array|^TypeError: Issues with types|matmul: |not aligned|^AxisError|zero-size")
 
 
+def is_native(message: str) -> bool:
+    """Whether a wrapper is passing on the words of ONNX Runtime, or of ONNX's checker or inference."""
+    return bool(_NATIVE.search(message))
+
+
 def classify(message: str) -> ErrorClass | None:
-    if _NATIVE.search(message):
+    if is_native(message):
         return ort_messages.classify(message)
     if _DOUBTFUL.search(message):
         return None

@@ -6,8 +6,9 @@ from math import prod
 from ...oracles.case import Case
 from ...oracles.rules import ErrorClass, Rule
 from ...oracles.verdict import Arithmetic, Invalid, Valid, Verdict
+from ..outcome import Outcome
 from ..workers.runtime import Unsupported
-from . import onnx_messages, ort_messages
+from . import onnx_messages, ort_limits, ort_messages
 from .adapter import Adapter, Launch, Request, Symptom, Variant
 from .onnx_request import onnx_request
 from .onnx_script import inference_script, script
@@ -77,6 +78,9 @@ class OnnxShapeInference(_OnnxTool):
 
     def classify(self, message: str) -> ErrorClass | None:
         return ort_messages.classify(message)
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        return ort_limits.limit(case, verdict, outcome.message)
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         return {"repro.py": inference_script(case, verdict, symptom, ort_messages.gist(symptom.outcome.message))}

@@ -1,7 +1,7 @@
 """ONNX Runtime's Python package, on the CPU, on CUDA, or on any other execution provider."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ import numpy as np
 from ...corpus.onnx_model import can_say, to_model
 from ...oracles.case import Case, Node, Tensor
 from ...oracles.rules import ErrorClass
-from ...oracles.verdict import Arithmetic, Invalid, Valid, Verdict
+from ...oracles.verdict import Arithmetic, Invalid, Unspecified, Valid, Verdict
 from ..outcome import Outcome
 from . import ort_limits, ort_messages
 from .adapter import Adapter, Launch, Request, Symptom, Variant
@@ -63,15 +63,18 @@ class _Ort(Adapter):
         )
 
     @cached_property
-    def _offered(self) -> tuple[tuple[Variant, ...], tuple[Variant, ...]]:
-        return tuple(self.setups), tuple(variant for variant in self.setups if not variant.observes)
+    def _judged(self) -> tuple[Variant, ...]:
+        return tuple(variant for variant in self.setups if not variant.observes)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        every, judged = self._offered
-        return every if _watch(case, verdict) else judged
+        offered = tuple(self.setups) if _watch(case, verdict) else self._judged
+        if isinstance(verdict, Unspecified):
+            # With no values to compare, only a guard can tell that the output was never written.
+            return [replace(variant, share=1) if variant.name == "guard-end" else variant for variant in offered]
+        return offered
 
     def request(self, case: Case, verdict: Verdict) -> Request:
-        job: dict[str, Any] = {"numpy": fits_numpy(case)}
+        job: dict[str, Any] = {"numpy": fits_numpy(case), "perturb": isinstance(verdict, Unspecified)}
         if watch := _watch(case, verdict):
             job["watch"] = watch
         elif isinstance(verdict, Valid) and len(case.nodes) == 1:

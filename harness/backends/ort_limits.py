@@ -1,23 +1,59 @@
-"""What ONNX Runtime declines by design, and what it promises to reject where the specification is silent."""
+"""What ONNX Runtime declines by design, which of its refusals prove nothing, and what it promises to reject."""
+
+import re
 
 from ...oracles.case import Case
-from ...oracles.verdict import Verdict
+from ...oracles.rules import ErrorClass, Rule
+from ...oracles.verdict import Invalid, Verdict
+from .ort_messages import classify
 
 _POOLS = ("MaxPool", "AveragePool")
+
+# Valid cases are refused in these words too, and those refusals are findings. An invalid case that gets them was
+# stopped short of the check that it was meant to test.
+_SAID_OF_VALID_CASES = re.compile(
+    r"Dilation not supported for AutoPadType|Pad should be smaller than kernel|ParseData type mismatch"
+    r"|Unexpected mode of|for operator QLinear|block_size must be 0 for per-tensor"
+)
+_COMPUTED_SIZE = re.compile(r"Invalid input shape: |Padded image extent|Calculated output dimension|Computed output")
+_NODE = re.compile(r"Op \((\w+)\)|while running (\w+) node|op_type:(\w+)")
+_ABSURD = 2**31 - 1
 
 
 def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     """A limit needs both the feature in the case and the runtime's word for it, so that it hides no other refusal."""
-    for node in case.nodes:
-        kernel = node.attrs.get("kernel_shape")
-        if (
-            node.op in _POOLS
-            and isinstance(kernel, tuple)
-            and len(kernel) > 3
-            and "Unsupported pooling size" in message
-        ):
+    if "Unsupported pooling size" in message:
+        kernels = (node.attrs.get("kernel_shape") for node in case.nodes if node.op in _POOLS)
+        if any(isinstance(kernel, tuple) and len(kernel) > 3 for kernel in kernels):
             return "pools have at most three spatial axes"
+    if isinstance(verdict, Invalid) and _stops_elsewhere(case, verdict, message):
+        return "it stops at something other than the broken rule"
     return None
+
+
+def _stops_elsewhere(case: Case, verdict: Invalid, message: str) -> bool:
+    """Whether the message is true of the case, yet says nothing of how the runtime treats the rule."""
+    if _SAID_OF_VALID_CASES.search(message):
+        return True
+    if "Non per-tensor quantization" in message:
+        return Rule.QUANT_PARAM_LENGTH not in verdict.rules
+    if classify(message) in (None, ErrorClass.INTERNAL, *verdict.classes):
+        return False
+    # The oracle knows no shapes past the first fault, so it cannot list what else is wrong there.
+    if (named := _NODE.search(message)) and named[named.lastindex or 0] != case.ops[verdict.node]:
+        return True
+    if "Integer overflow" in message:
+        return _has_absurd_entry(case)
+    if _COMPUTED_SIZE.search(message):  # Pads that go unchecked, which shows as an acceptance, may leave no output.
+        return Rule.PADS_NONNEGATIVE in verdict.rules or Rule.ATTR_LENGTH in verdict.rules
+    # One kernel serves every opset, so it takes a vector of scales as per-axis even where there is no axis.
+    return Rule.QUANT_PARAM_LENGTH in verdict.rules and "is not in valid range" in message
+
+
+def _has_absurd_entry(case: Case) -> bool:
+    lists = [value for node in case.nodes for value in node.attrs.values() if isinstance(value, tuple)]
+    lists += [tuple(tensor.data.ravel().tolist()) for tensor in case.tensors.values() if tensor.dtype == "int64"]
+    return any(abs(entry) >= _ABSURD for entries in lists for entry in entries)
 
 
 def promise(case: Case, verdict: Verdict) -> str | None:

@@ -3,7 +3,7 @@
 import textwrap
 
 from ...oracles.case import Case
-from ...oracles.verdict import Verdict
+from ...oracles.verdict import Unspecified, Verdict
 from .adapter import Symptom
 from .onnx_script import fits_numpy, script
 from .ort_messages import gist
@@ -73,13 +73,14 @@ _PERTURB = "ctypes.CDLL(None).mallopt(-6, 0x100)  # M_PERTURB: fresh memory read
 
 def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provider, setup: Setup) -> dict[str, str]:
     runner = _runner(case, setup)
+    perturb = setup.fence is not None or isinstance(verdict, Unspecified)
     text = script(
         case,
         verdict,
         symptom,
-        imports="import ctypes\n" * (runner != _PLAIN) + _IMPORTS,
+        imports="import ctypes\n" * (perturb or runner != _PLAIN) + _IMPORTS,
         version="'onnxruntime', ort.__version__",
-        load=_load(provider, setup, runner),
+        load=_load(provider, setup, runner, perturb),
         declare_outputs=False,
         baseline="load(model, ort.GraphOptimizationLevel.ORT_DISABLE_ALL)",
         gist=gist(symptom.outcome.message),
@@ -89,7 +90,7 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provid
     return {"repro.py": text} | ({"regression_test.cc": test} if test else {})
 
 
-def _load(provider: Provider, setup: Setup, runner: str) -> str:
+def _load(provider: Provider, setup: Setup, runner: str, perturb: bool) -> str:
     lines = [
         "options = ort.SessionOptions()",
         "options.graph_optimization_level = level",
@@ -98,7 +99,7 @@ def _load(provider: Provider, setup: Setup, runner: str) -> str:
     if not setup.arena:
         lines.append("options.enable_cpu_mem_arena = options.enable_mem_pattern = False")
     lines += [f"options.add_session_config_entry({key!r}, {value!r})" for key, value in provider.session.items()]
-    if setup.fence:
+    if perturb:
         lines.append(_PERTURB)
     if provider.name == CUDA:
         lines.append("getattr(ort, 'preload_dlls', lambda: None)()")

@@ -2,6 +2,10 @@
 
 The options are `provider`, `provider_options`, `session` (configuration entries), `probe` (a small valid model, in
 hexadecimal) and `variants`, which maps each variant's name to the fields of its `Setup`.
+
+A job may add `numpy` (NumPy has all its types), `perturb` (fill fresh memory even without a fence), `kernel` (a key
+for the kernel that it needs), `watch` (fusions, each with the operator that it absorbs and that operator's count) and
+`disabled_optimizers`.
 """
 
 from __future__ import annotations
@@ -53,7 +57,7 @@ class OnnxRuntime:
             raise Unsupported(reason)
         if setup["observes"]:
             return self._observe(job, model_of(arrays), setup)
-        if setup["fence"] is None:
+        if setup["fence"] is None and not job.get("perturb"):
             return self._execute(job, arrays, variant)
         _mallopt(_M_PERTURB, _PERTURB_WITH_NAN)
         try:
