@@ -1,0 +1,207 @@
+"""The Arm Compute Library: its NEON functions, and the promise that its OpenCL functions need no padding."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ...oracles.case import Case
+from ...oracles.rules import ErrorClass, Rule
+from ...oracles.verdict import Arithmetic, Invalid, Verdict
+from ..outcome import Outcome
+from ..workers.runtime import Unavailable
+from ..workers.wire import Typed
+from . import acl_limits, acl_movement, acl_script, acl_vendor, acl_windows
+from .acl_call import Call, Layout, inputs, need
+from .acl_toolchain import OPENCL_FLAGS, STAND_IN_FLAGS, Toolchain, toolchain
+from .adapter import Adapter, Launch, Request, Symptom, Variant
+
+Translator = Callable[[Case, Verdict, Layout], Call]
+
+_TRANSLATORS: dict[str, Translator] = {
+    "Conv": acl_windows.convolution,
+    "ConvTranspose": acl_windows.deconvolution,
+    "MaxPool": acl_windows.pooling,
+    "AveragePool": acl_windows.pooling,
+    "Pad": acl_movement.pad,
+    "DepthToSpace": acl_movement.blocks,
+    "SpaceToDepth": acl_movement.blocks,
+    "Flatten": acl_movement.flatten,
+    "Reshape": acl_movement.reshape,
+    "QuantizeLinear": acl_movement.quantize,
+    "DequantizeLinear": acl_movement.dequantize,
+}
+# The other rules concern ONNX's own notation, or ranks, which a TensorShape does not keep.
+_SAYABLE_RULES = {
+    Rule.DTYPE_MATCH,
+    Rule.GROUP_POSITIVE,
+    Rule.CHANNEL_MATCH,
+    Rule.GROUP_DIVIDES,
+    Rule.BIAS_SHAPE,
+    Rule.STRIDE_POSITIVE,
+    Rule.DILATION_POSITIVE,
+    Rule.KERNEL_POSITIVE,
+    Rule.OUTPUT_NEGATIVE,
+    Rule.BLOCKSIZE_POSITIVE,
+    Rule.BLOCKSIZE_DIVIDES,
+    Rule.RESHAPE_COUNT,
+}
+_MOVES_DATA = {"PadLayer", "DepthToSpaceLayer", "SpaceToDepthLayer", "FlattenLayer", "ReshapeLayer"}
+_WITHOUT_LAYOUT = {"Flatten", "Reshape", "ElementwiseUnary"}
+_OPENCL_LIBRARIES = ("libOpenCL.so", "libGLES_mali.so", "libmali.so")
+
+
+class _Acl(Adapter):
+    patterns: ClassVar[Sequence[tuple[str, ErrorClass]]] = acl_limits.PATTERNS
+    prefix: ClassVar[str]
+    translators: ClassVar[Mapping[str, Translator]]
+    modes: ClassVar[Mapping[str, tuple[float, bool, int]]] = {"": (1.0, False, 1)}
+    """What follows the layout in a variant's name: its share, whether it is guarded, and its threads."""
+    deadline = 5.0
+    share = 0.1
+
+    def setup(self) -> None:
+        """Fetch the library and build the driver."""
+        self._command(toolchain(self.build, self.name, fetch=True))
+
+    def launch(self) -> Launch:
+        return Launch(command=self._command(self._toolchain()), env=self.build.env)
+
+    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
+        arithmetic = self._arithmetic(case)
+        return [
+            Variant(layout + suffix, share, guarded=guarded, arithmetic=arithmetic)
+            for suffix, (share, guarded, _) in self.modes.items()
+            for layout in self._layouts(case)
+        ]
+
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        calls = {layout: self._call(case, verdict, layout) for layout in self._layouts(case)}
+        first = next(iter(calls.values()))
+        if first.function not in _MOVES_DATA and any(x.dtype == "float16" for x in first.operands.values()):
+            need(self.details["float16"] == "yes", "this build has no float16 kernels for this device")
+        job = {
+            "calls": {layout: self._job(call, case) for layout, call in calls.items()},
+            "variants": {
+                layout + suffix: {"layout": layout, "guarded": guarded, "threads": threads}
+                for suffix, (_, guarded, threads) in self.modes.items()
+                for layout in calls
+            },
+        }
+        arrays = {role: Typed(x.dtype, x.data) for role, x in first.operands.items() if x.data is not None}
+        return Request(job, arrays, first.emulated)
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        if isinstance(verdict, Invalid):
+            return None
+        calls = (self._call(case, verdict, layout) for layout in self._layouts(case))
+        return next(filter(None, (acl_limits.limit(call, self.prefix) for call in calls)), None)
+
+    def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
+        layout = next(layout for layout in self._layouts(case) if symptom.variant.name.startswith(layout))
+        call = self._call(case, verdict, layout)
+        _, guarded, threads = self.modes[symptom.variant.name.removeprefix(layout)]
+        setting = acl_script.Setting(
+            self.prefix, self._toolchain(), self._opencl(), self._keeps_padding(call, case), guarded, threads
+        )
+        return acl_script.reproducers(call, case, verdict, symptom, setting)
+
+    def _toolchain(self) -> Toolchain:
+        return toolchain(self.build, self.name, fetch=self.build.version is not None)
+
+    def _call(self, case: Case, verdict: Verdict, layout: Layout) -> Call:
+        need(len(case.nodes) == 1, "the library's functions are tested one at a time")
+        node = case.nodes[0]
+        need(node.op in self.translators, f"there is no {node.op} function")
+        if isinstance(verdict, Invalid):
+            unsayable = [rule for rule in verdict.rules if rule not in _SAYABLE_RULES]
+            need(not unsayable, "the API has no way to make this mistake")
+            need("Linear" not in node.op and node.op != "Pad", "the API has no way to make this mistake")
+        return self.translators[node.op](case, verdict, layout)
+
+    def _layouts(self, case: Case) -> Sequence[Layout]:
+        op, (x,) = case.ops[0], inputs(case, 1)
+        if op in ("Conv", "MaxPool", "AveragePool") and x is not None and x.rank == 5:
+            return ("NDHWC",)
+        alike = op in _WITHOUT_LAYOUT or (op in ("Pad", "QuantizeLinear") and x is not None and x.rank != 4)
+        return ("NCHW",) if alike else ("NCHW", "NHWC")
+
+    def _arithmetic(self, case: Case) -> Arithmetic:
+        (x,) = inputs(case, 1)
+        narrow = x is not None and x.dtype == "float16"
+        return Arithmetic(narrow=narrow, transform=acl_windows.may_transform(case), loose_ties=True)
+
+    def _job(self, call: Call, case: Case) -> dict[str, Any]:
+        return call.job(case.outputs[0])
+
+    def _keeps_padding(self, call: Call, case: Case) -> bool:
+        return False
+
+    def _opencl(self) -> Sequence[str] | None:
+        """The folders of a real OpenCL driver's libraries, if there is one."""
+        return None
+
+    @abstractmethod
+    def _command(self, tools: Toolchain) -> list[str]:
+        """Build the driver, unless it is up to date, and say how to run it."""
+
+
+class AclNeon(_Acl):
+    name = "acl-neon"
+    about = "The Arm Compute Library's CPU functions, NCHW and NHWC; under qemu unless this is an Arm machine"
+    prefix = "NE"
+    translators = _TRANSLATORS
+    modes: ClassVar = {"": (1.0, False, 1), ", guard pages": (0.25, True, 1), ", 3 threads": (0.1, False, 3)}
+
+    def _command(self, tools: Toolchain) -> list[str]:
+        return tools.command(tools.compiled("neon.cpp", "driver"))
+
+    def _call(self, case: Case, verdict: Verdict, layout: Layout) -> Call:
+        call = super()._call(case, verdict, layout)
+        need(call.arguments.get("groups", 1) <= 1, "NEON convolution has no groups, other than depthwise")
+        return call
+
+
+class AclCl(_Acl):
+    name = "acl-cl"
+    about = "The Arm Compute Library's OpenCL functions: tensor padding and rejections, and values on a real driver"
+    prefix = "CL"
+    translators = _TRANSLATORS | acl_vendor.TRANSLATORS
+    vendor_ops: ClassVar[tuple[str, ...]] = tuple(acl_vendor.TRANSLATORS)
+
+    def launch(self) -> Launch:
+        if self._opencl() is not None:
+            self.deadline = 60.0  # Each case compiles its own kernels.
+        return super().launch()
+
+    def _command(self, tools: Toolchain) -> list[str]:
+        folders = self._opencl()
+        if folders is None:
+            folders = [str(tools.compiled("stand_in_opencl.cpp", "libOpenCL.so", STAND_IN_FLAGS).parent)]
+        return tools.command(tools.compiled("opencl.cpp", "driver", OPENCL_FLAGS), folders)
+
+    def _opencl(self) -> Sequence[str] | None:
+        if not (given := self.build.options.get("opencl")):
+            return None
+        folders = [Path(folder).expanduser().absolute() for folder in str(given).split(":")]
+        if not any((folder / name).exists() for folder in folders for name in _OPENCL_LIBRARIES):
+            raise Unavailable(f"the option `opencl` names no folder with {' or '.join(_OPENCL_LIBRARIES)}: {given}")
+        return [str(folder) for folder in folders]
+
+    def _layouts(self, case: Case) -> Sequence[Layout]:
+        grouped = case.nodes[0].attrs.get("group", 1) not in (0, 1) and not acl_windows.is_depthwise(case)
+        layouts = super()._layouts(case)
+        return layouts[:1] if grouped else layouts  # Groups are for NCHW alone.
+
+    def _arithmetic(self, case: Case) -> Arithmetic:
+        return super()._arithmetic(case) if self.build.options.get("opencl") else Arithmetic()
+
+    def _job(self, call: Call, case: Case) -> dict[str, Any]:
+        checks = {"keeps_padding": self._keeps_padding(call, case), "has_values": case.ops[0] not in self.vendor_ops}
+        return super()._job(call, case) | checks
+
+    def _keeps_padding(self, call: Call, case: Case) -> bool:
+        """The library makes no promise for its NCHW im2col, Winograd and FFT kernels."""
+        if call.layout != "NCHW":
+            return True
+        return call.function != "ConvolutionLayer" and not acl_windows.may_transform(case)

@@ -1,0 +1,48 @@
+"""What the Arm Compute Library's messages mean, and which valid calls it declines on purpose."""
+
+from ...oracles.rules import ErrorClass
+from .acl_call import Call
+
+# Most messages are the text of the condition that failed.
+PATTERNS = (
+    (r"different data types|[Dd]ata type \w+ not supported|data_type\(\) !=", ErrorClass.TYPE),
+    (r"block_shape\w* <|num_groups (!=|==) [01]|dilation\.\w\(\) < 1", ErrorClass.ARGUMENT),
+    (r"(pool_size|stride)(\.\w\(\)|_\w) == 0", ErrorClass.ARGUMENT),
+    (r"dimension|different shapes|tensor_shape\(\)|is invalid|kernel_dims|[Bb]iases (size|should)", ErrorClass.SHAPE),
+    (r"^exception: (vector|std::|basic_string)", ErrorClass.INTERNAL),
+)
+
+_COMPUTED_TYPES = ("float32", "float16")
+
+
+def limit(call: Call, prefix: str) -> str | None:
+    """Each of these is a check in the library's source that names what it does not do, or a type that it lacks."""
+    given, x = call.arguments, call.operands["x"]
+    if call.function == "PadLayer":
+        return _pad_limit(call, prefix)
+    if call.function == "DepthToSpaceLayer" and given["block"] == 1:
+        return "DepthToSpace takes a block of at least 2"
+    if call.function == "DeconvolutionLayer" and prefix == "NE":
+        shape = call.operands["w"].shape
+        assert shape is not None
+        if any(sum(given["pads"][2 * axis :][:2]) > 2 * (k - 1) for axis, k in enumerate(reversed(shape[2:]))):
+            return "NEON deconvolution crops no more than its kernel adds"
+    if "pool" in given and (prefix == "CL" or call.layout == "NDHWC" or x.dtype not in _COMPUTED_TYPES):
+        beyond = any(pad >= given["kernel"][side // 2] for side, pad in enumerate(given["pads"]))
+        return "a pool's pads are smaller than its kernel" if beyond else None
+    return None
+
+
+def _pad_limit(call: Call, prefix: str) -> str | None:
+    x, count, mirrored = call.operands["x"], len(call.arguments["padding"]), call.arguments["mode"] != "CONSTANT"
+    if prefix == "CL":
+        if mirrored and count > 3:
+            return "OpenCL Pad reflects the three fastest dimensions only"
+        if count > 1 and max((x.dimensions or ())[count - 1 :]) == 1:
+            return "OpenCL Pad cannot pad an outer dimension of size 1, which a TensorShape drops"
+        lacks_type = x.dtype.endswith("64") or x.dtype == "bfloat16"
+    else:
+        if count > 4:
+            return "NEON Pad pads the four fastest dimensions only"
+        lacks_type = x.dtype not in _COMPUTED_TYPES and count > 2 if mirrored else x.dtype.endswith("64")
+    return f"Pad has no kernel for this in {x.dtype}" if lacks_type else None
