@@ -11,7 +11,7 @@ from ..oracles.case import Attribute, Case, Declared, Layout, Node, Tensor
 from ..oracles.dtypes import DTYPES
 from . import elements
 from .documents import json_text, quoted, read_json
-from .schema import Mismatch, from_plain, spelled
+from .schema import Mismatch, from_plain, is_whole, spelled
 from .wiring import check_wiring, known_node
 
 FORMAT = 1
@@ -93,7 +93,8 @@ def case_from_plain(plain: Any, where: str = "") -> Case:
 
 def _check_format(plain: Any) -> None:
     """Comes first, since a later format may differ in everything else."""
-    version = plain.get("format", FORMAT) if isinstance(plain, dict) else FORMAT
+    members = plain.items() if isinstance(plain, dict) else ()
+    version = next((value for key, value in members if key.casefold() == "format"), FORMAT)
     if type(version) in (int, float) and version > FORMAT:
         raise Mismatch(f"is in format {version}, and this convfuzz reads format {FORMAT}; upgrade convfuzz")
     if version != FORMAT:
@@ -148,8 +149,8 @@ def _attribute(plain: Any, name: str) -> Attribute:
             return plain
         case float() if math.isfinite(plain):
             return plain
-        case list() if all(type(entry) is int for entry in plain):
-            return tuple(plain)
+        case list() if all(map(is_whole, plain)):
+            return tuple(map(int, plain))
         case {"float": value} if len(plain) == 1:
             try:
                 return float(elements.from_values([value], "float64", ()))

@@ -27,7 +27,8 @@ class Stored:
 
 def find_cases(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Stored | BadInput]:
     """Each path's cases in order of name, read as they are asked for. Each file that cannot be used gives one error."""
-    for path in map(os.fspath, paths):
+    for given in paths:
+        path = os.fspath(given)
         empty = True
         for found in _under(path):
             empty = False

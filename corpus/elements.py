@@ -12,7 +12,7 @@ import numpy as np
 from ..oracles.case import Shape
 from ..oracles.dtypes import DTYPES, NAMES, Array, is_float
 from .documents import quoted
-from .schema import Mismatch
+from .schema import Mismatch, is_whole
 
 MAX_RANK = 32
 """The most that NumPy 1 holds, which workers may run on."""
@@ -89,13 +89,15 @@ def bit_width(dtype: str) -> int:
     return int((ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo)(DTYPES[dtype]).bits)
 
 
+def integer_range(dtype: str) -> tuple[int, int]:
+    count = 1 << bit_width(dtype)
+    return (-count // 2, count // 2 - 1) if dtype.startswith("int") else (0, count - 1)
+
+
 def _integers(values: list[Any], dtype: str) -> Array:
-    limits = None if dtype == "bool" else ml_dtypes.iinfo(DTYPES[dtype])
-    least, most = (int(limits.min), int(limits.max)) if limits else (0, 1)
+    least, most = integer_range(dtype)
     for position, value in enumerate(values):
-        # A float from 2^53 up may be an integer that some other tool has rounded.
-        whole = type(value) is int or (type(value) is float and value.is_integer() and abs(value) < 2**53)
-        if not (whole or (type(value) is bool and not limits)) or not least <= value <= most:
+        if not (is_whole(value) or (type(value) is bool and dtype == "bool")) or not least <= value <= most:
             raise Mismatch(f"{quoted(value)} does not fit {dtype}, which holds integers {least} to {most}", position)
     return np.array(values, np.int64 if least else np.uint64).astype(DTYPES[dtype])
 

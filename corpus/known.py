@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -47,6 +48,7 @@ class _Description:
     link: str = ""
     signature: str = ""
     flaky: bool = False
+    neighbour: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class _Entry:
 def read_defect(path: Path) -> Defect:
     plain = read_json(path)
     case = case_from_plain(plain, str(path))
+    plain = {key.casefold(): value for key, value in plain.items()}
     if "defect" not in plain:
         raise BadInput(f"{path}: is a case but not a corpus entry: the key 'defect' is missing")
     description = from_plain(_Entry, {"defect": plain["defect"]}, str(path), strict=True).defect
@@ -126,7 +129,7 @@ def _checked(defect: Defect, where: Path) -> Defect:
         except InvalidSpecifier:
             cause = f"{quoted(defect.versions)} is not a version specifier, such as '>=1.20,<1.28' or '==1.32.0'"
             raise Mismatch(cause, "versions") from None
-        names = {
+        names: dict[str, Any] = {
             "kind": spelled(defect.kind, KINDS, "kind", "kind"),
             "rule": None
             if defect.rule is None

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 from onnx import ModelProto, NodeProto, inliner
 
@@ -17,12 +16,14 @@ from ..oracles.operators import operator_of
 from ..oracles.verdict import Invalid, Valid
 from . import onnx_protos
 from .documents import BadInput, quoted
+from .elements import integer_range
 from .model_values import FOLDED, ModelValues, Unknown, Value
 from .onnx_model import ELEMENT_TYPES
 from .schema import Mismatch
 from .wiring import check_wiring
 
-_FOLLOWERS = ("Add", "Mul", "Relu", "BatchNormalization")
+_COMMUTATIVE = ("Add", "Mul")
+_FOLLOWERS = (*_COMMUTATIVE, "Relu", "BatchNormalization")
 _QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 # These inputs set the geometry, so they cannot be made up.
 _STRUCTURAL = ("pads", "axes", "shape", "image_shape", "block_shape")
@@ -72,7 +73,7 @@ class _Lifter:
     def lift(self, chains: Sequence[tuple[str, ...]]) -> Lifted:
         for index in range(len(self.nodes)):
             self._propagate(index)
-        wanted = {_main_path(chain) for chain in chains} - {(op,) for op in _FOLLOWERS}
+        wanted = set(chains) - {(op,) for op in _FOLLOWERS}
         distinct: dict[object, tuple[dict[int, None], Case]] = {}
         reasons: dict[int, str] = {}
         for chain in self._chains(wanted):
@@ -145,7 +146,7 @@ class _Lifter:
         if self.readers[name] != 1 or self.consumers.get(name, index) <= index:
             return None
         consumer = self.nodes[self.consumers[name]]
-        return self.consumers[name] if consumer.input[0] == name or consumer.op_type in ("Add", "Mul") else None
+        return self.consumers[name] if consumer.input[0] == name or consumer.op_type in _COMMUTATIVE else None
 
     def _with_dequantised_weights(self, path: list[int]) -> list[int]:
         chain = path[:1]
@@ -169,6 +170,9 @@ class _Lifter:
         nodes: list[Node] = []
         for index in chain:
             node = onnx_protos.node_of(self.nodes[index])
+            if node.op in _COMMUTATIVE and inner.isdisjoint(node.inputs[:1]):
+                # A chain's data path runs through first inputs.
+                node = replace(node, inputs=node.inputs[::-1])
             operator = operator_of(node)
             assert operator is not None
             for position, name in enumerate(node.inputs):
@@ -222,11 +226,6 @@ def _labels(nodes: Sequence[NodeProto]) -> list[str]:
     ]
 
 
-def _main_path(chain: tuple[str, ...]) -> tuple[str, ...]:
-    """A generated chain lists its weights' DequantizeLinear nodes too, after that of its input."""
-    return tuple(op for position, op in enumerate(chain) if not (position and op == chain[0] == "DequantizeLinear"))
-
-
 def _unused(role: str, names: Mapping[str, str]) -> str:
     candidates = (f"{role}_{number}" if number > 1 else role for number in count(1))
     return next(name for name in candidates if name not in names.values())
@@ -247,11 +246,9 @@ def _plausible(role: str, dtype: str, shape: Shape) -> Array:
     if is_float(dtype):
         positive = role.endswith(("scale", "variance"))
         data = random.uniform(0.01, 0.1, shape) if positive else random.standard_normal(shape, np.float32)
-    elif dtype == "bool":
-        data = random.integers(0, 2, shape, np.int16)
     else:
-        limits = ml_dtypes.iinfo(DTYPES[dtype])
-        least, most = (max(int(limits.min), -128), min(int(limits.max), 255))
+        least, most = integer_range(dtype)
+        least, most = max(least, -128), min(most, 255)
         data = random.integers(least, most, shape, np.int16, endpoint=True)
         if role.endswith("zero_point"):
             data = np.full(shape, 0 if least else (most + 1) // 2)

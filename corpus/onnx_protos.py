@@ -1,4 +1,4 @@
-"""Models, tensors and nodes out of ONNX's protobuf files. Nothing is repaired, and no file outside the folder is read."""
+"""Models, tensors and nodes out of ONNX's files. Nothing is repaired, and nothing outside the folder is read."""
 
 import math
 import os
@@ -20,7 +20,7 @@ from .schema import Mismatch
 MAX_MODEL_BYTES = (2 << 30) - 1
 """Protobuf's own limit, which a real model may need. A saved case has the limit of any other file."""
 
-DTYPE_NAMES = {code: name for name, code in ELEMENT_TYPES.items()}
+DTYPE_NAMES: dict[int, str] = {code: name for name, code in ELEMENT_TYPES.items()}
 
 Proto = TypeVar("Proto", ModelProto, TensorProto)
 
@@ -163,7 +163,8 @@ def constant_of(proto: NodeProto) -> TensorProto:
     attribute = proto.attribute[0]
     match attribute.name:
         case "value":
-            return attribute.t
+            tensor: TensorProto = attribute.t
+            return tensor
         case "value_int":
             return numpy_helper.from_array(np.array(attribute.i, np.int64))
         case "value_ints":

@@ -32,8 +32,9 @@ class Mismatch(Exception):
 
 def to_plain(obj: Any) -> Any:
     """A dataclass, or a list or dict of them, as built-in types alone: NumPy scalars and enums do not survive."""
+    cls: Any = type(obj)
     if dataclasses.is_dataclass(obj):
-        return _writer(obj.__class__)(obj)
+        return _writer(cls)(obj)
     if isinstance(obj, list | tuple):
         return [to_plain(item) for item in obj]
     if isinstance(obj, dict):
@@ -56,6 +57,11 @@ def spelled(name: str, known: Iterable[str], what: str, *steps: str | int) -> st
         if other.casefold() == name.casefold():
             return other
     raise Mismatch(f"unknown {what} {quoted(name)}{suggestion(name, known)}", *steps)
+
+
+def is_whole(plain: Any) -> bool:
+    """Whether a JSON value is an integer. A float from 2^53 up is not: some other tool may have rounded it."""
+    return type(plain) is int or (type(plain) is float and plain.is_integer() and abs(plain) < 2**53)
 
 
 def _optional(hint: Any) -> Any:
@@ -197,11 +203,9 @@ def _text(plain: Any) -> str:
 
 
 def _integer(plain: Any) -> int:
-    if type(plain) is int:
-        return plain
-    if type(plain) is float and plain.is_integer() and abs(plain) < 2**53:
-        return int(plain)
-    raise _expected("an integer", plain)
+    if not is_whole(plain):
+        raise _expected("an integer", plain)
+    return int(plain)
 
 
 def _integer_key(key: str) -> int:

@@ -1,0 +1,206 @@
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from convfuzz.corpus import model_values
+from convfuzz.corpus.documents import BadInput
+from convfuzz.corpus.lifting import lift
+from convfuzz.oracles.evaluate import judge
+from convfuzz.oracles.verdict import Invalid, Valid
+from convfuzz.strategies.catalog import CHAINS
+
+
+class Builder:
+    """A node's name is that of its output."""
+
+    def __init__(self, shape):
+        self.graph = helper.make_graph([], "g", [helper.make_tensor_value_info("in", TensorProto.FLOAT, shape)], [])
+        self.random = np.random.default_rng(0)
+
+    def constant(self, data):
+        self.graph.initializer.append(numpy_helper.from_array(data, f"c{len(self.graph.initializer)}"))
+        return self.graph.initializer[-1].name
+
+    def weights(self, *shape):
+        return self.constant(self.random.random(shape, np.float32))
+
+    def add(self, op, *inputs, name=None, **attrs):
+        name = name or f"{op}{len(self.graph.node)}"
+        names = [given if isinstance(given, str) else self.constant(np.asarray(given)) for given in inputs]
+        self.graph.node.append(helper.make_node(op, names, [name], name, **attrs))
+        return name
+
+    def model(self):
+        self.graph.output.add(name=self.graph.node[-1].output[0])
+        return helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", 19)])
+
+    def save(self, folder, **options):
+        onnx.save(self.model(), folder / "net.onnx", **options)
+        return folder / "net.onnx"
+
+
+def resnet18(shape, width=4):
+    net = Builder(shape)
+
+    def conv(x, channels, filters, kernel, stride):
+        weights = net.weights(filters, channels, kernel, kernel)
+        x = net.add("Conv", x, weights, strides=[stride] * 2, pads=[kernel // 2] * 4)
+        return net.add("BatchNormalization", x, *(net.weights(filters) for _ in range(4)))
+
+    x = net.add("Relu", conv("in", 3, width, 7, 2))
+    x, channels = net.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), width
+    for filters in width * np.repeat([1, 2, 4, 8], 2):
+        stride = int(filters // channels)
+        y = conv(net.add("Relu", conv(x, channels, filters, 3, stride)), filters, filters, 3, 1)
+        x = net.add("Relu", net.add("Add", y, conv(x, channels, filters, 1, 2) if stride > 1 else x))
+        channels = filters
+    net.add("Gemm", net.add("Flatten", net.add("GlobalAveragePool", x)), net.weights(channels, 10))
+    return net
+
+
+def of(lifted, *ops):
+    return [(names, case) for names, case in lifted.cases if case.ops == ops]
+
+
+def test_a_resnet_gives_each_distinct_node_and_chain_once(tmp_path):
+    net = resnet18([1, 3, 224, 224])
+    lifted = lift(net.save(tmp_path), {}, CHAINS)
+    convs = of(lifted, "Conv")
+    assert [case.tensors["x"].shape[2] for _, case in convs] == [224, 56, 56, 28, 56, 28, 14, 28, 14, 7, 14]
+    assert sum(len(names) for names, _ in convs) == 20
+    assert len(of(lifted, "Conv", "BatchNormalization")) == 11
+    assert not of(lifted, "Relu")
+    assert all(isinstance(judge(case, values=False), Valid) for _, case in lifted.cases)
+
+    first = convs[0][1]
+    assert (first.opset, list(first.feeds)) == (19, ["x"])
+    assert first.nodes[0].attrs == {"strides": (2, 2), "pads": (3, 3, 3, 3)}
+    np.testing.assert_array_equal(first.tensors["w"].data, numpy_helper.to_array(net.graph.initializer[0]))
+    assert 0.9 < first.tensors["x"].data.std() < 1.1
+
+    taken = {name for names, _ in lifted.cases for name in names}
+    assert sorted([*taken, *lifted.skipped]) == sorted(node.name for node in net.graph.node)
+    assert lifted.nodes == len(net.graph.node)
+    assert lifted.skipped[net.graph.node[-1].name] == "'Gemm' is not an operator that convfuzz checks"
+
+
+def test_external_data_gives_the_same_cases_and_must_be_there(tmp_path):
+    inline = lift(resnet18([1, 3, 32, 32]).save(tmp_path), {}, CHAINS)
+    path = resnet18([1, 3, 32, 32]).save(tmp_path, save_as_external_data=True, location="w.bin", size_threshold=0)
+    assert lift(path, {}, CHAINS) == inline
+    (tmp_path / "w.bin").unlink()
+    with pytest.raises(BadInput, match=r"net\.onnx: .*w\.bin: cannot be read"):
+        lift(path, {}, CHAINS)
+
+
+def test_symbolic_sizes_are_asked_for_by_name(tmp_path):
+    path = resnet18(["batch", 3, "side", None]).save(tmp_path)
+    with pytest.raises(BadInput, match=r"needs a size for 'in:3', 'side'$"):
+        lift(path, {"batch": 2}, CHAINS)
+    with pytest.raises(BadInput, match="no symbolic size 'bacth'; did you mean 'batch'"):
+        lift(path, {"bacth": 2}, CHAINS)
+    with pytest.raises(BadInput, match="cannot be -1"):
+        lift(path, {"batch": -1}, CHAINS)
+    x = of(lift(path, {"batch": 2, "side": 32, "in:3": 40}, CHAINS), "MaxPool")[0][1].tensors["x"]
+    assert (x.shape, x.declared) == ((2, 4, 16, 20), "symbolic")
+
+
+def test_pads_computed_as_torch_exports_them_are_constants(tmp_path):
+    net = Builder([1, 1, 5, 5])
+    zeros = net.add(
+        "ConstantOfShape", net.add("Constant", value_ints=[4]), value=numpy_helper.from_array(np.int64([0]))
+    )
+    pairs = net.add("Reshape", net.add("Concat", [1, 2, 3, 4], zeros, axis=0), [-1, 2])
+    flipped = net.add("Transpose", net.add("Slice", pairs, [-1], [-(2**63) + 1], [0], [-1]), perm=[1, 0])
+    pads = net.add("Cast", net.add("Reshape", flipped, [-1]), to=TensorProto.INT64)
+    net.add("Conv", net.add("Pad", "in", pads, name="pad"), net.add("Identity", net.weights(1, 1, 2, 2)), name="conv")
+    lifted = lift(net.save(tmp_path), {}, CHAINS)
+    assert [names for names, _ in lifted.cases] == [["pad"], ["pad", "conv"], ["conv"]]
+    chain = lifted.cases[1][1]
+    assert (chain.tensors["pads"].data.tolist(), list(chain.feeds)) == ([0, 0, 3, 1, 0, 0, 4, 2], ["x"])
+    assert lifted.cases[2][1].tensors["x"].shape == (1, 1, 12, 8)
+
+
+def test_a_shape_computed_from_an_open_size_is_fed(tmp_path):
+    net = Builder(["batch", 2, 3])
+    net.add("Reshape", "in", net.add("Concat", net.add("Shape", "in", end=1), [-1], axis=0))
+    ((_, case),) = lift(net.save(tmp_path), {"batch": 5}, CHAINS).cases
+    assert case.feeds["shape"].data.tolist() == [5, -1]
+
+
+def test_quantised_weights_join_their_chain_and_are_dequantised_for_the_node_alone(tmp_path):
+    net = Builder([1, 1, 4, 4])
+    parameters = np.float32(0.5), np.int8(1)
+    x = net.add("DequantizeLinear", net.add("QuantizeLinear", "in", *parameters), *parameters, name="x")
+    w = net.add("DequantizeLinear", np.int8([[[[5, -3]]]]), *parameters, name="w")
+    net.add("QuantizeLinear", net.add("Conv", x, w, name="conv"), *parameters, name="q")
+    lifted = lift(net.save(tmp_path), {}, CHAINS)
+    ((names, chain),) = of(lifted, "DequantizeLinear", "DequantizeLinear", "Conv", "QuantizeLinear")
+    assert names == ["x", "w", "conv", "q"]
+    assert isinstance(judge(chain), Valid)
+    assert of(lifted, "Conv")[0][1].tensors["w"].data.tolist() == [[[[2, -2]]]]
+
+
+def test_a_residual_is_fed_and_comes_second_whichever_side_it_was_on(tmp_path):
+    net = Builder([1, 1, 4])
+    net.add("Add", "in", net.add("Conv", net.add("Tanh", "in"), net.weights(1, 1, 1)))
+    ((_, case),) = of(lift(net.save(tmp_path), {}, CHAINS), "Conv", "Add")
+    assert (case.nodes[1].inputs, list(case.feeds)) == (("t", "operand"), ["x", "operand"])
+
+
+def test_a_result_that_is_read_twice_is_not_fused(tmp_path):
+    net = Builder([1, 1, 4])
+    y = net.add("Conv", "in", net.weights(1, 1, 1))
+    net.add("Sub", y, net.add("Relu", y, name="relu"))
+    lifted = lift(net.save(tmp_path), {}, CHAINS)
+    assert [case.ops for _, case in lifted.cases] == [("Conv",)]
+    assert "only where it can be fused" in lifted.skipped["relu"]
+
+
+def test_what_cannot_be_lifted_is_skipped_with_the_reason(tmp_path):
+    net = Builder([1, 1, 4])
+    weights = net.weights(1, 1, 1)
+    net.add("Conv", net.add("Mystery", "in", name="m", domain="vendor"), weights, name="after mystery")
+    net.add("Conv", net.add("Conv", "in", weights, strides=[0], name="bad"), weights, name="after bad")
+    net.add("Pad", "in", net.add("Cast", "in", to=TensorProto.INT64), name="run-time pads")
+    net.add("Conv", net.add("Expand", "in", [2**40, 1, 4]), weights, name="huge")
+    net.add("Flatten", "in", name="flatten")
+    lifted = lift(net.save(tmp_path), {}, [("Conv",), ("Pad",)])
+    ((names, case),) = lifted.cases
+    assert names == ["bad"]
+    assert isinstance(judge(case), Invalid)
+    reasons = {
+        "after mystery": "depends on 'm'",
+        "after bad": "stride-positive",
+        "run-time pads": "computed at run time",
+        "huge": "more elements than the limit",
+        "flatten": "not selected",
+    }
+    for name, reason in reasons.items():
+        assert reason in lifted.skipped[name]
+
+
+def test_a_declared_shape_carries_on_past_an_unknown_operator(tmp_path):
+    net = Builder(["n", 1, 4])
+    net.add("Flatten", net.add("Mystery", "in", name="m", domain="vendor"))
+    net.graph.value_info.append(helper.make_tensor_value_info("m", TensorProto.FLOAT, ["n", 9]))
+    assert lift(net.save(tmp_path), {"n": 3}, CHAINS).cases[0][1].tensors["x"].shape == (3, 9)
+
+
+def test_nodes_in_local_functions_and_without_names_are_lifted(tmp_path):
+    net = Builder([1, 2, 3])
+    net.add("Block", net.add("Block", "in", domain="local"), domain="local")
+    model = net.model()
+    body = [helper.make_node("Flatten", ["a"], ["b"])]
+    model.functions.append(helper.make_function("local", "Block", ["a"], ["b"], body, model.opset_import))
+    model.opset_import.add(domain="local", version=1)
+    onnx.save(model, tmp_path / "net.onnx")
+    assert [names for names, _ in lift(tmp_path / "net.onnx", {}, CHAINS).cases] == [["Flatten #0"], ["Flatten #1"]]
+
+
+def test_a_model_is_lifted_only_as_far_as_memory_allows(tmp_path, monkeypatch):
+    monkeypatch.setattr(model_values, "MAX_HELD", 20_000)
+    lifted = lift(resnet18([1, 3, 32, 32]).save(tmp_path), {}, CHAINS)
+    assert lifted.cases
+    assert any("more than the limit of 20,000 bytes" in reason for reason in lifted.skipped.values())
