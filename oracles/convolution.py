@@ -1,6 +1,6 @@
 """What the convolutions share: the rules on input, weight and bias, and the three contractions."""
 
-from functools import cached_property
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -80,10 +80,12 @@ class Convolution:
         self.batch, self.w, self.group, self.axes = batch, w, group, axes
         self.feature_shape = (batch, w[0], *[axis.windows for axis in axes])
         self.depth = prod(w[1:])
+        self._taps: Taps | None = None
 
-    @cached_property
+    @property
     def taps(self) -> Taps:
-        return Taps(self.axes)
+        self._taps = self._taps or Taps(self.axes)
+        return self._taps
 
     @property
     def image_shape(self) -> Shape:
@@ -95,16 +97,16 @@ class Convolution:
         return max(columns, columns * self.w[0] // max(self.group * _PRODUCTS_PER_ELEMENT, 1))
 
     def features(self, image: Array, w: Array) -> Array:
-        return np.matmul(self._filters(w), self._columns(image)).reshape(self.feature_shape)
+        return (self._filters(w) @ self._columns(image)).reshape(self.feature_shape)
 
     def image(self, features: Array, w: Array) -> Array:
-        columns = np.matmul(self._filters(w).swapaxes(1, 2), self._grouped(features))
+        columns = self._filters(w).swapaxes(1, 2) @ self._grouped(features)
         return self.taps.scatter(columns).reshape(self.image_shape)
 
     def weights(self, features: Array, image: Array) -> Array:
         rows = self._grouped(features).transpose(1, 2, 0, 3).reshape(self.group, self.w[0] // self.group, -1)
         columns = self._columns(image).transpose(1, 0, 3, 2).reshape(self.group, -1, self.depth)
-        return np.matmul(rows, columns).reshape(self.w)
+        return (rows @ columns).reshape(self.w)
 
     def _filters(self, w: Array) -> Array:
         return w.reshape(self.group, -1, self.depth)
@@ -147,12 +149,14 @@ def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
             bias = bias.moved(conv.per_channel)
         # A transposed kernel may add each tap's contribution into the output itself.
         stores = count + 1 if call.arithmetic.narrow else taps + 1 if transposed else 2
-        y = products(forward, x, w, bias, call.form, count=count, stores=stores, transform=transform)
-        special = ~np.isfinite(w.values)
-        return y.freed(meets_padding(x, special)) if np.count_nonzero(special) else y
+        special = partial(meets_padding, x, w)
+        return products(
+            forward, x, w, bias, call.form, count=count, stores=stores, transform=transform, when_special=special
+        )
 
-    def meets_padding(x: Numbers, special: Array) -> Array:
+    def meets_padding(x: Numbers, w: Numbers) -> Array:
         """Where an infinite or NaN weight lies over a zero that a kernel may or may not multiply."""
+        special = ~np.isfinite(w.values)
         if transposed:
             each = special.reshape(conv.group, -1, conv.w[1], taps).sum(axis=(1, 3))
         else:

@@ -110,11 +110,12 @@ def profile(numbers: Numbers, form: Format) -> Profile:
 
 
 def largest(sizes: Array) -> float:
-    return float(np.maximum.reduce(sizes, None, initial=0.0))
+    """NaN if there is one. On small arrays `argmax` takes a third of the time of `max`."""
+    return sizes.item(sizes.argmax()) if sizes.size else 0.0
 
 
 def _grain(sizes: Array) -> float:
-    if not np.count_nonzero(np.rint(sizes) != sizes):
+    if np.rint(sizes).tobytes() == sizes.tobytes():
         return 1.0
     fractions, exponents = np.frexp(sizes[sizes > 0])
     digits = (fractions * 2.0**53).astype(np.int64)

@@ -100,11 +100,12 @@ def bind(call: Call, operator: Operator, node: Node, known: Mapping[str, Operand
     inputs, allowed, attrs, required = signature(operator, call.opset)
     names = node.inputs
     complete = not any(names[len(inputs) :])
-    for position, entry in enumerate(inputs):
-        if position >= len(names) or not names[position]:
+    given = call.inputs
+    for entry, name in zip(inputs, names + ("",) * len(inputs), strict=False):
+        if not name:
             complete = complete and entry.optional
-        elif operand := known.get(names[position]):
-            call.inputs[entry.role] = operand
+        elif name in known:
+            given[entry.role] = known[name]
         else:
             call.zones.append(Zone.WIRING)
     call.require(complete, Rule.INPUT_COUNT)
@@ -123,22 +124,25 @@ def bind(call: Call, operator: Operator, node: Node, known: Mapping[str, Operand
 
     for name in required:
         call.require(name in node.attrs, Rule.ATTR_REQUIRED)
-    for entry in inputs:
-        if (dtype := call.dtype(entry.role)) is None:
+    for role, types, _, _, _ in inputs:
+        if role not in given or (dtype := given[role].dtype) is None:
             continue
-        if isinstance(entry.types, str):
-            call.require(call.dtype(entry.types) in (dtype, None), Rule.DTYPE_MATCH)
-        else:
-            call.require(dtype in allowed[entry.role], Rule.DTYPE_ALLOWED)
+        if isinstance(types, str):
+            if call.dtype(types) not in (dtype, None):
+                call.faults.append(Rule.DTYPE_MATCH)
+        elif dtype not in allowed[role]:
+            call.faults.append(Rule.DTYPE_ALLOWED)
     call.result = call.dtype("x")
     return True
 
 
 def _is_a(kind: type, value: object) -> bool:
     if kind is tuple:
-        if not isinstance(value, tuple):
-            return False
-        return not value or (set(map(type, value)) == {int} and min(value) >= -(2**63) and max(value) < 2**63)
+        return isinstance(value, tuple) and all(map(_is_int64, value))
     if kind is int or kind is bool:
-        return type(value) is int and -(2**63) <= value < 2**63
+        return _is_int64(value)
     return isinstance(value, kind)
+
+
+def _is_int64(value: object) -> bool:
+    return type(value) is int and -(2**63) <= value < 2**63

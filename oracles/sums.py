@@ -1,7 +1,6 @@
 """Sums, products and sums of products, with bounds that also hold after an optimiser has merged them."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -27,8 +26,12 @@ def products(
     count: int,
     stores: int,
     transform: bool,
+    when_special: Callable[[], Array] | None = None,
 ) -> Numbers:
-    """`contract` sums at most `count` products of `x` and `w` into each element, and `bias` broadcasts over them."""
+    """`contract` sums at most `count` products of `x` and `w` into each element, and `bias` broadcasts over them.
+
+    `when_special` gives the elements that are free if `w` holds NaN or an infinity.
+    """
     a, b = profile(x, form), profile(w, form)
     values = contract(a.values, b.values)
     terms = Terms(lambda: contract(a.sizes, b.sizes), count * a.peak * b.peak, a.grain * b.grain, count + 1, stores)
@@ -40,7 +43,8 @@ def products(
         terms = _plus(terms, c, roundings=0)
     if transform:
         terms.inherited = _sum(terms.inherited, np.full(values.shape, _spread(a, b, terms, form)))
-    return settle(values, terms, form)
+    result = settle(values, terms, form)
+    return result if b.finite or when_special is None else result.freed(when_special())
 
 
 def _spread(a: Profile, b: Profile, terms: Terms, form: Format) -> float:
@@ -48,9 +52,10 @@ def _spread(a: Profile, b: Profile, terms: Terms, form: Format) -> float:
     if not (a.finite and b.finite):
         return np.inf
     scale = max(largest(terms.mass), a.peak * b.peak)
-    if 256 * max(scale, a.peak, b.peak) > form.largest and form.largest > 2.0**16:
+    gain = 16 if form.unit > 2.0**-24 else 256
+    if gain * max(scale, a.peak, b.peak) > form.largest:
         return np.inf
-    spread = (16 if form.unit > 2.0**-24 else 256) * form.unit * scale
+    spread = gain * form.unit * scale
     # Exact data only has to round to the right multiple of its grain.
     return max(spread, 0.49 * terms.grain) if is_exact(terms, form) else spread
 
@@ -61,7 +66,8 @@ def times(x: Numbers, factor: Numbers, form: Format, *, roundings: int = 1) -> N
     old = x.terms or _single(a)
     inherited = None if old.inherited is None else old.inherited * np.abs(c.values)
     if c.error is not None:
-        inherited = _sum(inherited, (old.mass + np.abs(a.values) + (0.0 if a.error is None else a.error)) * c.error)
+        own = 0.0 if old.inherited is None else old.inherited
+        inherited = _sum(inherited, (np.maximum(old.mass, np.abs(a.values)) + own) * c.error)
     terms = Terms(
         lambda: old.mass * c.sizes,
         old.peak * c.peak,
@@ -87,16 +93,16 @@ def plus(x: Numbers, addend: Numbers, form: Format) -> Numbers:
 
 
 def _plus(old: Terms, c: Profile, roundings: int) -> Terms:
-    return replace(
-        old,
-        measure=lambda: old.mass + c.sizes,
-        peak=old.peak + c.peak,
-        grain=min(old.grain, c.grain),
-        steps=old.steps + roundings,
-        stores=old.stores + roundings,
-        inherited=_sum(old.inherited, c.error),
-        weight=old.weight + c.peak if roundings else max(old.weight, c.peak),
-        _mass=None,
+    return Terms(
+        lambda: old.mass + c.sizes,
+        old.peak + c.peak,
+        min(old.grain, c.grain),
+        old.steps + roundings,
+        old.stores + roundings,
+        _sum(old.inherited, c.error),
+        old.underflow,
+        old.weight + c.peak,
+        old.reach,
     )
 
 

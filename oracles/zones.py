@@ -35,7 +35,7 @@ class Zone(StrEnum):
     PAD_NO_ZERO = "the type has no zero to pad with"
 
     CEIL_LAST_WINDOW = "ceil_mode starts a window past the data, at an opset that does not drop it"
-    CEIL_OVERHANG = "count_include_pad meets a window that overhangs the padding"
+    CEIL_OVERHANG = "count_include_pad meets a window that overhangs the padding, at an opset that no test covers"
     CEIL_VALID = "ceil_mode with VALID padding has two stated sizes"
     EMPTY_WINDOW = "a pooling window holds no input element"
     AVERAGE_AUTO_PAD = "this opset's AveragePool states two sizes for auto_pad"

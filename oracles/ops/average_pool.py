@@ -1,5 +1,6 @@
 """AveragePool: the mean of each window, with or without its padding."""
 
+from functools import reduce
 from math import prod
 
 import numpy as np
@@ -14,15 +15,16 @@ from ..taps import OUTSIDE, Taps
 from ..window import Axis
 from ..zones import Zone
 
+_DIVISION = 3
+"""A kernel may round the divisor, round its reciprocal, and multiply."""
+
 
 def check(call: Call) -> Plan | None:
     pool = check_pool(call)
     if pool is None:
         return None
     with_pads = bool(call.attrs.get("count_include_pad"))
-    if with_pads:
-        overhang = any(axis.last_start + axis.span > axis.size + axis.end for axis in pool.axes)
-        call.doubt(overhang, Zone.CEIL_OVERHANG)
+    call.doubt(with_pads and call.opset < 22 and any(map(_overhangs, pool.axes)), Zone.CEIL_OVERHANG)
     auto_pad = call.attrs.get("auto_pad", "NOTSET")
     if 11 <= call.opset < 19 and auto_pad != "NOTSET" and not call.attrs.get("ceil_mode"):
         call.doubt(any(_floored(axis, auto_pad) != axis.windows for axis in pool.axes), Zone.AVERAGE_AUTO_PAD)
@@ -35,7 +37,7 @@ def check(call: Call) -> Plan | None:
         sums = total(
             lambda x: taps.gather(x).sum(axis=1).reshape(shape), inputs["x"], call.form, count=count, stores=stores
         )
-        return _divide(call, sums, _divisors(pool, taps, with_pads))
+        return times(sums, _reciprocals(pool, taps, with_pads), call.form, roundings=_DIVISION)
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         taps = Taps(pool.axes, compact=True)
@@ -44,7 +46,7 @@ def check(call: Call) -> Plan | None:
             rows = shares.reshape(shape[0] * shape[1], 1, -1)
             return taps.scatter(rows.repeat(len(taps.table), axis=1)).reshape(pool.x)
 
-        shares = _divide(call, Numbers(dy.values, dy.error), _divisors(pool, taps, with_pads))
+        shares = times(dy._replace(terms=None), _reciprocals(pool, taps, with_pads), call.form, roundings=_DIVISION)
         count = prod(min(axis.kernel, axis.windows) for axis in pool.axes)
         return {"x": total(add_up, shares, call.form, count=count, stores=count)}
 
@@ -56,16 +58,25 @@ def _floored(axis: Axis, auto_pad: str) -> int:
     return (axis.size - axis.span + 1 if auto_pad == "VALID" else axis.size) // axis.stride
 
 
-def _divisors(pool: Pool, taps: Taps, with_pads: bool) -> Array:
-    if with_pads:
-        return np.array([float(axis.kernel) for axis in pool.axes]).prod(keepdims=True)
-    counts: Array = (taps.table < OUTSIDE).sum(axis=0, dtype=np.float64)
-    return counts.reshape(pool.shape[2:])
+def _reciprocals(pool: Pool, taps: Taps, with_pads: bool) -> Numbers:
+    if not with_pads:
+        return Numbers(1 / (taps.table < OUTSIDE).sum(axis=0).reshape(pool.shape[2:]))
+    whole = 1 / np.array([float(axis.kernel) for axis in pool.axes]).prod(keepdims=True)
+    if not any(map(_overhangs, pool.axes)):
+        return Numbers(whole)
+    # An official test counts the taps beyond the padding. torch, which the text cites, does not.
+    clipped = 1 / reduce(np.multiply.outer, map(_padded_taps, pool.axes))
+    return Numbers((clipped + whole) / 2, (clipped - whole) / 2)
 
 
-def _divide(call: Call, sums: Numbers, divisors: Array) -> Numbers:
-    """A kernel may round the divisor, round its reciprocal, and multiply."""
-    return times(sums, Numbers(1 / divisors), call.form, roundings=3)
+def _overhangs(axis: Axis) -> bool:
+    return axis.last_start + axis.span > axis.size + axis.end
+
+
+def _padded_taps(axis: Axis) -> Array:
+    taps = np.full(axis.windows, float(axis.kernel))
+    taps[-1] = min(axis.kernel, (axis.size + axis.end - 1 - axis.last_start) // axis.dilation + 1)
+    return taps
 
 
 AVERAGE_POOL = Operator(
