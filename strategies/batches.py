@@ -15,7 +15,7 @@ from .catalog import ENTRIES, Chain
 from .choices import OPSETS, Choices, Swarm, swarms
 from .generate import adversarial_case, faults_of, valid_case
 
-_SWARM_SIZE = 32
+_SWARM_SIZE = 64
 _VALID_SHARE = 60
 
 

@@ -75,6 +75,7 @@ _OWN_FAULTS: Mapping[str, tuple[Fault, ...]] = {
     "SpaceToDepth": rearrange.BLOCK_FAULTS,
     "Flatten": rearrange.FLATTEN_FAULTS,
     "Reshape": rearrange.RESHAPE_FAULTS,
+    **dict.fromkeys(("Add", "Mul", "BatchNormalization"), chains.OPERAND_FAULTS),
     **vendor.VENDOR_FAULTS,
 }
 

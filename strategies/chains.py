@@ -1,5 +1,7 @@
 """Chains that optimisers rewrite: often in the form that fuses, and often one step beside it."""
 
+from math import prod
+
 import numpy as np
 
 from ..oracles.case import Shape
@@ -7,7 +9,7 @@ from ..oracles.dtypes import Array
 from . import sizes
 from .choices import Choices
 from .conv import Convolution, conv_draft, draw_convolution
-from .draft import Draft, Step, draw_dtype
+from .draft import Draft, Fault, Step, draw_dtype
 from .integer_conv import quantised_operands
 from .pad import Margins, add_pad, draw_fill, draw_margins, draw_mode, padded_shape
 from .pool import draw_pooling, pool_input
@@ -109,7 +111,8 @@ def conv_arithmetic(op: str, c: Choices) -> Draft:
     draft, data, shape = _conv_before(c, op)
     y, ones = shape.y, (1,) * len(shape.window.axes)
     per_channel = ((y[1], *ones), (1, y[1], *ones))
-    others = ((), (1,), y, y, y[1:], y[-1:], (y[0], 1, *ones), (1, 1, *y[2:]), (1, 1, y[1], *ones), (1, *ones))
+    others = [(), (1,), y, y, y[1:], y[-1:], (y[0], 1, *ones), (1, 1, *y[2:]), (1, 1, y[1], *ones), (1, *ones)]
+    others = [other for other in others if prod(other) < 30_000]
     draft.arrays["operand"] = data.plain(c, c.pick(others if c.chance(45) else per_channel), 3 if op == "Mul" else 20)
     draft.then(Step(op, ["t", "operand"]))
     return draft
@@ -134,6 +137,17 @@ def conv_relu(c: Choices) -> Draft:
     draft, _, _ = _conv_before(c, "Relu")
     draft.then(Step("Relu", ["t"]))
     return draft
+
+
+def _misfit(c: Choices, draft: Draft, step: Step) -> None:
+    """A fusion folds these operands into the weights before any kernel has checked their shape."""
+    for name in c.pick((step.inputs[1:], [c.pick(step.inputs[1:])])):
+        if shape := draft.shape(name):
+            longest = shape.index(max(shape))
+            draft.resize_axis(name, longest, c.pick((shape[longest] + 1, shape[longest] // 2, 0)))
+
+
+OPERAND_FAULTS = (Fault(None, _misfit, 10),)
 
 
 def _dequantize(name: str, arrays: dict[str, Array]) -> Step:

@@ -50,14 +50,20 @@ class Convolution:
         return Step(op, inputs, attrs, spatial=len(self.window.axes))
 
 
-def draw_counts(c: Choices) -> list[int]:
+def draw_counts(c: Choices, window: Window) -> list[int]:
     """Batch, groups, and channels and filters per group."""
     batch = sizes.batch(c)
+    channels, filters = sizes.channels(c, typical=window.typical), sizes.channels(c, typical=window.typical)
     if not c.uses(Feature.GROUPS, 42):
-        return [batch, 1, sizes.channels(c), sizes.channels(c)]
+        return [batch, 1, channels, filters]
     if c.chance(50):
-        return [batch, max(2, sizes.channels(c)), 1, c.pick((1, 1, 1, 2, 2, 3, 4))]
-    return [batch, c.pick((2, 2, 2, 3, 3, 4, 5, 8)), sizes.channels(c), sizes.channels(c)]
+        return [batch, max(2, channels), 1, c.pick((1, 1, 1, 2, 2, 3, 4))]
+    return [batch, c.pick((2, 2, 2, 3, 3, 4, 5, 8)), channels, filters]
+
+
+def weight_cost(elements: int) -> int:
+    """Weights count for less than data at first, so that layers of many channels fit the usual budget."""
+    return elements - min(2 * elements // 3, 24_000)
 
 
 def draw_convolution(c: Choices, window: Window | None = None) -> Convolution:
@@ -70,12 +76,10 @@ def draw_convolution(c: Choices, window: Window | None = None) -> Convolution:
     def cost(counts: list[int], inputs: int, outputs: int) -> int:
         batch, group, channels, filters = counts
         columns = batch * outputs * channels * taps
-        return group * max(
-            batch * max(channels * inputs, filters * outputs), channels * filters * taps // 2, columns // 4,
-            columns * filters // 80,
-        )  # fmt: skip
+        given = group * batch * channels * inputs + weight_cost(group * filters * channels * taps)
+        return max(given, group * max(batch * filters * outputs, columns // 4, columns * filters // 80))
 
-    return Convolution(window, *fit_window(c, window, draw_counts(c), cost))
+    return Convolution(window, *fit_window(c, window, draw_counts(c, window), cost))
 
 
 def conv_draft(c: Choices, opset: int, data: Data, shape: Convolution, headroom: int = 1) -> Draft:

@@ -5,7 +5,7 @@ from math import prod
 from ..oracles.rules import Rule
 from . import sizes
 from .choices import Choices, Feature
-from .conv import BIAS_FAULT, WEIGHT_FAULTS, Convolution, draw_counts
+from .conv import BIAS_FAULT, WEIGHT_FAULTS, Convolution, draw_counts, weight_cost
 from .draft import Draft, Fault, Step, draw_dtype
 from .values import Data, vector
 from .window_faults import (
@@ -38,11 +38,10 @@ def _draw_shape(c: Choices, window: Window) -> Convolution:
         inputs = batch * prod(image)
         outputs = batch * prod(map(_uncropped, window.axes, image))
         columns = inputs * filters * taps
-        return group * max(
-            inputs * channels, outputs * filters, channels * filters * taps // 2, columns // 4, columns * channels // 80
-        )
+        given = group * inputs * channels + weight_cost(group * channels * filters * taps)
+        return max(given, group * max(outputs * filters, columns // 4, columns * channels // 80))
 
-    wishes = [*draw_counts(c), *(sizes.length(c) for _ in window.axes)]
+    wishes = [*draw_counts(c, window), *(sizes.length(c) for _ in window.axes)]
     batch, group, channels, filters, *image = sizes.fit(c, wishes, [1] * len(wishes), cost)
     for axis, size in zip(window.axes, image, strict=True):
         axis.size = size
@@ -165,7 +164,6 @@ def _set_output_shape(step: Step, shape: list[int]) -> None:
 
 
 def _output_shape_length(c: Choices, draft: Draft, step: Step) -> None:
-    draft.opset = max(draft.opset, 11)
     natural = _natural_sizes(draft, step)
     leading = [*draft.shape("x")[:1], sum(draft.shape("w")[1:2]) * step.integer("group", 1)]
     _set_output_shape(step, leading + natural if c.chance(40) else other_length(c, natural, 2))
@@ -202,6 +200,15 @@ def _dynamic_pads_shape(c: Choices, draft: Draft, step: Step) -> None:
             draft.arrays["pads"] = vector([negative(c) if at in chosen else pad for at, pad in enumerate(pads)])
 
 
+def _auto_pad_beside_pads(c: Choices, draft: Draft, step: Step) -> None:
+    step.attrs["auto_pad"] = c.pick((*SAME, "VALID"))
+
+
+def _old_full_output_shape(c: Choices, draft: Draft, step: Step) -> None:
+    draft.opset = c.between(7, 10)
+    _output_shape_length(c, draft, step)
+
+
 def _no_pads(c: Choices, draft: Draft, step: Step) -> None:
     step.inputs[2:3] = [""] if len(step.inputs) > 3 or c.chance(50) else []
 
@@ -226,7 +233,13 @@ CONV_TRANSPOSE_FAULTS = (
     Fault(None, lambda c, draft, step: _output_shape_entry(c, draft, step, 0), 1),
     Fault(None, _output_shape_too_large, 3),
     Fault(None, _old_odd_crop, 1),
+    Fault(None, _old_full_output_shape, 1),
     Fault(None, _empty_input_with_output_shape, 1),
 )
 
-DYNAMIC_PADS_FAULTS = (*_SHARED_FAULTS, Fault(Rule.DYNAMIC_PADS_SHAPE, _dynamic_pads_shape, 12), Fault(None, _no_pads))
+DYNAMIC_PADS_FAULTS = (
+    *_SHARED_FAULTS,
+    Fault(Rule.DYNAMIC_PADS_SHAPE, _dynamic_pads_shape, 12),
+    Fault(None, _no_pads),
+    Fault(None, _auto_pad_beside_pads),
+)

@@ -28,7 +28,8 @@ def _declaration(c: Choices, hostile: bool) -> Declared | None:
     """What all feeds declare, or None if each decides for itself."""
     if hostile:
         # Shape inference hides the checks that a kernel lacks.
-        return c.pick(("static", "static", "static", "symbolic", *["unknown"] * 5, None))  # type: ignore[arg-type]
+        weights: dict[Declared | None, int] = {"static": 3, "symbolic": 1, "unknown": 5, None: 1}
+        return c.weighted(weights)
     return c.pick((*_DECLARATIONS[1:], None)) if c.uses(Feature.DYNAMIC_SHAPES, 42) else "static"
 
 
@@ -44,7 +45,7 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
         constant = c.chance(5) if name == "x" else feeding == 0 or not c.chance(feeding)
         layout: Layout = "contiguous"
         if rearranged and data.ndim and name in ("x", "w", "bias", "operand"):
-            layout = c.pick(_LAYOUTS[name == "x" : 6 if data.ndim in (4, 5) else 3])
+            layout = c.pick(_LAYOUTS[name == "x" : 6 if data.ndim > 2 else 3])
         tensors[name] = Tensor(
             _frozen(data),
             constant=constant,
@@ -52,10 +53,10 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
             layout=layout,
         )
     upstream = None
-    if c.chance(22) and all(step.op in _DIFFERENTIABLE for step in draft.steps):
-        if (dtype := NAMES[draft.arrays["x"].dtype]) in FLOATS:
-            # A prime length keeps the repeated gradient out of step with the output's rows.
-            upstream = Tensor(_frozen(integers(c, (c.pick((7, 13, 31, 61)),), dtype, -3, 3)))
+    dtype = NAMES[draft.arrays["x"].dtype]
+    if c.chance(18) and dtype in FLOATS and all(step.op in _DIFFERENTIABLE for step in draft.steps):
+        # A prime length keeps the repeated gradient out of step with the output's rows.
+        upstream = Tensor(_frozen(integers(c, (c.pick((7, 13, 31, 61)),), dtype, -3, 3)))
     return Case(tuple([step.node() for step in draft.steps]), tensors, draft.opset, upstream=upstream)
 
 

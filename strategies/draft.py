@@ -115,6 +115,6 @@ def _other_dtypes(ops: tuple[str, ...], opset: int) -> tuple[str, ...]:
 
 def draw_dtype(c: Choices, opset: int, *ops: str) -> str:
     others = _other_dtypes(ops, opset)
-    if c.uses(Feature.OTHER_TYPES, 25 if c.small else 55) and others:
+    if c.uses(Feature.OTHER_TYPES, 22 if c.small else 47) and others:
         return c.pick(others)
     return "float32"

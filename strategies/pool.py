@@ -50,19 +50,20 @@ def draw_pooling(c: Choices, op: str, opset: int, window: Window | None = None) 
     counts = fit_window(
         c,
         window,
-        [sizes.batch(c), sizes.channels(c)],
+        [sizes.batch(c), sizes.channels(c, typical=window.typical)],
         lambda counts, inputs, outputs: prod(counts) * max(inputs, outputs, outputs * taps // 4),
         dense=True,
     )
     attrs = {"kernel_shape": window.kernel, **spell(c, window, dilations=dilates)}
-    explicit = window.auto_pad not in SAME
-    if c.uses(Feature.CEIL_MODE, 42) and opset >= 10 and window.auto_pad != "VALID":
-        if opset >= 22 or not explicit or all(_last_start(axis) < axis.size for axis in window.axes):
-            attrs["ceil_mode"] = 1
+    # Only opset 22 settles what ceil_mode does with a window that starts past the data, or overhangs the padding.
+    settled = opset >= 22 or window.auto_pad in SAME
+    may_ceil = settled or all(_last_start(axis) < axis.size for axis in window.axes)
+    if c.uses(Feature.CEIL_MODE, 45) and opset >= 10 and window.auto_pad != "VALID" and may_ceil:
+        attrs["ceil_mode"] = 1
     overhangs = "ceil_mode" in attrs and any(
         _last_start(axis) < axis.size and _last_start(axis) + axis.span > axis.size + axis.end for axis in window.axes
     )
-    if op == "AveragePool" and c.chance(50) and not (explicit and overhangs):
+    if op == "AveragePool" and c.chance(50) and (settled or not overhangs):
         attrs["count_include_pad"] = 1
     defaults = ("ceil_mode", "count_include_pad", "storage_order")
     spell_defaults(c, attrs, auto_pad="NOTSET", **{name: 0 for name in defaults if has_attribute(op, opset, name)})
@@ -123,9 +124,15 @@ def _ceil_corner(c: Choices, draft: Draft, step: Step) -> None:
 
 
 def _not_a_number(c: Choices, draft: Draft, step: Step) -> None:
-    x = draft.arrays["x"]
-    if is_float(dtype := NAMES[x.dtype]):
-        draft.arrays["x"] = sprinkle(c, x, cast(np.array([c.pick((np.nan, -np.inf))]), dtype))
+    name = "value" if "value" in draft.arrays else "x"
+    if is_float(dtype := NAMES[draft.arrays[name].dtype]):
+        draft.arrays[name] = sprinkle(c, draft.arrays[name], cast(np.array([c.pick((np.nan, -np.inf))]), dtype))
+
+
+def _odd_flag(c: Choices, draft: Draft, step: Step) -> None:
+    draft.opset = max(draft.opset, 10)
+    flag = c.pick(("ceil_mode", "storage_order" if step.op == "MaxPool" else "count_include_pad"))
+    step.attrs[flag] = c.pick((2, -1, 2**32))
 
 
 def _auto_pad_at_opset_11(c: Choices, draft: Draft, step: Step) -> None:
@@ -142,6 +149,7 @@ _POOL_FAULTS = (
     Fault(Rule.KERNEL_POSITIVE, make_not_positive("kernel_shape"), 3),
     Fault(None, _window_of_padding, 3),
     Fault(None, _ceil_corner, 6),
+    Fault(None, _odd_flag, 1),
     Fault(None, lambda c, draft, step: draft.resize_axis("x", 1, 0), 1),
 )
 MAX_POOL_FAULTS = (*_POOL_FAULTS, Fault(None, _not_a_number))

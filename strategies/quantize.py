@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..oracles.case import Shape
-from ..oracles.dtypes import FLOATS, NAMES, Array, is_float
+from ..oracles.dtypes import DTYPES, FLOATS, NAMES, Array, is_float
 from ..oracles.rules import Rule
 from . import sizes
 from .choices import Choices, Feature
@@ -21,7 +21,13 @@ _QUANTISED = {
     "int4": (21, 6, 22),
     "uint2": (25, 3, 25),
     "int2": (25, 3, 26),
+    "float8_e4m3fn": (19, 5, 17),
+    "float8_e4m3fnuz": (19, 2, 18),
+    "float8_e5m2": (19, 4, 19),
+    "float8_e5m2fnuz": (19, 2, 20),
+    "float4_e2m1fn": (23, 2, 23),
 }
+_REALS = {"float32": 1, "float16": 10, "bfloat16": 16}
 _POWERS_OF_TWO = np.array([1, 0.5, 2, 0.25, 4, 0.125, 1 / 64, 1 / 16])
 _HUGE = np.array([3e9, -3e9, 1e10, -1e10, 2.0**31, -(2.0**31), 2.0**32, 7e4, -7e4, 1e30, -1e30, np.inf, -np.inf, -0.0])
 
@@ -32,10 +38,14 @@ def scales(c: Choices, shape: Shape, dtype: str = "float32") -> Array:
 
 
 def full_range(c: Choices, shape: Shape, dtype: str) -> Array:
+    if is_float(dtype):
+        return sample(c, np.arange(16 if "float4" in dtype else 256, dtype=np.uint8).view(DTYPES[dtype]), shape)
     return integers(c, shape, dtype, *limits(dtype), zeros=0)
 
 
 def zero_points(c: Choices, shape: Shape, dtype: str) -> Array:
+    if is_float(dtype):
+        return cast(np.zeros(shape), dtype)
     least, most = limits(dtype)
     middle = (least + most + 1) // 2
     match c.weighted({"zero": 18, "central": 42, "middle": 12, "any": 20, "end": 8}):
@@ -112,12 +122,16 @@ def quantize_linear(c: Choices) -> Draft:
     if c.chance(3):
         scale = np.asarray(-scale)
     source = "int32" if c.chance(6) and real == "float32" and not 19 <= opset < 23 else real
+    if c.chance(15) and opset >= 23:
+        source = c.pick(tuple(_REALS))
+    if c.chance(12) and opset >= 23:
+        step.attrs["precision"] = c.pick(tuple(_REALS.values()))
     arrays = {"x": _reals(c, shape, _spread(scale, shape, step), source, quantised), "scale": scale}
     if c.chance(80) or (quantised != "uint8" and opset < 21):
         arrays["zero_point"] = zero_points(c, parameters, quantised)
     if opset >= 21 and (c.chance(15) or (len(arrays) == 2 and quantised != "uint8")):
         step.attrs["output_dtype"] = _QUANTISED[quantised][2]
-    if opset >= 19 and c.chance(10):
+    if opset >= 19 and c.chance(50 if is_float(quantised) else 10):
         step.attrs["saturate"] = c.pick((1, 0))
     step.inputs = list(arrays)
     return Draft(opset, [step], arrays)
@@ -135,6 +149,8 @@ def dequantize_linear(c: Choices) -> Draft:
     if c.chance(75):
         wide = quantised == "int32"
         arrays["zero_point"] = np.zeros(parameters, np.int32) if wide else zero_points(c, parameters, quantised)
+    if c.chance(20) and opset >= 23:
+        step.attrs["output_dtype"] = c.pick(tuple(_REALS.values()))
     step.inputs = list(arrays)
     return Draft(opset, [step], arrays)
 
@@ -182,11 +198,36 @@ def _wide_zero_point(c: Choices, draft: Draft, step: Step) -> None:
             draft.arrays[name] = integers(c, draft.shape(name), "int32", 1, 99)
 
 
+def _odd_block_size(c: Choices, draft: Draft, step: Step) -> None:
+    draft.opset = max(draft.opset, 21)
+    step.attrs["block_size"] = c.pick((-1, 2, step.integer("block_size", 1) + 1, 2**32, sizes.INT64_MAX))
+
+
+def _vector_per_axis(c: Choices, draft: Draft, step: Step) -> None:
+    draft.opset, length = max(draft.opset, 21), c.between(2, 9)
+    step.attrs.pop("block_size", None)
+    step.attrs["axis"] = 0
+    for name in "x", *_parameters(step):
+        draft.resize(name, (length,))
+
+
+def _integer_division(c: Choices, draft: Draft, step: Step) -> None:
+    draft.opset = max(draft.opset, 19)
+    for name in "x", step.inputs[1]:
+        draft.arrays[name] = integers(c, draft.shape(name), "int32", -9, 9)
+
+
 _FAULTS = (
+    Fault(None, _odd_block_size, 1),
     Fault(Rule.QUANT_PAIR_SHAPE, _unpaired, 3),
     Fault(Rule.QUANT_PARAM_LENGTH, _wrong_length, 5),
     Fault(Rule.AXIS_RANGE, _axis_out_of_range, 3),
     Fault(None, _loose_scalar),
 )
-QUANTIZE_FAULTS = (*_FAULTS, Fault(None, _undefined_quotient))
+QUANTIZE_FAULTS = (
+    *_FAULTS,
+    Fault(None, _undefined_quotient),
+    Fault(None, _vector_per_axis, 1),
+    Fault(None, _integer_division, 1),
+)
 DEQUANTIZE_FAULTS = (*_FAULTS, Fault(None, _wide_zero_point, 1))

@@ -33,17 +33,19 @@ def large(c: Choices) -> int:
 
 
 def batch(c: Choices) -> int:
-    if c.uses(Feature.LARGE_BATCH, 12) and not c.small:
+    if c.uses(Feature.LARGE_BATCH, 15) and not c.small:
         return c.pick((c.between(4, 9), 16, 17, c.between(16, 40), large(c)))
     return c.weighted({1: 48, 2: 30, 3: 17, 0: 5})
 
 
-def channels(c: Choices) -> int:
+def channels(c: Choices, *, typical: bool = False) -> int:
+    if typical and not c.small and c.chance(60):
+        return c.pick((3, 4, 8, 8, 16, 16, 16, 24, 32, 32, 48, 64, 128))
     return large(c) if c.uses(Feature.MANY_CHANNELS, 36) and not c.small else c.between(1, 4)
 
 
 def length(c: Choices) -> int:
-    return large(c) if c.uses(Feature.LONG_AXES, 24) and not c.small else c.between(1, 9)
+    return large(c) if c.uses(Feature.LONG_AXES, 29) and not c.small else c.between(1, 9)
 
 
 def fit(c: Choices, sizes: Sequence[int], floors: Sequence[int], cost: Callable[[list[int]], int] = prod) -> list[int]:

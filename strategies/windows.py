@@ -36,6 +36,8 @@ class Axis:
 class Window:
     axes: list[Axis]
     auto_pad: str = "NOTSET"
+    typical: bool = False
+    """Whether the channel counts, too, should be those of a network."""
 
     @property
     def image(self) -> Shape:
@@ -100,11 +102,24 @@ def _pad(c: Choices, axes: list[Axis]) -> None:
             setattr(axis, side, 0)
 
 
+def _network_window(c: Choices, rank: int, auto_pads: bool) -> Window:
+    """A window such as networks use, which is where kernels have their special cases."""
+    kernel, stride = c.pick((1, 3, 3, 3, 3, 2, 5, 7) if rank < 3 else (1, 3, 2)), c.pick((1, 1, 2))
+    half = kernel // 2
+    begin, end = c.pick(((0, 0), (half, half), (half, half), (half, half), (0, 1)))
+    axes = [Axis(sizes.length(c) + kernel, kernel, stride, 1, begin, end) for _ in range(rank)]
+    if c.chance(15) and auto_pads:
+        return Window([replace(axis, begin=0, end=0) for axis in axes], c.pick(SAME), typical=True)
+    return Window(axes, typical=True)
+
+
 def draw_window(c: Choices, rank: int, *, dilates: bool = True, auto_pads: bool = True) -> Window:
     """A window whose sizes are wishes: `fit_window` makes them valid and affordable."""
+    if c.chance(12):
+        return _network_window(c, rank, auto_pads)
     kernels = _kernels(c, rank)
-    strides = _steps(c, rank, c.uses(Feature.STRIDE, 55))
-    dilations = _steps(c, rank, c.uses(Feature.DILATION, 36) and dilates)
+    strides = _steps(c, rank, c.uses(Feature.STRIDE, 46))
+    dilations = _steps(c, rank, c.uses(Feature.DILATION, 38) and dilates)
     if c.chance(5):
         strides = kernels
     axes = [Axis(sizes.length(c), *parts) for parts in zip(kernels, strides, dilations, strict=True)]
