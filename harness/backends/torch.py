@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
+from math import prod
 from typing import ClassVar
 
-from ...oracles.case import Case
+from ...oracles.case import Case, Node, Shape, Tensor
 from ...oracles.verdict import Arithmetic, Invalid, Unspecified, Verdict
 from ..cache import cache_folder
 from ..outcome import Outcome
@@ -17,12 +18,29 @@ from .torch_quantised import QUANTISED
 from .torch_script import reproducers
 from .torch_translate import has_gradients, translate
 
+_ENVIRONMENT = {
+    "MALLOC_PERTURB_": str(PERTURB),
+    # Scratch buffers stay in the heap, where they cost no page faults.
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
+    # Idle OpenMP threads would spin, and be charged to the next case.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    # Shapes hardly ever repeat, and oneDNN searches its whole cache for each entry that it evicts.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16",
+}
 _CONVOLUTIONS = frozenset({"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads"})
+_ENGINES = ("x86", "qnnpack")
+_CPU_EXTRAS = {"": 1, "+guard-end": 0.02, "+guard-start": 0.01, "+threads": 0.02}
+_CONVOLUTION_GRADIENT_SHARE = 0.5
+_RARE = 0.05
+_LONG_LOOP = 2048
 _NNPACK_BATCH = 16
-_GUARD_SHARE = 0.02
-_THREADS_SHARE = 0.02
+_ONEDNN_ELEMENTS = 10_000
+"""Half the size from which torch hands even a single sample to oneDNN, since padding may be added first."""
 _MAX_COMPILED_SIZE = 1 << 12
 _LEFT_TO_ATEN = _CONVOLUTIONS | {"Flatten", "Reshape"}
+
+_Shares = tuple[tuple[str, float], ...]
 
 
 class _Torch(Adapter):
@@ -32,8 +50,7 @@ class _Torch(Adapter):
     module: ClassVar[str] = "torch_eager"
 
     def launch(self) -> Launch:
-        # Idle OpenMP threads would otherwise spin, and be charged to the next case.
-        env = {"MALLOC_PERTURB_": str(PERTURB), "OMP_WAIT_POLICY": "PASSIVE", **self._environment(), **self.build.env}
+        env = {**_ENVIRONMENT, **self._environment(), **self.build.env}
         return Launch(
             self.module,
             {"device": self.device},
@@ -61,38 +78,46 @@ class TorchCpu(_Torch):
     device = "cpu"
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        if "QLinearConv" in case.ops:
-            available = self.details["quantised engines"].split()
-            engines = [f"quantised-{name}" for name in ("x86", "qnnpack") if name in available]
-            return _cpu_variants(tuple(engines) or ("native",), quantised=True)
-        kernels, nnpack = ("native",), False
+        kernels: _Shares = (("native", 1),)
+        gradients = 1.0
         for node in case.nodes:
-            if node.op in _CONVOLUTIONS and len(node.inputs) > 1:
-                weight = case.tensors.get(node.inputs[1])
-                if weight is None or weight.dtype != "float64":
-                    kernels = ("native", "onednn")
-                    shape = verdict.shapes.get(node.inputs[0], ())
-                    nnpack = node.op == "Conv" and 3 <= len(shape) <= 4 and shape[0] >= _NNPACK_BATCH
-        quantised = not QUANTISED.keys().isdisjoint(case.ops)
-        return _cpu_variants(kernels, nnpack=nnpack, gradients=has_gradients(case), quantised=quantised)
+            if node.op == "QLinearConv":
+                engines = [name for name in _ENGINES if name in self.details["quantised engines"].split()]
+                kernels = tuple((f"quantised-{name}", 1) for name in engines) or kernels
+            elif node.op in _CONVOLUTIONS and len(node.inputs) > 1 and node.inputs[1] in case.tensors:
+                shape = verdict.shapes.get(node.inputs[0], ())
+                kernels = self._convolution_kernels(node, shape, case.tensors[node.inputs[1]])
+                gradients = _CONVOLUTION_GRADIENT_SHARE
+        return _cpu_variants(kernels, gradients * has_gradients(case), not QUANTISED.keys().isdisjoint(case.ops))
+
+    def _convolution_kernels(self, node: Node, shape: Shape, weight: Tensor) -> _Shares:
+        """Each kernel that torch may pick. One that it is not known to pick here keeps a small share."""
+        batch, groups = shape[0] if shape else 0, node.attrs.get("group", 1)
+        loops_long = isinstance(groups, int) and batch * groups > _LONG_LOOP
+        kernels = [("native", 1.0)]
+        if weight.dtype in self.details["oneDNN types"].split():
+            small = batch == groups == 1 and min(weight.shape[-2:], default=0) <= 3 and prod(shape) < _ONEDNN_ELEMENTS
+            kernels.append(("onednn", _RARE if small and weight.dtype == "float32" else 1))
+            if loops_long:  # The native kernels take the samples and groups one by one, for up to a second.
+                kernels = [("onednn", 1), ("native", _RARE)]
+        if node.op == "Conv" and weight.dtype == "float32" and 3 <= len(shape) <= 4 and batch >= _NNPACK_BATCH:
+            kernels.append(("nnpack", _RARE if loops_long else 0.2))
+        return tuple(kernels)
 
 
 @cache
-def _cpu_variants(
-    kernels: tuple[str, ...], *, nnpack: bool = False, gradients: bool = False, quantised: bool = False
-) -> tuple[Variant, ...]:
-    arithmetic = Arithmetic(loose_ties=quantised)
-    paths = [*kernels, *(f"{kernel}+gradients" for kernel in kernels if gradients)]
-    variants = [Variant(path, arithmetic=arithmetic) for path in paths]
-    if nnpack:
-        variants.append(Variant("nnpack", 0.5, arithmetic=Arithmetic(transform=True, loose_ties=quantised)))
-    for path in paths:
-        variants += (
-            Variant(f"{path}+guard-end", _GUARD_SHARE, guarded=True, arithmetic=arithmetic),
-            Variant(f"{path}+guard-start", _GUARD_SHARE, guarded=True, arithmetic=arithmetic),
-            Variant(f"{path}+threads", _THREADS_SHARE, arithmetic=arithmetic),
+def _cpu_variants(kernels: _Shares, gradients: float, quantised: bool) -> tuple[Variant, ...]:
+    paths = [*kernels, *((f"{name}+gradients", share * gradients) for name, share in kernels if gradients)]
+    return tuple(
+        Variant(
+            name + suffix,
+            share * part,
+            guarded="guard" in suffix,
+            arithmetic=Arithmetic(transform=name.startswith("nnpack"), loose_ties=quantised),
         )
-    return tuple(variants)
+        for suffix, part in _CPU_EXTRAS.items()
+        for name, share in paths
+    )
 
 
 class _WithoutQuantisation(_Torch):

@@ -26,11 +26,17 @@ def limit(case: Case, verdict: Verdict) -> str | None:
             return "torch's convolutions take padding below 2^62, less the input's size"
         if isinstance(verdict, Invalid) and max(step.options.get("output_padding", ()), default=0) not in _INT32:
             return "so large an output_padding also makes the output too large to allocate"
+        if step.function == "torch.quantize_per_channel" and step.args[3] > 1 and _has_channels_last(case):
+            return "torch quantises a channels_last tensor along axis 0 or 1 only"
     if isinstance(verdict, Invalid) and Rule.IM2COL_NONEMPTY not in verdict.rules:
         inputs = case.nodes[verdict.node].inputs
         if 0 in verdict.shapes.get(inputs[0], ())[1:]:
             return "torch may refuse an empty channel or spatial axis before it looks further"
     return None
+
+
+def _has_channels_last(case: Case) -> bool:
+    return any(tensor.layout == "channels_last" and tensor.rank > 3 for tensor in case.tensors.values())
 
 
 def integer_arguments(steps: Iterable[Step]) -> list[int]:

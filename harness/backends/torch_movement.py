@@ -8,6 +8,7 @@ from ..workers.runtime import Unsupported
 from .torch_program import Site, Translation, pad_pairs, scalar
 
 _MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+_ONLY_BATCH_EMPTY = "in torch's reflect and replicate modes only the batch may be empty"
 
 
 def _pad(site: Site) -> None:
@@ -35,6 +36,8 @@ def _pad(site: Site) -> None:
             _pad_other_axes(site, padded or [len(shape) - 1], begins, ends, options)
             return
     first = len(shape) - count
+    if site.valid and mode in ("reflect", "edge") and first == 1 and not shape[0]:
+        raise Unsupported(_ONLY_BATCH_EMPTY)  # torch would read this axis as the channels of an unbatched input.
     site.call("F.pad", site.input(0), pad_pairs(begins[first:], ends[first:]), **options)
 
 
@@ -59,7 +62,7 @@ def _pads_by_axis(site: Site, pads: Sequence[int], rank: int) -> tuple[list[int]
 
 def _check_pad_limits(mode: str, shape: Sequence[int], begins: Sequence[int], ends: Sequence[int]) -> None:
     if mode in ("reflect", "edge") and 0 in shape[1:]:
-        raise Unsupported("in torch's reflect and replicate modes only the batch may be empty")
+        raise Unsupported(_ONLY_BATCH_EMPTY)
     for size, begin, end in zip(shape, begins, ends, strict=True):
         left = size + min(begin, 0) + min(end, 0)
         if left < 0:
@@ -67,7 +70,7 @@ def _check_pad_limits(mode: str, shape: Sequence[int], begins: Sequence[int], en
         if mode == "wrap" and max(begin, end) > left:
             raise Unsupported("torch wraps around at most once")
         if mode in ("reflect", "edge") and not left and (begin or end):
-            raise Unsupported("in torch's reflect and replicate modes only the batch may be empty")
+            raise Unsupported(_ONLY_BATCH_EMPTY)
 
 
 def _pad_other_axes(

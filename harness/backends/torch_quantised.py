@@ -48,14 +48,17 @@ def _quantize(site: Site) -> None:
     site.program.dtypes[site.node.outputs[0]] = dtype
 
 
-def _as_quantised(site: Site, position: int, axis: int, *, into: str = "", dtype: str = "") -> str:
-    """The input at `position` with its scale and zero point, moved by 128 if `dtype` is the other 8-bit type."""
-    data, shift = site.input(position), 0
-    if dtype and dtype != site.dtype(position):
-        shift = _SHIFTS[dtype]
-        data = _shifted(site, data, dtype, into)
-    granularity, parameters = _parameters(site, position + 1, axis, shift)
+def _as_quantised(site: Site, data: str, position: int, axis: int, shift: int = 0, into: str = "") -> str:
+    """`data` with the scale at `position` and the zero point after it."""
+    granularity, parameters = _parameters(site, position, axis, shift)
     return site.convert(f"torch._make_per_{granularity}_quantized_tensor", data, *parameters, into=into)
+
+
+def _held_as(site: Site, position: int, dtype: str, into: str = "") -> tuple[str, int]:
+    """An 8-bit input in the given type, and what its values gained on the way."""
+    if site.dtype(position) == dtype:
+        return site.input(position), 0
+    return _shifted(site, site.input(position), dtype, into), _SHIFTS[dtype]
 
 
 def _shifted(site: Site, data: str, dtype: str, into: str = "") -> str:
@@ -69,7 +72,7 @@ def _dequantize(site: Site) -> None:
     if site.dtype(0) not in _QUANTISED or site.node.attrs.get("output_dtype", 0) not in (0, _FLOAT32):
         raise Unsupported("torch dequantises uint8, int8 or int32 to float32")
     site.require_valid()  # The constructors are private, and promise no checks.
-    site.call("torch.dequantize", _as_quantised(site, 0, site.attribute("axis", int, 1)))
+    site.call("torch.dequantize", _as_quantised(site, site.input(0), 1, site.attribute("axis", int, 1)))
     site.program.dtypes[site.node.outputs[0]] = "float32"
 
 
@@ -85,13 +88,16 @@ def _qlinear_conv(site: Site) -> None:
     if not all(((scale > 0) & np.isfinite(scale)).all() for scale in scales):
         raise Unsupported("torch's quantised convolution wants positive scales")
     window = conv_window(site, weight=3)
-    begins, ends = window.pads(site.shape(3)[2:])
-    x = window.pad(_as_quantised(site, 0, 1, into="qx", dtype="uint8"), begins, ends)
+    x, shift = _held_as(site, 0, "uint8")
+    x = window.pad(x, *window.pads(site.shape(3)[2:]), value=scalar(site.data(2)) + shift)
+    x = _as_quantised(site, x, 1, 1, shift, "qx")
+    w, shift = _held_as(site, 3, "int8", "signed_w")
+    w = _as_quantised(site, w, 4, 0, shift, "qw")
     bias = site.program.add_input("bias", _real_bias(site)) if site.name(8) else None
     signed = site.dtype(7) == "int8"
     y = site.call(
         f"torch.ao.nn.quantized.functional.conv{window.axes}d",
-        *(x, _as_quantised(site, 3, 0, into="qw", dtype="int8"), bias),
+        *(x, w, bias),
         **window.options,
         scale=scalar(site.data(6)),
         zero_point=scalar(site.data(7)) + _SHIFTS["uint8"] * signed,

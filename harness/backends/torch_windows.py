@@ -71,12 +71,12 @@ class Window:
         half = len(pads) // 2
         return self.checked(pads[:half]), pads[half:]
 
-    def pad(self, x: str, begins: Sizes, ends: Sizes) -> str:
+    def pad(self, x: str, begins: Sizes, ends: Sizes, **fill: float) -> str:
         """Leave to the call as much padding as it can say, and add the rest to `x`."""
         if begins != ends:
             self.site.require_valid()
             shared = tuple(map(min, begins, ends))
-            x = self.site.padded(x, _less(begins, shared), _less(ends, shared))
+            x = self.site.padded(x, _less(begins, shared), _less(ends, shared), **fill)
             begins = shared
         self.set_padding(begins)
         return x

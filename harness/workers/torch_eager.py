@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,6 +26,20 @@ _DEVICE_ERROR = re.compile(r"CUDA error|CUDA driver error|STATUS_(EXECUTION_FAIL
 _LACKING_IN_NUMPY = ("bfloat16", "float8_")
 
 
+class _Placed(NamedTuple):
+    """An input, the whole buffer that it lies in, and what that buffer must still hold afterwards."""
+
+    tensor: Any
+    buffer: Any
+    before: np.ndarray[Any, Any]
+
+
+class _Inputs(NamedTuple):
+    arrays: Mapping[str, Typed]
+    at_end: bool | None
+    placed: dict[str, _Placed]
+
+
 class Eager:
     def __init__(self, device: str) -> None:
         self._device = device
@@ -33,6 +47,7 @@ class Eager:
         self._settings: dict[str, str] = {}
         self._at_end: bool | None = None
         self._gradients = False
+        self._inputs: _Inputs | None = None
 
     def describe(self) -> dict[str, str]:
         details = {"version": str(torch.__version__), "library": torch._C.__file__, "commit": torch.version.git_version}
@@ -41,22 +56,41 @@ class Eager:
         if self._device == "cuda":
             cudnn = member("torch.backends.cudnn.version")()
             return {**details, "device": f"{torch.cuda.get_device_name()} (CUDA {torch.version.cuda}, cuDNN {cudnn})"}
-        engines = " ".join(member("torch.backends.quantized.supported_engines"))
-        return {**details, "device": f"CPU ({torch.backends.cpu.get_cpu_capability()})", "quantised engines": engines}
+        narrow = {"bfloat16": "_is_mkldnn_bf16_supported", "float16": "_is_mkldnn_fp16_supported"}
+        types = ["float32", *(name for name, probe in narrow.items() if getattr(torch.ops.mkldnn, probe, bool)())]
+        return {
+            **details,
+            "device": f"CPU ({torch.backends.cpu.get_cpu_capability()})",
+            "oneDNN types": " ".join(types) if member("torch.backends.mkldnn.is_available")() else "",
+            "quantised engines": " ".join(member("torch.backends.quantized.supported_engines")),
+        }
 
     def run(self, job: Job, arrays: Mapping[str, Typed], variant: str) -> Reply:
         if variant != self._variant:
             self._select(variant)
-        buffers: list[tuple[str, Any, Any]] = []
-        values = {name: self._place(name, arrays[name], layout, buffers) for name, layout in job["inputs"].items()}
-        leaves = {name: values[leaf].requires_grad_() for name, leaf in job["gradients"].items() if self._gradients}
+        # Inputs that the last variant left unchanged serve the next one too.
+        reusable, self._inputs = self._inputs, None
+        if reusable is not None and reusable.arrays is arrays and reusable.at_end is self._at_end:
+            inputs = reusable
+        else:
+            placed = {name: self._place(arrays[name], layout) for name, layout in job["inputs"].items()}
+            inputs = _Inputs(arrays, self._at_end, placed)
+        placed, leaves = inputs.placed, {}
+        values = {name: each.tensor for name, each in placed.items()}
+        if self._gradients:
+            for name, leaf in job["gradients"].items():
+                leaves[name] = values[leaf] = values[leaf].detach().requires_grad_()
         results = dict(zip(job["outputs"], self.forward(job, values)))
         if leaves:
             output = next(iter(results.values()))
-            upstream = self._upstream(arrays["upstream"], output, job["upstream"], buffers)
-            results.update(zip(leaves, self._backward(output, list(leaves.values()), upstream)))
-        for name, before, after in buffers:
-            guard.require_unchanged(name, before, after if self._device == "cpu" else _to_numpy(after).data)
+            upstream = self._upstream(arrays["upstream"], output, job["upstream"])
+            placed = {**placed, "upstream": upstream}
+            gradients = self._backward(output, list(leaves.values()), upstream.tensor.to(output.dtype))
+            results.update(zip(leaves, gradients))
+        if self._device != "meta":
+            for name, (_, buffer, before) in placed.items():
+                guard.require_unchanged(name, before, buffer if self._device == "cpu" else _to_numpy(buffer).data)
+        self._inputs = inputs
         return self._reply(results)
 
     def forward(self, job: Job, values: Values) -> list[Any]:
@@ -93,8 +127,7 @@ class Eager:
                 self._settings[control] = line
         self._variant = variant
 
-    def _place(self, name: str, source: Typed, layout: str, buffers: list[tuple[str, Any, Any]]) -> Any:
-        """A tensor of its own memory, which `buffers` records beside what it must still hold afterwards."""
+    def _place(self, source: Typed, layout: str) -> _Placed:
         dtype, before = source
         shape, place = before.shape, None
         if layout != "contiguous" or not before.size:
@@ -110,15 +143,13 @@ class Eager:
             tensor = torch.from_numpy(after)
         if self._device != "cpu":
             tensor = tensor.to(self._device)
-        if self._device != "meta":
-            buffers.append((name, before, after if self._device == "cpu" else tensor))
-        return tensor if place is None else tensor.as_strided(shape, place.strides, place.offset)
+        view = tensor if place is None else tensor.as_strided(shape, place.strides, place.offset)
+        return _Placed(view, after if self._device == "cpu" else tensor, before)
 
-    def _upstream(self, source: Typed, output: Any, layout: str, buffers: list[tuple[str, Any, Any]]) -> Any:
+    def _upstream(self, source: Typed, output: Any, layout: str) -> _Placed:
         if not 0 <= prod(size or 1 for size in output.shape) <= MAX_UPSTREAM_ELEMENTS:
             raise Unsupported("the output is too large for an upstream gradient")
-        resized = Typed(source.dtype, np.resize(source.data, tuple(output.shape)))
-        return self._place("upstream", resized, layout, buffers).to(output.dtype)
+        return self._place(Typed(source.dtype, np.resize(source.data, tuple(output.shape))), layout)
 
     def _reply(self, results: Mapping[str, Any]) -> Reply:
         outputs, shapes = {}, {}
