@@ -66,7 +66,7 @@ class _Torch(Adapter):
         return translate(case, verdict)
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
-        return limit(case, verdict)
+        return limit(case, verdict, outcome.message)
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         return reproducers(case, verdict, symptom, self.device)
@@ -120,14 +120,18 @@ def _cpu_variants(kernels: _Shares, gradients: float, quantised: bool) -> tuple[
     )
 
 
-class _WithoutQuantisation(_Torch):
+class _FloatPaths(_Torch):
+    """The backends beside torch-cpu, which take fewer operators."""
+
     def request(self, case: Case, verdict: Verdict) -> Request:
         if not QUANTISED.keys().isdisjoint(case.ops):
             raise Unsupported("torch's quantised and integer kernels are tested in eager mode on the CPU alone")
+        if "ConvTransposeWithDynamicPads" in case.ops:
+            raise Unsupported("in torch this is the very call of ConvTranspose, and would repeat its findings")
         return super().request(case, verdict)
 
 
-class TorchCuda(_WithoutQuantisation):
+class TorchCuda(_FloatPaths):
     name = "torch-cuda"
     about = "PyTorch on CUDA, with cuDNN off and on, and TF32 off"
     device = "cuda"
@@ -144,7 +148,7 @@ class TorchCuda(_WithoutQuantisation):
         return [Variant(name + suffix, arithmetic=kernels[name]) for suffix in passes for name in kernels]
 
 
-class TorchMeta(_WithoutQuantisation):
+class TorchMeta(_FloatPaths):
     name = "torch-meta"
     about = "PyTorch's meta device, on which tracing and export rely: shapes and rejections only"
     device = "meta"
@@ -153,7 +157,7 @@ class TorchMeta(_WithoutQuantisation):
         return [Variant("meta"), Variant("meta+gradients")] if has_gradients(case) else [Variant("meta")]
 
 
-class TorchCompile(_WithoutQuantisation):
+class TorchCompile(_FloatPaths):
     name = "torch-compile"
     about = "torch.compile on the CPU, forward and gradients; slow, so it runs only when asked for"
     device = "cpu"

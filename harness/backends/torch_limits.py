@@ -1,5 +1,6 @@
 """Limits that torch checks on purpose. Such cases are still sent, since a crash on one is a defect all the same."""
 
+import re
 from collections.abc import Iterable
 
 from ...oracles.case import Case
@@ -9,12 +10,14 @@ from ..workers.torch_steps import Step
 from .torch_translate import translate
 
 _INT32 = range(-(2**31), 2**31)
+_TOO_LARGE = re.compile("Storage size calculation overflowed|numel: integer multiplication overflow")
 _LOWEST_SIZE = -(2**62)
 """c10::SymInt keeps the bit patterns below this for symbolic sizes."""
 
 
-def limit(case: Case, verdict: Verdict) -> str | None:
+def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     """The limit that explains why torch rejects this case, if there is one."""
+    overflows = isinstance(verdict, Invalid) and Rule.SIZE_OVERFLOW in verdict.rules
     for step in translate(case, verdict).job["steps"]:
         sizes = integer_arguments([step])
         if min(sizes, default=0) < _LOWEST_SIZE:
@@ -24,8 +27,8 @@ def limit(case: Case, verdict: Verdict) -> str | None:
         padding = step.options.get("padding")
         if isinstance(verdict, Valid) and "conv" in step.function and isinstance(padding, tuple) and max(padding) >> 61:
             return "torch's convolutions take padding below 2^62, less the input's size"
-        if isinstance(verdict, Invalid) and max(step.options.get("output_padding", ()), default=0) not in _INT32:
-            return "so large an output_padding also makes the output too large to allocate"
+        if any(size not in _INT32 for size in sizes) and _TOO_LARGE.search(message) and not overflows:
+            return "so large an argument asks for a buffer that cannot be allocated"
         if step.function == "torch.quantize_per_channel" and step.args[3] > 1 and _has_channels_last(case):
             return "torch quantises a channels_last tensor along axis 0 or 1 only"
     if isinstance(verdict, Invalid) and Rule.IM2COL_NONEMPTY not in verdict.rules:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import traceback
 import warnings
 from collections.abc import Callable, Mapping
 from math import prod
@@ -21,7 +22,7 @@ Job = Mapping[str, Any]
 Values = dict[str, Any]
 
 _EXHAUSTED = re.compile(r"can't allocate memory|bad_alloc|out of memory|Cannot allocate memory|ALLOC_FAILED")
-_NO_KERNEL = re.compile(r"not implemented for '\w+'|Could not run '[\w:.]+' with arguments from the '\w+' backend")
+_NO_KERNEL = re.compile(r"not implemented for '[\w.]+'|Could not run '[\w:.]+' with arguments from the '\w+' backend")
 _DEVICE_ERROR = re.compile(r"CUDA error|CUDA driver error|STATUS_(EXECUTION_FAILED|INTERNAL_ERROR|MAPPING_ERROR)")
 _LACKING_IN_NUMPY = ("bfloat16", "float8_")
 
@@ -166,16 +167,22 @@ class Eager:
 
 def verdict_on(error: Exception, *, tested: bool, phase: str) -> Exception:
     """What an exception from torch amounts to. Only the call under test can reject a case."""
-    message = f"{type(error).__name__}: {error}"
+    message = f"{type(error).__name__}: {error}".partition("\nException raised from")[0]
     if isinstance(error, MemoryError) or _EXHAUSTED.search(message):
         return Exhausted(message, phase=phase)
     if _DEVICE_ERROR.search(message):
         return DeviceFault(message, phase=phase, replace=True)
     if missing := _NO_KERNEL.search(message):
         return Unsupported(f"torch has no kernel: {missing.group()}")
-    if not tested or isinstance(error, TypeError):
+    if not tested or (isinstance(error, TypeError) and _raised_at_the_call(error)):
         return Stopped(f"the adapter made a call that torch refused: {message}")
     return Rejected(message, phase=phase)
+
+
+def _raised_at_the_call(error: Exception) -> bool:
+    """As opposed to inside one of the kernels that torch writes in Python."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__") in (__name__, "torch.nn.functional")
 
 
 @functools.cache
