@@ -14,7 +14,8 @@ PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
         r"(?:list|tuple|string|assignment) index out of range|index -?\d+ is out of bounds for|too many indices"
         r"|division (?:or modulo )?by zero|modulo by zero|step cannot be zero|must not be zero$|values to unpack"
         r"|'NoneType'|unsupported operand type|could not (?:be )?broadcast|negative dimensions are not allowed"
-        r"|cannot convert float (?:NaN|infinity)|Python int too large|length_error|out_of_range|vector::|max_size\(\)",
+        r"|cannot convert float (?:NaN|infinity)|Python int too large|length_error|out_of_range|vector::|max_size\(\)"
+        r"|is an empty sequence|index can't contain negative values",
         ErrorClass.INTERNAL,
     ),
     (r"required positional argument|positional arguments? but", ErrorClass.ARGUMENT),
@@ -24,6 +25,9 @@ PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
         ErrorClass.ARGUMENT,
     ),
     (r"(?i)\b(?:unknown|invalid|unsupported|unexpected) (?:auto_?pad|(?:pad(?:ding)? )?mode)", ErrorClass.ARGUMENT),
+    (r"(?i)\baxis\b.{0,30} out of (?:range|bound)", ErrorClass.ARGUMENT),
+    (rf"(?i)\b(?:length|number) of (?:elements in |entries in )?\w*{_ATTRIBUTE} (?:must|should)", ErrorClass.ARGUMENT),
+    (r"(?i)negative output|\boutput (?:shape|size|dimension)s? [\w ]*negative|^shape inconsisten", ErrorClass.SHAPE),
     (r"(?i)\bchannels?\b.*(?:match|equal|divisible|expected)|mismatch.*\bchannels?\b", ErrorClass.SHAPE),
 )
 
@@ -45,7 +49,9 @@ _ACCIDENT = re.compile(
     r"|^PanicException:|(?i:\binternal (?:error|assert))"
 )
 # NumPy's complaints about the backend's own arrays, which may or may not be the ones that it was given.
-_DOUBTFUL = re.compile(r"cannot reshape array|^TypeError: Issues with types|matmul: |not aligned|^AxisError|zero-size")
+_DOUBTFUL = re.compile(
+    r"cannot reshape array|one unknown dimension|^TypeError: Issues with types|matmul: |not aligned|^AxisError|zero-size"
+)
 
 
 def is_native(message: str) -> bool:

@@ -18,6 +18,8 @@ _LOOPING = frozenset(("Conv", "ConvInteger", "QLinearConv", "ConvTranspose", "Ma
 _MOST_STEPS = 100_000
 """The reference loops over windows and taps in Python. Beyond this, slowness could pass for a hang."""
 
+_SAID_OF_SOUND_CASES = ("ceil_mode is not supported with auto_pad", "Reflect padding cannot exceed")
+
 _NEED_NO_SHAPE = frozenset((Rule.DTYPE_ALLOWED, Rule.DTYPE_MATCH, Rule.INPUT_COUNT, Rule.ATTR_REQUIRED))
 _READS_VALUES = {"Pad": (1, 3), "Reshape": (1,), "Col2Im": (1, 2)}
 """The inputs whose values decide an operator's output shape."""
@@ -56,6 +58,13 @@ class OnnxReference(_OnnxTool):
 
     def classify(self, message: str) -> ErrorClass | None:
         return onnx_messages.classify(message)
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        if outcome.message.startswith("RuntimeError: No implementation for operator"):
+            return "it has no implementation of this operator at this opset"
+        if isinstance(verdict, Invalid) and any(words in outcome.message for words in _SAID_OF_SOUND_CASES):
+            return ort_limits.STOPS_ELSEWHERE
+        return None
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         imports = "from onnx.reference import ReferenceEvaluator"

@@ -7,6 +7,8 @@ from ...oracles.rules import ErrorClass, Rule
 from ...oracles.verdict import Invalid, Verdict
 from .ort_messages import classify
 
+STOPS_ELSEWHERE = "it stops at something other than the broken rule"
+
 _POOLS = ("MaxPool", "AveragePool")
 
 # Valid cases are refused in these words too, and those refusals are findings. An invalid case that gets them was
@@ -27,7 +29,7 @@ def limit(case: Case, verdict: Verdict, message: str) -> str | None:
         if any(isinstance(kernel, tuple) and len(kernel) > 3 for kernel in kernels):
             return "pools have at most three spatial axes"
     if isinstance(verdict, Invalid) and _stops_elsewhere(case, verdict, message):
-        return "it stops at something other than the broken rule"
+        return STOPS_ELSEWHERE
     return None
 
 

@@ -30,7 +30,7 @@ PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
     ),
     (
         r"^Type Error|type mismatch|[Ii]nvalid tensor data type|has (?:unsupported|inconsistent) type"
-        r"|data type",
+        r"|data type|same type",
         ErrorClass.TYPE,
     ),
     # A complaint about sizes that shows the value at fault.
@@ -54,11 +54,13 @@ PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
         ErrorClass.ARGUMENT,
     ),
     (
-        r"(?i)shape|dimension(?! mismatch in unification)|num_dims|rank\b|channel|\bbias\b|\b\d-?D\b|scalar|broadcast",
+        r"(?i)shape|dimension|num_dims|rank\b|channel|\bbias\b|\b\d-?D\b|scalar|broadcast",
         ErrorClass.SHAPE,
     ),
 )
 
+# One message for faults of several classes.
+_AMBIGUOUS = re.compile(r"mismatch in unification|\) tensor of type int64")
 _FAILED_CONDITION = re.compile(r"^.* was false\. ?(?=\S)", re.DOTALL)
 
 
@@ -70,4 +72,6 @@ def gist(message: str) -> str:
 def classify(message: str) -> ErrorClass | None:
     """A failed C++ condition is read only where no explanation follows it."""
     text = _FAILED_CONDITION.sub("", gist(message))
+    if _AMBIGUOUS.search(text):
+        return None
     return next((found for pattern, found in PATTERNS if re.search(pattern, text)), None)

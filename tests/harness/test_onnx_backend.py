@@ -28,7 +28,9 @@ class Prepared:
         if fault == 7:
             raise NotImplementedError("too old")
         if fault == 8:
-            raise onnx.backend.test.runner.BackendIsNotSupposedToImplementIt("too odd")
+            from onnx.backend.test.runner import BackendIsNotSupposedToImplementIt
+
+            raise BackendIsNotSupposedToImplementIt("too odd")
         if fault == 9:
             raise [][0]
         if fault == 10:
@@ -50,9 +52,6 @@ class Prepared:
         if fault == 16:
             y = y.astype(np.float64)
         return {20: {"y": y}, 21: collections.namedtuple("Outputs", "y")(y), 22: y}.get(fault, [y])
-
-
-import onnx.backend.test.runner
 """
 FUNCTION = "prepare = Prepared"
 
@@ -69,7 +68,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def planted(folder):
-    with running(adapter(folder, WRAPPER + FUNCTION, deadline=0.3)) as backend:
+    with running(adapter(folder, WRAPPER + FUNCTION, deadline=1)) as backend:
         yield backend
 
 
@@ -113,9 +112,10 @@ def test_the_wrapped_runtimes_rejection_has_its_class(planted):
     ],
 )
 def test_a_planted_fault_is_found_and_its_reproducer_fails_until_it_is_fixed(planted, folder, tmp_path, case, kind):
-    assert trial(planted, case).result == kind
-    script = reproducers(planted, case, kind)["repro.py"].replace("_later(10,", "_later(1,")
-    assert execute(script, tmp_path).returncode != 0
+    variant = "guard-end" if kind == "memory" else "plain"
+    assert trial(planted, case, variant=variant).result == kind
+    script = reproducers(planted, case, kind, variant)["repro.py"]
+    assert execute(script.replace("_later(10,", "_later(0.2,"), tmp_path).returncode != 0
     fixed = folder / "my backend.py.fixed"
     fixed.touch()
     try:
