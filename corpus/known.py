@@ -35,7 +35,7 @@ _SAFE_ID = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)
 
 
 @dataclass(frozen=True)
-class _Description:
+class Description:
     id: str
     backend: str
     kind: str
@@ -52,7 +52,7 @@ class _Description:
 
 
 @dataclass(frozen=True)
-class Defect(_Description):
+class Defect(Description):
     """`backend` is an adapter's name. `versions` is a PEP 440 specifier of the affected releases, or "" for all."""
 
     case: Case = field(kw_only=True)
@@ -72,7 +72,7 @@ class Defect(_Description):
 
 @dataclass
 class _Entry:
-    defect: _Description
+    defect: Description
 
 
 def read_defect(path: Path) -> Defect:
@@ -87,7 +87,7 @@ def read_defect(path: Path) -> Defect:
 
 def write_defect(folder: Path, defect: Defect) -> Path:
     defect = _checked(defect, folder)
-    description = to_plain(_Description(*(getattr(defect, field.name) for field in fields(_Description))))
+    description = to_plain(Description(*(getattr(defect, field.name) for field in fields(Description))))
     description["conditions"] = [
         {key: value for key, value in condition.items() if value not in (None, [])}
         for condition in description["conditions"]

@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend."""
+"""Errors that end a command."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class UsageError(Exception):
     """Bad usage or input: a message and exit status 2, with no traceback."""
+
+
+class HarnessFailure(Exception):
+    """convfuzz itself could not go on: exit status 3."""
 
 
 def spelled(name: str, choices: Iterable[str], what: str) -> str:

@@ -71,6 +71,8 @@ class BackendResults:
     name: str = ""
     details: dict[str, str] = field(default_factory=dict)
     """The library file, commit and device that were loaded. `checks`, if present, says what alone is checked."""
+    may_idle: bool = False
+    """It was not asked for by name, or the cases were the user's own, so judging nothing is no fault."""
     offered: int = 0
     """Generated cases in this backend's share."""
     avoided: int = 0

@@ -85,6 +85,8 @@ class Adapter(ABC):
     """The distribution that `NAME==VERSION` installs into an environment of its own. With None, `launch` sees to it."""
     patterns: ClassVar[Sequence[tuple[str, ErrorClass]]] = ()
     """Regular expressions for the library's messages. The first that is found gives the class."""
+    vendor_ops: ClassVar[tuple[str, ...]] = ()
+    """Operators of the vendor's own domain, which are generated only when this backend takes part."""
     deadline: float = 1.0
     """CPU seconds after which a small case is suspected of hanging. Confirmation allows several times as long."""
     share: float = 1.0
@@ -92,6 +94,9 @@ class Adapter(ABC):
 
     def __init__(self, build: Build) -> None:
         self.build = build
+
+    def setup(self) -> None:  # noqa: B027 - most backends need nothing
+        """Install what the backend needs and can be had without root, or raise `Unavailable`."""
 
     @abstractmethod
     def launch(self) -> Launch:

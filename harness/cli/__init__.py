@@ -1,1 +1,30 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+import time
+
+BEGAN = time.monotonic()
+
+
+def main() -> None:
+    from .app import app
+
+    try:
+        app(prog_name="convfuzz")
+    except Exception as error:
+        sys.exit(_explain(error))
+
+
+def _explain(error: Exception) -> int:
+    from traceback import print_exception
+
+    from ...corpus.documents import BadInput
+    from ...reports.text import printable
+    from ..errors import HarnessFailure, UsageError
+
+    if isinstance(error, UsageError | BadInput | HarnessFailure):
+        print(f"convfuzz: {printable(str(error))}", file=sys.stderr)
+        return 3 if isinstance(error, HarnessFailure) else 2
+    print_exception(error)
+    print("convfuzz: the harness itself failed, which is a bug in convfuzz", file=sys.stderr)
+    return 3

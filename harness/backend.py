@@ -1,0 +1,274 @@
+"""A running backend: puts cases to its worker, and blames each death on the right case."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from traceback import format_exc
+from typing import NamedTuple
+from zlib import crc32
+
+from ..oracles.case import Case
+from ..oracles.verdict import Valid
+from . import deaths
+from .backends.adapter import Adapter, Variant
+from .isolation import Run, Worker
+from .judging import Subject, Trial, assess
+from .outcome import Outcome
+from .workers.runtime import Unsupported
+
+_RUNS_PER_MESSAGE = 64
+_CASES_PER_BUNDLE = 16
+_BUNDLED_ELEMENTS = 20_000
+_ELEMENTS_PER_DEADLINE = 100_000
+_REMEMBERED_RUNS = 256
+
+
+class _Task(NamedTuple):
+    trial: Trial
+    variants: Sequence[Variant]
+    run: Run
+
+
+def takes_share(case: Case, name: str, share: float) -> bool:
+    """A seeded choice that depends on the case alone, not on which worker runs it."""
+    return share >= 1 or crc32(name.encode() + case.digest) < share * 2**32
+
+
+class Backend:
+    def __init__(self, spec: str, adapter: Adapter) -> None:
+        """Begin to load the runtime; `start` waits for it."""
+        self.spec = spec
+        self.adapter = adapter
+        launch = adapter.launch()
+        self._worker = Worker(launch)
+        self.restarts_quickly = not launch.command
+        self._history: deque[_Task] = deque(maxlen=_REMEMBERED_RUNS)
+        self._history_generation = 0
+        self._proven: set[Hashable] = set()
+        self.details: dict[str, str] = {}
+        self.lost_workers = 0
+        self.culprits: list[Trial] = []
+        """Trials that had ended when they were found to have killed a later one. The caller takes them away."""
+
+    def start(self) -> None:
+        self.details = self._worker.start()
+        self.adapter.started(self.details)
+
+    def retire(self) -> None:
+        self._worker.retire()
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def examine(
+        self,
+        subjects: Sequence[Subject],
+        *,
+        every_variant: bool = False,
+        shun: Callable[[Subject], bool] = lambda subject: False,
+        on_hang: Callable[[Subject], object] = lambda subject: None,
+        alone: Callable[[Subject], bool] = lambda subject: False,
+        stopped: Callable[[], bool] = lambda: False,
+    ) -> list[Trial | None]:
+        """Run many cases. One that is shunned, or that is not reached before `stopped`, has no trial.
+
+        Valid cases go first, since a runtime that accepts bad input may damage its own memory.
+        """
+        trials = [Trial(subject) for subject in subjects]
+        tasks, bundles = [], defaultdict(list)
+        skipped = set()
+        for trial in sorted(trials, key=lambda trial: not isinstance(trial.subject.verdict, Valid)):
+            if shun(trial.subject):
+                skipped.add(trial)
+            elif not every_variant and (key := self._bundle_key(trial)) in self._proven and not alone(trial.subject):
+                assert key is not None
+                bundles[key[0]].append(trial)
+            else:
+                tasks += self._task(trial, self._variants(trial.subject, every_variant))
+        tasks[:0] = [task for members in bundles.values() for task in self._run_bundles(members)]
+        skipped |= self._run_tasks(deque(tasks), shun, on_hang, stopped)
+        for trial in trials:
+            if trial.runs and trial.result != "pass":
+                assess(trial, self.adapter)
+                if trial.result == "pass" and (key := self._bundle_key(trial)):
+                    self._proven.add(key)
+        if self.restarts_quickly and any(map(_may_have_done_damage, trials)):
+            self._worker.retire()
+        return [None if trial in skipped else trial for trial in trials]
+
+    def probe(
+        self,
+        subject: Subject,
+        *,
+        variant: str | None = None,
+        fresh: bool = False,
+        patience: float = 1.0,
+        times: int = 1,
+        backtrace: bool = False,
+    ) -> Trial:
+        """Run one case under the first variant and `variant`, or else under all, `times` over in one worker."""
+        trial = Trial(subject)
+        offered = self._variants(subject, every_variant=True)
+        variants = [each for index, each in enumerate(offered) if not index or variant in (None, each.name)]
+        for task in self._task(trial, variants, patience):
+            if fresh:
+                self._worker.retire()
+            for each in variants:
+                run = task.run._replace(variants=[each.name] * times)
+                trial.runs.append((each, self._run_alone([run], backtrace)))
+        assess(trial, self.adapter)
+        return trial
+
+    def _variants(self, subject: Subject, every_variant: bool) -> list[Variant]:
+        offered = self.adapter.variants(subject.case, subject.verdict)
+        if every_variant:
+            return [variant for variant in offered if not variant.observes]
+        return [variant for variant in offered if takes_share(subject.case, variant.name, variant.share)]
+
+    def _task(self, trial: Trial, variants: Sequence[Variant], patience: float = 1.0) -> list[_Task]:
+        """The task for a trial, or none if the adapter has settled it already."""
+        case = trial.subject.case
+        try:
+            request = self.adapter.request(case, trial.subject.verdict)
+        except Unsupported as unsupported:
+            trial.reason = str(unsupported)
+            return []
+        except Exception:
+            trial.result, trial.reason = "harness_error", format_exc()
+            trial.runs.append((Variant("adapter"), Outcome("harness_error", message=trial.reason)))
+            return []
+        trial.emulated = request.emulated
+        deadline = self.adapter.deadline * patience * (1 + _elements(case) / _ELEMENTS_PER_DEADLINE)
+        return [_Task(trial, variants, Run(request, [variant.name for variant in variants], deadline))]
+
+    def _run_tasks(
+        self,
+        queue: deque[_Task],
+        shun: Callable[[Subject], bool],
+        on_hang: Callable[[Subject], object],
+        stopped: Callable[[], bool],
+    ) -> set[Trial]:
+        """Run the queue in messages of many tasks, and return the trials that were not run."""
+        skipped = set()
+        while queue:
+            batch = [queue.popleft() for _ in range(min(len(queue), _RUNS_PER_MESSAGE))]
+            outcomes = self._worker.run([task.run for task in batch])
+            for position, task in enumerate(batch):
+                if stopped():
+                    self._worker.retire()
+                    return skipped | {left.trial for left in (*batch[position:], *queue)}
+                done = self._take(task, outcomes)
+                if done is None:
+                    continue
+                rest = batch[position + 1 :]
+                if task.trial.runs and task.trial.runs[-1][1].status == "hang":
+                    on_hang(task.trial.subject)
+                    skipped |= {left.trial for left in (*rest, *queue) if shun(left.trial.subject)}
+                    queue = deque(left for left in (*rest, *queue) if left.trial not in skipped)
+                    break
+                queue.extendleft(reversed(rest))
+                if variants := task.variants[done:]:
+                    queue.appendleft(_Task(task.trial, variants, task.run._replace(variants=task.run.variants[done:])))
+                break
+        return skipped
+
+    def _take(self, task: _Task, outcomes: Iterator[Outcome]) -> int | None:
+        """Record a task's outcomes. If the worker was lost on the way, return how many variants are done."""
+        for done, variant in enumerate(task.variants):
+            outcome = next(outcomes, None)
+            if outcome is None:
+                return done
+            if self._history_generation != self._worker.generation:
+                self._history_generation = self._worker.generation
+                self._history.clear()
+            if outcome.status == "crash":
+                outcome = self._blame(task, variant, outcome)
+                task.trial.runs.append((variant, outcome))
+                return done + 1
+            task.trial.runs.append((variant, outcome))
+            if outcome.status == "hang":
+                return done + 1
+        self._history.append(task)
+        return None
+
+    def _blame(self, task: _Task, variant: Variant, death: Outcome) -> Outcome:
+        """The case's own outcome, given that a worker died while running it."""
+        run = task.run._replace(variants=[variant.name])
+        earlier = list(self._history)
+        alone = self._run_alone([run])
+        if alone.status == "crash":
+            return alone
+        if deaths.may_be_from_outside(death):
+            self.lost_workers += 1
+            return alone
+        if not earlier or not self._dies([*earlier, task]):
+            return death  # Nothing explains it, so it is kept, and triage will call it flaky.
+        while len(earlier) > 1:
+            halves = earlier[len(earlier) // 2 :], earlier[: len(earlier) // 2]
+            if not (guilty := next((half for half in halves if self._dies([*half, task])), None)):
+                break
+            earlier = guilty
+        culprit = next((each for each in earlier if _may_have_done_damage(each.trial)), earlier[-1]).trial
+        delayed = replace(death, message=f"{death.message} in a later call")
+        culprit.runs.append((culprit.runs[0][0], delayed))
+        assess(culprit, self.adapter)
+        self.culprits.append(culprit)
+        return alone
+
+    def _dies(self, tasks: Sequence[_Task]) -> bool:
+        self._worker.retire()
+        died = self._run_alone([task.run for task in tasks]).status == "crash"
+        self._worker.retire()
+        return died
+
+    def _run_alone(self, runs: Sequence[Run], backtrace: bool = False) -> Outcome:
+        """The last outcome. A death by a signal that anyone could have sent counts only if it keeps happening."""
+        for attempt in range(3):
+            *_, outcome = self._worker.run(runs, backtrace=backtrace)
+            if not deaths.may_be_from_outside(outcome):
+                self.lost_workers += attempt
+                break
+        return outcome
+
+    def _bundle_key(self, trial: Trial) -> tuple[Hashable, Hashable] | None:
+        subject = trial.subject
+        if isinstance(subject.verdict, Valid) and _elements(subject.case) <= _BUNDLED_ELEMENTS:
+            return self.adapter.bundle_key(subject.case)
+        return None
+
+    def _run_bundles(self, members: Sequence[Trial]) -> Iterator[_Task]:
+        """Run valid cases many to a request, and yield the tasks for whatever that leaves open."""
+        alike = defaultdict(list)
+        for trial in members:
+            variants = self._variants(trial.subject, every_variant=False)
+            if all(variant.share >= 1 for variant in variants):
+                alike[tuple(variants)].append(trial)
+            else:
+                yield from self._task(trial, variants)
+        for shared, trials in alike.items():
+            for start in range(0, len(trials), _CASES_PER_BUNDLE):
+                bundle = trials[start : start + _CASES_PER_BUNDLE]
+                request = self.adapter.bundle([trial.subject.case for trial in bundle])
+                run = Run(request, [variant.name for variant in shared], self.adapter.deadline)
+                outcomes = list(self._worker.run([run]))
+                complete = len(outcomes) == len(shared) and all(outcome.status == "ok" for outcome in outcomes)
+                for index, trial in enumerate(bundle):
+                    if complete:
+                        trial.runs = [(each, _part(whole, index)) for each, whole in zip(shared, outcomes, strict=True)]
+                        assess(trial, self.adapter)
+                    if trial.result != "pass":
+                        trial.runs = []
+                        yield from self._task(trial, shared)
+
+
+def _part(outcome: Outcome, index: int) -> Outcome:
+    prefix = f"{index}/"
+    return Outcome("ok", {name[len(prefix) :]: out for name, out in outcome.outputs.items() if name.startswith(prefix)})
+
+
+def _elements(case: Case) -> int:
+    return sum(tensor.data.size for tensor in case.tensors.values())
+
+
+def _may_have_done_damage(trial: Trial) -> bool:
+    return not isinstance(trial.subject.verdict, Valid) and any(outcome.status == "ok" for _, outcome in trial.runs)

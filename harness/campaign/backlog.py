@@ -1,0 +1,118 @@
+"""Failures that no finding explains yet, and which of them to triage next."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+
+from ...reports.record import KINDS
+from ..judging import FATAL
+from ..triage.causes import Cause, Group, Suspect, cause_of
+
+_KEPT_PER_GROUP = 200
+_FRUITLESS = 4
+
+
+class Promise(IntEnum):
+    """How likely a suspect is to be a new defect."""
+
+    UNHEARD_OF = 0
+    """No finding has its backend, kind, operators and rule."""
+    NOVEL = 1
+    FAMILIAR = 2
+    """It has a finding's essential conditions, or its group keeps turning out to be known."""
+
+
+class Backlog:
+    def __init__(self, causes: Iterable[Cause] = (), suspects: Iterable[Suspect] = ()) -> None:
+        self.causes = list(dict.fromkeys(causes))
+        self.dropped = 0
+        """Unexplained failures that were not kept, because their group had enough."""
+        self._groups: dict[Group, dict[tuple[bool, int, str], tuple[Promise, Suspect]]] = defaultdict(dict)
+        self._fruitless: Counter[Group] = Counter()
+        self._reported: set[Group] = set()
+        for suspect in suspects:
+            self.add(suspect)
+
+    def __iter__(self) -> Iterator[Suspect]:
+        return (suspect for group in self._groups.values() for _, suspect in group.values())
+
+    def add(self, suspect: Suspect) -> Cause | None:
+        """Keep a suspect, or return the cause that explains it. A `stubborn` one must be triaged in any case."""
+        if not suspect.stubborn and (cause := cause_of(suspect, self.causes)):
+            return cause
+        self._groups[suspect.group][not suspect.case, suspect.size, suspect.digest] = self._promise(suspect), suspect
+        return None
+
+    def learn(self, cause: Cause) -> int:
+        """Take in a new cause, and return how many waiting suspects it explains."""
+        if cause in self.causes:
+            return 0
+        self.causes.append(cause)
+        explained = 0
+        for group in self._groups.values():
+            for key, (_, suspect) in list(group.items()):
+                if not cause.is_akin(suspect):
+                    continue
+                if cause.explains(suspect) and not suspect.stubborn:
+                    explained += 1
+                    del group[key]
+                else:
+                    group[key] = self._promise(suspect), suspect
+        return explained
+
+    def note(self, suspect: Suspect, *, fruitful: bool, inexact: bool) -> None:
+        """Record how a suspect's triage ended."""
+        self._fruitless[suspect.group] = 0 if fruitful else self._fruitless[suspect.group] + 1
+        if inexact:
+            self._reported.add(suspect.group)
+
+    def candidates(self, busy: Sequence[Suspect]) -> list[tuple[Promise, Suspect]]:
+        """The best suspect of each group, best first. One waits while a simpler one may share its cause."""
+        heads = []
+        for name, group in self._groups.items():
+            if len(group) > _KEPT_PER_GROUP:
+                for key in sorted(group, key=lambda key: (key[0], group[key][0], key))[_KEPT_PER_GROUP:]:
+                    self.dropped += 1
+                    del group[key]
+            if ready := [(promise, key, suspect) for key, (promise, suspect) in group.items() if suspect.case]:
+                promise, _, suspect = min(ready, key=lambda entry: entry[:2])
+                worn = name in self._reported or self._fruitless[name] >= _FRUITLESS
+                heads.append((Promise.FAMILIAR if worn else promise, suspect))
+        heads.sort(key=lambda head: (head[0], len(head[1].ops), KINDS.index(head[1].kind), head[1].group))
+        ahead = [*busy, *(suspect for promise, suspect in heads if promise is not Promise.FAMILIAR)]
+        taken = {suspect.group for suspect in busy}
+        return [
+            (promise, suspect)
+            for promise, suspect in heads
+            if suspect.group not in taken and not any(_goes_before(other, suspect) for other in ahead)
+        ]
+
+    def promising(self) -> int:
+        """About how many findings are waiting."""
+        return sum(
+            name not in self._reported
+            and self._fruitless[name] < _FRUITLESS
+            and any(promise is not Promise.FAMILIAR and suspect.case for promise, suspect in group.values())
+            for name, group in self._groups.items()
+        )
+
+    def take(self, suspect: Suspect) -> None:
+        del self._groups[suspect.group][not suspect.case, suspect.size, suspect.digest]
+
+    def hanging(self) -> list[Suspect]:
+        return [next(iter(group.values()))[1] for name, group in self._groups.items() if group and name[1] == "hang"]
+
+    def _promise(self, suspect: Suspect) -> Promise:
+        akin = [cause for cause in self.causes if cause.is_akin(suspect)]
+        if not akin:
+            return Promise.UNHEARD_OF
+        familiar = not suspect.stubborn and any(cause.resembles(suspect) for cause in akin)
+        return Promise.FAMILIAR if familiar else Promise.NOVEL
+
+
+def _goes_before(simple: Suspect, other: Suspect) -> bool:
+    if (simple.backend, simple.kind) != (other.backend, other.kind):
+        return False
+    if len(simple.ops) < len(other.ops):
+        return set(simple.ops) <= set(other.ops) and simple.rules[:1] == other.rules[:1]
+    return simple.ops == other.ops and simple.kind in FATAL and not simple.rules and bool(other.rules)

@@ -1,0 +1,36 @@
+"""All that a run needs in order to resume, in one file so that its parts always agree."""
+
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...corpus.documents import read_json, write_atomically
+from ...corpus.schema import from_plain, to_plain
+from ...reports.record import Results
+from ..triage.causes import Cause, Suspect
+from .allowance import Effort
+from .work import Position
+
+_SUSPECT_BYTES = 16 << 20
+
+
+@dataclass
+class Checkpoint:
+    results: Results
+    position: Position
+    effort: Effort
+    digest_bytes: int = 0
+    causes: list[Cause] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        kept, room = [], _SUSPECT_BYTES
+        for suspect in sorted((each for each in self.suspects if each.case), key=lambda each: each.size):
+            room -= len(suspect.case) + 4000
+            if room > 0:
+                kept.append(suspect)
+        write_atomically(path, json.dumps(to_plain(replace(self, suspects=kept))))
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        return from_plain(cls, read_json(path), str(path))

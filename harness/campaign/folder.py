@@ -1,0 +1,118 @@
+"""A run's output folder. Every file is replaced in one step, and only files that convfuzz wrote are ever removed."""
+
+import fcntl
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from ...corpus.case_file import case_text
+from ...corpus.documents import BadInput, write_atomically
+from ...corpus.onnx_folder import write_test_data
+from ...corpus.onnx_model import can_say
+from ...oracles.case import Case
+from ...oracles.evaluate import judge
+from ...oracles.verdict import Valid
+from ...reports.html import html_report
+from ...reports.junit import junit_xml
+from ...reports.markdown import finding_report, job_summary
+from ...reports.record import Finding, Results
+from ...reports.results_file import read_results, results_text
+from ..errors import UsageError
+
+DIGESTS = ".digests"
+
+_UNTRIAGED = "untriaged"
+_PAGES = ("index.html", "junit.xml", "summary.md")
+_FINDING_FILES = ("case.json", "report.md", "model.onnx", "test_data_set_*/*put_*.pb")
+
+
+class Folder:
+    PROGRESS = ".progress.json"
+
+    def __init__(self, path: Path) -> None:
+        """Claim `path`, which must be new, empty or an earlier run's. Nothing in it changes yet."""
+        self.path = path
+        self.earlier: Results | None = None
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = os.open(path, os.O_RDONLY)
+            self._claim()
+        except BlockingIOError:
+            raise UsageError(f"another run is writing to {path}; choose another folder with --out") from None
+        except FileExistsError:
+            raise UsageError(f"cannot write to {path}: it is a file, not a folder") from None
+        except OSError as error:
+            raise UsageError(f"cannot write to {path}: {error.strerror}") from None
+
+    def _claim(self) -> None:
+        fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if names := sorted(name for name in os.listdir(self.path) if not name.startswith(".")):
+            try:
+                self.earlier = read_results(self.path)
+            except BadInput as problem:
+                why = (
+                    f"results that cannot be read ({problem})"
+                    if "results.json" in names
+                    else f"other files ({names[0]})"
+                )
+                raise UsageError(f"{self.path} holds {why}; choose a new or empty folder with --out") from None
+        write_atomically(self.path / ".writable", "x")
+        (self.path / ".writable").unlink()
+
+    def close(self) -> None:
+        os.close(self._lock)
+
+    def clear(self) -> None:
+        """Take away the earlier run."""
+        for finding in self.earlier.findings if self.earlier else ():
+            folder = self.path / finding.path
+            own = [file for pattern in _FINDING_FILES for file in folder.glob(pattern)]
+            for file in *own, *(folder / Path(name).name for name in finding.reproducers):
+                file.unlink(missing_ok=True)
+            for empty in *folder.glob("test_data_set_*"), folder:
+                with suppress(OSError):
+                    empty.rmdir()
+        for file in *self.path.glob(f"{_UNTRIAGED}/{'[0-9a-f]' * 16}.json"), *self.path.glob(".convfuzz-*.tmp"):
+            file.unlink()
+        for name in *_PAGES, DIGESTS, self.PROGRESS:
+            (self.path / name).unlink(missing_ok=True)
+
+    def save_finding(self, finding: Finding, case: Case, results: Results) -> None:
+        folder = self.path / finding.path
+        write_atomically(folder / "case.json", case_text(case))
+        write_atomically(folder / "report.md", finding_report(finding, results))
+        for name, text in finding.reproducers.items():
+            write_atomically(folder / Path(name).name, text)
+        if can_say(case):
+            verdict = judge(case)
+            write_test_data(folder, case, verdict.outputs if isinstance(verdict, Valid) else None)
+
+    def copy_finding(self, source: Path, path: str) -> None:
+        shutil.copytree(source, self.path / path, dirs_exist_ok=True)
+
+    def save_untriaged(self, case: Case) -> None:
+        write_atomically(self.path / _UNTRIAGED / f"{case.digest.hex()}.json", case_text(case))
+
+    def append_digests(self, digests: bytes) -> None:
+        with (self.path / DIGESTS).open("ab") as file:
+            file.write(digests)
+
+    def rewind_digests(self, size: int) -> bytes:
+        """Forget the cases that ran after the last checkpoint, and return the others."""
+        with (self.path / DIGESTS).open("a+b") as file:
+            file.truncate(size)
+            file.seek(0)
+            return file.read()
+
+    @property
+    def progress(self) -> Path:
+        return self.path / self.PROGRESS
+
+    def save_results(self, results: Results) -> None:
+        write_atomically(self.path / "results.json", results_text(results))
+
+    def save_reports(self, results: Results) -> None:
+        self.save_results(results)
+        for name, render in zip(_PAGES, (html_report, junit_xml, job_summary), strict=True):
+            write_atomically(self.path / name, render(results))

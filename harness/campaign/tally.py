@@ -1,0 +1,132 @@
+"""Counts a unit's trials into a results record."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...oracles.describe import describe, number
+from ...oracles.tags import TAGS, tag_indices
+from ...oracles.verdict import Unspecified
+from ...reports.record import BackendResults, Cell, Divergence, Fusion, Results, RuleTally, Tally
+from ...strategies.catalog import chain_of
+from .. import compare
+from ..judging import Subject, Trial
+
+_COLUMNS = {"pass": 0, "unspecified": 2, "unsupported": 3, "inconclusive": 4, "harness_error": 4}
+_FAILED = 1
+_SHOWN_VALUES = 8
+
+
+def tally(results: Results, trials: Mapping[str, list[Trial]]) -> None:
+    """`trials` holds each backend's trials of generated or replayed cases."""
+    results.features = list(TAGS)
+    traits: dict[Subject, tuple[str, list[int]]] = {}
+    by_subject: dict[Subject, dict[str, Trial]] = defaultdict(dict)
+    for spec, done in trials.items():
+        backend = results.backends.setdefault(spec, BackendResults())
+        rows = defaultdict(list)
+        for trial in done:
+            subject = trial.subject
+            if subject not in traits:
+                traits[subject] = "+".join(chain_of(subject.case)), tag_indices(subject.case, subject.verdict)
+            chain, tags = traits[subject]
+            rows[chain].append((_COLUMNS.get(trial.result, _FAILED), tags))
+            _count(results, backend, trial)
+            if trial.result == "unspecified":
+                by_subject[subject][spec] = trial
+        backend.operators = {chain: _cell(cases) for chain, cases in rows.items()}
+    results.divergences = _divergences(by_subject)
+
+
+def _count(results: Results, backend: BackendResults, trial: Trial) -> None:
+    if trial.result == "harness_error":
+        results.harness_errors += 1
+        results.errors = [*results.errors[:2], f"{describe(trial.subject.case)}\n{trial.reason}"]
+    elif trial.result == "unsupported":
+        backend.unsupported[trial.reason] = backend.unsupported.get(trial.reason, 0) + 1
+    elif trial.judged:
+        backend.executions += 1
+        backend.emulated += trial.emulated
+        if trial.rejection:
+            backend.rejections += 1
+            backend.unclassified += trial.rejection[0] is None
+    for variant, outcome in trial.runs:
+        if outcome.status != "unsupported":
+            backend.variants[variant.name] = backend.variants.get(variant.name, 0) + 1
+        for name, fired in outcome.fusions.items():
+            fusion = backend.fusions.setdefault(name, Fusion())
+            fusion.sampled += 1
+            fusion.fired += fired
+    if len(rules := trial.subject.rules) == 1:
+        _count_rule(backend.rules.setdefault(rules[0], RuleTally()), trial)
+
+
+def _count_rule(rule: RuleTally, trial: Trial) -> None:
+    if trial.result == "unsupported":
+        rule.unsupported += 1
+    elif trial.result == "accepted_invalid":
+        rule.accepted += 1
+    elif trial.result in ("crash", "hang", "memory"):
+        rule.died += 1
+    elif trial.judged and trial.rejection:
+        name = str(trial.rejection[0] or "unclassified")
+        rule.rejected[name] = rule.rejected.get(name, 0) + 1
+        rule.messages.setdefault(name, trial.rejection[1][:600])
+
+
+def _cell(cases: list[tuple[int, list[int]]]) -> Cell:
+    has = np.zeros((len(cases), len(TAGS)), np.float32)
+    has[[row for row, (_, tags) in enumerate(cases) for _ in tags], [tag for _, tags in cases for tag in tags]] = 1
+    columns = np.eye(5, dtype=np.float32)[[column for column, _ in cases]]
+    counts = (has.T @ columns).astype(int).tolist()
+    executed = has[columns[:, :3].any(axis=1)]
+    present = np.flatnonzero(has.any(axis=0)).tolist()
+    masks = np.packbits(executed[:, present].T @ executed > 0, axis=1, bitorder="little")
+    return Cell(
+        Tally(*columns.sum(axis=0).astype(int).tolist()),
+        {TAGS[tag]: Tally(*counts[tag]) for tag in present},
+        {
+            TAGS[tag]: text
+            for tag, mask in zip(present, masks, strict=True)
+            if (text := mask[::-1].tobytes().hex().lstrip("0"))
+        },
+    )
+
+
+def _divergences(by_subject: Mapping[Subject, Mapping[str, Trial]]) -> list[Divergence]:
+    found: dict[tuple[tuple[str, ...], str], Divergence] = {}
+    counts: Counter[tuple[tuple[str, ...], str]] = Counter()
+    for subject, trials in by_subject.items():
+        first, *others = trials.values()
+        if not isinstance(subject.verdict, Unspecified) or all(_agree(first, other) for other in others):
+            continue
+        key = chain_of(subject.case), subject.verdict.reason
+        size = sum(tensor.data.size for tensor in subject.case.tensors.values())
+        counts[key] += 1
+        if key not in found or size < found[key].size:
+            behaviours = {spec: _behaviour(trial) for spec, trial in trials.items()}
+            found[key] = Divergence(list(key[0]), key[1], 0, describe(subject.case), size, behaviours)
+        found[key].count = counts[key]
+    return list(found.values())
+
+
+def _agree(first: Trial, second: Trial) -> bool:
+    case = first.subject.case
+    mine, theirs = (next(iter(trial.runs[0][1].outputs.values()), None) for trial in (first, second))
+    if mine is None or theirs is None:
+        return mine is theirs
+    if (expected := compare.as_expected(case, mine)) is None:
+        return mine.shape == theirs.shape or None in (*(mine.shape or [None]), *(theirs.shape or [None]))
+    return compare.mismatch(expected, theirs) is None
+
+
+def _behaviour(trial: Trial) -> str:
+    outcome = trial.runs[0][1]
+    if (output := next(iter(outcome.outputs.values()), None)) is None:
+        return f"rejects: {outcome.message[-300:]}"
+    text = f"returns {output.dtype}{list(output.shape or ())}"
+    if output.values is not None and output.values.size:
+        shown = [*map(number, output.values.ravel()[:_SHOWN_VALUES]), *["..."] * (output.values.size > _SHOWN_VALUES)]
+        text += f" = [{', '.join(shown)}]"
+    return text

@@ -1,0 +1,117 @@
+"""`convfuzz bisect`: runs a finding's case on one release after another."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from ...corpus.discovery import find_cases
+from ...corpus.documents import BadInput
+from ...corpus.known import read_defect
+from ...oracles.case import Case
+from ...reports.results_file import read_results
+from ..backend import Backend
+from ..environments import releases_of
+from ..errors import UsageError
+from ..judging import Subject, Trial
+from ..registry import Choice, resolve
+from ..settings import load_settings
+from ..triage.bisection import Edge, bisect
+from ..triage.inquiry import HANG_PATIENCE
+from ..triage.probing import Answer
+from ..workers.runtime import Unavailable
+from . import console
+
+
+@dataclass
+class _Target:
+    """What is known of the failure. A bare case has no kind until some release fails on it."""
+
+    case: Case
+    backend: str = "ort-cpu"
+    version: str = ""
+    kind: str = ""
+    signature: str = ""
+
+
+def bisect_finding(path: Path, backend: str | None, releases: Sequence[str]) -> None:
+    target = _target(path)
+    choice = resolve(backend or target.backend, load_settings(Path.cwd()))
+    package = choice.adapter_class.package
+    if not (releases or package):
+        raise UsageError(f"convfuzz cannot list the releases of {choice.spec}; name them with --releases")
+    try:
+        ordered = sorted(set(releases), key=Version) or releases_of(package or "")
+    except (InvalidVersion, Unavailable) as error:
+        raise UsageError(f"cannot list the releases: {error}") from None
+    subject = Subject(target.case)
+    edges = bisect(ordered, lambda release: _test(replace(choice, version=release), subject, target), target.version)
+    if edges is None:
+        console.say(f"No release from {ordered[0]} to {ordered[-1]} fails in this way.", "bold")
+        return
+    older, newer = edges
+    console.say(_introduced(older), "bold")
+    console.say(_fixed(newer), "bold")
+
+
+def _target(path: Path) -> _Target:
+    stored, *more = find_cases([path])
+    if isinstance(stored, BadInput):
+        raise stored
+    if more:
+        raise UsageError(f"{path} holds several cases; name one finding's folder")
+    with suppress(BadInput):
+        defect = read_defect(path)
+        return _Target(stored.case, defect.backend, "", defect.kind, defect.signature)
+    folder = (path.parent if path.is_file() else path).absolute()
+    with suppress(BadInput):
+        results = read_results(folder.parent.parent)
+        for finding in results.findings:
+            if Path(finding.path).name == folder.name:
+                build = results.backends[finding.backend]
+                return _Target(
+                    stored.case, build.name, build.version.partition("+")[0], finding.kind, finding.signature
+                )
+    return _Target(stored.case)
+
+
+def _test(choice: Choice, subject: Subject, target: _Target) -> Answer:
+    try:
+        with closing(Backend(choice.spec, choice.make())) as backend:
+            backend.start()
+            trial = backend.probe(subject, patience=HANG_PATIENCE)
+    except Unavailable as error:
+        console.say(f"{choice.version:>10}  skipped: {error}")
+        return Answer.SILENT
+    answer, text = _read(trial, target)
+    console.say(f"{choice.version:>10}  {text}")
+    return answer
+
+
+def _read(trial: Trial, target: _Target) -> tuple[Answer, str]:
+    if not target.kind and (worst := trial.failure(trial.result)):
+        target.kind, target.signature = worst.kind, worst.signature
+    if any((each.kind, each.signature) == (target.kind, target.signature) for each in trial.failures):
+        return Answer.FAILS, f"fails ({target.kind})"
+    if trial.result in ("pass", "unspecified"):
+        return Answer.PASSES, "passes"
+    why = f"it fails in another way ({trial.result})" if trial.failures else trial.reason or trial.result
+    return Answer.SILENT, f"skipped: {why.strip().rpartition(chr(10))[2]}"
+
+
+def _introduced(edge: Edge) -> str:
+    if edge.good is None:
+        return f"Present in {edge.bad}, the oldest release that could be tested."
+    return f"Introduced in {edge.bad}{_doubt(edge.between[::-1])}; the last good release is {edge.good}."
+
+
+def _fixed(edge: Edge) -> str:
+    if edge.good is None:
+        return f"Still present in {edge.bad}, the newest release that could be tested."
+    return f"Fixed in {edge.good}{_doubt(edge.between)}; the last bad release is {edge.bad}."
+
+
+def _doubt(between: Sequence[str]) -> str:
+    return f" (or in {', '.join(between)}, which could not be judged)" if between else ""

@@ -1,0 +1,171 @@
+"""The commands that run a campaign: from flags to a plan."""
+
+import re
+import secrets
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+
+from ...corpus.discovery import find_cases
+from ...corpus.documents import BadInput
+from ...corpus.lifting import lift
+from ...oracles.evaluate import judge
+from ...oracles.verdict import Invalid, Unspecified
+from ...reports.record import KINDS, ModelCheck
+from ...reports.results_file import read_results
+from ...strategies.catalog import CHAINS
+from ...strategies.sweeps import SWEEPABLE, Bounds
+from ..campaign.messages import Item, pack_case
+from ..campaign.plan import Only, Plan, corpus_items, line_up, load_corpus, select_chains
+from ..compare import disagreement
+from ..errors import UsageError, spelled
+from ..machine import usable_cores
+from ..settings import load_settings
+from . import console
+from .flags import Flags
+from .session import Session
+
+_MOST_DEFAULT_WORKERS = 8
+_DEFAULT_BUDGET = "60s"
+_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+def run(flags: Flags, only: str | None, cases: int | None, budget: str | None, seed: int | None) -> int:
+    if cases is not None and budget is not None:
+        raise UsageError("give --cases or --budget, not both")
+    session = _session("run", flags)
+    settings, plan = session.settings, session.plan
+    if cases is None and budget is None:
+        cases, budget = settings.cases, None if settings.cases else settings.budget or _DEFAULT_BUDGET
+    if cases is not None and cases < 1:
+        raise UsageError(f"--cases must be at least 1, not {cases}")
+    plan.cases, plan.budget = cases, None if budget is None else _seconds(budget)
+    plan.chains, left_out = select_chains(flags.ops or settings.op, plan.lineup)
+    if left_out:
+        console.say(f"--op leaves out these chains: {', '.join(map('+'.join, left_out))}")
+    if only := only or settings.only:
+        sorts: dict[str, Only] = {"valid": "valid", "adversarial": "adversarial"}
+        plan.only = sorts[spelled(only, sorts, "sort of case")]
+    plan.seed = next((each for each in (seed, settings.seed, session.resumed_seed) if each is not None), None)
+    if plan.seed is None:
+        if plan.shard != (1, 1):
+            raise UsageError("shards must share a seed: give --seed")
+        plan.seed = secrets.randbelow(10**9)
+    if plan.seed < 0:
+        raise UsageError(f"--seed must be 0 or more, not {plan.seed}")
+    if seed is None:
+        plan.command += f" --seed {plan.seed}"
+    items = corpus_items(plan)
+    if flags.previous:
+        session.previous = read_results(flags.previous)
+        folders = [flags.previous / each.path for each in session.previous.findings if each.status == "new"]
+        items += _items(session, [str(folder) for folder in dict.fromkeys(folders) if folder.exists()])
+    plan.items = items[plan.shard[0] - 1 :: plan.shard[1]]
+    return session.execute()
+
+
+def replay(flags: Flags, paths: Sequence[str]) -> int:
+    session = _session("replay", flags)
+    for path in paths:
+        if Path(path).resolve().is_relative_to(session.out.resolve()):
+            raise UsageError(f"{path} lies in the output folder {session.out}; choose another with --out")
+    items = _items(session, paths)
+    if (first := next(items, None)) is None:
+        return 2
+    session.plan.items = chain([first], items)
+    return session.execute()
+
+
+def sweep(flags: Flags, given: dict[str, int]) -> int:
+    session = _session("sweep", flags)
+    plan = session.plan
+    names = [spelled(part, SWEEPABLE, "operator to sweep") for op in flags.ops or SWEEPABLE for part in op.split(",")]
+    plan.chains = [tuple(name.split("+")) for name in dict.fromkeys(names)]
+    try:
+        plan.bounds = asdict(Bounds(**given))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return session.execute()
+
+
+def check(flags: Flags, model: Path, dims: Sequence[str]) -> int:
+    session = _session("check", flags)
+    sizes = {}
+    for entry in dims:
+        if not (found := re.fullmatch(r"(.+)=\s*(\d{1,18})", entry)):
+            raise UsageError(f"--dim takes NAME=SIZE, such as batch=1, not {entry!r}")
+        sizes[found[1].strip()] = int(found[2])
+    lifted = lift(model, sizes, CHAINS)
+    nodes = {name for names, _ in lifted.cases for name in names}
+    session.model = record = ModelCheck(model.name, lifted.nodes, len(nodes), len(lifted.cases), lifted.skipped)
+    if not lifted.cases:
+        reasons = "; ".join(list(dict.fromkeys(lifted.skipped.values()))[:5])
+        raise UsageError(f"{model}: none of its {lifted.nodes} nodes can be checked: {reasons}")
+    for names, case in lifted.cases:
+        verdict = judge(case, values=False)
+        if isinstance(verdict, Unspecified):
+            record.unspecified |= dict.fromkeys(names, verdict.reason)
+        elif isinstance(verdict, Invalid):
+            session.warnings.append(f"{', '.join(names)} breaks {verdict.rule}: {verdict.rule.text}")
+    session.plan.items = (Item(", ".join(names), pack_case(case)) for names, case in lifted.cases)
+    return session.execute()
+
+
+def _session(command: str, flags: Flags) -> Session:
+    settings = load_settings(Path.cwd())
+    hosts = [gateway for entry in flags.hosts or () for gateway in _gateways(entry)]
+    workers = flags.workers
+    if workers is None:
+        workers = 0 if hosts else settings.workers or min(usable_cores(), _MOST_DEFAULT_WORKERS)
+    if workers < (0 if hosts else 1):
+        raise UsageError(f"-n must be at least 1, not {workers}")
+    plan = Plan(
+        line_up(flags.backends or (), flags.baseline, settings, local=workers > 0),
+        shard=_shard(flags.shard),
+        fail_on=spelled(flags.fail_on or settings.fail_on or KINDS[-1], KINDS, "kind"),
+        workers=workers + len(hosts),
+        command=shlex.join(["convfuzz", *sys.argv[1:]]),
+    )
+    out = flags.out or (command == "run" and settings.path(settings.out)) or Path("convfuzz-out", command)
+    session = Session(plan, settings, out, ["popen"] * workers + hosts, flags.resume)
+    if not flags.no_corpus:
+        folders = flags.corpora or list(filter(None, [settings.path(settings.corpus)]))
+        session.warnings += (f"The corpus {folder} does not exist yet." for folder in folders if not folder.exists())
+        plan.defects, problems = load_corpus(folders)
+        for problem in problems:
+            session.refuse(problem)
+    return session
+
+
+def _items(session: Session, paths: Sequence[str]) -> Iterator[Item]:
+    for stored in find_cases(paths):
+        if isinstance(stored, BadInput):
+            session.refuse(str(stored))
+            continue
+        if stored.outputs and (why := disagreement(judge(stored.case), stored.outputs)):
+            session.warnings.append(f"{stored.source}: its stored output disagrees with the oracle: {why}")
+        yield Item(stored.source, pack_case(stored.case))
+
+
+def _gateways(entry: str) -> list[str]:
+    found = re.fullmatch(r"(?:(\d{1,4})\*)?((?:ssh=|socket=|vagrant_ssh=|popen).*)", entry)
+    if not found:
+        raise UsageError(f"--tx takes a gateway such as ssh=HOST or 4*ssh=HOST//python=PATH, not {entry!r}")
+    return [found[2]] * int(found[1] or 1)
+
+
+def _shard(text: str | None) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", (text or "1/1").strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise UsageError(f"--shard takes I/N with I from 1 to N, not {text!r}")
+    return int(found[1]), int(found[2])
+
+
+def _seconds(text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(s|m|min|h|)", text.strip().lower())
+    if not found or not float(found[1]):
+        raise UsageError(f"--budget takes a time such as 300s, 10m or 2h, not {text!r}")
+    return float(found[1]) * _UNITS[found[2]]

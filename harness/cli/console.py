@@ -1,0 +1,142 @@
+"""What the terminal shows. Foreign text is never read as markup or as control codes."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from ...reports.record import Results
+from ...reports.status import cut_short, failing, headline, idle_backends
+from ...reports.text import counted, duration, printable
+
+if TYPE_CHECKING:
+    from ..campaign.campaign import Campaign
+
+_LISTED = 12
+_LOG_SECONDS = 10.0
+_STYLES = {"broken": "bold red", "failed": "bold red", "partial": "bold yellow", "passed": "bold green"}
+
+_out = Console(highlight=False, soft_wrap=True)
+_err = Console(stderr=True, highlight=False, soft_wrap=True)
+
+
+def say(text: str, style: str = "") -> None:
+    _out.print(Text(printable(text), style))
+
+
+def complain(text: str) -> None:
+    _err.print(Text(f"convfuzz: {printable(text)}"))
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    grid = Table(box=None, pad_edge=False, header_style="dim")
+    for index, heading in enumerate(headings):
+        numeric = bool(rows) and isinstance(rows[0][index], int)
+        grid.add_column(heading, justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else printable(str(cell))) for cell in row))
+    Console(highlight=False, width=None if _out.is_terminal else 400).print(grid)
+
+
+@contextmanager
+def progress(campaign: "Campaign") -> Iterator[Callable[[], None]]:
+    """A live line on a terminal, and a line every few seconds in a log."""
+    columns = SpinnerColumn(), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=_err, transient=True, refresh_per_second=4, disable=not _err.is_terminal)
+    task = bar.add_task("starting backends", total=None)
+    next_line = time.monotonic() + _LOG_SECONDS
+
+    def show() -> None:
+        nonlocal next_line
+        if not campaign.started:
+            return
+        results, budget = campaign.ledger.results, campaign.plan.budget
+        new = sum(finding.status == "new" for finding in results.findings)
+        done = counted(results.cases, "case") if campaign.plan.chains else counted(len(results.replays), "replay")
+        text = f"{done}, {counted(new, 'new finding')}, {len(results.findings) - new} known"
+        completed = campaign.ledger.elapsed if budget else results.cases
+        bar.update(task, description=text, total=budget or campaign.work.wanted, completed=completed)
+        if not _err.is_terminal and time.monotonic() >= next_line:
+            next_line = time.monotonic() + max(_LOG_SECONDS, campaign.ledger.elapsed / 10)
+            _err.print(Text(f"{duration(campaign.ledger.elapsed)}: {text}"))
+
+    with bar:
+        yield show
+
+
+def summarise(results: Results, out: Path, already_said: Sequence[str] = ()) -> None:
+    found = Counter((finding.backend, finding.status) for finding in results.findings)
+    fixed = Counter(entry.backend for entry in results.fixed)
+    rows = [
+        (
+            spec,
+            each.version,
+            each.executions,
+            sum(each.unsupported.values()),
+            found[spec, "new"],
+            found[spec, "known"],
+            fixed[spec],
+        )
+        for spec, each in results.backends.items()
+    ]
+    table(("backend", "version", "judged", "unsupported", "new", "known", "fixed"), rows)
+    _details(results)
+    new = [each for each in results.findings if each.status == "new" and each.backend != results.baseline]
+    if listed := new or ([] if results.cases else results.findings):
+        say("")
+        for finding in listed[:_LISTED]:
+            marks = [finding.status] * (not new) + ["flaky"] * finding.flaky
+            say(f"{finding.id} on {finding.backend}{''.join(f' ({mark})' for mark in marks)}", "bold")
+            say(f"  {finding.summary}")
+        if len(listed) > _LISTED:
+            say(f"... and {len(listed) - _LISTED} more in the report")
+    say("")
+    warnings = [warning for warning in results.warnings if warning not in already_said]
+    for line in *warnings[:_LISTED], *filter(None, [cut_short(results)]):
+        say(f"warning: {line}", "yellow")
+    for error in results.errors[:1]:
+        say(f"harness error: {error}", "red")
+    state, text = headline(results)
+    done = counted(results.cases, "case") if results.cases else counted(len(results.replays), "replay")
+    say(f"{text}. {done} in {duration(sum(session.seconds for session in results.sessions))}.", _STYLES[state])
+    say(f"Report: {(out / 'index.html').absolute()}")
+
+
+def _details(results: Results) -> None:
+    """What only some commands have to say."""
+    for sweep in results.sweeps:
+        ran = sweep.valid + sweep.invalid + sweep.unspecified
+        bounds = "; ".join(f"{name} {bound}" for name, bound in sweep.bounds.items())
+        say(f"{sweep.op}: {ran:,} of {sweep.total:,} geometries ({bounds})")
+    for entry in [entry for entry in results.fixed if entry.since != "corpus"][:_LISTED]:
+        say(f"fixed on {entry.backend} since the {entry.since}: {entry.summary}", "green")
+    if model := results.model:
+        checked = f"{model.lifted} of {counted(model.nodes, 'node')} checked"
+        say(f"\n{model.model}: {checked}, in {counted(model.distinct, 'case')}")
+        for reason, count in Counter(model.skipped.values()).most_common(_LISTED):
+            say(f"  skipped {counted(count, 'node')}: {reason}")
+        for node, reason in list(model.unspecified.items())[:_LISTED]:
+            say(f"warning: {node} relies on unspecified behaviour: {reason}", "yellow")
+    if results.replays and not results.operators:
+        notable = [each for each in results.replays if each.result != "pass" or len(results.replays) <= _LISTED]
+        if notable:
+            say("")
+            rows = [(each.source, each.backend, each.result, each.detail) for each in notable[: 2 * _LISTED]]
+            table(("case", "backend", "result", ""), rows)
+
+
+def exit_status(results: Results, bad_input: bool = False) -> int:
+    if results.harness_errors:
+        return 3
+    if bad_input:
+        return 2
+    if failing(results):
+        return 1
+    return 2 if idle_backends(results) else 0

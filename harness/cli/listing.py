@@ -1,0 +1,53 @@
+"""`convfuzz backends`: what can run here, and what the others lack."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ..backend import Backend
+from ..machine import usable_cores
+from ..registry import BUILT_IN, DEFAULT_IF_WORKING, Choice, has_nvidia_driver, registered, resolve
+from ..settings import load_settings
+from ..workers.runtime import Unavailable
+from . import console
+
+
+def list_backends(specs: Sequence[str], setup: bool) -> int:
+    """Exit status 2 if a backend that was named cannot start."""
+    settings = load_settings(Path.cwd())
+    choices = [
+        resolve(spec, settings) for spec in dict.fromkeys(specs or [*BUILT_IN, *registered(), *settings.backends])
+    ]
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        states = list(pool.map(lambda choice: _state(choice, setup), choices))
+    rows = [
+        (choice.spec, "unavailable", "", state)
+        if isinstance(state, str)
+        else (choice.spec, "ready", state.get("version", ""), choice.adapter_class.about)
+        for choice, state in zip(choices, states, strict=True)
+    ]
+    console.table(("backend", "state", "version", ""), rows)
+    for choice, state in zip(choices, states, strict=True):
+        for name, value in state.items() if isinstance(state, dict) else ():
+            if name == "clash":
+                console.say(f"warning: {choice.spec}: {value}", "yellow")
+            elif specs and name != "version":
+                console.say(f"{choice.spec} {name}: {value}")
+    return 2 if specs and any(isinstance(state, str) for state in states) else 0
+
+
+def _state(choice: Choice, setup: bool) -> dict[str, str] | str:
+    """The backend's description of itself, or why it cannot start."""
+    try:
+        adapter = choice.make()
+        if setup:
+            adapter.setup()
+        backend = Backend(choice.spec, adapter)
+        try:
+            backend.start()
+        finally:
+            backend.close()
+    except Unavailable as error:
+        driverless = choice.adapter in DEFAULT_IF_WORKING and not has_nvidia_driver()
+        return f"{'no NVIDIA driver on this machine; ' * driverless}{error}"
+    return backend.details

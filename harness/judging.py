@@ -1,0 +1,165 @@
+"""Judges what a backend did with a case against the oracle's verdict."""
+
+from dataclasses import dataclass, field
+from math import prod
+
+from ..oracles.case import Case
+from ..oracles.evaluate import judge
+from ..oracles.features import Features, features
+from ..oracles.rules import ErrorClass
+from ..oracles.verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
+from ..reports.record import KINDS
+from . import compare, deaths
+from .backends.adapter import Adapter, Variant
+from .outcome import Outcome
+
+FATAL = frozenset({"crash", "hang", "memory"})
+"""The kinds that are failures whatever the oracle says."""
+
+_DIRECT = Arithmetic()
+_LARGE_OUTPUT = 1 << 24
+
+
+class Subject:
+    """A case, with what has been worked out about it. The backends of a run share it."""
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.verdict = judge(case)
+        self._verdicts = {_DIRECT: self.verdict}
+        self._features: Features | None = None
+
+    def verdict_under(self, arithmetic: Arithmetic) -> Verdict:
+        if not isinstance(self.verdict, Valid):
+            return self.verdict
+        if arithmetic not in self._verdicts:
+            self._verdicts[arithmetic] = judge(self.case, arithmetic=arithmetic)
+        return self._verdicts[arithmetic]
+
+    @property
+    def features(self) -> Features:
+        if self._features is None:
+            self._features = features(self.case, self.verdict)
+        return self._features
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        return tuple(rule.value for rule in self.verdict.rules) if isinstance(self.verdict, Invalid) else ()
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the right answer is so large that running out of time or memory is no fault."""
+        return any(prod(shape) > _LARGE_OUTPUT for shape in self.verdict.shapes.values()) and not self.rules
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """One way in which a case failed. `output` names the wrong result, and `expected` is what it was held to."""
+
+    kind: str
+    variant: Variant
+    outcome: Outcome
+    signature: str = ""
+    output: str = ""
+    expected: Expected | None = None
+    remark: str = ""
+
+
+@dataclass(eq=False)
+class Trial:
+    """One case on one backend. `result` is a kind of finding, or else one of the other values of `_RESULTS`."""
+
+    subject: Subject
+    runs: list[tuple[Variant, Outcome]] = field(default_factory=list)
+    emulated: bool = False
+    result: str = "unsupported"
+    reason: str = ""
+    failures: list[Failure] = field(default_factory=list)
+    rejection: tuple[ErrorClass | None, str] | None = None
+
+    def failure(self, kind: str) -> Failure | None:
+        return next((failure for failure in self.failures if failure.kind == kind), None)
+
+    @property
+    def judged(self) -> bool:
+        return self.result not in ("unsupported", "inconclusive", "harness_error")
+
+
+_RESULTS = ("harness_error", *KINDS, "pass", "unspecified", "inconclusive", "unsupported")
+
+
+def assess(trial: Trial, adapter: Adapter) -> None:
+    """Fill in the trial's result, which is that of its worst variant."""
+    trial.failures, trial.rejection = [], None
+    results = []
+    for variant, outcome in trial.runs:
+        if variant.observes:
+            continue
+        result = _assess_run(trial, variant, outcome, adapter)
+        if isinstance(result, Failure):
+            trial.failures.append(result)
+        results.append(result.kind if isinstance(result, Failure) else result)
+    trial.result = min(results, key=_RESULTS.index, default="unsupported")
+
+
+def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
+    subject, status = trial.subject, outcome.status
+    if status == "ok":
+        return _assess_outputs(trial, variant, outcome, adapter)
+    if status == "rejected":
+        return _assess_rejection(trial, variant, outcome, adapter)
+    if status in ("unsupported", "harness_error"):
+        trial.reason = outcome.message if status == "harness_error" else trial.reason or outcome.message
+        return status
+    if status == "resource" or (status == "hang" and subject.is_large) or deaths.ran_out_of_memory(outcome):
+        return "inconclusive"
+    if status != "crash":
+        return Failure(status, variant, outcome)
+    if variant.guarded and not any(other.status == "crash" and not plain.guarded for plain, other in trial.runs):
+        return Failure("memory", variant, outcome, remark="It touches memory outside its tensors")
+    return Failure("crash", variant, outcome, deaths.signature(outcome))
+
+
+def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
+    subject = trial.subject
+    verdict = subject.verdict
+    if limit := adapter.limit(subject.case, verdict, outcome):
+        trial.reason = trial.reason or limit
+        return "unsupported"
+    if subject.is_large:
+        return "inconclusive"
+    error_class = adapter.classify(outcome.message)
+    trial.rejection = trial.rejection or (error_class, outcome.message)
+    if isinstance(verdict, Valid):
+        return Failure("refused_valid", variant, outcome)
+    if isinstance(verdict, Unspecified):
+        return "unspecified"
+    if error_class is not None and error_class not in verdict.classes:
+        return Failure("error_class", variant, outcome, error_class.value)
+    return "pass"
+
+
+def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
+    case = trial.subject.case
+    verdict = trial.subject.verdict_under(variant.arithmetic)
+    if isinstance(verdict, Invalid):
+        return Failure("accepted_invalid", variant, outcome)
+    if isinstance(verdict, Valid):
+        if found := compare.first_mismatch(case, verdict, outcome.outputs):
+            return Failure(found[0], variant, outcome, output=found[1], expected=verdict.outputs[found[1]])
+        return "pass"
+    if promise := adapter.promise(case, verdict):
+        return Failure("accepted_invalid", variant, outcome, remark=promise)
+    name = case.outputs[0] if case.outputs else ""
+    if (output := outcome.outputs.get(name)) is None:
+        return "unspecified"
+    if verdict.palette is not None and compare.has_foreign_values(output, verdict.palette):
+        return Failure("memory", variant, outcome, output=name, remark="It returns values that it was not given")
+    if compare.breaks_adjointness(case, outcome.outputs):
+        return Failure("wrong_value", variant, outcome, remark="Its gradient is not the adjoint of its forward pass")
+    plain = trial.runs[0][1].outputs.get(name) if variant.optimised else None
+    if plain and (expected := compare.as_expected(case, plain)) and (kind := compare.mismatch(expected, output)):
+        return Failure(
+            kind, variant, outcome, output=name, expected=expected, remark="Its optimiser changes the result"
+        )
+    return "unspecified"

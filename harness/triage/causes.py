@@ -1,0 +1,134 @@
+"""Failures that await triage, and the causes that explain them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from ...corpus.conditions import Condition, all_hold
+from ...corpus.known import Defect
+from ...oracles.features import is_plain
+from ..judging import FATAL, Failure, Subject
+
+Group = tuple[str, str, tuple[str, ...], str, str, bool]
+
+
+@dataclass
+class Suspect:
+    """A failure as it travels between workers. `shared` means that the other build of a comparison has it too."""
+
+    backend: str
+    kind: str
+    ops: list[str]
+    rules: list[str]
+    signature: str = ""
+    shared: bool = False
+    variant: str = ""
+    numbers: dict[str, int] = field(default_factory=dict)
+    words: dict[str, str] = field(default_factory=dict)
+    message: str = ""
+    stderr: str = ""
+    size: int = 0
+    digest: str = ""
+    case: str = ""
+    """The packed case. It is left out when the unit has sent enough like it."""
+    stubborn: bool = False
+    """A fitting cause does not settle it: triage must see whether it survives the removal of that cause."""
+
+    @classmethod
+    def of(cls, backend: str, subject: Subject, failure: Failure, shared: bool = False) -> "Suspect":
+        features = subject.features
+        return cls(
+            backend,
+            failure.kind,
+            list(subject.case.ops),
+            list(subject.rules),
+            failure.signature,
+            shared,
+            failure.variant.name,
+            {name: value for name, value in features.items() if isinstance(value, int)},
+            {name: value for name, value in features.items() if isinstance(value, str)},
+            failure.outcome.message[:1000],
+            failure.outcome.stderr[-2000:],
+            sum(tensor.data.size for tensor in subject.case.tensors.values()),
+            subject.case.digest.hex(),
+        )
+
+    @property
+    def features(self) -> dict[str, int | str]:
+        return {**self.numbers, **self.words}
+
+    @property
+    def group(self) -> Group:
+        """Suspects of one group may well have one cause."""
+        return self.backend, self.kind, tuple(self.ops), "".join(self.rules[:1]), self.signature, self.shared
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What identifies a finding, and recognises further failures of it."""
+
+    id: str
+    backend: str
+    kind: str
+    ops: tuple[str, ...]
+    rule: str | None
+    conditions: tuple[Condition, ...]
+    signature: str = ""
+    shared: bool = False
+
+    @classmethod
+    def of(cls, defect: Defect, backend: str, shared: bool = False) -> "Cause":
+        return cls(
+            defect.id, backend, defect.kind, defect.ops, defect.rule, defect.conditions, defect.signature, shared
+        )
+
+    @classmethod
+    def likeness(cls, backend: str, ops: Sequence[str], rules: Sequence[str]) -> "Cause":
+        """Of no kind and with no conditions: it predicts every case with these operators and this fault."""
+        return cls("", backend, "", tuple(ops), next(iter(rules), None), ())
+
+    def covers(self, ops: Sequence[str], rules: Sequence[str]) -> bool:
+        """A defect of one operator shows in chains too, and a death needs no valid input."""
+        remaining = iter(ops)
+        same_rule = self.rule in rules if self.rule else not rules or self.kind in FATAL
+        return same_rule and all(op in remaining for op in self.ops)
+
+    def is_akin(self, suspect: Suspect) -> bool:
+        mine = self.backend, self.kind, self.signature, self.shared
+        theirs = suspect.backend, suspect.kind, suspect.signature, suspect.shared
+        return mine == theirs and self.covers(suspect.ops, suspect.rules)
+
+    def resembles(self, suspect: Suspect) -> bool:
+        return self.is_akin(suspect) and all_hold(filter(is_essential, self.conditions), suspect.features)
+
+    def explains(self, suspect: Suspect) -> bool:
+        return self.is_akin(suspect) and all_hold(self.conditions, suspect.features)
+
+    def predicts(self, subject: Subject) -> bool:
+        return self.covers(subject.case.ops, subject.rules) and all_hold(self.conditions, subject.features)
+
+
+def is_essential(condition: Condition) -> bool:
+    """Whether a condition asks for something special, rather than for the absence of something."""
+    if condition.among:
+        return not any(is_plain(condition.feature, value) for value in condition.among)
+    if condition.least is not None:
+        return not is_plain(condition.feature, condition.least)
+    return condition.most is not None and not is_plain(condition.feature, condition.most, at_most=True)
+
+
+def cause_of(suspect: Suspect, causes: Iterable[Cause]) -> Cause | None:
+    """The most specific cause that explains a suspect."""
+    fitting = (cause for cause in causes if cause.explains(suspect))
+    return min(fitting, key=lambda cause: (-len(cause.ops), -len(cause.conditions), cause.id), default=None)
+
+
+def finding_id(name: str, suspect: Suspect, ops: Sequence[str], conditions: Iterable[Condition]) -> str:
+    """The same wherever and however the defect is found, so thresholds and inessential conditions stay out."""
+    essence = sorted(
+        (condition.feature, condition.among, condition.least is None) for condition in filter(is_essential, conditions)
+    )
+    identity = name, suspect.kind, suspect.ops, suspect.rules[:1], suspect.signature, essence
+    slug = re.sub(r"[^a-z0-9]+", "-", " ".join((name[:40], *ops[:4], suspect.kind)).lower()).strip("-")
+    return f"{slug}-{blake2b(repr(identity).encode(), digest_size=3).hexdigest()}"

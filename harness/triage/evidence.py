@@ -1,0 +1,92 @@
+"""Fills a finding with what a maintainer needs to see."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...oracles.describe import describe, number
+from ...oracles.dtypes import Array
+from ...oracles.features import is_absurd
+from ...oracles.verdict import Expected
+from ...reports.record import Excerpt, Finding
+from .. import deaths
+from ..backend import Backend
+from ..backends.adapter import Symptom
+from ..compare import outside
+from ..judging import Failure, Trial
+from ..outcome import Output
+from . import wording
+
+_WINDOW = 8, 12
+
+
+def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Failure) -> Finding:
+    """`trial` ran the finding's case under every variant."""
+    subject, outcome = trial.subject, failure.outcome
+    failing = list(dict.fromkeys(each.variant.name for each in trial.failures if each.kind == failure.kind))
+    troubled = {each.variant.name for each in trial.failures}
+    ran = (variant.name for variant, result in trial.runs if result.status in ("ok", "rejected"))
+    output, expected = outcome.outputs.get(failure.output), failure.expected
+    wrong = 0
+    if failure.kind == "wrong_value" and output and expected and output.values is not None:
+        wrong = int(outside(expected, output.values).sum())
+    frames = deaths.backtrace(outcome)
+    if outcome.signal and not frames and backend.restarts_quickly:
+        traced = backend.probe(subject, variant=failure.variant.name, backtrace=True)
+        frames = next(filter(None, (deaths.backtrace(result) for _, result in traced.runs)), [])
+    symptom = Symptom(failure.kind, failure.variant, outcome, finding.summary, backend.details)
+    return replace(
+        finding,
+        case=describe(subject.case),
+        expected=wording.expectation(subject, failure),
+        observed=wording.observation(failure, wrong),
+        excerpt=excerpt(failure.output, expected, output) if output and expected else None,
+        variants=failing or [failure.variant.name],
+        passing_variants=[name for name in dict.fromkeys(ran) if name not in troubled],
+        absurd=is_absurd(subject.case),
+        emulated=trial.emulated,
+        signal=outcome.signal,
+        signature=failure.signature,
+        stderr=outcome.stderr,
+        backtrace=frames,
+        reproducers=backend.adapter.reproducers(
+            subject.case, subject.verdict_under(failure.variant.arithmetic), symptom
+        ),
+    )
+
+
+def excerpt(name: str, expected: Expected, output: Output) -> Excerpt | None:
+    if output.shape is None or None in output.shape:
+        return None
+    found = Excerpt(name, list(expected.shape), [size or 0 for size in output.shape])
+    if expected.values is None or output.values is None:
+        return found
+    if output.shape != expected.shape:
+        return replace(found, expected=_text(_window(expected.values, ())), actual=_text(_window(output.values, ())))
+    with np.errstate(all="ignore"):
+        error = np.abs(output.values.astype(np.float64) - expected.values.astype(np.float64))
+        finite = np.isfinite(error) & (error > 0)
+        error = np.where(finite, error / error.max(where=finite, initial=np.finfo(np.float64).tiny), 1.0)
+    excess = np.where(outside(expected, output.values), error, 0.0)
+    origin = [int(index) for index in np.unravel_index(excess.argmax(), excess.shape)] if excess.size else []
+    for axis in range(-min(2, len(origin)), 0):
+        origin[axis] = max(0, min(origin[axis] - _WINDOW[axis] // 2, excess.shape[axis] - _WINDOW[axis]))
+    return replace(
+        found,
+        origin=origin,
+        expected=_text(_window(expected.values, tuple(origin))),
+        actual=_text(_window(output.values, tuple(origin))),
+        excess=_window(excess, tuple(origin)).tolist(),
+    )
+
+
+def _window(values: Array, origin: tuple[int, ...]) -> Array:
+    if not values.size:
+        return np.empty((0, 0))
+    *leading, top, left = (0, 0, *origin)[-max(values.ndim, 2) :] if origin else (0,) * max(values.ndim, 2)
+    plane: Array = np.atleast_2d(values)[tuple(leading)]
+    return plane[top : top + _WINDOW[0], left : left + _WINDOW[1]]
+
+
+def _text(window: Array) -> list[list[str]]:
+    return [list(map(number, row)) for row in window]

@@ -1,0 +1,136 @@
+"""Finds the conditions of a failure: changes its smallest case, and sees which features tell passing from failing."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any, NamedTuple
+
+from ...corpus.conditions import Condition
+from ...oracles.case import Case
+from ...oracles.evaluate import judge
+from ...oracles.features import Features
+from ...oracles.verdict import Valid
+from ..judging import Subject
+from .causes import is_essential
+from .knob import Knob
+from .knobs import knobs_of
+from .learning import Observation, learn
+from .probing import Answer, Prober, Spent
+
+_PAIRS = 160
+_NEAREST_SIMPLER = 2
+_HEADLINE_FEATURES = ("dtype", "rank", "opset", "batch", "channels", "declared shape")
+
+
+class _Sample(NamedTuple):
+    """A neighbour of the smallest case. `weight` is how much it counts as evidence."""
+
+    subject: Subject
+    fails: bool
+    weight: int
+    knob: str
+    value: Any
+    label: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    conditions: tuple[Condition, ...] = ()
+    irrelevant: tuple[str, ...] = ()
+    neighbour: tuple[str, Case] | None = None
+
+
+def explain(prober: Prober) -> Explanation:
+    """Explain `prober.subject` with the effort that the prober still allows."""
+    samples: list[_Sample] = []
+    with contextlib.suppress(Spent):
+        samples.extend(_one_change(prober))
+        samples.extend(_two_changes(prober, list(samples)))
+    centre = prober.subject.features
+    conditions = learn(centre, [Observation(each.subject.features, each.fails, each.weight) for each in samples])
+    return Explanation(conditions, _irrelevant(centre, conditions, samples), _neighbour(centre, conditions, samples))
+
+
+def _sample(prober: Prober, knob: Knob, value: Any, weight: int) -> _Sample | None:
+    """The first way to turn the knob that says something."""
+    for case in knob.turned(value):
+        if case == prober.subject.case or not (found := prober.ask(case)):
+            continue
+        subject, answer = found
+        if answer is not Answer.SILENT and subject.rules[:1] == prober.subject.rules[:1]:
+            return _Sample(subject, answer is Answer.FAILS, weight, knob.name, value, knob.label(value))
+    return None
+
+
+def _one_change(prober: Prober) -> Iterator[_Sample]:
+    """Simpler values first, which shrinking has run already; then each knob's nearest other value, and so on."""
+    knobs = knobs_of(prober.subject.case).values()
+    turns = [
+        (-1, knob, value) for knob in knobs for value in (*knob.simpler[:-1][:1], *knob.simpler[-_NEAREST_SIMPLER:])
+    ]
+    turns += [(order, knob, value) for knob in knobs for order, value in enumerate(knob.others)]
+    seen = set()
+    for order, knob, value in sorted(turns, key=lambda turn: turn[0]):
+        if (sample := _sample(prober, knob, value, 4 if order < 0 else 2)) and sample.subject not in seen:
+            seen.add(sample.subject)
+            yield sample
+
+
+def _two_changes(prober: Prober, first: list[_Sample]) -> Iterator[_Sample]:
+    """A change that cures the failure, with one that does not: this tells "stride 2" from "stride above kernel"."""
+    centre = prober.subject.features
+
+    def changes_numbers(sample: _Sample) -> bool:
+        changed = (name for name, value in sample.subject.features.items() if centre.get(name) != value)
+        return any(isinstance(centre.get(name), int) and name != "opset" for name in changed)
+
+    cures = [sample for sample in first if not sample.fails and changes_numbers(sample)]
+    harmless = [sample for sample in first if sample.fails and changes_numbers(sample)]
+    pairs = [(base, cure) for base in harmless for cure in cures if base.knob != cure.knob]
+    knobs: dict[Subject, dict[str, Knob]] = {}
+    for base, cure in Random(0).sample(pairs, min(len(pairs), _PAIRS)):
+        if base.subject not in knobs:
+            knobs[base.subject] = knobs_of(base.subject.case)
+        if (knob := knobs[base.subject].get(cure.knob)) and (sample := _sample(prober, knob, cure.value, 1)):
+            yield sample
+
+
+def _irrelevant(centre: Features, conditions: Sequence[Condition], samples: Sequence[_Sample]) -> tuple[str, ...]:
+    named = " ".join(condition.feature for condition in conditions)
+    varied = {
+        word
+        for sample in samples
+        if sample.fails
+        for name, value in sample.subject.features.items()
+        if centre.get(name, value) != value
+        for word in (name, name.partition(" ")[2])
+    }
+    return tuple(word for word in _HEADLINE_FEATURES if word in varied and word not in named)
+
+
+def _neighbour(
+    centre: Features, conditions: Sequence[Condition], samples: Sequence[_Sample]
+) -> tuple[str, Case] | None:
+    """The passing case that lacks an essential condition and differs least otherwise."""
+
+    def distance(sample: _Sample) -> tuple[bool, int]:
+        features = sample.subject.features
+        lacks = any(is_essential(each) and not each.holds(features) for each in conditions)
+        return not lacks, sum(features.get(name) != value for name, value in centre.items())
+
+    nearest = min((sample for sample in samples if not sample.fails and sample.weight > 1), key=distance, default=None)
+    return (nearest.label, nearest.subject.case) if nearest else None
+
+
+def mended_neighbour(prober: Prober) -> tuple[str, Case] | None:
+    """For a case that is at fault itself: the nearest valid one that passes."""
+    for knob in knobs_of(prober.subject.case).values():
+        for value in knob.simpler[:1]:
+            for case in knob.turned(value):
+                if (
+                    isinstance(judge(case, values=False), Valid)
+                    and prober.backend.probe(Subject(case)).result == "pass"
+                ):
+                    return knob.label(value), case
+    return None

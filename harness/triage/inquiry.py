@@ -1,0 +1,261 @@
+"""Takes one suspect to a conclusion: a known cause, a new finding, or nothing."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import sqrt
+
+from ...corpus.conditions import all_hold
+from ...corpus.known import Defect
+from ...oracles.case import Case
+from ...reports.record import Finding
+from ...strategies.catalog import chain_of
+from ..backend import Backend
+from ..backends.adapter import Variant
+from ..judging import Failure, Subject, Trial
+from ..outcome import Outcome
+from . import wording
+from .causes import Cause, Suspect, cause_of, finding_id, is_essential
+from .evidence import with_evidence
+from .explain import Explanation, explain, mended_neighbour
+from .knobs import knobs_of
+from .probing import Answer, Prober, Spent
+from .shrink import shrink
+
+HANG_PATIENCE = 4.0
+"""A hang is confirmed with this many times the usual deadline."""
+
+_SHRINK_STEPS = 1500
+_EXPLAIN_STEPS = 900
+_REMOVAL_STEPS = 40
+_SURE = 3
+_RATE_ATTEMPTS = 10
+_DELAYED_TIMES = 8
+
+
+@dataclass
+class Conclusion:
+    """With neither `counted` nor `finding`, the suspect was no failure or, if `postponed`, time ran out."""
+
+    counted: Cause | None = None
+    finding: Finding | None = None
+    case: Case | None = None
+    cause: Cause | None = None
+    postponed: bool = False
+    steps: int = 0
+
+
+@dataclass
+class _Rate:
+    repeats: int
+    attempts: int
+    trial: Trial
+    failure: Failure | None
+
+
+@dataclass
+class Inquiry:
+    """`defects` are the corpus's entries for this build, and `causes` the findings of the run so far."""
+
+    backend: Backend
+    causes: Sequence[Cause] = ()
+    defects: Sequence[Defect] = ()
+    peer: Backend | None = None
+    stopped: Callable[[], bool] = lambda: False
+
+    def conclude(self, suspect: Suspect, case: Case) -> Conclusion:
+        subject = Subject(case)
+        first = self._rate(suspect, subject)
+        times = 1
+        if not first.failure and suspect.kind == "crash":
+            times = _DELAYED_TIMES
+            first = max(first, self._rate(suspect, subject, times=times), key=lambda rate: rate.repeats)
+        if not first.failure:
+            return Conclusion() if suspect.kind == "hang" else self._unrepeated(suspect, first)
+        prober = Prober(
+            self.backend,
+            subject,
+            first.failure,
+            times=times,
+            attempts=1 if first.repeats == first.attempts else 4 * first.attempts // first.repeats,
+            peer=self.peer,
+            shared=suspect.shared,
+            stopped=self.stopped,
+        )
+        conclusion = self._pursue(suspect, prober, first, times)
+        conclusion.steps = prober.steps
+        return conclusion
+
+    def adopt(self, defect: Defect, shared: bool, trial: Trial | None = None) -> Conclusion | None:
+        """A corpus entry as this run's finding, if its own case still fails."""
+        for _ in range(_RATE_ATTEMPTS if defect.flaky else 1):
+            trial = trial or self.backend.probe(Subject(defect.case))
+            if failure := trial.failure(defect.kind):
+                break
+            trial = None
+        else:
+            return None
+        finding = Finding(
+            defect.id,
+            self.backend.spec,
+            defect.kind,
+            list(chain_of(defect.case)),
+            defect.rule,
+            status="known",
+            flaky=defect.flaky,
+            summary=defect.summary,
+            conditions=list(defect.conditions),
+            neighbour=defect.neighbour,
+            note=defect.note,
+            link=defect.link,
+        )
+        cause = replace(Cause.of(defect, self.backend.spec, shared), signature=failure.signature)
+        finding = with_evidence(finding, self.backend, trial, failure)
+        return Conclusion(finding=finding, case=defect.case, cause=cause)
+
+    def survivor(self, subject: Subject, failure: Failure, cause: Cause) -> Subject | None:
+        """The case with one of the cause's conditions removed, if it fails all the same."""
+        prober = Prober(self.backend, subject, failure, peer=self.peer, shared=cause.shared, stopped=self.stopped)
+        prober.allow(_REMOVAL_STEPS)
+        with contextlib.suppress(Spent):
+            return self._survivor(prober, cause)
+        return None
+
+    def _survivor(self, prober: Prober, cause: Cause) -> Subject | None:
+        essential = [condition for condition in cause.conditions if is_essential(condition)]
+        start = prober.subject
+        for knob in knobs_of(start.case).values() if essential else ():
+            for case in knob.turned(knob.simpler[0]) if knob.simpler else ():
+                if (features := prober.features_of(case)) is None or all_hold(essential, features):
+                    continue
+                found = prober.ask(case)
+                if found and found[1] is not Answer.SILENT:
+                    return found[0] if found[1] is Answer.FAILS else None
+        return None
+
+    def _pursue(self, suspect: Suspect, prober: Prober, first: _Rate, times: int) -> Conclusion:
+        scale = sqrt(self.backend.adapter.share)
+        recognised: list[Conclusion] = []
+
+        def recognise(subject: Subject) -> bool:
+            known = self._recognise(self._like(suspect, subject, prober.failure), prober)
+            recognised.extend(filter(None, [known]))
+            return known is not None
+
+        prober.allow(int(_SHRINK_STEPS * scale))
+        with contextlib.suppress(Spent):
+            if not recognise(prober.subject):
+                shrink(prober, recognised=recognise)
+        if recognised:
+            return recognised[0]
+        prober.allow(int(_EXPLAIN_STEPS * scale))
+        explanation = explain(prober)
+        complete = not self.stopped()
+        if not complete and (suspect.kind == "hang" or any(cause.is_akin(suspect) for cause in self._all(suspect))):
+            return Conclusion(postponed=True)
+        last = self._rate(suspect, prober.subject, times=times, final=True)
+        if not last.failure and last.trial.subject is not first.trial.subject:
+            complete, last = False, self._rate(suspect, first.trial.subject, times=times, final=True)
+        if not last.failure:
+            return Conclusion() if suspect.kind == "hang" else self._unrepeated(suspect, first)
+        if complete and last.trial.subject.rules:
+            explanation = replace(explanation, neighbour=mended_neighbour(prober) or explanation.neighbour)
+        return self._report(suspect, last, explanation if complete else None)
+
+    def _recognise(self, suspect: Suspect, prober: Prober) -> Conclusion | None:
+        """A fitting cause holds only if the failure goes away with its conditions. If not, follow what is left."""
+        for _ in range(_SURE):
+            if not (cause := cause_of(suspect, self.causes) or cause_of(suspect, self._all(suspect))):
+                return None
+            if not (survivor := self._survivor(prober, cause)):
+                break
+            prober.subject = survivor
+            suspect = self._like(suspect, survivor, prober.failure)
+        else:
+            return None
+        return self._as_known(cause.id, suspect)
+
+    def _as_known(self, id: str, suspect: Suspect) -> Conclusion | None:
+        for cause in self.causes:
+            if (cause.id, cause.backend, cause.shared) == (id, suspect.backend, suspect.shared):
+                return Conclusion(counted=cause)
+        defect = next((defect for defect in self._defects(suspect) if defect.id == id), None)
+        return self.adopt(defect, suspect.shared) if defect else None
+
+    def _defects(self, suspect: Suspect) -> Sequence[Defect]:
+        """Being in the corpus does not excuse what the baseline build gets right."""
+        return self.defects if suspect.shared or not self.peer else ()
+
+    def _all(self, suspect: Suspect) -> list[Cause]:
+        return [*self.causes, *(Cause.of(each, suspect.backend, suspect.shared) for each in self._defects(suspect))]
+
+    def _like(self, suspect: Suspect, subject: Subject, failure: Failure) -> Suspect:
+        return Suspect.of(suspect.backend, subject, failure, suspect.shared)
+
+    def _rate(self, suspect: Suspect, subject: Subject, *, times: int = 1, final: bool = False) -> _Rate:
+        """Run a case alone in fresh workers: a few times if it always fails, and more often if not."""
+        hang = suspect.kind == "hang"
+        sure = _SURE if self.backend.restarts_quickly and not hang else 1
+        most = 1 if hang else _RATE_ATTEMPTS if self.backend.restarts_quickly else _SURE
+        patience = HANG_PATIENCE if hang and final else 1.0
+        rate = _Rate(0, 0, Trial(subject), None)
+        while rate.attempts < (sure if rate.repeats == rate.attempts else most):
+            every_variant = final and not rate.failure and not hang
+            variant = None if every_variant else rate.failure.variant.name if rate.failure else suspect.variant
+            trial = self.backend.probe(subject, variant=variant, fresh=True, patience=patience, times=times)
+            rate.attempts += 1
+            rate.repeats += bool(failure := trial.failure(suspect.kind))
+            if not rate.failure:
+                rate.trial, rate.failure = trial, failure
+        return rate
+
+    def _unrepeated(self, suspect: Suspect, rate: _Rate) -> Conclusion:
+        """A failure that was seen once. All that is left of it is what the suspect remembers."""
+        subject = rate.trial.subject
+        offered = self.backend.adapter.variants(subject.case, subject.verdict)
+        variant = next((each for each in offered if each.name == suspect.variant), Variant(suspect.variant))
+        message = suspect.message or f"one run gave a {suspect.kind.replace('_', ' ')} that no later run repeated"
+        outcome = Outcome("crash", message=message, stderr=suspect.stderr)
+        failure = Failure(suspect.kind, variant, outcome, suspect.signature)
+        return self._report(suspect, _Rate(0, rate.attempts, rate.trial, failure), None)
+
+    def _report(self, suspect: Suspect, rate: _Rate, explanation: Explanation | None) -> Conclusion:
+        assert rate.failure is not None
+        subject = rate.trial.subject
+        suspect = self._like(suspect, subject, rate.failure)
+        ops, rule = list(chain_of(subject.case)), next(iter(subject.rules), None)
+        found = explanation or Explanation()
+        id = finding_id(self.backend.adapter.name, suspect, ops, found.conditions)
+        if known := self._as_known(id, suspect):
+            return known
+        finding = Finding(
+            id,
+            suspect.backend,
+            suspect.kind,
+            ops,
+            rule,
+            status="known" if suspect.shared else "new",
+            flaky=rate.repeats < rate.attempts,
+            summary=wording.summary(suspect.kind, ops, rule, found.conditions, found.irrelevant),
+            conditions=list(found.conditions),
+            irrelevant=list(found.irrelevant),
+            neighbour=wording.difference(found.neighbour[0], subject.case, found.neighbour[1])
+            if found.neighbour
+            else "",
+            repeats=rate.repeats,
+            attempts=rate.attempts,
+            shrunk=explanation is not None,
+            note="The baseline build fails in the same way." if suspect.shared else "",
+        )
+        cause = Cause(
+            id,
+            suspect.backend,
+            suspect.kind,
+            subject.case.ops,
+            rule,
+            found.conditions,
+            suspect.signature,
+            suspect.shared,
+        )
+        finding = with_evidence(finding, self.backend, rate.trial, rate.failure)
+        return Conclusion(finding=finding, case=subject.case, cause=cause if explanation else None)

@@ -1,0 +1,106 @@
+"""Asks whether a changed case still fails in the same way, within a bounded effort."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from math import prod
+
+from ...oracles.case import Case
+from ...oracles.evaluate import judge
+from ...oracles.features import Features, features
+from ...oracles.verdict import Invalid, Valid, Verdict
+from ..backend import Backend
+from ..judging import FATAL, Failure, Subject, Trial
+
+_HASTE = 0.1
+"""The share of its usual deadline that a probe gets while a hang is being shrunk."""
+_STEPS = {"crash": 4, "hang": 16}
+_GROWN_ELEMENTS = 1 << 20
+
+
+class Answer(Enum):
+    FAILS = auto()
+    PASSES = auto()
+    SILENT = auto()
+    """It says nothing about this failure: unsupported, another verdict, or another failure."""
+
+
+class Spent(Exception):
+    """The effort allowed is used up."""
+
+
+class Prober:
+    """Counts effort in steps, so that it does not depend on the machine: a run is one, a death or a hang more.
+
+    A delayed death needs the case run several `times` in one worker, and a flaky failure several `attempts`. With a
+    `peer`, the failure is the same only if the peer has it too exactly when it is `shared`.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        subject: Subject,
+        failure: Failure,
+        *,
+        times: int = 1,
+        attempts: int = 1,
+        peer: Backend | None = None,
+        shared: bool = False,
+        stopped: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self.backend, self.subject, self.failure = backend, subject, failure
+        self._times, self._peer, self._shared, self._stopped = times, peer, shared, stopped
+        self._attempts = attempts
+        self._answers: dict[bytes, tuple[Subject, Answer]] = {}
+        self._room = max(_GROWN_ELEMENTS, *map(prod, subject.verdict.shapes.values()), 0)
+        self.steps = 0
+        self.limit = 0
+
+    def allow(self, steps: int) -> None:
+        self.limit = self.steps + steps
+
+    def ask(self, case: Case) -> tuple[Subject, Answer] | None:
+        """None if the case is not comparable with the present subject, and so was not run."""
+        if not self._comparable(judge(case, values=False)):
+            return None
+        if case.digest not in self._answers:
+            if self.steps >= self.limit or self._stopped():
+                raise Spent
+            subject = Subject(case)
+            self._answers[case.digest] = subject, self._answer(subject)
+        return self._answers[case.digest]
+
+    def features_of(self, case: Case) -> Features | None:
+        """Without running it: the features of a case, if it is comparable."""
+        verdict = judge(case, values=False)
+        return features(case, verdict) if self._comparable(verdict) else None
+
+    def _comparable(self, verdict: Verdict) -> bool:
+        """A case keeps its verdict, except that it may lose faults, and a death needs none at all."""
+        present = self.subject.verdict
+        if isinstance(verdict, Invalid):
+            return isinstance(present, Invalid) and set(verdict.rules) <= set(present.rules)
+        if max(map(prod, verdict.shapes.values()), default=0) > self._room:
+            return False
+        if isinstance(present, Invalid):
+            return self.failure.kind in FATAL
+        return isinstance(verdict, Valid) or not isinstance(present, Valid)
+
+    def _answer(self, subject: Subject) -> Answer:
+        for _ in range(self._attempts):
+            if self._shows(trial := self._run(self.backend, subject)):
+                break
+        else:
+            return Answer.PASSES if trial.result in ("pass", "unspecified") else Answer.SILENT
+        if self._peer and (self._run(self._peer, subject).failure(self.failure.kind) is not None) != self._shared:
+            return Answer.SILENT
+        return Answer.FAILS
+
+    def _run(self, backend: Backend, subject: Subject) -> Trial:
+        patience = _HASTE if self.failure.kind == "hang" else 1.0
+        trial = backend.probe(subject, variant=self.failure.variant.name, patience=patience, times=self._times)
+        self.steps += max((_STEPS.get(outcome.status, 1) for _, outcome in trial.runs), default=0)
+        return trial
+
+    def _shows(self, trial: Trial) -> bool:
+        wanted = self.failure.kind, self.failure.signature
+        return any((failure.kind, failure.signature) == wanted for failure in trial.failures)

@@ -1,0 +1,255 @@
+"""Knobs for the structure of a case: its nodes, inputs, attributes, axes and opset."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...oracles.case import Attribute, Case, Tensor
+from ...oracles.dtypes import DTYPES
+from ...oracles.evaluate import judge
+from ...oracles.features import DEFAULTS
+from ...oracles.site import Site
+from ...oracles.verdict import Valid
+from .editing import (
+    Impossible,
+    pruned,
+    sites_of,
+    with_attribute,
+    with_input,
+    with_list,
+    with_node,
+    with_shape,
+)
+from .knob import Knob, action, choice
+from .patterns import filled
+from .ties import mended, refitted
+
+# Opset 19 has nearly every feature and old releases load it, so a shrunk case can be traced through many of them.
+_OPSETS = (19, 22, 18, 17, 21, 13, 12, 11, 10, 23, 24, 25, 9, 7)
+_PAD_TAKES_INPUTS = 11
+_MODES = {"Pad": ("constant", "edge", "reflect", "wrap"), "": ("DCR", "CRD")}
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+_FILL = {"strides": 1, "dilations": 1, "kernel_shape": 1, "block_shape": 1, "image_shape": 1, "output_shape": 1}
+
+
+def structure_knobs(case: Case, sites: list[Site]) -> Iterator[Knob]:
+    if case.rerun:
+        yield action("no second run", lambda: [replace(case, rerun={}), case.second_run()])
+    if case.upstream:
+        yield action("no gradient", lambda: [replace(case, upstream=None)])
+    for site in sites[::-1] if len(sites) > 1 else ():
+        yield action(f"{site.label} taken out", partial(_without_node, site))
+    yield action("its sizes made to match", lambda: [mended(case)])
+    yield choice("the opset", case.opset, _OPSETS, partial(_at_opset, case))
+    for site in sites:
+        yield from _inputs(site)
+        yield from _attributes(site)
+    if origin := sites[-1].origin("x"):
+        windows = [site for site in sites if site.windowed]
+        rank = len(windows[0].spatial) + 2 if windows else case.tensors[origin].rank
+        for axis in reversed(range(2 if windows else 0, rank)):
+            yield action(f"axis {axis} taken out", partial(_with_axes, sites, rank, axis, None))
+        for size in 1, 2:
+            grow = partial(_with_axes, sites, rank, min(2, rank) if windows else 0, size)
+            yield action(f"another axis of size {size}", grow, simplifies=False)
+
+
+def _without_node(site: Site) -> Iterator[Case]:
+    """Put the node's result in its place as a tensor; or else pass its input on untouched."""
+    case, node = site.case, site.node
+    rest = (*case.nodes[: site.position], *case.nodes[site.position + 1 :])
+    if site.position == len(rest):
+        yield pruned(replace(case, nodes=rest))
+        return
+    verdict = judge(pruned(replace(case, nodes=case.nodes[: site.position + 1], rerun={}, upstream=None)))
+    origin = site.origin("x")
+    if isinstance(verdict, Valid) and origin and (result := verdict.outputs[node.outputs[0]]).values is not None:
+        with np.errstate(all="ignore"):
+            tensor = replace(case.tensors[origin], data=result.values.astype(DTYPES[result.dtype]))
+        yield pruned(replace(case, nodes=rest, tensors={node.outputs[0]: tensor, **case.tensors}))
+    if node.inputs:
+        rewired = [
+            replace(each, inputs=tuple(node.inputs[0] if name in node.outputs else name for name in each.inputs))
+            for each in rest
+        ]
+        bypassed = pruned(replace(case, nodes=tuple(rewired)))
+        yield bypassed
+        yield mended(bypassed)
+
+
+def _at_opset(case: Case, opset: int) -> Iterator[Case]:
+    """Pad's attributes became inputs, so crossing that opset rewrites the node."""
+    for site in sites_of(case):
+        if site.node.op != "Pad" or (opset < _PAD_TAKES_INPUTS) == (case.opset < _PAD_TAKES_INPUTS):
+            continue
+        pads, origin = site.lists.get("pads"), site.origin("x")
+        if pads is None or origin is None or "axes" in site.inputs:
+            raise Impossible
+        if opset < _PAD_TAKES_INPUTS:
+            value = site.tensor("value")
+            case = with_input(with_input(case, site, "value", None), site, "pads", None)
+            case = with_attribute(case, site.position, "pads", pads)
+            if value and value.data.size == 1:
+                case = with_attribute(case, site.position, "value", float(value.data.astype(np.float64).item()))
+        else:
+            case = with_input(case, site, "pads", Tensor(np.array(pads, np.int64), constant=True))
+            if (fill := site.node.attrs.get("value")) is not None:
+                with np.errstate(all="ignore"):
+                    data = np.array(fill).astype(case.tensors[origin].data.dtype)
+                case = with_input(case, site, "value", Tensor(data, constant=True))
+            case = with_attribute(with_attribute(case, site.position, "pads", None), site.position, "value", None)
+    yield replace(case, opset=opset)
+
+
+def _inputs(site: Site) -> Iterator[Knob]:
+    case, node = site.case, site.node
+
+    def changed(**fields: object) -> list[Case]:
+        return [pruned(with_node(case, site.position, replace(node, **fields)))]  # type: ignore[arg-type]
+
+    if len(node.inputs) > len(site.roles):
+        yield action(f"no extra input to {site.label}", lambda: changed(inputs=node.inputs[:-1]))
+    if len(node.outputs) > 1:
+        yield action(f"one output of {site.label}", lambda: changed(outputs=node.outputs[:1]))
+    if node.domain == "torch":
+        yield action(f"{site.label} in ONNX's form", lambda: changed(domain=""))
+    if "axes" in site.lists and "pads" in site.lists:
+        yield action(f"{site.label}'s pads given for every axis", partial(_without_axes_input, site))
+    for role in site.roles[1:]:
+        if role in site.inputs:
+            yield action(f"no {role} for {site.label}", lambda role=role: [with_input(case, site, role, None)])  # type: ignore[misc]
+        elif role in ("bias", "value") and (origin := site.origin("x")):
+            shape = (site.out_channels or 0,) if role == "bias" else ()
+            dtype = np.int32 if "y_scale" in site.roles else case.tensors[origin].data.dtype
+            if 0 <= sum(shape) < 1 << 16:
+                tensor = filled(Tensor(np.empty(shape, dtype), constant=True), "counting")
+                give = partial(lambda *given: [with_input(case, site, *given)], role, tensor)
+                yield action(f"a {role} for {site.label}", give, simplifies=False)
+
+
+def _without_axes_input(site: Site) -> Iterator[Case]:
+    pads = [axis.begin for axis in site.margins] + [axis.end for axis in site.margins]
+    surplus = len(site.lists["pads"]) - 2 * len(site.lists["axes"])
+    pads = [*pads, *[0] * surplus][: len(pads) + surplus]
+    yield with_input(with_list(site.case, site, "pads", pads), site, "axes", None)
+
+
+def _attributes(site: Site) -> Iterator[Knob]:
+    case, attrs = site.case, site.node.attrs
+
+    def setter(name: str, value: Attribute | None) -> Iterator[Case]:
+        changed = with_attribute(case, site.position, name, value)
+        yield changed
+        yield refitted(case, changed)
+
+    if "output_shape" in attrs or attrs.get("auto_pad", "NOTSET") != "NOTSET":
+        yield action(f"{site.label}'s padding given by pads", partial(_with_explicit_pads, site))
+    for name in sorted({*attrs, *site.attributes}):
+        title, turn = f"{site.label}'s {name}", partial(setter, name)
+        if name in attrs:
+            yield action(f"{title} omitted", partial(turn, None))
+        elif (default := _default(site, name)) is not None:
+            yield action(f"{title} given", partial(turn, default), simplifies=False)
+        if name == "auto_pad":
+            yield choice(title, attrs.get(name, "NOTSET"), _AUTO_PADS, partial(_with_auto_pad, site))
+        elif name == "mode":
+            modes = _MODES.get(site.node.op, _MODES[""])
+            yield choice(title, attrs.get(name, modes[0]), modes, turn)
+        elif DEFAULTS.get(name) == 0:
+            yield choice(title, attrs.get(name, 0), (0, 1), turn)
+        elif isinstance(attrs.get(name), float):
+            yield choice(title, attrs[name], (0.0, 1.0), turn)
+    for name, values in site.lists.items():
+        if (due := site.due_length(name)) not in (None, len(values)) or name in ("axes", "shape"):
+            lengths = range(1, len(values) + 1) if due is None else (due, due + 1, due + 2, due - 1, due - 2)
+            choices = [length for length in lengths if length >= 0]
+            yield choice(
+                f"the length of {site.label}'s {name}", len(values), choices, partial(_with_length, site, name)
+            )
+
+
+def _default(site: Site, name: str) -> Attribute | None:
+    if name == "kernel_shape":
+        return tuple(axis.kernel for axis in site.axes)
+    if name != "output_shape" and (length := site.due_length(name)):
+        return (_FILL.get(name, 0),) * length
+    return DEFAULTS.get(name)
+
+
+def _with_length(site: Site, name: str, length: int) -> Iterator[Case]:
+    values = site.lists[name]
+    changed = with_list(site.case, site, name, [*values, *[_FILL.get(name, 0)] * length][:length])
+    if name == "axes" and (pads := site.lists.get("pads")):
+        yield with_list(changed, site, "pads", [*pads[:length], *pads[len(pads) // 2 :][:length]])
+    else:
+        yield mended(changed) if name == "shape" else changed
+
+
+def _with_auto_pad(site: Site, mode: str) -> Iterator[Case]:
+    case = with_attribute(site.case, site.position, "auto_pad", mode)
+    yield case
+    yield with_attribute(case, site.position, "pads", None)
+
+
+def _with_explicit_pads(site: Site) -> Iterator[Case]:
+    case = with_attribute(
+        with_attribute(site.case, site.position, "auto_pad", None), site.position, "output_shape", None
+    )
+    yield with_list(case, site, "pads", [axis.begin for axis in site.axes] + [axis.end for axis in site.axes])
+
+
+def _with_axes(sites: list[Site], rank: int, axis: int, size: int | None) -> Iterator[Case]:
+    """Take `axis` out of every tensor and list that has it, or put one of `size` in there."""
+    before = case = sites[0].case
+
+    def edited(values: tuple[int, ...], index: int, new: int) -> tuple[int, ...]:
+        index = max(0, min(index, len(values) - (size is None)))
+        return (*values[:index], *values[index + 1 :]) if size is None else (*values[:index], new, *values[index:])
+
+    done = set()
+    for site in sites:
+        index = axis - 2 * site.windowed
+        for name, values in site.lists.items():
+            if name == "pads" and "axes" not in site.lists:
+                half = len(values) // 2
+                case = with_list(case, site, name, edited(values[:half], index, 0) + edited(values[half:], index, 0))
+            elif name == "axes":
+                case = with_list(case, site, name, [_moved(entry, rank, axis, size) for entry in values])
+            elif name not in ("pads", "shape"):
+                new = size if name.endswith(("image_shape", "output_shape")) else _FILL.get(name, 0)
+                case = with_list(case, site, name, edited(values, index, new or 0))
+        if "axis" in site.attributes and (entry := _moved(site.number("axis", 1), rank, axis, size)) != 1:
+            case = with_attribute(case, site.position, "axis", entry)
+        elif "axis" in site.node.attrs:
+            case = with_attribute(case, site.position, "axis", 1)
+        for role in site.inputs.keys() - site.controls.keys():
+            if (tensor := site.tensor(role)) is None or (name := site.inputs[role]) in done:
+                continue
+            done.add(name)
+            if "block_shape" in site.lists:
+                blocks = site.lists["block_shape"]
+                if size is None and tensor.rank > 1 and index < len(blocks) and blocks[index] > 0:
+                    case = with_shape(
+                        case, name, (*tensor.shape[:-2], tensor.shape[-2] // blocks[index], tensor.shape[-1])
+                    )
+            elif role in ("x", "w") or tensor.rank >= max(rank - 1, 2):
+                offset = min(tensor.rank - rank, 0) if role == "operand" else 0
+                case = with_shape(case, name, edited(tensor.shape, axis + offset, size or 0 if role == "x" else 1))
+    twins = {
+        name: replace(twin, data=np.resize(twin.data, edited(twin.shape, axis, case.tensors[name].shape[-1])))
+        for name, twin in before.rerun.items()
+        if size is None and twin.rank == rank > case.tensors[name].rank > 0
+    }
+    case = replace(case, rerun={**case.rerun, **twins})
+    yield mended(case)
+    yield case
+
+
+def _moved(entry: int, rank: int, axis: int, size: int | None) -> int:
+    """An axis number after `axis` has gone or come."""
+    step = -1 if size is None else 1
+    if entry >= 0:
+        return entry + step * (entry > axis or (entry == axis and size is not None))
+    return entry - step * (entry + rank < axis)

@@ -1,0 +1,233 @@
+"""The features of a case: the words in which a defect's conditions are stated.
+
+Stored corpora name these features, so a released feature keeps its name and its meaning. Earlier features are the
+more basic ones, and an explanation prefers them.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from math import prod
+
+import numpy as np
+
+from .case import Case, Tensor
+from .dtypes import is_float
+from .site import Axis, Site, sites
+from .verdict import Verdict
+
+Features = dict[str, int | str]
+_Found = Iterator[tuple[str, int | str]]
+
+ABSURD = 1 << 24
+"""No real model has a stride, pad or other argument of this size."""
+
+DEFAULTS: dict[str, int | str] = {
+    "auto_pad": "NOTSET",
+    "ceil_mode": 0,
+    "count_include_pad": 0,
+    "storage_order": 0,
+    "allowzero": 0,
+    "group": 1,
+}
+_PLAIN_WORDS = frozenset(
+    {"absent", "constant", "contiguous", "DCR", "equal", "float32", "int64", "none", "NOTSET", "odd", "omitted"}
+    | {"positive", "right", "static", "symmetric", "usual", "zero"}
+)
+_FROM_ZERO = re.compile(
+    r"(pad|_padding|_mode|_order|allowzero|block_size|axis|entry|padded depth|(axis|extra input) count"
+    r"|(scale|point|value) rank)$|beyond|remainder"
+)
+
+
+def features(case: Case, verdict: Verdict) -> Features:
+    found: Features = {}
+    for site in sites(case, verdict.shapes):
+        prefix = site.label + " "
+        for source in _sizes, _window, _margins, _attributes, _inputs:
+            for name, value in source(site):
+                found[prefix + name] = value
+    declared = {tensor.declared for tensor in case.tensors.values() if not tensor.constant}
+    found["declared shape"] = next((level for level in ("unknown", "symbolic") if level in declared), "static")
+    found["gradient"] = "taken" if case.upstream else "none"
+    found["second run"] = "made" if case.rerun else "none"
+    found["opset"] = case.opset
+    return found
+
+
+def is_plain(feature: str, value: int | str, *, at_most: bool = False) -> bool:
+    """Whether the simplest cases have this value, or for a number, at least (or `at_most`) this much."""
+    if isinstance(value, int):
+        simplest = 0 if _FROM_ZERO.search(feature) else 1
+        return feature != "opset" and (value >= simplest if at_most else value <= simplest)
+    if feature.endswith(" x source"):
+        return value == "fed"
+    if feature.endswith(("zero_point data", "value data")):
+        return value == "zero"
+    return value in _PLAIN_WORDS
+
+
+def is_absurd(case: Case) -> bool:
+    for site in sites(case, {}):
+        numbers = [value for value in site.node.attrs.values() if isinstance(value, int)]
+        if any(abs(value) >= ABSURD for values in (numbers, *site.lists.values()) for value in values):
+            return True
+    return False
+
+
+def values_of(tensor: Tensor) -> str:
+    """The most unusual kind of value that a tensor holds."""
+    if not tensor.data.size:
+        return "zero"
+    with np.errstate(invalid="ignore"):
+        data = tensor.data if tensor.data.dtype.kind in "iu" else tensor.data.astype(np.float64)
+    low, high = float(data.min()), float(data.max())
+    if not -np.inf < low <= high < np.inf:
+        return "non-finite"
+    if max(-low, high) > ABSURD:
+        return "huge"
+    if is_float(tensor.dtype) and (data != np.rint(data)).any():
+        return "fractional"
+    return "negative" if low < 0 else "positive" if high else "zero"
+
+
+def _alignment(size: int) -> int:
+    """The largest power of two, up to the widest vector, that divides `size`."""
+    return min(size & -size, 64)
+
+
+def _spread(name: str, values: Sequence[int]) -> _Found:
+    low, high = min(values), max(values)
+    yield name, high
+    yield f"smallest {name}", low
+    yield f"{name} across axes", "equal" if low == high else "unequal"
+
+
+def _sizes(site: Site) -> _Found:
+    shape = site.shape("x")
+    yield "rank", len(site.spatial) + 2 if "image_shape" in site.roles else len(shape)
+    if site.windowed and shape:
+        batched = len(shape) >= (4 if site.node.op == "Im2Col" else 3)
+        yield "batch", shape[0] if batched else 1
+        channels = shape[batched] if len(shape) > batched else 1
+        if "block_shape" in site.roles:
+            channels //= max(prod(site.lists.get("block_shape", ())), 1)
+        yield "channels", channels
+        if (outputs := site.out_channels) is not None:
+            group = site.number("group", 1)
+            yield "output channels", outputs
+            yield "group", group
+            yield "channels per group", channels // max(group, 1)
+            yield "output channels per group", outputs // max(group, 1)
+            yield "output channel alignment", _alignment(outputs)
+            yield "w rank", len(site.shape("w"))
+        yield "channel alignment", _alignment(channels)
+    if sizes := site.spatial if site.windowed else shape:
+        yield from _spread("size", sizes)
+        yield "width", sizes[-1]
+        yield "width alignment", _alignment(sizes[-1])
+    if not site.windowed and shape:
+        yield "first size", shape[0]
+    yield "element count", prod(shape)
+
+
+def _pads(axes: Sequence[Axis]) -> _Found:
+    begins, ends = [axis.begin for axis in axes], [axis.end for axis in axes]
+    yield "pad", max(0, *begins, *ends)
+    yield "negative pad", -min(0, *begins, *ends)
+    yield "padding", "symmetric" if begins == ends else "asymmetric"
+    yield "begin pad", max(begins)
+    yield "end pad", max(ends)
+    yield "pad beyond the size", max(0, *(max(axis.begin, axis.end) - axis.size for axis in axes))
+
+
+def _window(site: Site) -> _Found:
+    if not (axes := site.axes):
+        return
+    yield from _spread("kernel", [axis.kernel for axis in axes])
+    yield from _spread("stride", [axis.stride for axis in axes])
+    yield from _spread("dilation", [axis.dilation for axis in axes])
+    yield from _pads(axes)
+    yield "padding across axes", "equal" if len({(axis.begin, axis.end) for axis in axes}) == 1 else "unequal"
+    yield "stride beyond the kernel", max(0, *(axis.stride - axis.span for axis in axes))
+    yield "pad beyond the kernel's reach", max(0, *(max(axis.begin, axis.end) - axis.kernel + 1 for axis in axes))
+    yield "kernel beyond the size", max(0, *(axis.span - axis.size for axis in axes))
+    yield "kernel parity", "odd" if all(axis.kernel % 2 for axis in axes) else "even"
+    yield "tap count", prod(axis.kernel for axis in axes)
+    if site.transposed:
+        extras = site.lists.get("output_padding") or (0,)
+        yield "output_padding", max(extras)
+        yield "smallest output_padding", min(extras)
+    else:
+        yield "remainder after the last stride", max(axis.room % max(axis.stride, 1) for axis in axes)
+        yield "window count", max(axis.positions for axis in axes)
+        yield "smallest window count", min(axis.positions for axis in axes)
+    if len(weight := site.shape("w")) > 1:
+        yield "reduction depth", prod(weight[1:])
+
+
+def _margins(site: Site) -> _Found:
+    if margins := site.margins:
+        yield from _pads(margins)
+        padded = [index for index, axis in enumerate(margins) if axis.begin or axis.end]
+        yield "padded axis count", len(padded)
+        yield "padded depth", len(margins) - padded[0] if padded else 0
+        yield "smallest cropped size", min(axis.size + min(axis.begin, 0) + min(axis.end, 0) for axis in margins)
+
+
+def _attributes(site: Site) -> _Found:
+    attrs = site.node.attrs
+    known = site.attributes
+    for name in sorted({*known, *attrs}):
+        value = attrs.get(name)
+        if name in DEFAULTS:
+            if name != "group":
+                yield name, value if isinstance(value, int | str) else DEFAULTS[name]
+        elif name == "mode":
+            yield name, str(value) if value is not None else "constant" if site.node.op == "Pad" else "DCR"
+        elif isinstance(value, int):
+            yield name, value
+        elif isinstance(value, float):
+            yield name, "non-zero" if value else "zero"
+    for name in sorted(known):
+        yield f"{name} attribute", "given" if name in attrs else "omitted"
+    misfits = {
+        name: len(values) - due
+        for name, values in site.lists.items()
+        if (due := site.due_length(name)) not in (None, len(values)) and due is not None
+    }
+    yield "list of the wrong length", " and ".join(sorted(misfits)) or "none"
+    yield "list length", "right" if not misfits else "long" if min(misfits.values()) > 0 else "short"
+    for name in "axes", "shape":
+        if values := site.lists.get(name):
+            yield f"smallest {name} entry", min(values)
+    yield "output count", len(site.node.outputs)
+
+
+def _inputs(site: Site) -> _Found:
+    origin = site.origin("x")
+    dtype = site.case.tensors[origin].dtype if origin else ""
+    yield "dtype", dtype
+    for role in site.roles:
+        if role != "x":
+            yield (
+                role if role not in ("pads", "axes", "value") else f"{role} input",
+                ("given" if role in site.inputs else "absent"),
+            )
+        if (tensor := site.tensor(role)) is None:
+            continue
+        if role != "x":
+            yield f"{role} dtype", "usual" if tensor.dtype == dtype and role not in site.controls else tensor.dtype
+            if role != "w":
+                yield f"{role} rank", tensor.rank
+        yield f"{role} source", "constant" if tensor.constant else "fed"
+        if role not in site.controls:
+            yield f"{role} layout", tensor.layout
+            yield f"{role} data", values_of(tensor)
+    yield "extra input count", max(0, len(site.node.inputs) - len(site.roles))
+
+
+def tags(case: Case, verdict: Verdict) -> list[str]:
+    """See `tags.py`."""
+    from .tags import tags
+
+    return [*tags(case, verdict)]
