@@ -1,4 +1,8 @@
-"""The decisions that a recipe makes. In each of them the first or lowest answer is the simplest."""
+"""The decisions that a recipe makes.
+
+Hypothesis shrinks towards fewer decisions and then lower answers. So the first or lowest answer is the simplest, and a
+recipe's rarer branches add decisions rather than skip them.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -88,7 +88,7 @@ def conv_draft(c: Choices, opset: int, data: Data, shape: Convolution, headroom:
     if c.uses(Feature.BIAS, 55):
         arrays["bias"] = data.plain(c, shape.w[:1], 20)
     step = shape.step(c, "Conv", list(arrays))
-    if "bias" not in arrays and c.chance(4):
+    if c.chance(4) and "bias" not in arrays:
         step.inputs.append("")
     return Draft(opset, [step], arrays)
 

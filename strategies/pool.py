@@ -129,6 +129,14 @@ def _not_a_number(c: Choices, draft: Draft, step: Step) -> None:
         draft.arrays[name] = sprinkle(c, draft.arrays[name], cast(np.array([c.pick((np.nan, -np.inf))]), dtype))
 
 
+def _overflowing_kernel(c: Choices, draft: Draft, step: Step) -> None:
+    """Pads just below a huge kernel, so that every one of too many windows holds a real element."""
+    kernel = c.pick((sizes.INT64_MAX, 2**62, 2**32))
+    for name in "auto_pad", "strides", "dilations":
+        step.attrs.pop(name, None)
+    step.attrs |= {"kernel_shape": (kernel,) * step.spatial, "pads": (kernel - 1,) * 2 * step.spatial}
+
+
 def _odd_flag(c: Choices, draft: Draft, step: Step) -> None:
     draft.opset = max(draft.opset, 10)
     flag = c.pick(("ceil_mode", "storage_order" if step.op == "MaxPool" else "count_include_pad"))
@@ -150,6 +158,7 @@ _POOL_FAULTS = (
     Fault(None, _window_of_padding, 3),
     Fault(None, _ceil_corner, 6),
     Fault(None, _odd_flag, 1),
+    Fault(Rule.SIZE_OVERFLOW, _overflowing_kernel, 1),
     Fault(None, lambda c, draft, step: draft.resize_axis("x", 1, 0), 1),
 )
 MAX_POOL_FAULTS = (*_POOL_FAULTS, Fault(None, _not_a_number))

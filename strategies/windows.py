@@ -115,8 +115,6 @@ def _network_window(c: Choices, rank: int, auto_pads: bool) -> Window:
 
 def draw_window(c: Choices, rank: int, *, dilates: bool = True, auto_pads: bool = True) -> Window:
     """A window whose sizes are wishes: `fit_window` makes them valid and affordable."""
-    if c.chance(12):
-        return _network_window(c, rank, auto_pads)
     kernels = _kernels(c, rank)
     strides = _steps(c, rank, c.uses(Feature.STRIDE, 46))
     dilations = _steps(c, rank, c.uses(Feature.DILATION, 38) and dilates)
@@ -136,7 +134,7 @@ def draw_window(c: Choices, rank: int, *, dilates: bool = True, auto_pads: bool 
             axis.size += axis.least_size - 1
     if c.chance(12) and prod([axes[0].span] * rank) < 700:
         window.axes = [replace(axes[0]) for _ in axes]
-    return window
+    return _network_window(c, rank, auto_pads) if c.chance(12) else window
 
 
 def stretch(c: Choices, window: Window, *, pads: bool = True) -> None:

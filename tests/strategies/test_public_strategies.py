@@ -1,0 +1,62 @@
+import pytest
+from hypothesis import find, given, settings
+from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
+
+from convfuzz.oracles.evaluate import judge
+from convfuzz.oracles.rules import Rule
+from convfuzz.oracles.verdict import Invalid, Valid
+from convfuzz.strategies import adversarial_cases, valid_cases
+from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
+
+NAMES = ["+".join(chain) for chain in CHAINS + VENDOR_CHAINS]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=8)
+@given(data=st.data())
+def test_valid_cases_are_valid_and_adversarial_ones_are_not(name, data):
+    valid, adversarial = data.draw(valid_cases(name)), data.draw(adversarial_cases(name))
+    assert isinstance(judge(valid), Valid)
+    assert not isinstance(judge(adversarial), Valid)
+    assert "+".join(chain_of(valid)) == "+".join(chain_of(adversarial)) == name
+
+
+@pytest.mark.parametrize("rule", list(Rule))
+@settings(max_examples=4)
+@given(data=st.data())
+def test_a_named_rule_is_broken_alone(rule, data):
+    verdict = judge(data.draw(adversarial_cases(rule=rule.value)))
+    assert isinstance(verdict, Invalid)
+    assert verdict.rules == (rule,)
+
+
+@settings(max_examples=1)
+@given(valid_cases("Conv"))
+def test_the_first_case_is_a_single_element(case):
+    assert case.nodes[0].attrs == {}
+    assert {name: (tensor.dtype, tensor.shape) for name, tensor in case.tensors.items()} == {
+        "x": ("float32", (1, 1, 1)),
+        "w": ("float32", (1, 1, 1)),
+    }
+
+
+def test_shrinking_keeps_only_what_the_failure_needs():
+    case = find(valid_cases("DepthToSpace"), lambda case: case.nodes[0].attrs["blocksize"] == 3)
+    assert case.nodes[0].attrs == {"blocksize": 3}
+    assert (case.tensors["x"].dtype, case.tensors["x"].shape) == ("float32", (1, 9, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: valid_cases("conv"), "Did you mean 'Conv'"),
+        (lambda: valid_cases("Gemm"), "Choose from Conv"),
+        (lambda: valid_cases(["Conv"]), "no operator or chain"),
+        (lambda: adversarial_cases("Conv", rule="bias_shape"), "Did you mean 'bias-shape'"),
+        (lambda: adversarial_cases("Flatten", rule=Rule.BIAS_SHAPE), "'bias-shape' does not apply to Flatten"),
+    ],
+)
+def test_bad_options_are_refused_before_any_draw(build, message):
+    with pytest.raises(InvalidArgument, match=message):
+        build()
