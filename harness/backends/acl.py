@@ -31,20 +31,18 @@ _TRANSLATORS: dict[str, Translator] = {
     "QuantizeLinear": acl_movement.quantize,
     "DequantizeLinear": acl_movement.dequantize,
 }
+_WINDOW_RULES = {Rule.STRIDE_POSITIVE, Rule.OUTPUT_NEGATIVE}
+_OPERAND_RULES = {Rule.DTYPE_MATCH, Rule.CHANNEL_MATCH, Rule.BIAS_SHAPE}
 # The other rules concern ONNX's own notation, or ranks, which a TensorShape does not keep.
 _SAYABLE_RULES = {
-    Rule.DTYPE_MATCH,
-    Rule.GROUP_POSITIVE,
-    Rule.CHANNEL_MATCH,
-    Rule.GROUP_DIVIDES,
-    Rule.BIAS_SHAPE,
-    Rule.STRIDE_POSITIVE,
-    Rule.DILATION_POSITIVE,
-    Rule.KERNEL_POSITIVE,
-    Rule.OUTPUT_NEGATIVE,
-    Rule.BLOCKSIZE_POSITIVE,
-    Rule.BLOCKSIZE_DIVIDES,
-    Rule.RESHAPE_COUNT,
+    "Conv": _WINDOW_RULES | _OPERAND_RULES | {Rule.DILATION_POSITIVE, Rule.GROUP_POSITIVE, Rule.GROUP_DIVIDES},
+    "ConvTranspose": _WINDOW_RULES | _OPERAND_RULES,
+    **dict.fromkeys(("MaxPool", "AveragePool"), _WINDOW_RULES | {Rule.KERNEL_POSITIVE}),
+    **{
+        op: {Rule.BLOCKSIZE_POSITIVE, Rule.BLOCKSIZE_DIVIDES} for op in ("DepthToSpace", "SpaceToDepth", "BatchToSpace")
+    },
+    "Reshape": {Rule.RESHAPE_COUNT},
+    "WeightsReshape": _OPERAND_RULES,
 }
 _MOVES_DATA = {"PadLayer", "DepthToSpaceLayer", "SpaceToDepthLayer", "FlattenLayer", "ReshapeLayer"}
 _WITHOUT_LAYOUT = {"Flatten", "Reshape", "ElementwiseUnary"}
@@ -94,8 +92,9 @@ class _Acl(Adapter):
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         if isinstance(verdict, Invalid):
             return None
+        version = self.details["version"]
         calls = (self._call(case, verdict, layout) for layout in self._layouts(case))
-        return next(filter(None, (acl_limits.limit(call, self.prefix) for call in calls)), None)
+        return next(filter(None, (acl_limits.limit(call, self.prefix, version) for call in calls)), None)
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         layout = next(layout for layout in self._layouts(case) if symptom.variant.name.startswith(layout))
@@ -114,9 +113,7 @@ class _Acl(Adapter):
         node = case.nodes[0]
         need(node.op in self.translators, f"there is no {node.op} function")
         if isinstance(verdict, Invalid):
-            unsayable = [rule for rule in verdict.rules if rule not in _SAYABLE_RULES]
-            need(not unsayable, "the API has no way to make this mistake")
-            need("Linear" not in node.op and node.op != "Pad", "the API has no way to make this mistake")
+            need({*verdict.rules} <= _SAYABLE_RULES.get(node.op, set()), "the API has no way to make this mistake")
         return self.translators[node.op](case, verdict, layout)
 
     def _layouts(self, case: Case) -> Sequence[Layout]:

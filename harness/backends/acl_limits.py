@@ -15,21 +15,30 @@ PATTERNS = (
 _COMPUTED_TYPES = ("float32", "float16")
 
 
-def limit(call: Call, prefix: str) -> str | None:
+def limit(call: Call, prefix: str, version: str) -> str | None:
     """Each of these is a check in the library's source that names what it does not do, or a type that it lacks."""
     given, x = call.arguments, call.operands["x"]
     if call.function == "PadLayer":
         return _pad_limit(call, prefix)
     if call.function == "DepthToSpaceLayer" and given["block"] == 1:
         return "DepthToSpace takes a block of at least 2"
-    if call.function == "DeconvolutionLayer" and prefix == "NE":
-        shape = call.operands["w"].shape
-        assert shape is not None
-        if any(sum(given["pads"][2 * axis :][:2]) > 2 * (k - 1) for axis, k in enumerate(reversed(shape[2:]))):
-            return "NEON deconvolution crops no more than its kernel adds"
+    if call.function in ("ReshapeLayer", "FlattenLayer") and _is_exotic(x.dtype):
+        return f"reshaping has no kernel for {x.dtype}"
+    if call.function == "DeconvolutionLayer":
+        return _deconvolution_limit(call, prefix, version)
     if "pool" in given and (prefix == "CL" or call.layout == "NDHWC" or x.dtype not in _COMPUTED_TYPES):
         beyond = any(pad >= given["kernel"][side // 2] for side, pad in enumerate(given["pads"]))
         return "a pool's pads are smaller than its kernel" if beyond else None
+    return None
+
+
+def _deconvolution_limit(call: Call, prefix: str, version: str) -> str | None:
+    width, height, *_ = (*reversed((call.operands["w"].shape or ())[2:]), 1)
+    left, right, top, bottom = call.arguments["pads"]
+    if version == "20.08" and width != height:
+        return "this release's deconvolution takes square kernels only"
+    if prefix == "NE" and (left + right > 2 * (width - 1) or top + bottom > 2 * (height - 1)):
+        return "NEON deconvolution crops no more than its kernel adds"
     return None
 
 
@@ -40,9 +49,13 @@ def _pad_limit(call: Call, prefix: str) -> str | None:
             return "OpenCL Pad reflects the three fastest dimensions only"
         if count > 1 and max((x.dimensions or ())[count - 1 :]) == 1:
             return "OpenCL Pad cannot pad an outer dimension of size 1, which a TensorShape drops"
-        lacks_type = x.dtype.endswith("64") or x.dtype == "bfloat16"
+        lacks_type = _is_exotic(x.dtype)
     else:
         if count > 4:
             return "NEON Pad pads the four fastest dimensions only"
         lacks_type = x.dtype not in _COMPUTED_TYPES and count > 2 if mirrored else x.dtype.endswith("64")
     return f"Pad has no kernel for this in {x.dtype}" if lacks_type else None
+
+
+def _is_exotic(dtype: str) -> bool:
+    return dtype.endswith("64") or dtype == "bfloat16"

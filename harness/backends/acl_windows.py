@@ -51,6 +51,7 @@ def convolution(case: Case, verdict: Verdict, layout: Layout) -> Call:
     dilations = integers(node, "dilations", [1] * len(kernel))
     extents = [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
     arguments = {**_window(node, _forward_pads(node, x.shape[2:], extents)), "dilation": _xyz(dilations)}
+    weight_axes: Axes
     if x.rank == 5:
         need(integer(node, "group", 1) == 1, "3-D convolution has no groups")
         need({*dilations} == {1}, "3-D convolution has no dilation")

@@ -71,10 +71,14 @@ public:
 private:
     static ITensorInfo *info_of(Tensor *tensor) { return tensor ? tensor->info() : nullptr; }
     template <class Other>
-    static Other info_of(Other other) { return other; }
+    static Other info_of(Other other) {
+        return other;
+    }
 
     template <class Function>
-    static auto run_function(Function &instance, int) -> decltype(instance.run()) { instance.run(); }
+    static auto run_function(Function &instance, int) -> decltype(instance.run()) {
+        instance.run();
+    }
     template <class Kernel>
     static void run_function(Kernel &, long) {}  // A bare kernel has no values to check.
 

@@ -22,6 +22,7 @@ public:
         mprotect(start_, open_, PROT_READ | PROT_WRITE);
         std::memset(start_, CANARY, open_);
         data_ = guard == Guard::AFTER ? start_ + open_ - size : start_ + slack;
+        std::memset(data_, 0, size);  // As the library's own allocator leaves a tensor's padding.
     }
     Fenced(const Fenced &) = delete;
     ~Fenced() { munmap(start_ - page_, open_ + 2 * page_); }

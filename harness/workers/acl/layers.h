@@ -20,7 +20,8 @@ inline bool excludes_padding(const Json &arguments) { return arguments.get("excl
 
 inline PadStrideInfo pad_stride(const Json &arguments) {
     const auto stride = integers(arguments.get("stride")), pads = integers(arguments.get("pads"));
-    return PadStrideInfo(stride.at(0), stride.at(1), pads.at(0), pads.at(1), pads.at(2), pads.at(3), rounding(arguments));
+    return PadStrideInfo(stride.at(0), stride.at(1), pads.at(0), pads.at(1), pads.at(2), pads.at(3),
+                         rounding(arguments));
 }
 
 inline PaddingList padding_list(const Json &pairs) {
@@ -36,11 +37,15 @@ inline PixelValue pixel_value(int64_t bits) {
 }
 
 inline PaddingMode padding_mode(const std::string &name) {
-    return name == "REFLECT" ? PaddingMode::REFLECT : name == "SYMMETRIC" ? PaddingMode::SYMMETRIC : PaddingMode::CONSTANT;
+    return name == "REFLECT"     ? PaddingMode::REFLECT
+           : name == "SYMMETRIC" ? PaddingMode::SYMMETRIC
+                                 : PaddingMode::CONSTANT;
 }
 
 #ifdef HAS_3D
-inline Size3D size_3d(const Json &sizes) { return Size3D(integers(sizes).at(0), integers(sizes).at(1), integers(sizes).at(2)); }
+inline Size3D size_3d(const Json &sizes) {
+    return Size3D(integers(sizes).at(0), integers(sizes).at(1), integers(sizes).at(2));
+}
 
 template <class Family, class Tensor>
 void bind_3d_layer(Call<Tensor> &call) {
@@ -89,13 +94,15 @@ void bind_layer(Call<Tensor> &call) {
         call.output().init(shape);
         const unsigned factor = call.integer(depthwise ? "multiplier" : "groups");
         if (depthwise)
-            call.template bind<typename Family::Depthwise>(x, w, bias, y, window, factor, ActivationLayerInfo(), dilation);
+            call.template bind<typename Family::Depthwise>(x, w, bias, y, window, factor, ActivationLayerInfo(),
+                                                           dilation);
         else
             call.template bind<typename Family::Convolution>(x, w, bias, y, window, WeightsInfo(), dilation,
                                                              ActivationLayerInfo(), false, factor);
     } else if (function == "DeconvolutionLayer") {
         const PadStrideInfo window = pad_stride(arguments);
-        const auto sizes = deconvolution_output_dimensions(size(x, width), size(x, height), size(w, width), size(w, height), window);
+        const auto sizes =
+            deconvolution_output_dimensions(size(x, width), size(x, height), size(w, width), size(w, height), window);
         call.output().init(compute_deconvolution_output_shape(sizes, *x->info(), *w->info()));
         call.template bind<typename Family::Deconvolution>(x, w, bias, y, window);
     } else if (function == "PoolingLayer") {
@@ -104,7 +111,8 @@ void bind_layer(Call<Tensor> &call) {
         call.output().init(compute_pool_shape(*x->info(), pool));
         call.template bind<typename Family::Pooling>(x, y, pool);
     } else if (function == "PadLayer") {
-        call.template bind<typename Family::Pad>(x, y, padding_list(arguments.get("padding")), pixel_value(call.integer("value_bits")),
+        call.template bind<typename Family::Pad>(x, y, padding_list(arguments.get("padding")),
+                                                 pixel_value(call.integer("value_bits")),
                                                  padding_mode(call.text("mode")));
     } else if (function == "DepthToSpaceLayer") {
         call.template bind<typename Family::DepthToSpace>(x, y, static_cast<int32_t>(call.integer("block")));

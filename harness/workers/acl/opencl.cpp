@@ -129,7 +129,10 @@ int main() {
     const bool real_device = name.find("stand-in") == std::string::npos;
     Object details = describe_library();
     details["device"] = Json(name);
-    details["float16"] = Json(device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp16") != std::string::npos ? "yes" : "no");
-    if (!real_device) details["checks"] = Json("tensor padding, shapes and rejections only: the stand-in OpenCL computes nothing");
-    serve(details, [=](const Json &spec, const Json &, const Arrays &arrays) { return run(spec, arrays, real_device); });
+    details["float16"] =
+        Json(device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp16") != std::string::npos ? "yes" : "no");
+    if (!real_device)
+        details["checks"] = Json("tensor padding, shapes and rejections only: the stand-in OpenCL computes nothing");
+    serve(details,
+          [=](const Json &spec, const Json &, const Arrays &arrays) { return run(spec, arrays, real_device); });
 }

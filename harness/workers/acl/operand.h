@@ -14,12 +14,28 @@
 using namespace arm_compute;
 
 inline DataType data_type(const std::string &name) {
-#define NAMED(type) {#type, DataType::type}
+#define NAMED(type)           \
+    {                         \
+        #type, DataType::type \
+    }
     static const std::map<std::string, DataType> types{
-        NAMED(F16),     NAMED(F32),      NAMED(F64),     NAMED(BFLOAT16),       NAMED(U8),
-        NAMED(S8),      NAMED(U16),      NAMED(S16),     NAMED(U32),            NAMED(S32),
-        NAMED(U64),     NAMED(S64),      NAMED(QASYMM8), NAMED(QASYMM8_SIGNED), NAMED(QSYMM8_PER_CHANNEL),
-        NAMED(QSYMM16), NAMED(QASYMM16),
+        NAMED(F16),
+        NAMED(F32),
+        NAMED(F64),
+        NAMED(BFLOAT16),
+        NAMED(U8),
+        NAMED(S8),
+        NAMED(U16),
+        NAMED(S16),
+        NAMED(U32),
+        NAMED(S32),
+        NAMED(U64),
+        NAMED(S64),
+        NAMED(QASYMM8),
+        NAMED(QASYMM8_SIGNED),
+        NAMED(QSYMM8_PER_CHANNEL),
+        NAMED(QSYMM16),
+        NAMED(QASYMM16),
     };
 #undef NAMED
     return types.at(name);
@@ -66,12 +82,14 @@ public:
     }
 
     void write(const char *data) {
-        for_each_run([&](uint8_t *elements, size_t offset, size_t size) { std::memcpy(elements, data + offset, size); });
+        for_each_run(
+            [&](uint8_t *elements, size_t offset, size_t size) { std::memcpy(elements, data + offset, size); });
     }
 
     std::string read() const {
         std::string data(tensor.info()->tensor_shape().total_size() * tensor.info()->element_size(), '\0');
-        for_each_run([&](uint8_t *elements, size_t offset, size_t size) { std::memcpy(&data[offset], elements, size); });
+        for_each_run(
+            [&](uint8_t *elements, size_t offset, size_t size) { std::memcpy(&data[offset], elements, size); });
         return data;
     }
 
@@ -88,7 +106,8 @@ public:
 private:
     Json shape() const {
         List sizes;
-        for (int64_t dimension : axes_) sizes.emplace_back(static_cast<int64_t>(tensor.info()->tensor_shape()[dimension]));
+        for (int64_t dimension : axes_)
+            sizes.emplace_back(static_cast<int64_t>(tensor.info()->tensor_shape()[dimension]));
         return Json(sizes);
     }
 

@@ -28,16 +28,25 @@ inline Object describe_library() {
 
 inline void print_backtrace(int signum) {
     constexpr char MARK[] = "\nnative backtrace:\n";
+    constexpr int OWN_FRAMES = 2;  // This handler, and the kernel's return to it.
     void *frames[40];
     signal(signum, SIG_DFL);
-    if (write(STDERR_FILENO, MARK, sizeof MARK - 1) > 0) backtrace_symbols_fd(frames, backtrace(frames, 40), STDERR_FILENO);
+    const int count = backtrace(frames, 40) - OWN_FRAMES;
+    if (count > 0 && write(STDERR_FILENO, MARK, sizeof MARK - 1) > 0)
+        backtrace_symbols_fd(frames + OWN_FRAMES, count, STDERR_FILENO);
     raise(signum);
 }
 
 inline void print_backtrace_on_fatal_signal() {
     void *frame;
-    backtrace(&frame, 1);  // The first call loads the unwinder, which allocates.
-    for (int signum : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) signal(signum, print_backtrace);
+    backtrace(&frame, 1);       // The first call loads the unwinder, which allocates.
+    static char room[1 << 18];  // The fault may be that the stack has run out.
+    const stack_t stack{room, 0, sizeof room};
+    sigaltstack(&stack, nullptr);
+    struct sigaction action{};
+    action.sa_handler = print_backtrace;
+    action.sa_flags = SA_ONSTACK;
+    for (int signum : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) sigaction(signum, &action, nullptr);
 }
 
 inline Frame failure(const Stopped &stop) {

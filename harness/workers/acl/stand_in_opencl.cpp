@@ -31,7 +31,9 @@ int give(const char *text, size_t room, void *value, size_t *size) {
     return give(text, std::strlen(text) + 1, room, value, size);
 }
 
-int give(uint64_t number, size_t room, void *value, size_t *size) { return give(&number, sizeof number, room, value, size); }
+int give(uint64_t number, size_t room, void *value, size_t *size) {
+    return give(&number, sizeof number, room, value, size);
+}
 
 int give_one_handle(Handle *handles, uint32_t *count) {
     if (handles) *handles = &everything;
@@ -42,8 +44,12 @@ int give_one_handle(Handle *handles, uint32_t *count) {
 
 extern "C" {
 int clGetPlatformIDs(uint32_t, Handle *platforms, uint32_t *count) { return give_one_handle(platforms, count); }
-int clGetDeviceIDs(Handle, uint64_t, uint32_t, Handle *devices, uint32_t *count) { return give_one_handle(devices, count); }
-int clGetPlatformInfo(Handle, uint32_t, size_t room, void *value, size_t *size) { return give("OpenCL 1.2 ", room, value, size); }
+int clGetDeviceIDs(Handle, uint64_t, uint32_t, Handle *devices, uint32_t *count) {
+    return give_one_handle(devices, count);
+}
+int clGetPlatformInfo(Handle, uint32_t, size_t room, void *value, size_t *size) {
+    return give("OpenCL 1.2 ", room, value, size);
+}
 
 int clGetDeviceInfo(Handle, uint32_t name, size_t room, void *value, size_t *size) {
     switch (name) {
@@ -75,7 +81,9 @@ Handle clCreateCommandQueueWithProperties(Handle, Handle, void *, int *error) { 
 Handle clCreateProgramWithSource(Handle, uint32_t, void *, void *, int *error) { return created(error); }
 Handle clCreateKernel(Handle, const char *, int *error) { return created(error); }
 
-Handle clCreateBuffer(Handle, uint64_t, size_t size, void *, int *error) { return created(error, new Buffer{1, size, nullptr}); }
+Handle clCreateBuffer(Handle, uint64_t, size_t size, void *, int *error) {
+    return created(error, new Buffer{1, size, nullptr});
+}
 int clRetainMemObject(Buffer *buffer) { return ++buffer->references, SUCCESS; }
 
 int clReleaseMemObject(Buffer *buffer) {
@@ -86,15 +94,28 @@ int clReleaseMemObject(Buffer *buffer) {
     return SUCCESS;
 }
 
-void *clEnqueueMapBuffer(Handle, Buffer *buffer, uint32_t, uint64_t, size_t offset, size_t, uint32_t, void *, void *, int *error) {
+void *clEnqueueMapBuffer(Handle, Buffer *buffer, uint32_t, uint64_t, size_t offset, size_t, uint32_t, void *, void *,
+                         int *error) {
     if (!buffer->bytes) buffer->bytes = static_cast<char *>(std::calloc(buffer->size, 1));
     return created(error, buffer->bytes + offset);
 }
 
 #define SUCCEEDS(name) \
     int name() { return SUCCESS; }
-#define COUNTED(object) SUCCEEDS(clRetain##object) SUCCEEDS(clRelease##object)
-COUNTED(CommandQueue) COUNTED(Context) COUNTED(Device) COUNTED(Event) COUNTED(Kernel) COUNTED(Program)
-SUCCEEDS(clBuildProgram) SUCCEEDS(clSetKernelArg) SUCCEEDS(clFinish) SUCCEEDS(clFlush)
-SUCCEEDS(clEnqueueNDRangeKernel) SUCCEEDS(clEnqueueUnmapMemObject) SUCCEEDS(clEnqueueWriteBuffer)
+#define COUNTED(object)        \
+    SUCCEEDS(clRetain##object) \
+    SUCCEEDS(clRelease##object)
+COUNTED(CommandQueue)
+COUNTED(Context)
+COUNTED(Device)
+COUNTED(Event)
+COUNTED(Kernel)
+COUNTED(Program)
+SUCCEEDS(clBuildProgram)
+SUCCEEDS(clSetKernelArg)
+SUCCEEDS(clFinish)
+SUCCEEDS(clFlush)
+SUCCEEDS(clEnqueueNDRangeKernel)
+SUCCEEDS(clEnqueueUnmapMemObject)
+SUCCEEDS(clEnqueueWriteBuffer)
 }

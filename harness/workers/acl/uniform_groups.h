@@ -32,8 +32,9 @@ inline void allow_uniform_work_groups() {
         return real(program, count, devices, kept.c_str(), notify, data);
     };
     symbols.clEnqueueNDRangeKernel_ptr = [real = symbols.clEnqueueNDRangeKernel_ptr](
-                                             cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
-                                             const size_t *global, const size_t *, auto... events) {
+                                             cl_command_queue queue, cl_kernel kernel, cl_uint rank,
+                                             const size_t *offset, const size_t *global, const size_t *,
+                                             auto... events) {
         const size_t local[] = {1, 1, 1};
         return real(queue, kernel, rank, offset, global, local, events...);
     };

@@ -71,7 +71,8 @@ inline Frame receive_frame() {
 inline void send_frame(const Frame &frame) {
     const std::string header = frame.header.serialize();
     const uint64_t lengths[2] = {header.size(), frame.payload.size()};
-    const std::string bytes = std::string(reinterpret_cast<const char *>(lengths), sizeof lengths) + header + frame.payload;
+    const std::string bytes =
+        std::string(reinterpret_cast<const char *>(lengths), sizeof lengths) + header + frame.payload;
     for (size_t done = 0; done < bytes.size();) {
         const ssize_t count = write(CHANNEL, &bytes[done], bytes.size() - done);
         if (count <= 0) _exit(0);
