@@ -50,7 +50,8 @@ _ACCIDENT = re.compile(
 )
 # NumPy's complaints about the backend's own arrays, which may or may not be the ones that it was given.
 _DOUBTFUL = re.compile(
-    r"cannot reshape array|one unknown dimension|^TypeError: Issues with types|matmul: |not aligned|^AxisError|zero-size"
+    r"cannot reshape array|one unknown dimension|^TypeError: Issues with types"
+    r"|matmul: |not aligned|^AxisError|zero-size"
 )
 
 

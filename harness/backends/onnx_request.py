@@ -29,10 +29,16 @@ def onnx_request(case: Case, verdict: Verdict | None = None, /, **extra: Any) ->
 
 
 def onnx_bundle(cases: Sequence[Case], /, **extra: Any) -> Request:
+    """The cases have one opset, and either all have a second run or none has."""
     feeds = {f"{index}/{name}": tensor for index, case in enumerate(cases) for name, tensor in case.feeds.items()}
-    outputs = [f"{index}/{name}" for index, case in enumerate(cases) for name in case.outputs if name]
+    outputs = [(index, name) for index, case in enumerate(cases) for name in case.outputs if name]
+    job = {"inputs": list(feeds), "outputs": [f"{index}/{name}" for index, name in outputs], **extra}
     arrays = {MODEL: _serialised(to_bundle(cases)), **_typed(FIRST, feeds)}
-    return Request({"inputs": list(feeds), "outputs": outputs, **extra}, arrays)
+    if cases[0].rerun:
+        job["rerun"] = [f"{index}/{rerun_name(name)}" for index, name in outputs]
+        for index, case in enumerate(cases):
+            arrays |= _typed(f"{SECOND}{index}/", case.rerun)
+    return Request(job, arrays)
 
 
 def _serialised(model: ModelProto) -> Typed:

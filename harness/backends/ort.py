@@ -24,8 +24,6 @@ _PROBE = Case(
     {"x": Tensor(np.ones((1, 1, 2, 2), np.float32)), "w": Tensor(np.ones((1, 1, 1, 1), np.float32), constant=True)},
     opset=11,
 )
-_BUNDLED_BYTES = 1 << 16
-"""A case with a larger tensor gains little from a shared session, and would eat the others' deadline."""
 
 
 def _variants(arithmetic: Arithmetic, *rows: tuple[str, float, Setup]) -> dict[Variant, Setup]:
@@ -85,13 +83,11 @@ class _Ort(Adapter):
         return onnx_request(case, **job)
 
     def bundle_key(self, case: Case) -> tuple[Hashable, Hashable] | None:
-        if case.rerun or not can_say(case):
+        if not can_say(case):
             return None
-        tensors = case.tensors.values()
-        if not all(0 < tensor.data.nbytes <= _BUNDLED_BYTES for tensor in tensors):
-            return None
-        types = tuple((tensor.dtype, tensor.rank) for tensor in tensors)
-        return case.opset, (types, *map(_code_path, case.nodes))
+        types = tuple([tensor.dtype for tensor in case.tensors.values()])
+        empty = not all(tensor.data.size for tensor in case.tensors.values())
+        return (case.opset, bool(case.rerun)), (types, empty, *[_code_path(case, node) for node in case.nodes])
 
     def bundle(self, cases: Sequence[Case]) -> Request:
         # This pass would merge equal constants of different cases, and so change which rewrites apply to each.
@@ -120,10 +116,10 @@ class OrtCpu(_Ort):
         Arithmetic(),
         ("unoptimised", 1, Setup(optimise=False)),
         ("optimised", 1, Setup(optimise=True)),
-        ("guard-end", 0.03, Setup(optimise=False, fence="end")),
-        ("guard-start", 0.015, Setup(optimise=False, fence="start")),
-        ("guard-optimised", 0.015, Setup(optimise=True, fence="end")),
-        ("threads", 0.02, Setup(optimise=True, threads=3, arena=True)),
+        ("guard-end", 0.02, Setup(optimise=False, fence="end")),
+        ("guard-start", 0.01, Setup(optimise=False, fence="start")),
+        ("guard-optimised", 0.01, Setup(optimise=True, fence="end")),
+        ("threads", 0.01, Setup(optimise=True, threads=3, arena=True)),
         ("fusions", 0.1, Setup(optimise=True, observes=True)),
     )
 
@@ -157,9 +153,15 @@ def _watch(case: Case, verdict: Verdict) -> dict[str, tuple[str, int]]:
     return {"+".join(case.ops): (absorbed, case.ops.count(absorbed))}
 
 
-def _code_path(node: Node) -> Hashable:
+def _code_path(case: Case, node: Node) -> Hashable:
     """The choices that select a branch of a kernel, which may refuse all its cases."""
     attrs = node.attrs
-    dilations = attrs.get("dilations")
+    dilations, kernel = attrs.get("dilations"), attrs.get("kernel_shape")
     dilated = isinstance(dilations, tuple) and max(dilations, default=1) > 1
-    return node.op, attrs.get("mode"), dilated and str(attrs.get("auto_pad")).startswith("SAME")
+    path = node.op, attrs.get("mode"), dilated and str(attrs.get("auto_pad")).startswith("SAME")
+    if node.op.endswith("Pool"):
+        return path, dilations is None, isinstance(kernel, tuple) and len(kernel) > 3
+    # These two take their fourth input in one form only: as a scalar zero point, and as fed axes.
+    if node.op in ("ConvInteger", "Pad") and (fourth := case.tensors.get("".join(node.inputs[3:]))):
+        return path, fourth.data.size > 1, fourth.constant
+    return path

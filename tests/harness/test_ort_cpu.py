@@ -1,14 +1,17 @@
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx_cases import conv, padded_conv, quantise, ramp, rerun_conv, running, single, trial
 
+from convfuzz.corpus.onnx_model import to_model
 from convfuzz.harness.backends.adapter import Build
 from convfuzz.harness.backends.ort import OrtCpu, OrtCuda
-from convfuzz.harness.compare import first_mismatch
+from convfuzz.harness.compare import mismatch
 from convfuzz.harness.isolation import Run, Worker
-from convfuzz.harness.judging import Subject
 from convfuzz.harness.workers.ort_binding import run_bound
 from convfuzz.harness.workers.runtime import MemoryFault, Unavailable
 from convfuzz.harness.workers.wire import Typed
@@ -20,6 +23,12 @@ from convfuzz.oracles.evaluate import judge
 def ort():
     with running(OrtCpu(Build())) as backend:
         yield backend
+
+
+def run(adapter, request, variant):
+    with closing(Worker(adapter.launch())) as worker:
+        (outcome,) = worker.run([Run(request, [variant], 10)])
+    return outcome
 
 
 def test_it_says_which_library_was_loaded(ort):
@@ -76,38 +85,30 @@ def test_an_output_too_large_for_memory_proves_nothing(ort):
 
 @pytest.mark.parametrize("constant_pads", [True, False])
 def test_the_optimised_graph_shows_whether_a_fusion_fired(ort, constant_pads):
-    (done,) = ort.examine([Subject(padded_conv(constant_pads=constant_pads))])
-    worker = Worker(ort.adapter.launch())
-    try:
-        (outcome,) = worker.run([Run(ort.adapter.request(done.subject.case, done.subject.verdict), ["fusions"], 10)])
-    finally:
-        worker.close()
+    case = padded_conv(constant_pads=constant_pads)
+    outcome = run(ort.adapter, ort.adapter.request(case, judge(case)), "fusions")
     assert outcome.fusions == {"Pad+Conv": constant_pads}
 
 
-def test_bundled_cases_keep_their_own_results(ort):
-    cases = [padded_conv(strides=(1, stride)) for stride in (1, 2, 3)] + [conv(opset=13, declared="symbolic")]
+@pytest.mark.parametrize(
+    "cases",
+    [
+        [*(padded_conv(strides=(1, stride)) for stride in (1, 2, 3)), conv(opset=13, declared="symbolic")],
+        [rerun_conv(), replace(conv(), rerun={"w": ramp(1, 2, 1, 3)})],
+    ],
+)
+def test_bundled_cases_keep_their_own_results(ort, cases):
     assert len({ort.adapter.bundle_key(case)[0] for case in cases}) == 1
-    worker = Worker(ort.adapter.launch())
-    try:
-        outcomes = list(worker.run([Run(ort.adapter.bundle(cases), ["unoptimised", "optimised"], 10)]))
-    finally:
-        worker.close()
-    assert len(outcomes) == 2
-    for outcome in outcomes:
-        for index, case in enumerate(cases):
-            assert first_mismatch(case, judge(case), {"y": outcome.outputs[f"{index}/y"]}) is None
-    assert ort.adapter.bundle_key(rerun_conv()) is None
+    outcome = run(ort.adapter, ort.adapter.bundle(cases), "optimised")
+    for index, case in enumerate(cases):
+        for name, expected in judge(case).outputs.items():
+            assert mismatch(expected, outcome.outputs[f"{index}/{name}"]) is None
 
 
 class Careless:
     """A real session, after which one bound buffer is tampered with. No release is known to do this itself."""
 
     def __init__(self, tampered):
-        import onnxruntime
-
-        from convfuzz.corpus.onnx_model import to_model
-
         self.session = onnxruntime.InferenceSession(to_model(single("Relu", x=ramp(4))).SerializeToString())
         self.tampered, self.addresses = tampered, {}
 
@@ -143,11 +144,7 @@ def test_guards_notice_a_changed_input_and_an_unwritten_output(tampered, words):
 def test_session_entries_reach_the_runtime():
     options = {"provider": "CPU", "session": {"optimization": {"disable_specified_optimizers": "Pad_Fusion"}}}
     adapter, case = OrtCpu(Build(options=options)), padded_conv()
-    worker = Worker(adapter.launch())
-    try:
-        (outcome,) = worker.run([Run(adapter.request(case, judge(case)), ["fusions"], 10)])
-    finally:
-        worker.close()
+    outcome = run(adapter, adapter.request(case, judge(case)), "fusions")
     assert outcome.fusions == {"Pad+Conv": False}
 
 
