@@ -105,10 +105,10 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
-    text = read_text(path)
-    if not text or text.isspace():
-        raise BadInput(f"{path}: is empty")
     try:
+        text = read_text(path)
+        if not text or text.isspace():
+            raise ValueError("is empty")
         _check_extent(text)
         return json.loads(text, object_pairs_hook=_object, parse_int=_integer, parse_constant=_constant)
     except json.JSONDecodeError as error:
@@ -118,6 +118,8 @@ def read_json(path: Path) -> Any:
         raise BadInput(f"{path}: {cause}: {error.msg.removesuffix(' at')} {place}") from None
     except ValueError as error:
         raise BadInput(f"{path}: {error}") from None
+    except MemoryError:
+        raise BadInput(f"{path}: is too large for the memory that this process may use") from None
 
 
 def _check_extent(text: str) -> None:

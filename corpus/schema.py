@@ -93,7 +93,7 @@ def _writer(hint: Any) -> Convert:
         write = _writer(args[1])
         return lambda obj: {str(key): write(value) for key, value in obj.items()}
     if origin is Literal:
-        return _writer(type(args[0]))
+        return _writer(type(args[0]))  # type: ignore[arg-type]
     if hint in (str, float, bool):
         return hint  # type: ignore[no-any-return]
     if hint is int:
