@@ -69,6 +69,7 @@ def _environment() -> Environment:
         condition=_condition,
         counted=text.counted,
         duration=text.duration,
+        gist=text.gist,
         moment=_moment,
         number="{:,}".format,
         percent=_percent,
@@ -125,7 +126,8 @@ def _details(results: Results, standings: dict[str, dict[str, status.Standing]])
 
 def _anchor(finding: Finding) -> str:
     """An element id that stays the same from run to run."""
-    return re.sub(r"[^A-Za-z0-9.-]", lambda match: f"_{ord(match[0]):x}_", f"finding-{finding.backend}-{finding.id}")
+    name = f"finding-{finding.backend}-{finding.id.removeprefix(finding.backend + '-')}"
+    return re.sub(r"[^A-Za-z0-9.-]", lambda match: f"_{ord(match[0]):x}_", name)
 
 
 def _link(section: str, **query: str) -> str:

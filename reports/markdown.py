@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from .coverage import RULES
 from .record import BackendResults, Excerpt, Finding, Fixed, Results
 from .status import MARKS, STATE_MEANINGS, Standing, cut_short, gone, grouped, headline, matrix
-from .text import KIND_MEANINGS, counted, duration, is_web_address, printable
+from .text import KIND_MEANINGS, counted, duration, gist, is_web_address, printable
 
 MOST_LISTED = 50
 """Per list in a job summary: GitHub drops a summary of over 1 MiB."""
@@ -28,7 +28,8 @@ def finding_report(finding: Finding, results: Results) -> str:
     if finding.rule in RULES:
         rule = f"The input breaks the rule that {_text(RULES[finding.rule].text)} ({_code(finding.rule)})."
     blocks += _section("Expected", _text(finding.expected), rule)
-    blocks += _section("Observed", _text(finding.observed), *_excerpt(finding.excerpt), *_death(finding))
+    blocks += _section("Observed", *_explained(finding.observed), *_excerpt(finding.excerpt), *_death(finding))
+    blocks += _section("Nearest input that passes", *_explained(finding.neighbour))
     blocks += _section("When it happens", "\n".join(_circumstances(finding)))
     for name, source in finding.reproducers.items():
         heading = "To reproduce" if name.startswith("repro") else "Regression test"
@@ -88,11 +89,11 @@ def _listed(title: str, entries: Sequence[Finding | Fixed]) -> list[str]:
     if not entries:
         return []
     rows = (
-        [_code(entry.id), _code(entry.backend), entry.kind, _text("+".join(entry.ops)), _text(entry.summary[:500])]
+        [_code(entry.backend), entry.kind, _text(gist(entry.summary)[:500] or "+".join(entry.ops)), _code(entry.id)]
         for entry in entries[:MOST_LISTED]
     )
     rest = len(entries) - MOST_LISTED
-    table = _table(["Id", "Backend", "Kind", "Operators", "Conditions"], rows)
+    table = _table(["Backend", "Kind", "Defect", "Id"], rows)
     return [f"### {title} ({len(entries):,})", table, f"The HTML report has {rest:,} more." if rest > 0 else ""]
 
 
@@ -106,9 +107,13 @@ def _advice(finding: Finding) -> list[str]:
     return ["\n>\n".join(f"> {line}" for line in lines)]
 
 
+def _explained(text: str) -> tuple[str, str]:
+    """A sentence, and then any lines of code or of a message, which must keep their form."""
+    sentence, _, lines = text.partition("\n")
+    return _text(sentence), _fenced(lines)
+
+
 def _circumstances(finding: Finding) -> Iterable[str]:
-    if finding.neighbour:
-        yield f"- The nearest input that passes: {_text(finding.neighbour)}"
     if finding.irrelevant:
         yield f"- Changed without effect: {_text(', '.join(finding.irrelevant))}"
     if finding.variants:

@@ -29,6 +29,12 @@ def is_web_address(link: str) -> bool:
     return _WEB_ADDRESS.fullmatch(link) is not None
 
 
+def gist(summary: str) -> str:
+    """A finding's sentence without its list of what does not matter, for lists of findings."""
+    head, _, tail = summary.rpartition("; ")
+    return f"{head}." if head and tail.endswith(" not matter.") else summary
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -39,6 +39,7 @@ async function copy(button) {
     await navigator.clipboard.writeText(source.textContent);
     button.textContent = "Copied";
   } catch {
+    source.closest("details")?.setAttribute("open", "");
     getSelection().selectAllChildren(source);
     button.textContent = "Selected";
   }
@@ -168,8 +169,8 @@ function relatedFindings(op, backend, failed) {
   const own = rows.filter((row) => row.dataset.op === op);
   const ofParts = rows.filter((row) => row.dataset.op.split("+").every((name) => op.split("+").includes(name)));
   const items = (own.length || !failed ? own : ofParts).map((row) => {
-    const link = element("a", { href: `#${row.id}` }, `${row.dataset.op} ${row.dataset.kind}`);
-    return element("li", {}, link, ` ${one(".what", row).textContent}`);
+    const link = element("a", { href: `#${row.id}` }, row.dataset.kind);
+    return element("li", {}, link, `: ${one(".what", row).textContent}`);
   });
   return items.length ? [element("ul", { className: "related" }, ...items)] : [];
 }
@@ -183,7 +184,7 @@ function showBreakdown(op, backend) {
   const scroller = element("div", { className: "scroll", tabIndex: 0 }, breakdownTable(operator, column));
   one("#breakdown-title").textContent = `${op} on ${backend}`;
   one("#breakdown-body").replaceChildren(
-    element("p", { className: "about" }, `${total.firstChild.title || "No cases"}.`),
+    element("p", { className: "about" }, `${total.firstChild.title || "No cases"}. An invalid case passes by being rejected.`),
     ...relatedFindings(op, backend, total.className === "failed"),
     scroller,
   );

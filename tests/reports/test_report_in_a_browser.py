@@ -95,7 +95,7 @@ def test_a_cell_breaks_down_by_feature_and_leads_to_its_findings_past_any_filter
     expect(cells).to_have_class(["failed", "unsupported"])
     page.reload()
     expect(cells).to_have_text(["✗1 of 1 failed", "∅ unsupported"])
-    page.locator("dialog").get_by_role("link", name="Conv crash").click()
+    page.locator("dialog").get_by_role("link", name="crash").click()
     expect(page.locator("dialog")).to_be_hidden()
     expect(page.get_by_text("heap overflow")).to_be_visible()
 
@@ -121,7 +121,7 @@ def test_it_reads_without_javascript_and_without_colour(show, expect):
     page = show(java_script_enabled=False)
     marks = page.locator("#standings tbody .mark").all_inner_texts()
     assert "".join(marks) == "✗◐·" + "✓∅·" + "✗?·" + "✗··" + "···"
-    page.locator("#finding-ort-cpu-a1 summary").click()
+    page.locator("#finding-ort-cpu-a1 > summary").click()
     expect(page.get_by_text("2 of 6 values differ")).to_be_visible()
     expect(page.get_by_text("division by zero")).to_be_hidden()
     page.locator("#rule-group-positive summary").click()

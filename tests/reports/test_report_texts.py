@@ -78,7 +78,7 @@ def test_text_stays_text_in_markdown(text):
         return Page(to_html("\n".join(documents).encode().decode()))
 
     page = pages(with_text(small_run(), text))
-    assert page.tags == pages(with_text(small_run(), "z")).tags
+    assert page.tags == pages(with_text(small_run(), "z\nz" if "\n" in text else "z")).tags
     assert " ".join(f"fails as b2{printable(text)}".split()) in page.text
 
 
@@ -102,6 +102,14 @@ def test_only_web_addresses_become_links():
     assert "javascript:void(0)" in page.text
 
 
+def test_lists_leave_out_what_does_not_matter_and_the_draft_keeps_it():
+    defect = finding(summary="Conv hangs when group is 2; dtype and rank do not matter.")
+    results = replace(small_run(), findings=[defect])
+    assert "Conv hangs when group is 2." in job_summary(results)
+    assert "Conv hangs when group is 2." in html_report(results)
+    assert defect.summary in finding_report(defect, results)
+
+
 def test_empty_sections_are_left_out():
     assert Page(html_report(Results())).tags.count("section") == 0
     assert Page(html_report(small_run())).tags.count("section") == 9
@@ -111,7 +119,7 @@ def test_a_draft_has_what_a_maintainer_needs():
     results = small_run()
     known, crash, wrong = (finding_report(each, results) for each in results.findings)
     text = Page(to_html(wrong)).text
-    for needed in ("2 of 6 values differ", "4   5 nan", "passes: dilations=[1]", "assert 1 < 2", "1.32.0", "optimised"):
+    for needed in ("2 of 6 values differ", "4   5 nan", "passes\ndilations=[1]", "assert 1 < 2", "1.32.0", "optimised"):
         assert needed in text
     assert "private security channel" in crash
     assert "private security channel" not in wrong
