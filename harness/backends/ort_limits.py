@@ -18,6 +18,8 @@ _SAID_OF_VALID_CASES = re.compile(
     r"|Unexpected mode of|for operator QLinear|block_size must be 0 for per-tensor"
 )
 _COMPUTED_SIZE = re.compile(r"Invalid input shape: |Padded image extent|Calculated output dimension|Computed output")
+# Sizes can still be computed where these are broken. If the check is missing, other cases show it as an acceptance.
+_MAY_LEAVE_NO_OUTPUT = frozenset((Rule.PADS_NONNEGATIVE, Rule.ATTR_LENGTH, Rule.OUTPUT_PADDING_RANGE))
 _NODE = re.compile(r"Op \((\w+)\)|while running (\w+) node|op_type:(\w+)")
 _ABSURD = 2**31 - 1
 
@@ -46,8 +48,8 @@ def _stops_elsewhere(case: Case, verdict: Invalid, message: str) -> bool:
         return True
     if "Integer overflow" in message:
         return _has_absurd_entry(case)
-    if _COMPUTED_SIZE.search(message):  # Pads that go unchecked, which shows as an acceptance, may leave no output.
-        return Rule.PADS_NONNEGATIVE in verdict.rules or Rule.ATTR_LENGTH in verdict.rules
+    if _COMPUTED_SIZE.search(message):
+        return not _MAY_LEAVE_NO_OUTPUT.isdisjoint(verdict.rules)
     # One kernel serves every opset, so it takes a vector of scales as per-axis even where there is no axis.
     return Rule.QUANT_PARAM_LENGTH in verdict.rules and "is not in valid range" in message
 

@@ -30,7 +30,7 @@ PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
     ),
     (
         r"^Type Error|type mismatch|[Ii]nvalid tensor data type|has (?:unsupported|inconsistent) type"
-        r"|data type|same type",
+        r"|data type|to have same type",
         ErrorClass.TYPE,
     ),
     # A complaint about sizes that shows the value at fault.

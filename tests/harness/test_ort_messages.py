@@ -36,6 +36,7 @@ def test_nine_in_ten_real_rejections_get_a_class_and_only_accidents_get_the_wron
         (conv(group=0), "argument"),
         (conv(dtype="int32"), "type"),
         (single("Conv", x=ramp(1, 1, 2)), "argument"),
+        (single("Pad", x=ramp(4), pads=ints(1, 1), value=ramp(2)), "shape"),
         (single("Reshape", x=ramp(4), shape=ints(3, constant=False)), "shape"),
         (single("Reshape", x=ramp(4), shape=ints(-2, constant=False)), "argument"),
     ],
