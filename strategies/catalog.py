@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 _STANDARD: Mapping[Chain, Entry] = {
     ("Conv",): Entry(conv.conv, 40),
     ("ConvTranspose",): Entry(conv_transpose.conv_transpose, 25),
-    ("ConvTransposeWithDynamicPads",): Entry(conv_transpose.dynamic_pads, 9),
+    ("ConvTransposeWithDynamicPads",): Entry(conv_transpose.dynamic_pads, 13),
     ("Pad",): Entry(pad.pad, 24),
     ("MaxPool",): Entry(pool.max_pool, 17),
     ("AveragePool",): Entry(pool.average_pool, 17),
@@ -34,7 +34,7 @@ _STANDARD: Mapping[Chain, Entry] = {
     ("SpaceToDepth",): Entry(rearrange.space_to_depth, 3),
     ("Flatten",): Entry(rearrange.flatten, 2),
     ("Reshape",): Entry(rearrange.reshape, 3),
-    ("Pad", "Conv"): Entry(chains.pad_conv, 9),
+    ("Pad", "Conv"): Entry(chains.pad_conv, 11),
     ("Pad", "MaxPool"): Entry(partial(chains.pad_pool, "MaxPool"), 6),
     ("Pad", "AveragePool"): Entry(partial(chains.pad_pool, "AveragePool"), 6),
     ("Pad", "Pad"): Entry(chains.pad_pad, 3),

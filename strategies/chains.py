@@ -22,6 +22,12 @@ def _data(c: Choices, opset: int, *ops: str) -> Data:
     return Data.draw(c, draw_dtype(c, opset, *ops) if c.chance(60) else "float32")
 
 
+def _pad_opset(c: Choices) -> int:
+    """A fusion reads Pad's attribute form with code of its own, so bad pads often come in that form."""
+    opset = c.opset()
+    return 10 if c.chance(15) and c.small else opset
+
+
 def _consumer_window(c: Choices, *, dilates: bool = True) -> Window:
     window = draw_window(c, spatial_rank(c), dilates=dilates, auto_pads=c.chance(50))
     unpadded = c.chance(45)
@@ -64,13 +70,13 @@ def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
 
 
 def pad_conv(c: Choices) -> Draft:
-    opset = c.opset()
+    opset = _pad_opset(c)
     data = _data(c, opset, "Conv", "Pad")
     return _behind_pad(c, conv_draft(c, opset, data, draw_convolution(c, _consumer_window(c))), data)
 
 
 def pad_pool(op: str, c: Choices) -> Draft:
-    opset = c.opset()
+    opset = _pad_opset(c)
     data = _data(c, opset, op, "Pad")
     if op == "MaxPool" and c.chance(25):
         data = Data(data.dtype, data.style, "negative")

@@ -239,7 +239,7 @@ CONV_TRANSPOSE_FAULTS = (
 
 DYNAMIC_PADS_FAULTS = (
     *_SHARED_FAULTS,
-    Fault(Rule.DYNAMIC_PADS_SHAPE, _dynamic_pads_shape, 12),
+    Fault(Rule.DYNAMIC_PADS_SHAPE, _dynamic_pads_shape, 14),
     Fault(None, _no_pads),
     Fault(None, _auto_pad_beside_pads),
 )

@@ -150,9 +150,11 @@ def _set_mode(c: Choices, draft: Draft, step: Step, *modes: str) -> None:
 def _wrong_length(c: Choices, draft: Draft, step: Step) -> None:
     pads = _pads(draft, step)
     half = len(pads) // 2
-    match c.weighted({"any": 4, "other rank": 4, "matrix": 2 if step.input(1) in draft.arrays else 0}):
+    match c.weighted({"any": 4, "other rank": 4, "stub": 3, "matrix": 2 if step.input(1) in draft.arrays else 0}):
         case "any":
             _set_pads(draft, step, other_length(c, pads, c.below(2)))
+        case "stub":
+            _set_pads(draft, step, [0] * c.below(4))
         case "other rank":
             # Still zero on batch and channels, so that a fusion takes them for a spatial padding.
             rank = c.pick([rank for rank in (half - 1, half + 1, 1, 2, half + 2) if 0 < rank != half])

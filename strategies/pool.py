@@ -12,7 +12,7 @@ from . import sizes
 from .choices import Choices, Feature
 from .draft import Draft, Fault, Step, draw_dtype, has_attribute
 from .values import Data, cast, sprinkle
-from .window_faults import FORWARD_FAULTS, make_not_positive, other_rank, set_some
+from .window_faults import FORWARD_FAULTS, make_not_positive, other_rank, overflowing_span, set_some
 from .windows import SAME, Axis, Window, draw_window, fit_window, spatial_rank, spell, spell_defaults, stretch
 
 
@@ -156,6 +156,7 @@ _POOL_FAULTS = (
     Fault(Rule.ATTR_LENGTH, lambda c, draft, step: other_rank(c, draft, "x")),
     Fault(Rule.KERNEL_POSITIVE, make_not_positive("kernel_shape"), 3),
     Fault(None, _window_of_padding, 3),
+    Fault(Rule.OUTPUT_NEGATIVE, overflowing_span, 2),
     Fault(None, _ceil_corner, 6),
     Fault(None, _odd_flag, 1),
     Fault(Rule.SIZE_OVERFLOW, _overflowing_kernel, 1),

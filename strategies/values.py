@@ -25,9 +25,9 @@ def limits(dtype: str) -> tuple[int, int]:
     if dtype == "bool":
         return 0, 1
     if is_float(dtype):
-        floats = ml_dtypes.finfo(DTYPES[dtype])
+        floats = ml_dtypes.finfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
         return int(float(floats.min)), int(float(floats.max))
-    whole = ml_dtypes.iinfo(DTYPES[dtype])
+    whole = ml_dtypes.iinfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
     return int(whole.min), int(whole.max)
 
 
@@ -76,7 +76,7 @@ def special_values(dtype: str, finite: bool = False) -> Array:
         # The last two are the first integers that float32 and float64 cannot hold.
         extremes = [least, most, 0, least + 1, most - 1, min(most, 2**24 + 1), min(most, 2**53 + 1)]
         return np.array(extremes, DTYPES[dtype])
-    info = ml_dtypes.finfo(DTYPES[dtype])
+    info = ml_dtypes.finfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
     values = [-0.0, 0.0, *map(float, (info.max, info.min, info.smallest_subnormal, info.tiny))]
     return cast(np.array(values if finite or dtype not in FLOATS else [*values, np.nan, np.inf, -np.inf] * 2), dtype)
 

@@ -117,8 +117,10 @@ def overflowing_span(c: Choices, draft: Draft, step: Step) -> None:
     """An extreme dilation times a small kernel, which can wrap around to a span that fits."""
     dilations = listed(step, "dilations")
     for axis in c.some(len(dilations)):
-        dilations[axis] = c.pick((2**62, 2**32, 2**31, INT64_MAX, 2**61, c.pick(EXTREMES)))
-        set_kernel(draft, step, axis, c.pick((2, 3, 3, 5, 5, 9)) if len(dilations) < 3 else 3)
+        gaps = c.pick((2, 4, 1, 8) if len(dilations) < 3 else (2, 4))
+        wraps = c.pick((2**64, 2**64, 2**32, 2**63)) // gaps + c.pick((0, 0, 1, -1))
+        dilations[axis] = min(wraps, INT64_MAX) if c.chance(75) else c.pick(EXTREMES)
+        set_kernel(draft, step, axis, gaps + 1)
     step.attrs["dilations"] = tuple(dilations)
 
 
@@ -173,7 +175,7 @@ FORWARD_FAULTS = (
     *PADS_FAULTS,
     Fault(Rule.ATTR_LENGTH, wrong_length("strides", "dilations", "kernel_shape"), 4),
     Fault(Rule.OUTPUT_NEGATIVE, oversized_kernel(negative_output=True)),
-    Fault(Rule.OUTPUT_NEGATIVE, overflowing_span),
+    Fault(Rule.OUTPUT_NEGATIVE, overflowing_span, 4),
     Fault(Rule.SIZE_OVERFLOW, overflowing_pads, 1),
     Fault(None, oversized_kernel(negative_output=False)),
 )

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
@@ -42,7 +42,8 @@ def test_the_first_case_is_a_single_element(case):
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():
-    case = find(valid_cases("DepthToSpace"), lambda case: case.nodes[0].attrs["blocksize"] == 3)
+    quick = settings(phases=[Phase.generate, Phase.shrink])
+    case = find(valid_cases("DepthToSpace"), lambda case: case.nodes[0].attrs["blocksize"] == 3, settings=quick)
     assert case.nodes[0].attrs == {"blocksize": 3}
     assert (case.tensors["x"].dtype, case.tensors["x"].shape) == ("float32", (1, 9, 1, 1))
 
