@@ -38,7 +38,8 @@ _NNPACK_BATCH = 16
 _ONEDNN_ELEMENTS = 10_000
 """Half the size from which torch hands even a single sample to oneDNN, since padding may be added first."""
 _MAX_COMPILED_SIZE = 1 << 12
-_LEFT_TO_ATEN = _CONVOLUTIONS | {"Flatten", "Reshape"}
+_SWITCHES = {"ceil_mode": 0, "count_include_pad": 0, "mode": "constant"}
+_CALLS_OR_VIEWS = _CONVOLUTIONS | {"Flatten", "Reshape", "DepthToSpace", "SpaceToDepth"}
 
 _Shares = tuple[tuple[str, float], ...]
 
@@ -206,10 +207,10 @@ class TorchCompile(_FloatPaths):
 def _inductor_share(case: Case, verdict: Verdict) -> float:
     """A compilation costs as much as a thousand other runs, so spend them where a lowering has most to get wrong.
 
-    That is on the operators for which inductor writes its own loops, more for each option in use, and more again in
-    the corners that no specification pins down.
+    That is on the operators for which inductor writes its own loops, and more for each switch that adds a branch to
+    them, or where only a second implementation can judge the result.
     """
-    if _LEFT_TO_ATEN.issuperset(case.ops):
-        return 0.01
-    options = sum(bool(value) for node in case.nodes for value in node.attrs.values() if isinstance(value, int))
-    return float(0.04 * 2**options * (4 if isinstance(verdict, Unspecified) else 1))
+    if _CALLS_OR_VIEWS.issuperset(case.ops):
+        return 0.005
+    switches = sum(node.attrs.get(name, off) != off for node in case.nodes for name, off in _SWITCHES.items())
+    return float(0.015 * 6**switches * (2 if isinstance(verdict, Unspecified) else 1))

@@ -62,9 +62,10 @@ class Window:
     def pads(self, kernel: Sequence[int], explicit: Sizes | None = None) -> tuple[Sizes, Sizes]:
         """The pads at the beginnings and at the ends, with `auto_pad` worked out."""
         if self.auto_pad in _SAME:
-            if self.site.rules:
-                raise Unsupported("torch has no auto_pad, and an invalid window gives none to work out")
             sizes = self.site.shape(0)[2:]
+            sound = len(sizes) == len(kernel) == len(self.strides) == len(self.dilations) and 0 not in self.strides
+            if self.site.rules or not sound:
+                raise Unsupported("torch has no auto_pad, and an invalid window gives none to work out")
             axes = zip(sizes, kernel, self.strides, self.dilations, strict=True)
             return _split([max((-(-n // s) - 1) * s + (k - 1) * d + 1 - n, 0) for n, k, s, d in axes], self.auto_pad)
         pads = self.site.attribute("pads", tuple, (0,) * 2 * self.axes) if explicit is None else explicit

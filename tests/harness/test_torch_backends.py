@@ -1,0 +1,202 @@
+"""The torch adapters, against the real library."""
+
+import numpy as np
+import pytest
+from torch_cases import DEFECTS, case_of, counting, ints
+
+from convfuzz.harness.backend import Backend
+from convfuzz.harness.backends.adapter import Build, Request
+from convfuzz.harness.backends.torch import TorchCpu, TorchCuda, TorchMeta
+from convfuzz.harness.backends.torch_limits import integer_arguments
+from convfuzz.harness.backends.torch_translate import translate
+from convfuzz.harness.isolation import Run, Worker
+from convfuzz.harness.judging import Subject
+from convfuzz.harness.workers.runtime import Unavailable, Unsupported
+from convfuzz.harness.workers.torch_steps import Step, placement
+from convfuzz.harness.workers.wire import Typed
+from convfuzz.oracles.case import Case, Node, Tensor, gradient_name
+from convfuzz.oracles.rules import ErrorClass
+from convfuzz.oracles.verdict import Invalid, Valid
+from convfuzz.strategies.batches import draw_batch
+from convfuzz.strategies.catalog import CHAINS
+
+
+def started(adapter):
+    backend = Backend(adapter.name, adapter(Build()))
+    backend.start()
+    return backend
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    backend = started(TorchCpu)
+    yield backend
+    backend.close()
+
+
+@pytest.fixture(scope="module")
+def worker():
+    worker = Worker(TorchCpu(Build()).launch())
+    yield worker
+    worker.close()
+
+
+def ordinary(case):
+    """Clear of the corners in which torch has defects: absurd sizes, empty tensors, narrow channels_last data."""
+    try:
+        steps = translate(case, Subject(case).verdict).job["steps"]
+    except Unsupported:
+        return False
+    x = case.tensors.get("x")
+    odd = x is None or not 0 < x.data.size < 5000 or (x.data.itemsize == 1 and x.layout == "channels_last")
+    return not odd and max(map(abs, integer_arguments(steps)), default=0) < 5000
+
+
+@pytest.mark.parametrize("chain", [chain for chain in CHAINS if "WeightsReshape" not in chain], ids="+".join)
+def test_every_operator_agrees_with_the_oracle_in_every_variant(cpu, chain):
+    cases = [case for case in draw_batch(1, 0, 40, [chain], "valid") if ordinary(case)][:12]
+    if not cases and all(node.domain == "acl" for node in draw_batch(1, 0, 1, [chain], "valid")[0].nodes):
+        pytest.skip("a vendor's operator")
+    trials = cpu.examine([Subject(case) for case in cases], every_variant=True)
+    assert {trial.result for trial in trials} - {"unsupported"} == {"pass"}
+
+
+def test_nine_rejections_in_ten_get_a_class_that_the_rule_admits(cpu):
+    subjects = [Subject(case) for case in draw_batch(2, 0, 900, CHAINS, "adversarial") if ordinary(case)]
+    trials = cpu.examine([subject for subject in subjects if isinstance(subject.verdict, Invalid)])
+    assert not [trial.reason for trial in trials if trial.result == "harness_error"]
+    classes = [(trial.rejection[0], trial.subject.verdict.classes) for trial in trials if trial.rejection]
+    assert len(classes) > 100
+    assert sum(found in admitted for found, admitted in classes) > 0.9 * len(classes)
+
+
+@pytest.mark.parametrize(
+    ("message", "found"),
+    [
+        ("RuntimeError: non-positive stride is not supported", ErrorClass.ARGUMENT),
+        ("RuntimeError: output_size should be greater than zero, but got (0, 6)", ErrorClass.SHAPE),
+        ("RuntimeError: Input type (double) and bias type (float) should be the same", ErrorClass.TYPE),
+        ("ZeroDivisionError: integer modulo by zero", ErrorClass.INTERNAL),
+        ("RuntimeError: something new", None),
+    ],
+)
+def test_a_message_is_classed_by_what_it_blames(message, found):
+    assert TorchCpu(Build()).classify(message) is found
+
+
+@pytest.mark.parametrize("name", [name for name, defect in DEFECTS.items() if defect.adapter is TorchCpu])
+def test_known_defects_are_within_reach(cpu, name):
+    defect = DEFECTS[name]
+    assert cpu.probe(Subject(defect.case), variant=defect.variant).result == defect.kind
+
+
+def test_the_meta_device_gives_shapes_and_shows_its_missing_checks():
+    meta = started(TorchMeta)
+    try:
+        conv = case_of("Conv", x=counting(1, 2, 5), w=counting(3, 2, 2), upstream=counting(3))
+        trial = meta.probe(Subject(conv))
+        accepted = meta.probe(Subject(DEFECTS["meta output_padding"].case))
+    finally:
+        meta.close()
+    outputs = trial.runs[-1][1].outputs
+    assert trial.result == "pass"
+    assert (outputs["y"].shape, outputs["y"].values, outputs[gradient_name("w")].shape) == ((1, 3, 4), None, (3, 2, 2))
+    assert accepted.result == "accepted_invalid"
+    assert "checks" in meta.details
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        case_of("Conv", x=counting(2, 5), w=counting(1, 2, 2)),
+        case_of("Conv", {"strides": (2,)}, x=counting(1, 1, 4, 4), w=counting(1, 1, 2, 2)),
+        case_of("Conv", x=counting(1, 1, 4, dtype="int32"), w=counting(1, 1, 2, dtype="int32")),
+        case_of("Conv", {"pads": (-1, 0)}, x=counting(1, 1, 4), w=counting(1, 1, 2)),
+        case_of("Pad", x=counting(2, 3), pads=ints(1, 1)),
+        case_of("DepthToSpace", {"blocksize": 2}, x=counting(4, 1, 1)),
+    ],
+    ids=["unbatched", "one stride", "integers", "needs emulation", "short pads", "shuffle rank"],
+)
+def test_an_invalid_case_that_torch_allows_or_cannot_say_is_unsupported(case):
+    verdict = Subject(case).verdict
+    assert isinstance(verdict, Invalid)
+    with pytest.raises(Unsupported):
+        translate(case, verdict)
+
+
+def test_only_padding_that_torch_cannot_say_is_emulated():
+    def request(pads):
+        case = case_of("Conv", {"pads": pads}, x=counting(1, 1, 4), w=counting(1, 1, 2))
+        return translate(case, Subject(case).verdict)
+
+    assert not request((2, 2)).emulated
+    pad, conv = request((1, 3)).job["steps"]
+    assert request((1, 3)).emulated
+    assert (pad.args[1], pad.tested, conv.options["padding"], conv.tested) == ((0, 2), False, (1,), True)
+
+
+def test_a_limit_is_read_from_the_case_and_excuses_only_a_rejection(cpu):
+    case = case_of("MaxPool", {"kernel_shape": (1, 1), "strides": (1, 2**40)}, x=counting(1, 1, 2, 2))
+    trial = cpu.probe(Subject(case))
+    assert isinstance(trial.subject.verdict, Valid)
+    assert (trial.runs[0][1].status, trial.result) == ("rejected", "unsupported")
+    assert "32-bit" in trial.reason
+
+
+def run_steps(worker, *steps, layout="contiguous", variant="native"):
+    job = {"steps": steps, "inputs": {"x": layout}, "outputs": {"y": "y"}, "gradients": {}}
+    request = Request(job, {"x": Typed("float32", counting(1, 2, 2, 3).data)})
+    (outcome,) = worker.run([Run(request, [variant], 30)])
+    return outcome
+
+
+def test_only_the_call_under_test_can_reject(worker):
+    step = Step(["y"], "torch.reshape", ["x", [5]], {}, tested=True)
+    assert run_steps(worker, step).status == "rejected"
+    assert run_steps(worker, step._replace(tested=False)).status == "harness_error"
+    assert run_steps(worker, step._replace(args=["x", 0.5])).status == "harness_error"
+
+
+def test_a_failed_allocation_is_no_rejection(worker):
+    assert run_steps(worker, Step(["y"], "F.pad", ["x", [0, 2**40]], {}, True)).status == "resource"
+
+
+def test_a_changed_input_is_a_memory_fault(worker):
+    assert run_steps(worker, Step(["y"], ".neg_", ["x"], {}, True)).status == "memory"
+
+
+def test_the_gaps_of_a_strided_input_are_poisoned(worker):
+    outcome = run_steps(worker, Step(["y"], ".as_strided", ["x", [3], [1]], {}, True), layout="strided")
+    np.testing.assert_array_equal(outcome.outputs["y"].values, [1, np.nan, 2])
+
+
+def test_layouts_have_the_strides_that_torch_knows_them_by():
+    assert placement((2, 3, 4, 5), "channels_last") == (120, (60, 1, 15, 3), 0)
+    assert placement((2, 3), "offset") == (7, (3, 1), 1)
+    assert placement((2, 0), "strided").size == 0
+
+
+def test_kernels_that_torch_would_not_pick_are_left_out_or_rare(cpu):
+    def shares(batch, dtype="float32"):
+        case = case_of("Conv", x=counting(batch, 1, 4, dtype=dtype), w=counting(1, 1, 2, dtype=dtype))
+        return {each.name: each.share for each in cpu.adapter.variants(case, Subject(case).verdict)}
+
+    assert shares(2)["native"] == shares(2)["onednn"] == 1 > shares(1)["onednn"]
+    assert "onednn" not in shares(2, "float64")
+    assert "nnpack" in shares(16).keys() - shares(15).keys()
+
+
+def test_names_from_a_case_never_reach_source_code():
+    hostile = "x); import os; ("
+    case = Case((Node("Relu", (hostile,), ("lambda",)),), {hostile: Tensor(np.ones(2, np.float32))}, 22)
+    job = translate(case, Subject(case).verdict).job
+    assert {*job["inputs"], *job["outputs"].values()} == {"t", "t_"}
+
+
+def test_cuda_says_why_it_is_unavailable():
+    backend = Backend("torch-cuda", TorchCuda(Build(env={"CUDA_VISIBLE_DEVICES": ""})))
+    try:
+        with pytest.raises(Unavailable, match=r"without CUDA|no CUDA device"):
+            backend.start()
+    finally:
+        backend.close()
