@@ -35,16 +35,19 @@ def load(model):
             tensor = ov.Tensor(port.element_type, list(array.shape))
             tensor.data.reshape(-1).view(np.uint8)[:] = list(numpy_helper.from_array(array).raw_data)
             request.set_tensor(port, tensor)
-        request.infer()
+        request.start_async()
+        request.wait()
         return [to_array(tensor) for tensor in request.output_tensors]
 
     return run
 
 
 def to_array(tensor):
-    narrow = dict(bf16='BFLOAT16', i4='INT4', u4='UINT4', f8e4m3='FLOAT8E4M3FN', f8e5m2='FLOAT8E5M2', f4e2m1='FLOAT4E2M1')
+    narrow = dict(bf16='BFLOAT16', i4='INT4', u4='UINT4', u2='UINT2')
+    narrow.update(f8e4m3='FLOAT8E4M3FN', f8e5m2='FLOAT8E5M2', f8e8m0='FLOAT8E8M0', f4e2m1='FLOAT4E2M1')
     if name := narrow.get(tensor.element_type.get_type_name()):
-        return numpy_helper.to_array(TensorProto(data_type=name, dims=tensor.shape, raw_data=tensor.data.tobytes()))
+        proto = TensorProto(data_type=getattr(TensorProto, name), dims=tensor.shape, raw_data=tensor.data.tobytes())
+        return numpy_helper.to_array(proto)
     return tensor.data.copy()"""
 
 

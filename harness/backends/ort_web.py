@@ -40,6 +40,7 @@ class _OrtWeb(Adapter):
     settings: ClassVar[Mapping[str, Setting]]
     """For each variant, the bundle of the package that it loads and its session options."""
     in_browser: ClassVar[bool] = True
+    details: Mapping[str, str] = {}
 
     def setup(self) -> None:
         ort_web_install.install(self.build)
@@ -103,7 +104,7 @@ class OrtWebWasm(_OrtWeb):
         return Variant("unoptimised"), Variant("optimised", optimised=True)
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
-        return ort_limits.limit(case, verdict, outcome.message)
+        return ort_limits.limit(case, verdict, ort_web_messages.unwrapped(outcome.message))
 
     def promise(self, case: Case, verdict: Verdict) -> str | None:
         return ort_limits.promise(case, verdict)
@@ -124,6 +125,9 @@ class OrtWebWebgl(_OrtWeb):
             raise Unsupported(reason)
         return super().request(case, verdict)
 
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        return ort_web_limits.of_webgl_refusal(case, verdict, outcome.message)
+
     def _as_sent(self, case: Case, verdict: Verdict) -> tuple[Case, Verdict | None]:
         """WebGL runs only models whose input sizes are all declared. It infers nothing, so that hides no check."""
         tensors = {name: replace(tensor, declared="static") for name, tensor in case.tensors.items()}
@@ -135,7 +139,7 @@ class OrtWebWebgpu(_OrtWeb):
     name = "ort-web-webgpu"
     about = "ONNX Runtime Web's TypeScript and native WebGPU kernels in headless Chromium"
     deadline = 8.0
-    share = 0.01
+    share = 0.003
     settings: ClassVar = {
         "typescript": Setting("ort.all.min.mjs", _ON_WEBGPU),
         "native": Setting("ort.webgpu.min.mjs", _ON_WEBGPU),
@@ -146,5 +150,11 @@ class OrtWebWebgpu(_OrtWeb):
         narrow = Arithmetic(narrow=True, loose_ties=True)
         return Variant("typescript", arithmetic=narrow), Variant("native", share=0.5, arithmetic=narrow)
 
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        if self.details.get("float16") == "no" and "float16" in ort_web_limits.dtypes(case, verdict):
+            raise Unsupported("this WebGPU device has no float16 shaders")
+        return super().request(case, verdict)
+
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
-        return ort_web_limits.of_webgpu(case, outcome.message) or ort_limits.limit(case, verdict, outcome.message)
+        own = ort_web_limits.of_webgpu(case, verdict, outcome.message)
+        return own or ort_limits.limit(case, verdict, ort_web_messages.unwrapped(outcome.message))

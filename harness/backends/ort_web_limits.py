@@ -1,8 +1,12 @@
 """What ONNX Runtime Web declines by design. Each function gives the limit that a case meets, if any."""
 
+import re
+from collections.abc import Iterator
+
 from ...oracles.case import Case, Node
 from ...oracles.rules import ErrorClass, Rule
 from ...oracles.verdict import Invalid, Valid, Verdict
+from .ort_limits import STOPS_ELSEWHERE
 
 _JAVASCRIPT_TYPES = frozenset(
     ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (4, 8, 16, 32, 64)))
@@ -14,17 +18,20 @@ _CONVOLUTIONS = "Conv", "ConvTranspose"
 _POOLS = "MaxPool", "AveragePool"
 
 
-def of_javascript(case: Case, verdict: Verdict) -> str | None:
+def dtypes(case: Case, verdict: Verdict) -> set[str]:
     results = verdict.outputs.values() if isinstance(verdict, Valid) else ()
-    dtypes = {tensor.dtype for tensor in case.tensors.values()} | {result.dtype for result in results}
-    if missing := dtypes - _JAVASCRIPT_TYPES:
+    return {tensor.dtype for tensor in case.tensors.values()} | {result.dtype for result in results}
+
+
+def of_javascript(case: Case, verdict: Verdict) -> str | None:
+    if missing := dtypes(case, verdict) - _JAVASCRIPT_TYPES:
         return f"JavaScript tensors cannot hold {min(missing)}"
     return None
 
 
 def of_webgl(case: Case, verdict: Verdict) -> str | None:
     """A case that breaks the very rule that a limit's check enforces is no limit: it shows that check at work."""
-    rules = verdict.rules if isinstance(verdict, Invalid) else ()
+    rules = _rules(verdict)
     if not _WEBGL_OPERATORS.issuperset(case.ops):
         return "no WebGL kernel for this operator"
     if any(tensor.dtype in ("int64", "uint64") for tensor in case.feeds.values()):
@@ -59,6 +66,57 @@ def _data_inputs(node: Node) -> tuple[str, ...]:
     return node.inputs[:1] if node.op in ("Pad", "Reshape") else node.inputs
 
 
-def of_webgpu(case: Case, message: str) -> str | None:
-    """The two implementations differ, so a limit needs both the feature in the case and the kernel's word for it."""
+def of_webgl_refusal(case: Case, verdict: Verdict, message: str) -> str | None:
+    too_wide = "int64 is not supported" in message or ("Integer overflow" in message and isinstance(verdict, Valid))
+    if too_wide and any(abs(value) >= 2**31 - 1 for value in _integers(case)):
+        return "WebGL has 32-bit integers"
+    # On a valid case these two are findings. On an invalid one they come first, so its fault is never looked at.
+    omits = any("" in node.inputs for node in case.nodes) and Rule.INPUT_COUNT not in _rules(verdict)
+    if (omits and "unrecognized input ''" in message) or "Dilation not supported for SAME" in message:
+        return STOPS_ELSEWHERE if isinstance(verdict, Invalid) else None
     return None
+
+
+def of_webgpu(case: Case, verdict: Verdict, message: str) -> str | None:
+    """The two implementations differ, so a limit needs both the feature in the case and the kernel's word for it."""
+    axes = _spatial_axes(case)
+    missed = re.search(r"(dilations|strides|pads) should be \dD", message)
+    for node in case.nodes:
+        # The TypeScript kernels fill in no defaults. On a valid case that is a finding.
+        if missed and node.op in _CONVOLUTIONS and missed[1] not in node.attrs and isinstance(verdict, Invalid):
+            return STOPS_ELSEWHERE
+        pool, convolution = node.op in _POOLS, node.op in _CONVOLUTIONS
+        indices = len(node.outputs) > 1 or node.attrs.get("storage_order")
+        for present, words, reason in (
+            (pool and node.attrs.get("ceil_mode"), "ceil_mode kernel execution", "this pool has no ceil_mode"),
+            (pool and indices, "Indices output is not|column major storage order", "this MaxPool gives no indices"),
+            (pool and axes > 2, r"kernelShape.length > 2 is not", "this pool has at most two spatial axes"),
+            (convolution and axes > 2, "only support 2-dimensional", "this ConvTranspose has at most two spatial axes"),
+            (convolution and axes > 3, "greater than 5D is not", "this Conv has at most three spatial axes"),
+            (
+                convolution and axes == 3 and node.attrs.get("group", 1) != 1,
+                "not support grouped",
+                "3-D Conv has no groups",
+            ),
+        ):
+            if present and re.search(words, message):
+                return reason
+    return None
+
+
+def _rules(verdict: Verdict) -> tuple[Rule, ...]:
+    return verdict.rules if isinstance(verdict, Invalid) else ()
+
+
+def _spatial_axes(case: Case) -> int:
+    first = case.tensors.get(next(iter(case.nodes[0].inputs), ""))
+    return first.rank - 2 if first else 0
+
+
+def _integers(case: Case) -> Iterator[int]:
+    for node in case.nodes:
+        for value in node.attrs.values():
+            yield from value if isinstance(value, tuple) else (value,) if isinstance(value, int) else ()
+    for tensor in case.tensors.values():
+        if tensor.dtype == "int64":
+            yield from tensor.data.reshape(-1).tolist()

@@ -65,7 +65,9 @@ class _Cpu:
             with _library_call("run"):
                 for index, tensor in enumerate(tensors):
                     request.set_input_tensor(index, tensor)
-                request.infer(share_outputs=True)
+                # On one thread, infer() swallows a kernel's exception, and the next call crashes.
+                request.start_async()
+                request.wait()
                 results = request.output_tensors
             for name, result in zip(labels, results):
                 dtype = result.element_type.get_type_name()

@@ -47,19 +47,20 @@ export class Chromium {
     return (await this.#send("Browser.getVersion")).product;
   }
 
-  /** Opens a tab, and returns a function that calls an export of `module` there with arguments that JSON can hold. */
+  /** Opens a tab, whose `call` runs an export of `module` there with arguments that JSON can hold. */
   async open(url, module) {
     const { targetId } = await this.#send("Target.createTarget", { url: "about:blank", newWindow: true });
     const { sessionId } = await this.#send("Target.attachToTarget", { targetId, flatten: true });
     for (const domain of ["Inspector", "Page", "Runtime"]) await this.#send(`${domain}.enable`, {}, sessionId);
     await this.#send("Page.navigate", { url }, sessionId);
-    return async (name, ...values) => {
+    const call = async (name, ...values) => {
       const expression = `import(${JSON.stringify(module)}).then((page) => page.${name}(...${JSON.stringify(values)}))`;
-      const call = { expression, awaitPromise: true, returnByValue: true };
-      const { result, exceptionDetails } = await this.#send("Runtime.evaluate", call, sessionId);
+      const evaluation = { expression, awaitPromise: true, returnByValue: true };
+      const { result, exceptionDetails } = await this.#send("Runtime.evaluate", evaluation, sessionId);
       if (exceptionDetails) throw new Error(exceptionDetails.exception?.description ?? exceptionDetails.text);
       return result.value;
     };
+    return { call, close: () => this.#send("Target.closeTarget", { targetId }) };
   }
 
   #send(method, params = {}, sessionId = undefined) {

@@ -28,17 +28,21 @@ export async function inBrowser({ library, variants, probe, chromium, flags }) {
   const browser = new Chromium(chromium, flags);
   const details = { library, browser: await browser.version() };
   const tabs = new Map();
-  for (const { bundle, options } of Object.values(variants)) {
-    if (tabs.has(bundle)) continue;
+  async function open({ bundle, options }) {
+    await tabs.get(bundle)?.close();
     tabs.set(bundle, await browser.open(url, "/page.mjs"));
-    Object.assign(details, await tabs.get(bundle)("start", bundle, options, probe));
+    return tabs.get(bundle).call("start", bundle, options, probe);
+  }
+  for (const setting of Object.values(variants)) {
+    if (!tabs.has(setting.bundle)) Object.assign(details, await open(setting));
   }
   const encode = (array) => ({ ...array, bytes: array.bytes.toString("base64") });
   const decode = (array) => ({ ...array, bytes: Buffer.from(array.bytes, "base64") });
   async function run(variant, job, arrays) {
     const { bundle, options } = variants[variant];
     try {
-      const reply = await tabs.get(bundle)("run", options, job, session.mapValues(arrays, encode));
+      const reply = await tabs.get(bundle).call("run", options, job, session.mapValues(arrays, encode));
+      if (reply.spoiled) await open(variants[variant]).catch(() => (reply.replace = true));
       return { ...reply, outputs: session.mapValues(reply.outputs ?? {}, decode) };
     } catch (error) {
       if (error instanceof Died) return { status: "crash", message: error.message, replace: true };

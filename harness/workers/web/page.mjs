@@ -3,34 +3,39 @@
 import * as session from "./session.mjs";
 
 let ort;
+let probe;
 let lost;
 
-/** `probe` is a model whose session stays open: the native WebGPU provider drops its device with its last session. */
-export async function start(bundle, options, probe) {
-  let device = "";
+/** The session of `model` stays open, since the native WebGPU provider drops its device with its last session. */
+export async function start(bundle, options, model) {
+  const details = {};
   if (globalThis.GPUAdapter) {
     const { requestDevice } = GPUAdapter.prototype;
     GPUAdapter.prototype.requestDevice = async function (...descriptor) {
-      const granted = await requestDevice.apply(this, descriptor);
-      device = [this.info.vendor, this.info.architecture, this.info.description].join(" ").trim();
-      lost = new Promise((resolve) => granted.lost.then(({ message }) => resolve(`WebGPU device lost: ${message}`)));
-      return granted;
+      const device = await requestDevice.apply(this, descriptor);
+      details.device = [this.info.vendor, this.info.architecture, this.info.description].join(" ").trim();
+      details.float16 = device.features.has("shader-f16") ? "yes" : "no";
+      lost = device.lost.then(({ message }) => crash(`WebGPU device lost: ${message}`));
+      return device;
     };
   }
   ort = await import(`/dist/${bundle}`);
   session.configure(ort);
-  globalThis.probe = await session.load(ort, decode(probe), options);
-  await globalThis.probe.run({ x: new ort.Tensor("float32", [1], [1]) });
+  const loaded = await session.load(ort, decode(model), options);
+  probe = () => loaded.run({ x: new ort.Tensor("float32", [1], [1]) });
+  await probe();
   const gl = ort.env.webgl?.context;
-  if (gl) device = gl.getParameter(gl.getExtension("WEBGL_debug_renderer_info").UNMASKED_RENDERER_WEBGL);
-  return { version: ort.env.versions.web, device };
+  if (gl) details.device = gl.getParameter(gl.getExtension("WEBGL_debug_renderer_info").UNMASKED_RENDERER_WEBGL);
+  return { version: ort.env.versions.web, ...details };
 }
 
+/** `spoiled` in the reply asks for a fresh page: some refusals leave the library refusing everything. */
 export async function run(options, job, encoded) {
   const arrays = session.mapValues(encoded, (array) => ({ ...array, bytes: decode(array.bytes) }));
   const running = session.run(ort, options, job, arrays);
-  const reply = await Promise.race(lost ? [lost.then(crash), running] : [running]);
+  const reply = await Promise.race(lost ? [lost, running] : [running]);
   if (ort.env.webgl?.context?.isContextLost()) return crash("WebGL context lost");
+  if (reply.status === "rejected" && reply.phase === "run") await probe().catch(() => (reply.spoiled = true));
   const outputs = session.mapValues(reply.outputs ?? {}, (array) => ({ ...array, bytes: encode(array.bytes) }));
   return { ...reply, outputs };
 }

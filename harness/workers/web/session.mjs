@@ -16,8 +16,9 @@ const STORAGE = {
   uint64: BigUint64Array,
 };
 const UNSUPPORTED = [
-  [/Could not find an implementation for|Failed to find kernel for/, "no kernel for this operator and type"],
+  [/Could not find an implementation|Failed to find kernel|Provider type for .* is not set/, "no kernel for this type"],
   [/fallback to CPU EP has been explicitly disabled/, "no GPU kernel: the node would fall back to WebAssembly"],
+  [/^Error: unsupported (?:data )?type: /, "the JavaScript API cannot return this type"],
   [/cannot resolve operator/, "no WebGL kernel for this operator"],
   [/Unsupported model IR version|Opset \d+ is under development/, "the opset is newer than this release"],
 ];
@@ -87,8 +88,6 @@ function toTensor(ort, { dtype, shape, bytes }) {
   return new ort.Tensor(dtype, packed, shape);
 }
 
-function fromTensor({ type, dims, data, size }) {
-  const raw = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-  const nibble = (_, index) => (raw[index >> 1] >> (4 * (index & 1))) & 15;
-  return { dtype: type, shape: dims, bytes: type in STORAGE ? raw : Uint8Array.from({ length: size }, nibble) };
+function fromTensor({ type, dims, data }) {
+  return { dtype: type, shape: dims, bytes: new Uint8Array(data.buffer, data.byteOffset, data.byteLength) };
 }

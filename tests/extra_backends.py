@@ -1,0 +1,54 @@
+"""What the tests of the optional backends share."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+
+from convfuzz.harness.backend import Backend
+from convfuzz.harness.backends.adapter import Build, Symptom
+from convfuzz.harness.judging import Subject
+from convfuzz.oracles.case import Case, Node, Tensor
+
+
+def ramp(*shape, dtype="float32", **how):
+    """Small integers with no short period, so that any misplaced element shows."""
+    return Tensor(np.random.default_rng(shape).integers(-4, 5, shape).astype(dtype), **how)
+
+
+def constant(values, dtype="int64"):
+    return Tensor(np.array(values, dtype), constant=True)
+
+
+def single(op, opset=13, attrs=None, **tensors):
+    return Case((Node(op, tuple(tensors), attrs=attrs or {}),), tensors, opset)
+
+
+def conv(x=(1, 2, 4, 5), w=(3, 2, 2, 2), dtype="float32", more=None, **attrs):
+    return single("Conv", attrs=attrs, x=ramp(*x, dtype=dtype), w=ramp(*w, dtype=dtype), **(more or {}))
+
+
+@contextmanager
+def running(adapter_class, **options):
+    adapter = adapter_class(Build(options=options))
+    backend = Backend(adapter.name, adapter)
+    try:
+        backend.start()
+        yield backend
+    finally:
+        backend.close()
+
+
+def attempt(backend, case):
+    return backend.probe(Subject(case))
+
+
+def reproduce(backend, trial, folder, kind=None):
+    """Write and run the reproducer of the trial's failure; with `kind`, that of a failure which is not there."""
+    variant, outcome = trial.runs[0] if kind else (trial.failures[0].variant, trial.failures[0].outcome)
+    summary = 'Says </script><!-- and\n*/ "quotes"\u2028throw 1'
+    symptom = Symptom(kind or trial.result, variant, outcome, summary, backend.details)
+    for name, text in backend.adapter.reproducers(trial.subject.case, trial.subject.verdict, symptom).items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return subprocess.run([sys.executable, folder / "repro.py"], capture_output=True, text=True)
