@@ -51,7 +51,9 @@ class _Torch(Adapter):
     module: ClassVar[str] = "torch_eager"
 
     def launch(self) -> Launch:
-        env = {**_ENVIRONMENT, **self._environment(), **self.build.env}
+        # Once autograd has seen a GPU it starts threads for it, and then refuses to work in a fork.
+        hidden = {} if self.device == "cuda" else {"CUDA_VISIBLE_DEVICES": ""}
+        env = {**_ENVIRONMENT, **hidden, **self._environment(), **self.build.env}
         return Launch(
             self.module,
             {"device": self.device},

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ class Compiled(Eager):
 
 
 @contextlib.contextmanager
-def _scratch() -> Any:
+def _scratch() -> Iterator[None]:
     """Generated code serves one case, and takes half a megabyte."""
     folder = os.path.join(tempfile.gettempdir(), f"{_SCRATCH}{os.getpid()}")
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib
 import re
 import traceback
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
@@ -225,22 +227,17 @@ def _to_numpy(tensor: Any) -> Typed:
 
 
 def preload(options: Mapping[str, Any]) -> None:
-    """Pay for first calls once. One thread starts no pool, and CUDA is left alone, so forking stays safe."""
+    """Pay for first calls once, with nothing that a fork would break: no thread pool, no CUDA and no backward pass."""
     warnings.simplefilter("ignore")
-    if options["device"] == "cuda":
-        return
-    functional = torch.nn.functional
-    x = torch.ones(2, 2, 4, 4, device=options["device"], requires_grad=True)
-    calls: list[Callable[[], Any]] = [
-        lambda: functional.conv2d(x, x),
-        lambda: functional.conv_transpose2d(x, x),
-        lambda: functional.max_pool2d(functional.pad(x, (1, 1)), 2),
-        lambda: functional.unfold(x, 2),
-    ]
-    for call in calls:
-        output = call()
-        # Given an explicit gradient, autograd imports sympy, which takes most of a second.
-        torch.autograd.grad(output, x, torch.ones_like(output))
+    # Autograd imports this, and sympy with it, when it is first given a gradient.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("torch.fx.experimental.symbolic_shapes")
+    if options["device"] != "cuda":
+        functional = torch.nn.functional
+        x = torch.ones(2, 2, 4, 4, device=options["device"])
+        functional.conv2d(x, x)
+        functional.conv_transpose2d(x, x)
+        functional.unfold(functional.max_pool2d(functional.pad(x, (1, 1)), 2), 2)
 
 
 def start(options: Mapping[str, Any]) -> Eager:
