@@ -44,7 +44,7 @@ def _draw_swarms(seed: int, count: int) -> list[Swarm]:
 def _few_opsets(c: Choices) -> tuple[int, ...]:
     """One opset from each era, so that a runtime can load many of a batch's cases as one model."""
     old, middle = c.pick((7, 8, 9, 10, 10, 10, 11, 11, 11, 12, 12)), c.pick((13, 13, 14, 15, 16, 17, 17, 18, 18, 18))
-    recent, newest = c.pick((19, 19, 20, 21, 21)), c.pick((22, 22, 22, 23, 24, 24, 25, 25, 26, 27, 28, 28))
+    recent, newest = c.pick((19, 19, 20, 21, 21)), c.pick((22, 22, 22, 23, 24, 24, 25, 25, 26, 27, 28))
     return old, middle, recent, newest, newest
 
 

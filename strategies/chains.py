@@ -1,5 +1,6 @@
 """Chains that optimisers rewrite: often in the form that fuses, and often one step beside it."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -38,15 +39,16 @@ def _consumer_window(c: Choices, *, dilates: bool = True) -> Window:
     return window
 
 
-def _carve(c: Choices, shape: Shape, mode: str, twist: str) -> Margins:
-    """Margins such that padding gives `shape`."""
+def _carve(c: Choices, shape: Shape, mode: str, twist: str, kernel: Sequence[int]) -> Margins:
+    """Margins such that padding gives `shape`, and that stay below `kernel` if one is given."""
     margins = [(0, 0)] * len(shape)
     most, symmetric = c.pick((1, 2, 2, 3, 5)), c.chance(40)
     for axis in range(c.below(2) if twist == "leading axes" else 2, len(shape)):
         spare = max(0, (shape[axis] - 1) // (2 if mode == "reflect" else 1))
         begin = c.between(min(1, spare) * symmetric, min(most, spare))
         end = min(begin if symmetric else c.between(0, most), spare - begin)
-        margins[axis] = (begin, end)
+        limit = kernel[axis - 2] - 1 if kernel and axis >= 2 else most
+        margins[axis] = (min(begin, limit), min(end, limit))
     if twist == "crop":
         axis = c.between(2, len(shape) - 1)
         margins[axis] = c.pick(((-1, margins[axis][1]), (margins[axis][0], -1), (-1, -2)))
@@ -57,10 +59,17 @@ def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
     """Put a Pad in front of a draft's one step, taking the margins out of its input."""
     twist = c.weighted({"none": 62, "mode": 12, "fill": 14, "crop": 7, "leading axes": 5})
     mode = draw_mode(c, draft.opset) if twist == "mode" else "constant"
-    margins = _carve(c, draft.shape("x"), mode, twist)
+    consumer = draft.steps.pop()
+    kernel: list[int] = []
+    if c.chance(55) and consumer.op != "Conv":
+        # A pool takes in a Pad only if it could have had those pads itself, and they leave its rounding alone.
+        kernel = consumer.ints("kernel_shape")
+        consumer.attrs.pop("ceil_mode", None)
+        if consumer.op == "AveragePool" and any(consumer.ints("pads")):
+            consumer.attrs["count_include_pad"] = 1
+    margins = _carve(c, draft.shape("x"), mode, twist, kernel)
     draft.resize("x", padded_shape(draft.shape("x"), [(-begin, -end) for begin, end in margins]))
     fill = cast(np.array(c.pick((0.0, 0.0, -0.0))), data.dtype) if c.chance(45) else None
-    consumer = draft.steps.pop()
     if twist == "fill":
         lowest = consumer.op == "MaxPool" and c.chance(30)
         fill = sample(c, special_values(data.dtype, finite=True), ()) if lowest else data.plain(c, (), 3)

@@ -18,6 +18,8 @@ def _moving(c: Choices, opset: int, step: Step, shape: Shape) -> Draft:
 
 def _blocks(c: Choices, op: str) -> Draft:
     opset, block = c.opset(), c.weighted({2: 45, 1: 10, 3: 25, 4: 12, 5: 4, 8: 4})
+    if c.chance(20) and op == "SpaceToDepth":
+        opset = 28  # The first with a mode.
     wishes = [sizes.batch(c), sizes.channels(c), sizes.length(c), sizes.length(c)]
     if c.chance(3):
         wishes[c.below(4)] = 0
