@@ -12,7 +12,16 @@ from .ort_setup import CPU, CUDA, Provider, Setup
 
 _IMPORTS = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
 
+_IF_USED = {"ctypes.": "import ctypes\n", "SimpleNamespace": "from types import SimpleNamespace\n"}
+
 _PLAIN = "return lambda feeds: session.run(None, feeds)"
+
+_SHAPES_ONLY = """\
+def run(feeds):  # The output is too large to become a NumPy array.
+    values = {name: ort.OrtValue.ortvalue_from_numpy(data) for name, data in feeds.items()}
+    return [SimpleNamespace(shape=y.shape()) for y in session.run_with_ort_values(None, values)]
+
+return run"""
 
 _BOUND = """\
 def run(feeds):  # NumPy lacks one of the types, so the tensors go by address.
@@ -73,14 +82,17 @@ _PERTURB = "ctypes.CDLL(None).mallopt(-6, 0x100)  # M_PERTURB: fresh memory read
 
 def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provider, setup: Setup) -> dict[str, str]:
     runner = _runner(case, setup)
+    if symptom.kind == "accepted_invalid" and any(y.values is None for y in symptom.outcome.outputs.values()):
+        runner = _SHAPES_ONLY if runner == _PLAIN else runner
     perturb = setup.fence is not None or isinstance(verdict, Unspecified)
+    load = _load(provider, setup, runner, perturb)
     text = script(
         case,
         verdict,
         symptom,
-        imports="import ctypes\n" * (perturb or runner != _PLAIN) + _IMPORTS,
+        imports="".join(line for name, line in _IF_USED.items() if name in load) + _IMPORTS,
         version="'onnxruntime', ort.__version__",
-        load=_load(provider, setup, runner, perturb),
+        load=load,
         declare_outputs=False,
         baseline="load(model, ort.GraphOptimizationLevel.ORT_DISABLE_ALL)",
         gist=gist(symptom.outcome.message),

@@ -21,6 +21,7 @@ _UNSUPPORTED = [
 ]
 _OUT_OF_MEMORY = re.compile(
     r"bad_alloc|Failed to allocate memory|Available memory of \d+ is smaller|out of memory|STATUS_\w*ALLOC\w*_FAILED"
+    r"|array is too big|Maximum allowed dimension"
 )
 # After these, CUDA fails every later call in the process.
 _DEAD_DEVICE = re.compile(
