@@ -147,7 +147,7 @@ def _rounded_up(bound: Array) -> Array:
     """To three digits, which read better than seventeen."""
     bound = np.asarray(bound, np.float64)
     short = [float(f"{value * 1.005:.3g}") for value in bound.reshape(-1).tolist()]
-    return np.maximum(np.array(short).reshape(bound.shape), bound)
+    return np.asarray(np.maximum(np.array(short).reshape(bound.shape), bound))
 
 
 def _repeats(flat: Array, period: int) -> bool:

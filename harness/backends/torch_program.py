@@ -137,7 +137,7 @@ class Site:
         if not self.valid:
             raise Unsupported("torch has no direct call for it, and only valid cases are emulated")
 
-    def padded(self, x: str, begins: Sequence[int], ends: Sequence[int], **fill: float) -> str:
+    def padded(self, x: str, begins: Sequence[int], ends: Sequence[int], **fill: Any) -> str:
         """The first input, with explicit padding on its last axes."""
         shape = self.shape(0)
         lead = len(shape) - len(begins)

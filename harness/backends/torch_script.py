@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -116,7 +117,7 @@ class _Writer:
         return any("conv" in step.function for step in self.job["steps"])
 
     def _inputs(self) -> str:
-        lines = []
+        lines: list[str] = []
         for name, layout in self.job["inputs"].items():
             dtype, bits = self.arrays[name]
             lines += self._input(name, bits.view(DTYPES[dtype]), layout)
@@ -133,6 +134,9 @@ class _Writer:
             yield f'{name} = torch.empty({data.shape}, dtype={dtype}, device="meta")'
             return
         yield f"{name} = {self._tensor(data)}"
+        if layout == "channels_last" and data.size and data.ndim in (4, 5) and self.at_end is None:
+            yield f"{name} = {name}.clone(memory_format=torch.channels_last{'_3d' * (data.ndim == 5)})"
+            return
         yield from self._moved(name, layout, str(place.size), f"{data.shape}, {place.strides}, {place.offset}")
 
     def _moved(self, name: str, layout: str, size: str, geometry: str) -> Iterator[str]:
@@ -170,9 +174,13 @@ class _Writer:
         assert self.case.upstream is not None
         data, layout, y = self.case.upstream.data, self.case.upstream.layout, self.output
         seen = self.symptom.outcome.outputs.get(self.case.outputs[0])
-        shape = self.verdict.shapes.get(self.case.outputs[0]) if seen is None else seen.shape
-        if shape is not None and self.symptom.kind != "wrong_shape" and 0 <= np.prod(shape, dtype=object) < 1 << 22:
-            yield from self._input("upstream", np.resize(data, shape), layout)  # type: ignore[arg-type]
+        shape = self.verdict.shapes.get(self.case.outputs[0])
+        if seen is not None and seen.values is not None:
+            shape = seen.values.shape
+        # A fix may change the output's shape, and the upstream gradient must then follow it.
+        settled = self.symptom.kind not in ("wrong_shape", "accepted_invalid")
+        if shape is not None and settled and prod(size or 1 for size in shape) <= torch_steps.MAX_UPSTREAM_ELEMENTS:
+            yield from self._input("upstream", np.resize(data, shape), layout)
         else:
             narrowed = f".to({y}.dtype){self._to_device}"
             yield f"upstream = torch.tensor(np.resize({script.literal(data)}, {y}.shape)){narrowed}"

@@ -83,7 +83,8 @@ def preload(options: Mapping[str, Any]) -> None:
     if shutil.which(compiler) is None:
         raise Unavailable(f"torch.compile needs a C++ compiler, and {compiler} is not on the PATH")
     x = torch.ones(1, 1, 4, 32, requires_grad=True)
-    torch.compile(lambda x: torch.nn.functional.avg_pool2d(x, 2))(x).backward(torch.ones(1, 1, 2, 16))
+    output = torch.compile(lambda x: torch.nn.functional.avg_pool2d(x, 2))(x)
+    torch.autograd.grad(output, x, torch.ones_like(output))
     member("torch._dynamo.reset")()
 
 

@@ -43,7 +43,12 @@ def definition(job: Mapping[str, Any]) -> str:
 
 def _spelled(value: Any) -> str:
     if isinstance(value, (list, tuple)):
-        return repr(tuple(value))
+        return f"({', '.join(map(_spelled, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, int) and abs(value) > 1 << 20:
+        power = round(math.log2(abs(value)))
+        base = 2**power if value > 0 else -(2**power)
+        if abs(rest := value - base) < 100:
+            return f"{'-' * (value < 0)}2**{power}" + (f" {'+' if rest > 0 else '-'} {abs(rest)}" if rest else "")
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     return ascii(value)

@@ -12,7 +12,7 @@ from convfuzz.harness.backends.torch_translate import translate
 from convfuzz.harness.isolation import Run, Worker
 from convfuzz.harness.judging import Subject
 from convfuzz.harness.workers.runtime import Unavailable, Unsupported
-from convfuzz.harness.workers.torch_steps import Step, placement
+from convfuzz.harness.workers.torch_steps import Step, placement, statement
 from convfuzz.harness.workers.wire import Typed
 from convfuzz.oracles.case import Case, Node, Tensor, gradient_name
 from convfuzz.oracles.rules import ErrorClass
@@ -52,11 +52,9 @@ def ordinary(case):
     return not odd and max(map(abs, integer_arguments(steps)), default=0) < 5000
 
 
-@pytest.mark.parametrize("chain", [chain for chain in CHAINS if "WeightsReshape" not in chain], ids="+".join)
+@pytest.mark.parametrize("chain", CHAINS, ids="+".join)
 def test_every_operator_agrees_with_the_oracle_in_every_variant(cpu, chain):
     cases = [case for case in draw_batch(1, 0, 40, [chain], "valid") if ordinary(case)][:12]
-    if not cases and all(node.domain == "acl" for node in draw_batch(1, 0, 1, [chain], "valid")[0].nodes):
-        pytest.skip("a vendor's operator")
     trials = cpu.examine([Subject(case) for case in cases], every_variant=True)
     assert {trial.result for trial in trials} - {"unsupported"} == {"pass"}
 
@@ -174,6 +172,15 @@ def test_layouts_have_the_strides_that_torch_knows_them_by():
     assert placement((2, 3, 4, 5), "channels_last") == (120, (60, 1, 15, 3), 0)
     assert placement((2, 3), "offset") == (7, (3, 1), 1)
     assert placement((2, 0), "strided").size == 0
+
+
+@pytest.mark.parametrize(
+    "value", [2**63 - 1, -(2**63), 2**32 + 7, -(2**31) - 1, 3 * 2**40, (2**62,), (), "a'\n", -np.inf]
+)
+def test_a_printed_step_passes_the_same_arguments(value):
+    scope = {"f": lambda *args, **options: options}
+    exec(statement(Step(["y"], "f", [], {"option": value}, True)), scope)
+    assert scope["y"] == {"option": value}
 
 
 def test_kernels_that_torch_would_not_pick_are_left_out_or_rare(cpu):
