@@ -224,6 +224,11 @@ class Session:
     triage_seconds: float = 0.0
     ended: Literal["complete", "interrupted", "unfinished"] = "unfinished"
 
+    @property
+    def resumes(self) -> bool:
+        """Whether it carries on the session before it."""
+        return "--resume" in self.command.split()
+
 
 @dataclass
 class PastRun:

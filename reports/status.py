@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Literal
 
 from .record import KINDS, Cell, Finding, Fixed, Results, Tally
@@ -82,10 +83,14 @@ def problems(results: Results) -> list[str]:
 
 def cut_short(results: Results) -> str:
     """A sentence if part of the work was not done. A session that a later one resumed to its end does not count."""
-    last = {(session.seed, session.shard): session.ended for session in results.sessions}
-    if "unfinished" in last.values():
+    last = {
+        session.ended
+        for session, after in zip_longest(results.sessions, results.sessions[1:])
+        if not (after and after.resumes and (after.seed, after.shard) == (session.seed, session.shard))
+    }
+    if "unfinished" in last:
         return "The run is unfinished: it is still going, or was killed. These are the results so far."
-    if "interrupted" in last.values():
+    if "interrupted" in last:
         return "The run was interrupted. These are the results so far."
     return ""
 

@@ -58,7 +58,7 @@ const searchTexts = new WeakMap();
 function searchText(row) {
   if (!searchTexts.has(row)) {
     const parts = [one("summary", row) ?? row, ...all("dd", row)];
-    searchTexts.set(row, parts.map((part) => part.textContent).join(" ").toLowerCase());
+    searchTexts.set(row, [row.dataset.id, ...parts.map((part) => part.textContent)].join(" ").toLowerCase());
   }
   return searchTexts.get(row);
 }

@@ -89,7 +89,7 @@ def test_a_sentence_that_starts_like_markup_is_still_a_paragraph(line):
 
 def test_text_stays_text_in_html():
     page = Page(html_report(with_text(small_run(), AWKWARD)).encode().decode())
-    assert page.tags == Page(html_report(with_text(small_run(), " z"))).tags
+    assert page.tags == Page(html_report(with_text(small_run(), " z\nz"))).tags
     assert f"fails as b2{printable(AWKWARD)}" in page.text
 
 

@@ -1,10 +1,14 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from made_up_results import AWKWARD, small_run, with_text
 
 from convfuzz.corpus.documents import BadInput
+from convfuzz.reports.html import html_report
+from convfuzz.reports.junit import junit_xml
+from convfuzz.reports.markdown import finding_report, job_summary
 from convfuzz.reports.results_file import read_results, results_text
 
 
@@ -13,6 +17,15 @@ def test_results_survive_the_round_trip_whatever_their_text(tmp_path, encoding):
     results = with_text(small_run(), AWKWARD)
     (tmp_path / "results.json").write_text(results_text(results), encoding=encoding, newline="\r\n")
     assert read_results(tmp_path) == read_results(tmp_path / "results.json") == results
+
+
+def test_a_real_run_saved_in_format_1_still_opens_and_shows():
+    results = read_results(Path(__file__).parent / "samples" / "format-1")
+    assert (results.cases, results.backends["ort-cpu"].version, len(results.findings)) == (9316, "1.32.0", 3)
+    assert (results.sweeps[0].total, len(results.replays), len(results.history)) == (9216, 2, 1)
+    shown = [html_report(results), junit_xml(results), job_summary(results)]
+    for finding in results.findings:
+        assert all(finding.id in text for text in (*shown, finding_report(finding, results)))
 
 
 def test_the_promised_keys_are_written_even_at_their_defaults():

@@ -52,10 +52,12 @@ def test_only_a_whole_and_sound_run_is_called_passed(change, level):
     assert headline(replace(small_run(), **{"findings": [], **change}))[0] == level
 
 
-def test_resuming_completes_a_run_but_another_shard_does_not():
+def test_resuming_completes_a_run_but_another_shard_or_machine_does_not():
     killed = Session(seed=1, shard="1/2", ended="unfinished")
-    assert not cut_short(Results(sessions=[killed, replace(killed, ended="complete")]))
-    assert cut_short(Results(sessions=[killed, replace(killed, shard="2/2", ended="complete")]))
+    resumed = replace(killed, command="convfuzz run --resume", ended="complete")
+    assert not cut_short(Results(sessions=[killed, resumed]))
+    assert cut_short(Results(sessions=[killed, replace(resumed, shard="2/2")]))
+    assert cut_short(Results(sessions=[killed, replace(resumed, command="convfuzz run")]))
 
 
 def test_nothing_but_a_passed_case_counts_as_passed():
