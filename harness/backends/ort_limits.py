@@ -15,7 +15,7 @@ _POOLS = ("MaxPool", "AveragePool")
 # stopped short of the check that it was meant to test.
 _SAID_OF_VALID_CASES = re.compile(
     r"Dilation not supported for AutoPadType|Pad should be smaller than kernel|ParseData type mismatch"
-    r"|Unexpected mode of|for operator QLinear|block_size must be 0 for per-tensor"
+    r"|Unexpected mode of|for operator QLinear|block_size must be 0 for per-tensor|InsertedPrecisionFreeCast"
 )
 _COMPUTED_SIZE = re.compile(r"Invalid input shape: |Padded image extent|Calculated output dimension|Computed output")
 # Sizes can still be computed where these are broken. If the check is missing, other cases show it as an acceptance.
@@ -41,11 +41,14 @@ def _stops_elsewhere(case: Case, verdict: Invalid, message: str) -> bool:
         return True
     if "Non per-tensor quantization" in message:
         return Rule.QUANT_PARAM_LENGTH not in verdict.rules
-    if classify(message) in (None, ErrorClass.INTERNAL, *verdict.classes):
+    error_class = classify(message)
+    if error_class in (None, ErrorClass.INTERNAL, *verdict.classes):
         return False
     # The oracle knows no shapes past the first fault, so it cannot list what else is wrong there.
     if (named := _NODE.search(message)) and named[named.lastindex or 0] != case.ops[verdict.node]:
         return True
+    if error_class is ErrorClass.SHAPE and any(len(shape) > 2 and 0 in shape[1:] for shape in verdict.shapes.values()):
+        return True  # An empty axis breaks no rule, but may be refused.
     if "Integer overflow" in message:
         return _has_absurd_entry(case)
     if _COMPUTED_SIZE.search(message):
