@@ -1,5 +1,6 @@
 """A running backend: puts cases to its worker, and blames each death on the right case."""
 
+from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -149,7 +150,7 @@ class Backend:
         stopped: Callable[[], bool],
     ) -> set[Trial]:
         """Run the queue in messages of many tasks, and return the trials that were not run."""
-        skipped = set()
+        skipped: set[Trial] = set()
         while queue:
             batch = [queue.popleft() for _ in range(min(len(queue), _RUNS_PER_MESSAGE))]
             outcomes = self._worker.run([task.run for task in batch])
@@ -203,12 +204,11 @@ class Backend:
             return alone
         if not earlier or not self._dies([*earlier, task]):
             return death  # Nothing explains it, so it is kept, and triage will call it flaky.
-        while len(earlier) > 1:
-            halves = earlier[len(earlier) // 2 :], earlier[: len(earlier) // 2]
-            if not (guilty := next((half for half in halves if self._dies([*half, task])), None)):
-                break
-            earlier = guilty
-        culprit = next((each for each in earlier if _may_have_done_damage(each.trial)), earlier[-1]).trial
+        # The culprit opens the shortest stretch of earlier runs that still ends in a death.
+        spared = bisect_left(
+            range(len(earlier)), True, lo=1, key=lambda start: not self._dies([*earlier[start:], task])
+        )
+        culprit = earlier[spared - 1].trial
         delayed = replace(death, message=f"{death.message} in a later call")
         culprit.runs.append((culprit.runs[0][0], delayed))
         assess(culprit, self.adapter)

@@ -1,6 +1,7 @@
 """Compares a backend's outputs with the oracle's: the type, then the shape, then the values."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from .outcome import Output
 
 # Where nothing fixes the result there is no bound to derive, so two runs of one backend need only agree roughly.
 _ROUGHLY = {"float64": 1e-6, "float32": 1e-3, "float16": 2**-5, "bfloat16": 2**-3}
+# ONNX's own test data is written to this many digits. It decides a warning, never a finding.
+_STORED_PRECISION = 1e-3
 _NOT_LINEAR = frozenset({"MaxPool", "Relu", "Add", "BatchNormalization", "QuantizeLinear", "DequantizeLinear"})
 
 
@@ -43,9 +46,13 @@ def disagreement(verdict: Verdict, stored: Mapping[str, Array]) -> str | None:
     if isinstance(verdict, Invalid):
         return f"the case breaks {verdict.rule}, so it has no output"
     for name, expected in verdict.outputs.items() if isinstance(verdict, Valid) else ():
-        if name in stored and (
-            kind := mismatch(expected, Output(NAMES[stored[name].dtype], stored[name].shape, stored[name]))
-        ):
+        if (values := stored.get(name)) is None:
+            continue
+        if expected.values is not None and is_float(expected.dtype):
+            due = _wide(expected.values)
+            slack = np.abs(np.nan_to_num(due, posinf=0, neginf=0)) * _STORED_PRECISION
+            expected = replace(expected, values=due, bound=slack if expected.bound is None else slack + expected.bound)
+        if kind := mismatch(expected, Output(NAMES[values.dtype], values.shape, values)):
             return f"{name} has a {kind.replace('_', ' ')}"
     return None
 

@@ -45,9 +45,12 @@ def failing(results: Results) -> list[Finding]:
 
 
 def idle_backends(results: Results) -> list[str]:
-    """The backends that judged nothing."""
+    """The backends that judged nothing, though they were asked for by name or no other did either."""
     replayed = {replay.backend for replay in results.replays if replay.result != "unsupported"}
-    return [spec for spec, backend in results.backends.items() if not backend.executions and spec not in replayed]
+    idle = [spec for spec, backend in results.backends.items() if not backend.executions and spec not in replayed]
+    if results.operators and len(idle) == len(results.backends):
+        return idle
+    return [spec for spec in idle if not results.backends[spec].may_idle]
 
 
 def history_key(finding: Finding | Fixed) -> str:

@@ -85,7 +85,7 @@ def select_chains(names: Sequence[str], lineup: Lineup) -> tuple[list[Chain], li
 def load_corpus(folders: Sequence[Path]) -> tuple[list[tuple[Path, Defect]], list[str]]:
     """The shipped entries and the user's, which win where ids are equal; and a message for each bad file."""
     entries: dict[str, tuple[Path, Defect]] = {}
-    problems = []
+    problems: list[str] = []
     for folder in SHIPPED, *folders:
         found, bad = read_corpus(folder)
         entries |= {defect.id: (path, defect) for path, defect in found}

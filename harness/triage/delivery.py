@@ -30,7 +30,7 @@ def delivery_knobs(case: Case, sites: list[Site]) -> Iterator[Knob]:
     yield from _dtypes(case, data, roles)
     for name in sorted(controls):
         yield choice(f"{name}'s dtype", case.tensors[name].dtype, ("int64", "int32"), partial(_cast, case, name))
-    least_known = max((tensor.declared for tensor in case.feeds.values()), key=_DECLARED.index, default="static")
+    least_known = _DECLARED[max((_DECLARED.index(tensor.declared) for tensor in case.feeds.values()), default=0)]
     if main in case.feeds:
         yield choice("the declared shapes", least_known, _DECLARED, partial(_declaring, case, main))
     for name, tensor in case.tensors.items():
@@ -57,7 +57,9 @@ def _values(case: Case, name: str, role: str) -> Iterator[Knob]:
     pattern = pattern_of(tensor)
     refill = partial(_with_values, case, name)
     patterns = patterns_for(role, tensor.dtype)
-    yield choice(f"{name}'s values", pattern, patterns, lambda new: refill(filled(tensor, new).data))
+    knob = choice(f"{name}'s values", pattern, patterns, lambda new: refill(filled(tensor, new).data))
+    # Huge or infinite values swallow an error, so passing with them would say nothing about a defect.
+    yield replace(knob, others=[other for other in knob.others if other in ("counting", "negative", "fractional")])
     if pattern is None:
         plain = filled(tensor, "counting").data
         odd = np.flatnonzero(tensor.data.ravel().astype(np.float64) != plain.ravel().astype(np.float64))

@@ -31,9 +31,11 @@ def geometry_knobs(case: Case, sites: list[Site]) -> Iterator[Knob]:
             if main or axis > 1 or size != 1:
                 yield knob
         if not main and tensor.rank:
-            yield action(
-                f"{name} of lower rank", lambda name=name: [with_shape(case, name, case.tensors[name].shape[1:])]
-            )  # type: ignore[misc]
+            yield action(f"{name} of lower rank", partial(_of_lower_rank, case, name))
+
+
+def _of_lower_rank(case: Case, name: str) -> Iterator[Case]:
+    yield with_shape(case, name, case.tensors[name].shape[1:])
 
 
 def _with_size(case: Case, sites: list[Site], name: str, axis: int, main: bool, size: int) -> Iterator[Case]:

@@ -13,6 +13,7 @@ from ...oracles.features import Features
 _LOST_FAILURE = 3.0
 _PRICE = 1.9
 _PRICE_OF_THE_LAST_FEATURE = 0.01
+_OPENINGS = 12
 _DECISIVE = 2
 _CONSISTENT = 6
 
@@ -40,7 +41,7 @@ def learn(centre: Features, observations: Sequence[Observation]) -> tuple[Condit
 
 
 def _choose(candidates: Sequence[Condition], observations: Sequence[Observation]) -> list[int]:
-    """Greedily, and then once more without each choice: one condition can stand in for two, and be wrong."""
+    """Greedily from several openings, then again without each choice: one condition can stand in for two, and be wrong."""
     excludes = np.array([[not each.holds(seen.features) for seen in observations] for each in candidates])
     weights = np.array([seen.weight for seen in observations], float)
     fails = np.array([seen.fails for seen in observations])
@@ -64,10 +65,10 @@ def _choose(candidates: Sequence[Condition], observations: Sequence[Observation]
             chosen = max(chosen, [other for other in chosen if other != index], key=merit)
         return chosen
 
-    best = completed([])
+    openings = np.argsort(prices - excludes @ gains, kind="stable")[:_OPENINGS].tolist()
+    best = max((completed(start) for start in [[], *([index] for index in openings)]), key=merit)
     while True:
         rivals = [completed([other for other in best if other != index], [index]) for index in best]
-        rivals += [completed([index]) for index in np.flatnonzero(supported).tolist()[:200]]
         if merit(rival := max(rivals, key=merit, default=best)) <= merit(best) + 1e-9:
             return best
         best = rival

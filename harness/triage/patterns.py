@@ -64,10 +64,15 @@ def retyped(tensor: Tensor, dtype: str) -> Tensor:
         return replace(tensor, data=_cast(data, dtype))
 
 
+def _limits(dtype: str) -> tuple[int, int]:
+    limits = ml_dtypes.iinfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
+    return int(limits.min), int(limits.max)
+
+
 def _cast(values: Array, dtype: str) -> Array:
     if "int" in dtype:
-        limits = ml_dtypes.iinfo(DTYPES[dtype])
-        values = np.nan_to_num(values).clip(max(limits.min, -(2**62)), min(limits.max, 2**62)).astype(np.int64)
+        low, high = _limits(dtype)
+        values = np.nan_to_num(values).clip(max(low, -(2**62)), min(high, 2**62)).astype(np.int64)
     return values.astype(DTYPES[dtype])
 
 
@@ -77,7 +82,7 @@ def _values(pattern: str, count: int, dtype: str) -> Array:
     # Beyond a few elements counting would overflow narrow types, and a short period would hide wrong strides.
     counting = index + 1 if count <= _COUNTED else (index * index * 40_503 + index * 2_654_435_761 >> 7) % 7 + 1
     if pattern == "high" and "int" in dtype:
-        top = int(ml_dtypes.iinfo(DTYPES[dtype]).max)
+        top = _limits(dtype)[1]
         return (np.uint64(top) - ((counting - 1) % min(top, _COUNTED)).astype(np.uint64)).astype(DTYPES[dtype])
     values = counting.astype(np.float64)
     if pattern in ("nan", "inf"):

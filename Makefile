@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+OPTIONAL := ort-web-wasm ort-web-webgl ort-web-webgpu acl-neon acl-cl openvino
+DEBIAN := chromium g++-aarch64-linux-gnu qemu-user
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: setup setup-all run test test-all lint smoke
+
+setup: .venv/ready
+
+.venv/ready: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --editable '.[dev]'
+	touch $@
+
+setup-all: setup
+	$(PIP) --editable '.[dev,openvino,example]'
+	.ci/debian-packages $(DEBIAN)
+	$(BIN)/convfuzz backends --setup $(OPTIONAL)
+
+run: setup
+	$(BIN)/convfuzz run --seed 1 --cases 30000
+
+test: setup
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+# The next two need `make setup-all`.
+test-all: setup
+	$(BIN)/pytest -n auto --maxprocesses 4 -m extras
+
+smoke: setup
+	.ci/smoke
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	.ci/mypy
+	.ci/layers

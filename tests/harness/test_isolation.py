@@ -1,0 +1,95 @@
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+from planting import conv, is_gone, plant, started, wait_for
+
+from convfuzz.harness.judging import Subject
+from convfuzz.harness.workers.runtime import Unavailable
+
+SIZES = range(3, 12)
+
+
+def results_by_size(backend):
+    trials = backend.examine([Subject(conv(size)) for size in SIZES])
+    return dict(zip(SIZES, trials, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("fault", "result", "ending"),
+    [
+        ("ctypes.string_at(8)", "crash", "SIGSEGV"),
+        ("os.abort()", "crash", "SIGABRT"),
+        ("os._exit(7)", "crash", "exit status 7"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "crash", "SIGKILL"),
+        ("sum(iter(lambda: 1, 0))", "hang", ""),
+        ("time.sleep(1000)", "hang", ""),
+        ("[np.ones(1 << 24) for _ in range(64)], time.sleep(1000)", "inconclusive", ""),
+    ],
+)
+def test_a_death_costs_one_case_and_is_blamed_on_it(tmp_path, fault, result, ending):
+    with started(plant(tmp_path, f"if x.shape[-1] == 7: {fault}")) as backend:
+        backend.adapter.deadline = 0.5 if result == "hang" else 60
+        trials = results_by_size(backend)
+    assert {size: trial.result for size, trial in trials.items()} == dict.fromkeys(SIZES, "pass") | {7: result}
+    assert trials[7].runs[0][1].signal == ending
+
+
+def test_a_crash_keeps_what_the_worker_printed(tmp_path):
+    fault = """if x.shape[-1] == 7: os.write(2, b"conv.cc:12: Assertion `n < 7' failed.\\n"), os.abort()"""
+    with started(plant(tmp_path, fault)) as backend:
+        (failure,) = results_by_size(backend)[7].failures
+    assert "conv.cc:12" in failure.outcome.stderr
+    assert failure.signature == "n < 7"
+
+
+def test_damage_that_kills_a_later_case_is_blamed_on_its_source(tmp_path):
+    fault = """
+        if x.shape[-1] == 5: state.setdefault("fuse", 3)
+        if "fuse" in state: state["fuse"] -= 1
+        if state.get("fuse") == 0: os.abort()
+    """
+    with started(plant(tmp_path, fault)) as backend:
+        trials = results_by_size(backend)
+    assert [size for size, trial in trials.items() if trial.result != "pass"] == [5]
+
+
+def test_a_worker_killed_from_outside_blames_no_case(tmp_path):
+    fault = f"""
+        if x.shape[-1] == 7 and not os.path.exists({str(tmp_path / "once")!r}):
+            open({str(tmp_path / "once")!r}, "w").close()
+            os.kill(os.getppid(), signal.SIGKILL), os.kill(os.getpid(), signal.SIGKILL)
+    """
+    with started(plant(tmp_path, fault)) as backend:
+        assert {trial.result for trial in results_by_size(backend).values()} == {"pass"}
+        assert backend.lost_workers == 1
+
+
+def test_a_hung_worker_does_not_outlive_a_killed_harness(tmp_path):
+    spec = plant(tmp_path, f"open({str(tmp_path / 'hung')!r}, 'w').close(), time.sleep(1000)")
+    script = f"""if True:
+        from planting import conv, started
+        from convfuzz.harness.judging import Subject
+        with started({spec!r}) as backend:
+            backend.probe(Subject(conv()), patience=1000)
+    """
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    ) as run:
+        wait_for((tmp_path / "hung").exists)
+        family = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(signal.SIGKILL)
+    assert len(family) == 2
+    wait_for(lambda: all(map(is_gone, family)))
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"), [("import no_such_runtime", "no_such_runtime"), ("import os; os.abort()", "SIGABRT")]
+)
+def test_a_backend_that_cannot_start_says_why(tmp_path, source, cause):
+    (tmp_path / "broken.py").write_text(source)
+    with pytest.raises(Unavailable, match=cause):
+        started(f"onnx:{tmp_path / 'broken.py'}")

@@ -1,0 +1,126 @@
+import subprocess
+import sys
+
+import pytest
+from planting import campaign, conv, plant
+
+from convfuzz.corpus.case_file import read_case
+from convfuzz.corpus.conditions import Condition
+from convfuzz.harness.triage.causes import is_essential
+from convfuzz.harness.triage.knobs import knobs_of
+from convfuzz.harness.triage.learning import Observation, learn
+from convfuzz.oracles.evaluate import judge
+from convfuzz.oracles.features import features
+from convfuzz.strategies.batches import draw_batch
+from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS
+
+TWO_FAULTS = """
+    if group > 1 and max(dilations) > 1: y = y + 1
+    elif bias and x.shape[0] > 1 and max(strides) > 1: y = y + 1
+"""
+LARGE = {"size": 11, "batch": 3, "channels": 5, "kernel": 3, "axes": 2, "bias": True, "pads": (1, 2, 0, 1)}
+
+
+def essence(finding):
+    return {(each.feature, each.least or each.among) for each in finding.conditions if is_essential(each)}
+
+
+@pytest.fixture(scope="module")
+def two_faults(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two-faults")
+    return campaign(plant(folder, TWO_FAULTS), folder / "out"), folder
+
+
+def test_two_defects_of_one_kind_in_one_operator_are_two_findings(two_faults):
+    results, _ = two_faults
+    assert sorted(map(essence, results.findings), key=len) == [
+        {("Conv group", 2), ("Conv dilation", 2)},
+        {("Conv batch", 2), ("Conv stride", 2), ("Conv bias", ("given",))},
+    ]
+    assert sum(finding.count for finding in results.findings) > 5
+    assert all("opset" in finding.irrelevant and "It passes with" in finding.neighbour for finding in results.findings)
+
+
+def test_ids_do_not_depend_on_the_seed_or_on_where_the_backend_lies(two_faults, tmp_path):
+    other = campaign(plant(tmp_path, TWO_FAULTS), tmp_path / "out", seed=2)
+    assert {finding.id for finding in other.findings} == {finding.id for finding in two_faults[0].findings}
+
+
+def test_a_reproducer_fails_until_the_defect_is_fixed(two_faults):
+    results, folder = two_faults
+    script = [sys.executable, str(folder / "out" / results.findings[0].path / "repro.py")]
+    assert subprocess.run(script, capture_output=True, check=False).returncode == 1
+    plant(folder)
+    assert subprocess.run(script, capture_output=True, check=False).returncode == 0
+
+
+def test_a_case_with_both_defects_is_not_mistaken_for_one_alone(tmp_path):
+    cases = [conv(group=2, dilations=(2,)), conv(**LARGE, group=2, dilations=(2, 1), strides=(1, 2))]
+    assert len(campaign(plant(tmp_path, TWO_FAULTS), tmp_path / "out", replay=cases).findings) == 2
+
+
+@pytest.mark.parametrize(("fault", "kind"), [("ctypes.string_at(8)", "crash"), ("time.sleep(1000)", "hang")])
+def test_an_imported_crash_or_hang_is_shrunk(tmp_path, monkeypatch, fault, kind):
+    monkeypatch.setattr("convfuzz.harness.backends.onnx_backend.OnnxBackend.deadline", 0.4)
+    spec = plant(tmp_path, f"if x.shape[1] >= 3 and max(strides) > 1: {fault}")
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv(**LARGE, strides=(3, 2))]).findings
+    case = read_case(tmp_path / "out" / finding.path / "case.json")
+    assert (finding.kind, finding.flaky) == (kind, False)
+    assert {name: tensor.shape for name, tensor in case.tensors.items()} == {"x": (1, 3, 1), "w": (1, 3, 1)}
+    assert case.nodes[0].attrs == {"strides": (2,)}
+
+
+def test_a_crash_has_its_signal_and_native_frames(tmp_path):
+    spec = plant(tmp_path, "if group > 1: np.lib.stride_tricks.as_strided(x, (2,), (1 << 44,)).sum()")
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv(group=2)]).findings
+    assert finding.signal == "SIGSEGV"
+    assert "_multiarray_umath" in finding.backtrace[0]
+
+
+def test_a_slow_case_is_no_hang(tmp_path, monkeypatch):
+    monkeypatch.setattr("convfuzz.harness.backends.onnx_backend.OnnxBackend.deadline", 0.3)
+    results = campaign(plant(tmp_path, "time.sleep(0.5)"), tmp_path / "out", replay=[conv()])
+    assert (results.findings, results.replays[0].result) == ([], "pass")
+
+
+def test_a_failure_that_does_not_repeat_is_kept_as_flaky_with_its_rate(tmp_path):
+    once = str(tmp_path / "once")
+    spec = plant(tmp_path, f"if not os.path.exists({once!r}): y = y + bool(open({once!r}, 'w'))")
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv()]).findings
+    assert (finding.kind, finding.flaky, finding.repeats, finding.attempts) == ("wrong_value", True, 0, 10)
+
+
+def test_a_known_crash_is_mostly_avoided(tmp_path):
+    results = campaign(plant(tmp_path, "if group > 1 and bias: os.abort()"), tmp_path / "out", cases=1500)
+    (finding,) = results.findings
+    (backend,) = results.backends.values()
+    assert essence(finding) == {("Conv group", 2), ("Conv bias", ("given",))}
+    assert backend.avoided > 20
+
+
+def test_a_relation_is_told_from_its_parts():
+    def observe(rule):
+        seen = [(stride, kernel) for stride in range(1, 5) for kernel in range(1, 5) if (stride, kernel) != (2, 1)]
+        return [Observation(point(*each), rule(*each), 4 if each[0] == 2 or each[1] == 1 else 1) for each in seen]
+
+    def point(stride, kernel):
+        return {"stride": stride, "kernel": kernel, "gap": max(stride - kernel, 0)}
+
+    assert learn(point(2, 1), observe(lambda stride, kernel: stride > kernel)) == (Condition("gap", least=1),)
+    assert learn(point(2, 1), observe(lambda stride, kernel: stride > 1 and kernel == 1)) == (
+        Condition("stride", least=2),
+        Condition("kernel", most=1),
+    )
+
+
+def test_every_knob_of_any_case_can_be_turned():
+    changed = 0
+    for case in draw_batch(3, 0, 120, CHAINS + VENDOR_CHAINS, None):
+        if sum(tensor.data.size for tensor in case.tensors.values()) > 2000:
+            continue
+        for knob in knobs_of(case).values():
+            for value in (*knob.simpler[:1], *knob.others[:1]):
+                for other in knob.turned(value):
+                    features(other, judge(other, values=False))
+                    changed += other != case
+    assert changed > 3000
