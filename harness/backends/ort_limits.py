@@ -26,10 +26,12 @@ _ABSURD = 2**31 - 1
 
 def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     """A limit needs both the feature in the case and the runtime's word for it, so that it hides no other refusal."""
-    if "Unsupported pooling size" in message:
+    if "unsupported pooling size" in message.lower():
         kernels = (node.attrs.get("kernel_shape") for node in case.nodes if node.op in _POOLS)
         if any(isinstance(kernel, tuple) and len(kernel) > 3 for kernel in kernels):
             return "pools have at most three spatial axes"
+    if "only supports precision" in message and any(node.attrs.get("precision") for node in case.nodes):
+        return "QuantizeLinear has no kernel for this precision"
     if isinstance(verdict, Invalid) and _stops_elsewhere(case, verdict, message):
         return STOPS_ELSEWHERE
     return None
