@@ -29,6 +29,7 @@ _ENVIRONMENT = {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16",
 }
 _CONVOLUTIONS = frozenset({"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads"})
+_WITH_WEIGHTS = _CONVOLUTIONS | {"ConvInteger"}
 _ENGINES = ("x86", "qnnpack")
 _CPU_EXTRAS = {"": 1, "+guard-end": 0.02, "+guard-start": 0.01, "+threads": 0.02}
 _CONVOLUTION_GRADIENT_SHARE = 0.5
@@ -82,34 +83,42 @@ class TorchCpu(_Torch):
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         kernels: _Shares = (("native", 1),)
-        gradients = 1.0
+        gradients, threads = 1.0, True
         for node in case.nodes:
             if node.op == "QLinearConv":
                 engines = [name for name in _ENGINES if name in self.details["quantised engines"].split()]
                 kernels = tuple((f"quantised-{name}", 1) for name in engines) or kernels
-            elif node.op in _CONVOLUTIONS and len(node.inputs) > 1 and node.inputs[1] in case.tensors:
+            elif node.op in _WITH_WEIGHTS and len(node.inputs) > 1 and node.inputs[1] in case.tensors:
                 shape = verdict.shapes.get(node.inputs[0], ())
                 kernels = self._convolution_kernels(node, shape, case.tensors[node.inputs[1]])
+                threads = not _loops_long(node, shape)  # Waking threads for each sample would look like a hang.
                 gradients = _CONVOLUTION_GRADIENT_SHARE
-        return _cpu_variants(kernels, gradients * has_gradients(case), not QUANTISED.keys().isdisjoint(case.ops))
+        quantised = not QUANTISED.keys().isdisjoint(case.ops)
+        return _cpu_variants(kernels, gradients * has_gradients(case), threads, quantised)
 
     def _convolution_kernels(self, node: Node, shape: Shape, weight: Tensor) -> _Shares:
         """Each kernel that torch may pick. One that it is not known to pick here keeps a small share."""
         batch, groups = shape[0] if shape else 0, node.attrs.get("group", 1)
-        loops_long = isinstance(groups, int) and batch * groups > _LONG_LOOP
+        loops_long = _loops_long(node, shape)
         kernels = [("native", 1.0)]
         if weight.dtype in self.details["oneDNN types"].split():
             small = batch == groups == 1 and min(weight.shape[-2:], default=0) <= 3 and prod(shape) < _ONEDNN_ELEMENTS
             kernels.append(("onednn", _RARE if small and weight.dtype == "float32" else 1))
-            if loops_long:  # The native kernels take the samples and groups one by one, for up to a second.
+            if loops_long:
                 kernels = [("onednn", 1), ("native", _RARE)]
         if node.op == "Conv" and weight.dtype == "float32" and 3 <= len(shape) <= 4 and batch >= _NNPACK_BATCH:
             kernels.append(("nnpack", _RARE if loops_long else 0.2))
         return tuple(kernels)
 
 
+def _loops_long(node: Node, shape: Shape) -> bool:
+    """The native convolutions take the samples and groups one by one, which can last a second."""
+    groups = node.attrs.get("group", 1)
+    return bool(shape) and isinstance(groups, int) and shape[0] * groups > _LONG_LOOP
+
+
 @cache
-def _cpu_variants(kernels: _Shares, gradients: float, quantised: bool) -> tuple[Variant, ...]:
+def _cpu_variants(kernels: _Shares, gradients: float, threads: bool, quantised: bool) -> tuple[Variant, ...]:
     paths = [*kernels, *((f"{name}+gradients", share * gradients) for name, share in kernels if gradients)]
     return tuple(
         Variant(
@@ -119,6 +128,7 @@ def _cpu_variants(kernels: _Shares, gradients: float, quantised: bool) -> tuple[
             arithmetic=Arithmetic(transform=name.startswith("nnpack"), loose_ties=quantised),
         )
         for suffix, part in _CPU_EXTRAS.items()
+        if threads or suffix != "+threads"
         for name, share in paths
     )
 

@@ -214,7 +214,10 @@ class _Writer:
         if isinstance(verdict, Valid):
             given = {name: due for name, due in verdict.outputs.items() if name in self.results}
             wrong = [name for name, due in given.items() if name in seen and compare.mismatch(due, seen[name])]
-            for name in wrong[:1] or [*given][:1]:
+            if not wrong and compare.breaks_adjointness(self.case, seen):
+                yield self._adjoint_check()
+            else:
+                name = (wrong or [*given])[0]
                 yield self._check(self.results[name], given[name], in_test)
         elif isinstance(verdict, Unspecified) and seen:
             if self.symptom.kind == "memory" and verdict.palette is not None:
