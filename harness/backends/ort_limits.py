@@ -17,6 +17,10 @@ _SAID_OF_VALID_CASES = re.compile(
     r"Dilation not supported for AutoPadType|Pad should be smaller than kernel|ParseData type mismatch"
     r"|Unexpected mode of|for operator QLinear|block_size must be 0 for per-tensor|InsertedPrecisionFreeCast"
 )
+# Said of reflections and empty axes that break no rule, and of right pads beside `axes` of undeclared shape.
+_SAID_OF_SOUND_PADS = re.compile(
+    r"Pad reflect|mode to pad dimension|zero effective input extent|Pads has incorrect number of values\. Expected"
+)
 _COMPUTED_SIZE = re.compile(r"Invalid input shape: |Padded image extent|Calculated output dimension|Computed output")
 # Sizes can still be computed where these are broken. If the check is missing, other cases show it as an acceptance.
 _MAY_LEAVE_NO_OUTPUT = frozenset((Rule.PADS_NONNEGATIVE, Rule.ATTR_LENGTH, Rule.OUTPUT_PADDING_RANGE))
@@ -51,6 +55,8 @@ def _stops_elsewhere(case: Case, verdict: Invalid, message: str) -> bool:
         return True
     if error_class is ErrorClass.SHAPE and any(len(shape) > 2 and 0 in shape[1:] for shape in verdict.shapes.values()):
         return True  # An empty axis breaks no rule, but may be refused.
+    if _SAID_OF_SOUND_PADS.search(message):
+        return True
     if "Integer overflow" in message:
         return _has_absurd_entry(case)
     if _COMPUTED_SIZE.search(message):
