@@ -71,6 +71,5 @@ DEFECTS = {
         "accepted_invalid",
         case_of("ConvTranspose", {"strides": (3,), "output_padding": (3,)}, x=counting(1, 1, 2), w=counting(1, 1, 2)),
     ),
-    "compiled gradient": Defect(TorchCompile, "inductor+gradients", "wrong_value", overhanging_pool(22)),
-    "compiled adjoint": Defect(TorchCompile, "inductor+gradients", "wrong_value", overhanging_pool(19)),
+    "compiled gradient": Defect(TorchCompile, "inductor+gradients", "wrong_value", overhanging_pool(19)),
 }

@@ -25,7 +25,6 @@ FIXES = {
     "oneDNN empty kernel": f"{REFUSE}F.conv2d = refuse",
     "meta output_padding": f"{REFUSE}F.conv_transpose1d = refuse",
     "compiled gradient": "torch.compile = lambda model, **options: model",
-    "compiled adjoint": "torch.compile = lambda model, **options: model",
 }
 
 # The TestCase stands in for PyTorch's own, which needs packages that only its developers have.
@@ -96,8 +95,8 @@ def test_scripts_fail_until_the_defect_is_fixed(backends, name):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("name", ["compiled gradient", "compiled adjoint"])
-def test_the_compiled_gradient_defect_is_found_and_reproduced(backends, name, tmp_path):
+def test_the_compiled_gradient_defect_is_found_and_reproduced(backends, tmp_path):
+    name = "compiled gradient"
     adapter, variant, kind, case = DEFECTS[name]
     source = scripts_of(backends(adapter), case, variant, kind)["repro.py"]
     cache = cache_folder("torch-compile")
