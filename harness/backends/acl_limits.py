@@ -26,9 +26,16 @@ def limit(call: Call, prefix: str, version: str) -> str | None:
         return f"reshaping has no kernel for {x.dtype}"
     if call.function == "DeconvolutionLayer":
         return _deconvolution_limit(call, prefix, version)
-    if "pool" in given and (prefix == "CL" or call.layout == "NDHWC" or x.dtype not in _COMPUTED_TYPES):
-        beyond = any(pad >= given["kernel"][side // 2] for side, pad in enumerate(given["pads"]))
-        return "a pool's pads are smaller than its kernel" if beyond else None
+    return _pool_limit(call, prefix) if "pool" in given else None
+
+
+def _pool_limit(call: Call, prefix: str) -> str | None:
+    kernel, pads, in_3d = call.arguments["kernel"], call.arguments["pads"], call.layout == "NDHWC"
+    if prefix == "CL" and in_3d and call.arguments["rounding"] == "CEIL" and pads[::2] != pads[1::2]:
+        return "OpenCL 3-D pooling rounds up only with symmetric pads"
+    takes_wide_pads = prefix == "NE" and not in_3d and call.operands["x"].dtype in _COMPUTED_TYPES
+    if not takes_wide_pads and any(pad >= kernel[side // 2] for side, pad in enumerate(pads)):
+        return "a pool's pads are smaller than its kernel"
     return None
 
 

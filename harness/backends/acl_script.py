@@ -90,7 +90,7 @@ def reproducers(call: Call, case: Case, verdict: Verdict, symptom: Symptom, sett
         kind=symptom.kind,
         palette=palette,
         misleading=json.dumps(_condition(symptom.outcome.message)) if symptom.kind == "error_class" else None,
-        memory=symptom.kind == "memory",
+        memory=symptom.kind in ("memory", "crash"),
     )
     tools = setting.tools
     runner = _TEMPLATES.get_template("acl_repro.py.j2").render(
