@@ -68,7 +68,6 @@ class Backend:
         every_variant: bool = False,
         shun: Callable[[Subject], bool] = lambda subject: False,
         on_hang: Callable[[Subject], object] = lambda subject: None,
-        alone: Callable[[Subject], bool] = lambda subject: False,
         stopped: Callable[[], bool] = lambda: False,
     ) -> list[Trial | None]:
         """Run many cases. One that is shunned, or that is not reached before `stopped`, has no trial.
@@ -81,7 +80,7 @@ class Backend:
         for trial in sorted(trials, key=lambda trial: not isinstance(trial.subject.verdict, Valid)):
             if shun(trial.subject):
                 skipped.add(trial)
-            elif not every_variant and (key := self._bundle_key(trial)) in self._proven and not alone(trial.subject):
+            elif not every_variant and (key := self._bundle_key(trial)) in self._proven:
                 assert key is not None
                 bundles[key[0]].append(trial)
             else:

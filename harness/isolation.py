@@ -9,15 +9,13 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
-
 from ..oracles.dtypes import DTYPES
 from .backends.adapter import Launch, Request
+from .meter import POLL_SECONDS, Meter, resident_memory
 from .outcome import Outcome, Output
 from .workers import supervisor
 from .workers.runtime import Unavailable
@@ -27,11 +25,7 @@ MEMORY_CAP = 2 << 30
 """Bytes that a worker may use beyond what it holds when it has started."""
 
 _START_SECONDS = 180.0
-_POLL_SECONDS = 0.025
 _STDERR_BYTES = 16_000
-# A worker that is blocked uses no CPU time. One that is merely waiting for a busy core is runnable, and is left alone
-# until it has been slow by this factor.
-_STARVED_FACTOR = 60
 _QUIET_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 Frame = tuple[dict[str, Any], bytes]
@@ -154,7 +148,7 @@ class Worker:
                     stderr=self._log,
                     pass_fds=[theirs.fileno()],
                     env={**os.environ, **_QUIET_ENVIRONMENT, "ORT_DISABLE_TELEMETRY": "1", **launch.env},
-                    start_new_session=True,
+                    process_group=0,  # Ctrl-C must not look like a crash.
                 )
         except OSError as error:
             raise Unavailable(f"cannot run {python}: {error.strerror}") from None
@@ -201,7 +195,7 @@ class Worker:
             raise Unavailable(hello["unavailable"])
         self._details = hello["details"]
         if self._resident_at_start is None:
-            self._resident_at_start = self._usage().resident
+            self._resident_at_start = resident_memory(self._pid) or None
 
     def _receive(self, deadline: float) -> Frame:
         buffer = self._buffer
@@ -228,34 +222,17 @@ class Worker:
         assert self._channel is not None
         poll = select.poll()
         poll.register(self._channel, select.POLLIN)
-        first: _Usage | None = None
-        began, blocked = time.monotonic(), 0.0
-        while not poll.poll(_POLL_SECONDS * 1000):
-            usage = self._usage()
-            first = first or usage
-            if not usage.alive:  # A child of the worker may still hold the socket open.
+        meter = None
+        while not poll.poll(POLL_SECONDS * 1000):
+            meter = meter or Meter(self._pid)
+            if not meter.sample():  # A child of the worker may still hold the socket open.
                 raise self._death(self.retire())
-            if self._resident_at_start is not None and usage.resident > self._resident_at_start + MEMORY_CAP:
+            if self._resident_at_start is not None and meter.resident > self._resident_at_start + MEMORY_CAP:
                 self.retire()
                 raise _Lost(Outcome("resource", message=f"used more than {MEMORY_CAP >> 20} MiB"))
-            blocked += 0 if usage.runnable else _POLL_SECONDS
-            if max(usage.cpu - first.cpu, blocked) > deadline or time.monotonic() - began > deadline * _STARVED_FACTOR:
+            if meter.exceeds(deadline):
                 self.retire()
                 raise _Lost(Outcome("hang", message=f"no answer after {deadline:.3g} s", stderr=self._stderr()))
-
-    def _usage(self) -> "_Usage":
-        cpu, resident, runnable = 0.0, 0, False
-        try:
-            worker = psutil.Process(self._pid)
-            family = [worker, *worker.children(recursive=True)]
-        except psutil.Error:
-            return _Usage(cpu, resident, runnable, alive=False)
-        for process in family:
-            with contextlib.suppress(psutil.Error), process.oneshot():
-                cpu += sum(process.cpu_times()[:4])
-                resident += process.memory_info().rss
-                runnable |= process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
-        return _Usage(cpu, resident, runnable, alive=True)
 
     def _death(self, ending: str) -> _Lost:
         return _Lost(Outcome("crash", message=f"the process died with {ending}", signal=ending, stderr=self._stderr()))
@@ -263,13 +240,6 @@ class Worker:
     def _stderr(self) -> str:
         size = os.fstat(self._log.fileno()).st_size
         return os.pread(self._log.fileno(), _STDERR_BYTES, max(0, size - _STDERR_BYTES)).decode(errors="replace")
-
-
-class _Usage(NamedTuple):
-    cpu: float
-    resident: int
-    runnable: bool
-    alive: bool
 
 
 def _ending(code: int) -> str:

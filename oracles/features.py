@@ -66,12 +66,11 @@ def is_plain(feature: str, value: int | str, *, at_most: bool = False) -> bool:
     return value in _PLAIN_WORDS
 
 
-def is_absurd(case: Case) -> bool:
-    for site in sites(case, {}):
-        numbers = [value for value in site.node.attrs.values() if isinstance(value, int)]
-        if any(abs(value) >= ABSURD for values in (numbers, *site.lists.values()) for value in values):
-            return True
-    return False
+def absurd_features(found: Features) -> list[str]:
+    """The arguments that are absurd, by their own names where they have one."""
+    huge = [name for name, value in found.items() if isinstance(value, int) and value >= ABSURD]
+    named = [name for name in huge if name.partition(" ")[2] in ("kernel", "stride", "dilation", "pad", "negative pad")]
+    return named or [name for name in huge if name.endswith("largest argument")]
 
 
 def values_of(tensor: Tensor) -> str:
@@ -196,7 +195,13 @@ def _attributes(site: Site) -> _Found:
         if (due := site.due_length(name)) not in (None, len(values)) and due is not None
     }
     yield "list of the wrong length", " and ".join(sorted(misfits)) or "none"
-    yield "list length", "right" if not misfits else "long" if min(misfits.values()) > 0 else "short"
+    length = "right" if not misfits else "long" if min(misfits.values()) > 0 else "short"
+    yield "list length", "empty" if any(not site.lists[name] for name in misfits) else length
+    numbers = [value for value in attrs.values() if isinstance(value, int)]
+    yield (
+        "largest argument",
+        max((abs(each) for values in (numbers, *site.lists.values()) for each in values), default=0),
+    )
     for name in "axes", "shape":
         if values := site.lists.get(name):
             yield f"smallest {name} entry", min(values)
@@ -219,15 +224,10 @@ def _inputs(site: Site) -> _Found:
             yield f"{role} dtype", "usual" if tensor.dtype == dtype and role not in site.controls else tensor.dtype
             if role != "w":
                 yield f"{role} rank", tensor.rank
+            if role.endswith("scale"):
+                yield f"{role} element count", tensor.data.size
         yield f"{role} source", "constant" if tensor.constant else "fed"
         if role not in site.controls:
             yield f"{role} layout", tensor.layout
             yield f"{role} data", values_of(tensor)
     yield "extra input count", max(0, len(site.node.inputs) - len(site.roles))
-
-
-def tags(case: Case, verdict: Verdict) -> list[str]:
-    """See `tags.py`."""
-    from .tags import tags
-
-    return [*tags(case, verdict)]

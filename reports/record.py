@@ -4,21 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..corpus.conditions import Condition
+from ..corpus.known import KINDS as KINDS
 
 FORMAT = 1
-
-KINDS = (
-    "wrong_value",
-    "wrong_shape",
-    "wrong_dtype",
-    "crash",
-    "memory",
-    "hang",
-    "refused_valid",
-    "accepted_invalid",
-    "error_class",
-)
-"""The kinds of finding, from worst to least."""
 
 
 @dataclass
@@ -89,7 +77,7 @@ class BackendResults:
 
 @dataclass
 class Excerpt:
-    """Expected beside actual, for a window of the last two axes that starts at `origin` and holds the worst element.
+    """Expected beside actual, for a window along `axes` that starts at `origin` and holds the worst element.
 
     Values are text, so that NaN and 64-bit integers survive JSON. `excess` is each element's error as a fraction of
     the worst, and 0 where it is within tolerance. If the shapes differ it is empty, and each side shows its start.
@@ -99,6 +87,7 @@ class Excerpt:
     expected_shape: list[int]
     actual_shape: list[int]
     origin: list[int] = field(default_factory=list)
+    axes: list[int] = field(default_factory=list)
     expected: list[list[str]] = field(default_factory=list)
     actual: list[list[str]] = field(default_factory=list)
     excess: list[list[float]] = field(default_factory=list)

@@ -20,15 +20,15 @@ def _integer_operands(c: Choices, shape: Convolution, per_channel: bool) -> dict
     x_type, w_type = c.weighted(
         {("uint8", "uint8"): 30, ("uint8", "int8"): 35, ("int8", "int8"): 30, ("int8", "uint8"): 5}
     )
-    parameters = shape.w[:1] if per_channel else ()
-    # Without VNNI, x86 kernels saturate on pairs of products of larger int8 weights; that is documented.
+    parameters, narrow_x = shape.w[:1] if per_channel else (), (x_type, w_type) == ("int8", "uint8")
+    # Without VNNI, x86 kernels saturate on pairs of uint8 by larger int8 products; that is documented.
     w = integers(c, shape.w, w_type, -64, 64) if w_type == "int8" else full_range(c, shape.w, w_type)
     if w_type == "int8" and c.chance(55):
         w_zero_point = np.zeros(parameters, w.dtype)
     else:
         w_zero_point = zero_points(c, c.pick(((), parameters)), w_type)
     return {
-        "x": full_range(c, shape.x, x_type),
+        "x": integers(c, shape.x, x_type, -64, 64) if narrow_x else full_range(c, shape.x, x_type),
         "w": w,
         "x_zero_point": zero_points(c, (), x_type),
         "w_zero_point": np.resize(w_zero_point, parameters),

@@ -24,6 +24,7 @@ from .tally import tally
 
 _CASES_SENT_PER_GROUP = 12
 _KNOWN_CRASH_SHARE = 1 / 16
+_UNITS_PER_REMOVAL = 3
 
 
 class Bench:
@@ -81,7 +82,7 @@ class _Unit:
         self.causes = list(order.causes)
         self._deadline = None if order.seconds is None else time.monotonic() + order.seconds
         self._sent: Counter[object] = Counter()
-        self._checks_left = 1
+        self._checks_left = int(not order.index % _UNITS_PER_REMOVAL)
 
     def stopped(self) -> bool:
         return self.bench.interrupted() or (self._deadline is not None and time.monotonic() > self._deadline)
@@ -146,7 +147,6 @@ class _Unit:
         mine = [cause for cause in (*self.causes, *self.order.hanging) if cause.backend == backend.spec]
         hangs = [cause for cause in mine if cause.kind in ("hang", "")]
         crashes = [cause for cause in mine if cause.kind == "crash" and sampled]
-        refusals = [cause for cause in mine if cause.kind == "refused_valid"]
         avoided = set()
 
         def shun(subject: Subject) -> bool:
@@ -159,10 +159,7 @@ class _Unit:
             if sampled:
                 hangs.append(Cause.likeness(backend.spec, subject.case.ops, subject.rules))
 
-        def alone(subject: Subject) -> bool:
-            return any(cause.predicts(subject) for cause in refusals)
-
-        done = backend.examine(subjects, shun=shun, on_hang=on_hang, alone=alone, stopped=self.stopped)
+        done = backend.examine(subjects, shun=shun, on_hang=on_hang, stopped=self.stopped)
         trials = list(filter(None, done))
         results = self.results(backend.spec)
         results.offered, results.avoided = len(trials) + len(avoided), len(avoided)
@@ -214,7 +211,7 @@ class _Unit:
             self.harvest.suspects.append(suspect)
 
     def _survivor(self, spec: str, subject: Subject, failure: Failure, cause: Cause) -> Subject | None:
-        """Test whether a cause hides another: for every replayed failure, and for one generated failure per unit."""
+        """Test whether a cause hides another: for every replayed failure, and now and then a generated one."""
         if self._checks_left <= 0 or self.backends[spec].adapter.share < 1 or failure.kind == "hang":
             return None
         if self.order.work != "replay" and not takes_share(subject.case, "removal", 1 / 8):

@@ -114,5 +114,7 @@ class Folder:
 
     def save_reports(self, results: Results) -> None:
         self.save_results(results)
+        for finding in results.findings:
+            write_atomically(self.path / finding.path / "report.md", finding_report(finding, results))
         for name, render in zip(_PAGES, (html_report, junit_xml, job_summary), strict=True):
             write_atomically(self.path / name, render(results))

@@ -4,6 +4,7 @@ What a unit should do depends on what earlier ones found, so it cannot be known 
 order over a channel of the worker's own gateway.
 """
 
+import gc
 import json
 import queue
 import signal
@@ -19,7 +20,8 @@ from .bench import Bench
 from .messages import Order, Setup
 
 STOP = "stop"
-HEARTBEAT_SECONDS = 2.0
+_HEARTBEAT_SECONDS = 2.0
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 class _Line:
@@ -57,7 +59,7 @@ class _Line:
 
     def _beat(self, done: threading.Event) -> None:
         with suppress(OSError):
-            while not done.wait(HEARTBEAT_SECONDS):
+            while not done.wait(_HEARTBEAT_SECONDS):
                 self._channel.send(True)
 
 
@@ -81,6 +83,9 @@ def pytest_collection(session: pytest.Session) -> bool | None:
         # Ctrl-C reaches the whole process group, and it is for the controller to say what follows.
         for signum in signal.SIGINT, signal.SIGTERM:
             signal.signal(signum, lambda *_: None)
+    # A unit allocates many small objects and few cycles.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     session.config.stash[_LINE] = _Line(workerinput["convfuzz_channel"])
     # Two take turns, because pytest tears an item down only when another follows it.
     session.items = [UnitItem.from_parent(session, name=f"unit-{turn}") for turn in ("even", "odd")]

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import os
 import sys
 import time
 
@@ -9,6 +10,8 @@ BEGAN = time.monotonic()
 def main() -> None:
     from .app import app
 
+    # The oracle's matrices are small, and the workers already fill the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="convfuzz")
     except Exception as error:

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...oracles.case import Shape
 from ...oracles.describe import describe, number
 from ...oracles.dtypes import Array
-from ...oracles.features import is_absurd
+from ...oracles.features import absurd_features
 from ...oracles.verdict import Expected
 from ...reports.record import Excerpt, Finding
 from .. import deaths
@@ -17,7 +18,7 @@ from ..judging import Failure, Trial
 from ..outcome import Output
 from . import wording
 
-_WINDOW = 8, 12
+_ROWS, _COLUMNS = 8, 12
 
 
 def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Failure) -> Finding:
@@ -43,7 +44,7 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Fai
         excerpt=excerpt(failure.output, expected, output) if output and expected else None,
         variants=failing or [failure.variant.name],
         passing_variants=[name for name in dict.fromkeys(ran) if name not in troubled],
-        absurd=is_absurd(subject.case),
+        absurd=bool(absurd_features(subject.features)),
         emulated=trial.emulated,
         signal=outcome.signal,
         signature=failure.signature,
@@ -62,30 +63,38 @@ def excerpt(name: str, expected: Expected, output: Output) -> Excerpt | None:
     if expected.values is None or output.values is None:
         return found
     if output.shape != expected.shape:
-        return replace(found, expected=_text(_window(expected.values, ())), actual=_text(_window(output.values, ())))
+        due, actual = (_window(values, [0] * values.ndim) for values in (expected.values, output.values))
+        return replace(found, expected=_text(due), actual=_text(actual))
     with np.errstate(all="ignore"):
         error = np.abs(output.values.astype(np.float64) - expected.values.astype(np.float64))
         finite = np.isfinite(error) & (error > 0)
         error = np.where(finite, error / error.max(where=finite, initial=np.finfo(np.float64).tiny), 1.0)
     excess = np.where(outside(expected, output.values), error, 0.0)
     origin = [int(index) for index in np.unravel_index(excess.argmax(), excess.shape)] if excess.size else []
-    for axis in range(-min(2, len(origin)), 0):
-        origin[axis] = max(0, min(origin[axis] - _WINDOW[axis] // 2, excess.shape[axis] - _WINDOW[axis]))
+    for axis, size in _shown_axes(excess.shape).items() if origin else ():
+        origin[axis] = max(0, min(origin[axis] - size // 2, excess.shape[axis] - size))
     return replace(
         found,
         origin=origin,
-        expected=_text(_window(expected.values, tuple(origin))),
-        actual=_text(_window(output.values, tuple(origin))),
-        excess=_window(excess, tuple(origin)).tolist(),
+        axes=sorted(_shown_axes(excess.shape)),
+        expected=_text(_window(expected.values, origin)),
+        actual=_text(_window(output.values, origin)),
+        excess=_window(excess, origin).tolist(),
     )
 
 
-def _window(values: Array, origin: tuple[int, ...]) -> Array:
+def _shown_axes(shape: Shape) -> dict[int, int]:
+    """The last two axes that are longer than 1, and how much of each is shown."""
+    long = [axis for axis, size in enumerate(shape) if size > 1]
+    return dict(zip(reversed(long), (_COLUMNS, _ROWS), strict=False))
+
+
+def _window(values: Array, origin: list[int]) -> Array:
     if not values.size:
         return np.empty((0, 0))
-    *leading, top, left = (0, 0, *origin)[-max(values.ndim, 2) :] if origin else (0,) * max(values.ndim, 2)
-    plane: Array = np.atleast_2d(values)[tuple(leading)]
-    return plane[top : top + _WINDOW[0], left : left + _WINDOW[1]]
+    shown = _shown_axes(values.shape)
+    index = tuple(slice(start, start + shown[axis]) if axis in shown else start for axis, start in enumerate(origin))
+    return np.atleast_2d(values[index])
 
 
 def _text(window: Array) -> list[list[str]]:

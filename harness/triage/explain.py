@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...corpus.conditions import Condition
 from ...oracles.case import Case
 from ...oracles.evaluate import judge
-from ...oracles.features import Features
+from ...oracles.features import ABSURD, Features, absurd_features
 from ...oracles.verdict import Valid
 from ..judging import Subject
 from .causes import is_essential
@@ -43,12 +43,20 @@ class Explanation:
 
 def explain(prober: Prober) -> Explanation:
     """Explain `prober.subject` with the effort that the prober still allows."""
-    samples: list[_Sample] = []
+    centre, samples = prober.subject.features, list[_Sample]()
+    # A misleading message belongs to its rule, whichever path leads to it. Arithmetic that overflows does so at
+    # scattered values, from which no bound can be learnt; the argument that does it is the condition.
+    absurd = absurd_features(centre)
+    settled = bool(absurd) or prober.failure.kind == "error_class"
     with contextlib.suppress(Spent):
-        samples.extend(_one_change(prober))
-        samples.extend(_two_changes(prober, list(samples)))
-    centre = prober.subject.features
-    conditions = learn(centre, [Observation(each.subject.features, each.fails, each.weight) for each in samples])
+        samples.extend(_one_change(prober, simpler_only=settled))
+        samples.extend(() if settled else _two_changes(prober, list(samples)))
+    if prober.failure.kind == "error_class":
+        conditions: tuple[Condition, ...] = ()
+    elif absurd:
+        conditions = tuple(Condition(feature, least=ABSURD) for feature in absurd)
+    else:
+        conditions = learn(centre, [Observation(each.subject.features, each.fails, each.weight) for each in samples])
     return Explanation(conditions, _irrelevant(centre, conditions, samples), _neighbour(centre, conditions, samples))
 
 
@@ -63,13 +71,13 @@ def _sample(prober: Prober, knob: Knob, value: Any, weight: int) -> _Sample | No
     return None
 
 
-def _one_change(prober: Prober) -> Iterator[_Sample]:
+def _one_change(prober: Prober, *, simpler_only: bool) -> Iterator[_Sample]:
     """Simpler values first, which shrinking has run already; then each knob's nearest other value, and so on."""
     knobs = knobs_of(prober.subject.case).values()
     turns = [
         (-1, knob, value) for knob in knobs for value in (*knob.simpler[:-1][:1], *knob.simpler[-_NEAREST_SIMPLER:])
     ]
-    turns += [(order, knob, value) for knob in knobs for order, value in enumerate(knob.others)]
+    turns += [(order, knob, value) for knob in knobs for order, value in enumerate(knob.others) if not simpler_only]
     seen = set()
     for order, knob, value in sorted(turns, key=lambda turn: turn[0]):
         if (sample := _sample(prober, knob, value, 4 if order < 0 else 2)) and sample.subject not in seen:

@@ -28,20 +28,19 @@ class Observation(NamedTuple):
 
 def learn(centre: Features, observations: Sequence[Observation]) -> tuple[Condition, ...]:
     """Conditions that `centre` meets, in the order of its features."""
-    candidates = [each for feature, value in centre.items() for each in _candidates(feature, value, observations)]
-    chosen = [candidates[index] for index in _choose(candidates, observations)] if candidates else []
-    # Each malformed list has a check of its own, and no single change turns one into another.
-    chosen += (
-        Condition(feature, among=(str(value),))
+    candidates = [
+        condition
         for feature, value in centre.items()
-        if feature.endswith("list of the wrong length") and value != "none"
-    )
+        if not feature.endswith("largest argument")  # It only says worse what a named argument says.
+        for condition in _candidates(feature, value, observations)
+    ]
+    chosen = [candidates[index] for index in _choose(candidates, observations)] if candidates else []
     order = list(centre)
-    return tuple(sorted(dict.fromkeys(chosen), key=lambda each: (order.index(each.feature), each.least is None)))
+    return tuple(sorted(chosen, key=lambda each: (order.index(each.feature), each.least is None)))
 
 
 def _choose(candidates: Sequence[Condition], observations: Sequence[Observation]) -> list[int]:
-    """Greedily from several openings, then again without each choice: one condition can stand in for two, and be wrong."""
+    """Greedily from several openings, then again without each choice: one condition can wrongly stand for two."""
     excludes = np.array([[not each.holds(seen.features) for seen in observations] for each in candidates])
     weights = np.array([seen.weight for seen in observations], float)
     fails = np.array([seen.fails for seen in observations])

@@ -12,8 +12,8 @@ from ...oracles.dtypes import DTYPES, Array, is_float
 PATTERNS = ("zero", "counting", "negative", "mixed", "fractional", "high", "nan", "inf")
 
 _COUNTED = 16
-# Products of int8 weights beyond this saturate on x86 without VNNI, which the runtimes document.
-_INT8_WEIGHT = 64
+# Products of uint8 and int8 beyond this saturate on x86 without VNNI, which the runtimes document.
+_INT8_FACTOR = 64
 
 
 def patterns_for(role: str, dtype: str) -> list[str]:
@@ -25,7 +25,7 @@ def patterns_for(role: str, dtype: str) -> list[str]:
         names += "negative", "mixed"
     if is_float(dtype):
         return [*names, "fractional", "high", "nan", "inf"]
-    return names + ["high"] * (role != "w" or dtype != "int8")
+    return names + ["high"] * (role not in ("x", "w") or dtype != "int8")
 
 
 def filled(tensor: Tensor, pattern: str) -> Tensor:
@@ -60,7 +60,7 @@ def retyped(tensor: Tensor, dtype: str) -> Tensor:
     with np.errstate(all="ignore"):
         data = tensor.data.astype(np.float64)
         if dtype == "int8":
-            data = data.clip(-_INT8_WEIGHT, _INT8_WEIGHT)
+            data = data.clip(-_INT8_FACTOR, _INT8_FACTOR)
         return replace(tensor, data=_cast(data, dtype))
 
 

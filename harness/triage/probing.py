@@ -7,7 +7,7 @@ from math import prod
 from ...oracles.case import Case
 from ...oracles.evaluate import judge
 from ...oracles.features import Features, features
-from ...oracles.verdict import Invalid, Valid, Verdict
+from ...oracles.verdict import Invalid, Unspecified, Valid, Verdict
 from ..backend import Backend
 from ..judging import FATAL, Failure, Subject, Trial
 
@@ -75,15 +75,15 @@ class Prober:
         return features(case, verdict) if self._comparable(verdict) else None
 
     def _comparable(self, verdict: Verdict) -> bool:
-        """A case keeps its verdict, except that it may lose faults, and a death needs none at all."""
+        """A case keeps its verdict, except that it may lose faults or become valid; an invalid one only if it dies."""
         present = self.subject.verdict
         if isinstance(verdict, Invalid):
             return isinstance(present, Invalid) and set(verdict.rules) <= set(present.rules)
         if max(map(prod, verdict.shapes.values()), default=0) > self._room:
             return False
-        if isinstance(present, Invalid):
-            return self.failure.kind in FATAL
-        return isinstance(verdict, Valid) or not isinstance(present, Valid)
+        if isinstance(verdict, Valid):
+            return not isinstance(present, Invalid) or self.failure.kind in FATAL
+        return isinstance(present, Unspecified) and verdict.reason == present.reason
 
     def _answer(self, subject: Subject) -> Answer:
         for _ in range(self._attempts):

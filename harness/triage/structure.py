@@ -29,8 +29,9 @@ from .ties import mended, refitted
 # Opset 19 has nearly every feature and old releases load it, so a shrunk case can be traced through many of them.
 _OPSETS = (19, 22, 18, 17, 21, 13, 12, 11, 10, 23, 24, 25, 9, 7)
 _PAD_TAKES_INPUTS = 11
-_MODES = {"Pad": ("constant", "edge", "reflect", "wrap"), "": ("DCR", "CRD")}
-_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+_MODES = {"Pad": ("constant", "edge", "reflect", "wrap", "nonsense"), "": ("DCR", "CRD", "nonsense")}
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "nonsense")
+_LISTS = ("strides", "dilations", "pads", "output_padding", "kernel_shape")
 _FILL = {"strides": 1, "dilations": 1, "kernel_shape": 1, "block_shape": 1, "image_shape": 1, "output_shape": 1}
 
 
@@ -163,11 +164,25 @@ def _attributes(site: Site) -> Iterator[Knob]:
             yield choice(title, attrs[name], (0.0, 1.0), turn)
     for name, values in site.lists.items():
         if (due := site.due_length(name)) not in (None, len(values)) or name in ("axes", "shape"):
-            lengths = range(1, len(values) + 1) if due is None else (due, due + 1, due + 2, due - 1, due - 2)
-            choices = [length for length in lengths if length >= 0]
+            lengths = range(1, len(values) + 1) if due is None else (due, due + 1, due + 2, due - 1, due - 2, 0)
+            choices = [length for length in dict.fromkeys(lengths) if length >= 0]
             yield choice(
                 f"the length of {site.label}'s {name}", len(values), choices, partial(_with_length, site, name)
             )
+        if due not in (None, len(values)) and name in _LISTS:
+            others = [other for other in _LISTS if other in site.attributes or other == name]
+            yield choice(f"{site.label}'s list of the wrong length", name, others, partial(_with_misfit, site, name))
+
+
+def _with_misfit(site: Site, old: str, new: str) -> Iterator[Case]:
+    """Mend one list and break another in the same way."""
+    due, held = site.due_length(old) or 0, len(site.lists[old])
+    length = held and (site.due_length(new) or 0) + held - due
+    values = site.lists.get(new) or _default(site, new)
+    if isinstance(values, tuple) and length >= 0:
+        yield with_list(
+            next(_with_length(site, old, due)), site, new, [*values, *[_FILL.get(new, 0)] * length][:length]
+        )
 
 
 def _default(site: Site, name: str) -> Attribute | None:

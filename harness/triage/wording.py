@@ -6,6 +6,7 @@ from itertools import groupby
 from ...corpus.conditions import Condition
 from ...oracles.case import Case
 from ...oracles.describe import describe
+from ...oracles.features import ABSURD
 from ...oracles.rules import Rule
 from ...oracles.verdict import Invalid, Unspecified
 from ..judging import Failure, Subject
@@ -48,6 +49,8 @@ def _clause(feature: str, bounds: Sequence[Condition]) -> str:
     most = next((bound.most for bound in bounds if bound.most is not None), None)
     if among := bounds[0].among:
         return f"{feature} is {_listed(among, 'or')}"
+    if least == ABSURD:
+        return f"{feature} is absurd ({_amount(least)} or more)"
     if least == most:
         return f"{feature} = {_amount(least)}"
     if least is not None and most is not None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import importlib.util
 import json
@@ -112,6 +113,7 @@ def main() -> None:
         named = type(error).__name__ == "Unavailable"
         _say(control, unavailable=str(error) if named else f"{type(error).__name__}: {error}")
         return
+    gc.freeze()  # A collection would touch, and so copy, every page of the imported runtime in each fork.
     with contextlib.suppress(ConnectionError):
         _say(control, ready=True)
         _supervise(control, launch, module)

@@ -6,7 +6,6 @@ python tests/benchmarks/soak.py [BUDGET] [OUT]
 import json
 import os
 import random
-import subprocess
 import sys
 import tempfile
 import time

@@ -1,0 +1,55 @@
+"""Measures a worker and its children while the harness waits for an answer."""
+
+import time
+from contextlib import suppress
+
+import psutil
+
+POLL_SECONDS = 0.025
+
+# A worker that is merely waiting for a busy core is runnable, and is left alone until it is slow by this factor.
+_STARVED_FACTOR = 60
+# Finding children reads the whole process table.
+_SAMPLES_PER_CENSUS = 8
+
+
+class Meter:
+    def __init__(self, pid: int) -> None:
+        self.resident = 0
+        self._pid = pid
+        self._began = time.monotonic()
+        self._family: list[psutil.Process] = []
+        self._cpu: dict[int, tuple[float, float]] = {}
+        self._blocked = 0.0
+        self._samples = 0
+
+    def sample(self) -> bool:
+        """Call it every `POLL_SECONDS`. Returns whether the worker is still there."""
+        self._samples += 1
+        try:
+            worker = psutil.Process(self._pid)
+            if not self._samples % _SAMPLES_PER_CENSUS:
+                self._family = worker.children(recursive=True)
+        except psutil.Error:
+            return False
+        self.resident, runnable = 0, False
+        for process in worker, *self._family:
+            with suppress(psutil.Error), process.oneshot():
+                cpu = sum(process.cpu_times()[:2])
+                self._cpu[process.pid] = self._cpu.get(process.pid, (cpu, cpu))[0], cpu
+                self.resident += process.memory_info().rss
+                runnable |= process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+        self._blocked += 0 if runnable else POLL_SECONDS
+        return True
+
+    def exceeds(self, deadline: float) -> bool:
+        """A worker's own time is what it has spent computing, or else blocked."""
+        computing = sum(now - first for first, now in self._cpu.values())
+        return max(computing, self._blocked) > deadline or time.monotonic() - self._began > deadline * _STARVED_FACTOR
+
+
+def resident_memory(pid: int) -> int:
+    with suppress(psutil.Error):
+        worker = psutil.Process(pid)
+        return sum(process.memory_info().rss for process in (worker, *worker.children(recursive=True)))
+    return 0
