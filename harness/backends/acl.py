@@ -91,6 +91,8 @@ class _Acl(Adapter):
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         if isinstance(verdict, Invalid):
+            if Rule.STRIDE_POSITIVE in verdict.rules and Rule.OUTPUT_NEGATIVE not in verdict.rules:
+                return acl_limits.second_fault(self._call(case, verdict, self._layouts(case)[0]))
             return None
         version = self.details["version"]
         calls = (self._call(case, verdict, layout) for layout in self._layouts(case))
@@ -101,7 +103,7 @@ class _Acl(Adapter):
         call = self._call(case, verdict, layout)
         _, guarded, threads = self.modes[symptom.variant.name.removeprefix(layout)]
         setting = acl_script.Setting(
-            self.prefix, self._toolchain(), self._opencl(), self._keeps_padding(call, case), guarded, threads
+            self.prefix, self._toolchain(), self._opencl(), self._keeps_padding(call), guarded, threads
         )
         return acl_script.reproducers(call, case, verdict, symptom, setting)
 
@@ -131,7 +133,7 @@ class _Acl(Adapter):
     def _job(self, call: Call, case: Case) -> dict[str, Any]:
         return call.job(case.outputs[0])
 
-    def _keeps_padding(self, call: Call, case: Case) -> bool:
+    def _keeps_padding(self, call: Call) -> bool:
         return False
 
     def _opencl(self) -> Sequence[str] | None:
@@ -194,11 +196,11 @@ class AclCl(_Acl):
         return super()._arithmetic(case) if self.build.options.get("opencl") else Arithmetic()
 
     def _job(self, call: Call, case: Case) -> dict[str, Any]:
-        checks = {"keeps_padding": self._keeps_padding(call, case), "has_values": case.ops[0] not in self.vendor_ops}
+        checks = {"keeps_padding": self._keeps_padding(call), "has_values": case.ops[0] not in self.vendor_ops}
         return super()._job(call, case) | checks
 
-    def _keeps_padding(self, call: Call, case: Case) -> bool:
-        """The library makes no promise for its NCHW im2col, Winograd and FFT kernels."""
-        if call.layout != "NCHW":
-            return True
-        return call.function != "ConvolutionLayer" and not acl_windows.may_transform(case)
+    def _keeps_padding(self, call: Call) -> bool:
+        """The library makes no promise for its NCHW im2col and Winograd kernels."""
+        if call.layout == "NCHW" and call.function == "DeconvolutionLayer":
+            return (call.operands["x"].shape or ())[1] < acl_windows.WINOGRAD_CHANNELS
+        return call.layout != "NCHW" or call.function != "ConvolutionLayer"

@@ -29,6 +29,22 @@ def limit(call: Call, prefix: str, version: str) -> str | None:
     return _pool_limit(call, prefix) if "pool" in given else None
 
 
+def second_fault(call: Call) -> str | None:
+    """With a stride of 0 the oracle works out no sizes, yet the library may be right to complain of one."""
+    given, operands = call.arguments, call.operands
+    sizes = (operands["x"].shape or ())[:1:-1]
+    kernel = given.get("kernel") or (operands["w"].shape or ())[:1:-1]
+    for axis, (n, k) in enumerate(zip(sizes, kernel, strict=False)):
+        pads = sum(given["pads"][2 * axis : 2 * axis + 2])
+        if call.function == "DeconvolutionLayer":
+            fits = (n - 1) * given["stride"][axis] + k > pads and pads <= 2 * (k - 1)
+        else:
+            fits = (k - 1) * given.get("dilation", [1] * 3)[axis] < n + pads
+        if not fits:
+            return "the window does not fit either, so the rejection says nothing of the stride"
+    return None
+
+
 def _pool_limit(call: Call, prefix: str) -> str | None:
     kernel, pads, in_3d = call.arguments["kernel"], call.arguments["pads"], call.layout == "NDHWC"
     if prefix == "CL" and in_3d and call.arguments["rounding"] == "CEIL" and pads[::2] != pads[1::2]:

@@ -24,7 +24,7 @@ from .acl_call import (
 
 _FLOATS = ("float32", "float16")
 _QUANTISED = {"uint8": "QASYMM8", "int8": "QASYMM8_SIGNED"}
-_WINOGRAD_CHANNELS = 16
+WINOGRAD_CHANNELS = 16
 _FFT_KERNEL = 6
 _SAME = ("SAME_UPPER", "SAME_LOWER")
 
@@ -40,7 +40,7 @@ def may_transform(case: Case) -> bool:
     x, w = inputs(case, 2)
     if case.ops[0] not in ("Conv", "ConvTranspose") or x is None or w is None or x.rank not in (3, 4):
         return False
-    return not is_depthwise(case) and (x.shape[1] >= _WINOGRAD_CHANNELS or max(w.shape[2:], default=0) >= _FFT_KERNEL)
+    return not is_depthwise(case) and (x.shape[1] >= WINOGRAD_CHANNELS or max(w.shape[2:], default=0) >= _FFT_KERNEL)
 
 
 def convolution(case: Case, verdict: Verdict, layout: Layout) -> Call:

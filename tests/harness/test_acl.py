@@ -146,6 +146,7 @@ def test_validate_is_the_rejection(backend, bad, error_class):
         (case("Conv", IMAGE, data(6, 2, 3, 2), group=2), "no groups"),
         (case("Conv", data(0, 4, 6, 8), data(5, 4, 3, 2)), "empty tensor"),
         (case("Pad", IMAGE, [0, 0, 1, 1] * 2, mode="wrap"), "no wrap mode"),
+        (case("Conv", data(1, 1, 1), data(1, 1, 2), strides=(0,)), "does not fit either"),
         (case("DepthToSpace", IMAGE, blocksize=1), "at least 2"),
     ],
 )
