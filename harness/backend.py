@@ -42,7 +42,7 @@ class Backend:
         self.adapter = adapter
         launch = adapter.launch()
         self._worker = Worker(launch)
-        self.restarts_quickly = not launch.command
+        self.restarts_quickly = not launch.command and not adapter.starts_a_device
         self._history: deque[_Task] = deque(maxlen=_REMEMBERED_RUNS)
         self._history_generation = 0
         self._proven: set[Hashable] = set()

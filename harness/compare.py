@@ -7,6 +7,7 @@ import numpy as np
 
 from ..oracles.case import Case, gradient_name
 from ..oracles.dtypes import NAMES, Array, is_float
+from ..oracles.features import values_of
 from ..oracles.verdict import Expected, Invalid, Valid, Verdict
 from .outcome import Output
 
@@ -102,6 +103,8 @@ def breaks_adjointness(case: Case, outputs: Mapping[str, Output]) -> bool:
     result, gradient = outputs.get(case.outputs[0]), outputs.get(gradient_name(node.inputs[0]))
     has_offset = any(is_float(case.tensors[name].dtype) for name in node.inputs[2:] if name) or node.attrs.get("value")
     if has_offset or result is None or gradient is None or result.values is None or gradient.values is None:
+        return False
+    if any(values_of(tensor) in ("huge", "non-finite") for tensor in case.tensors.values() if is_float(tensor.dtype)):
         return False
     x = _wide(case.tensors[node.inputs[0]].data)
     if gradient.values.shape != x.shape:

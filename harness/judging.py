@@ -147,7 +147,9 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
     if isinstance(verdict, Valid):
         if found := compare.first_mismatch(case, verdict, outcome.outputs):
             return Failure(found[0], variant, outcome, output=found[1], expected=verdict.outputs[found[1]])
-        return "pass"
+        # Where the specification allows two results, the gradient must still belong to the one that was given.
+        precise = case.upstream is not None and case.upstream.dtype in ("float32", "float64")
+        return (precise and _not_adjoint(case, variant, outcome)) or "pass"
     if promise := adapter.promise(case, verdict):
         return Failure("accepted_invalid", variant, outcome, remark=promise)
     name = case.outputs[0] if case.outputs else ""
@@ -155,11 +157,17 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
         return "unspecified"
     if verdict.palette is not None and compare.has_foreign_values(output, verdict.palette):
         return Failure("memory", variant, outcome, output=name, remark="It returns values that it was not given")
-    if compare.breaks_adjointness(case, outcome.outputs):
-        return Failure("wrong_value", variant, outcome, remark="Its gradient is not the adjoint of its forward pass")
+    if failure := _not_adjoint(case, variant, outcome):
+        return failure
     plain = trial.runs[0][1].outputs.get(name) if variant.optimised else None
     if plain and (expected := compare.as_expected(case, plain)) and (kind := compare.mismatch(expected, output)):
         return Failure(
             kind, variant, outcome, output=name, expected=expected, remark="Its optimiser changes the result"
         )
     return "unspecified"
+
+
+def _not_adjoint(case: Case, variant: Variant, outcome: Outcome) -> Failure | None:
+    if compare.breaks_adjointness(case, outcome.outputs):
+        return Failure("wrong_value", variant, outcome, remark="Its gradient is not the adjoint of its forward pass")
+    return None

@@ -59,8 +59,8 @@ def fit(c: Choices, sizes: Sequence[int], floors: Sequence[int], cost: Callable[
     budget = _USUAL_ELEMENTS
     if not c.small and c.chance(6):
         budget = c.pick((60_000, 60_000, MOST_ELEMENTS))
-        if c.chance(30):
-            spared = c.pick((0, spared))
+        if c.chance(15):
+            spared = c.pick((0, spared, spared, spared))
             sizes[spared] = max(floors[spared], c.pick(_GIANT if c.chance(65) else _VAST))
             budget = min(MOST_ELEMENTS, max(budget, 40 * sizes[spared]))
     while (excess := cost([size or 1 for size in sizes]) // budget) > 0:

@@ -87,6 +87,8 @@ class Adapter(ABC):
     """Regular expressions for the library's messages. The first that is found gives the class."""
     vendor_ops: ClassVar[tuple[str, ...]] = ()
     """Operators of the vendor's own domain, which are generated only when this backend takes part."""
+    starts_a_device: ClassVar[bool] = False
+    """A fresh worker takes seconds, so none is started as a mere precaution."""
     deadline: float = 1.0
     """CPU seconds after which a small case is suspected of hanging. Confirmation allows several times as long."""
     share: float = 1.0

@@ -133,6 +133,7 @@ class OrtCuda(_Ort):
     about = "ONNX Runtime's CUDA provider, without TF32 and without falling back to the CPU"
     package = "onnxruntime-gpu"
     default_provider = CUDA
+    starts_a_device = True
     deadline = 10.0
     setups = _variants(
         _CUDNN,

@@ -6,7 +6,8 @@ from math import prod
 from typing import ClassVar
 
 from ...oracles.case import Case, Node, Shape, Tensor
-from ...oracles.verdict import Arithmetic, Invalid, Unspecified, Verdict
+from ...oracles.features import absurd_features, features
+from ...oracles.verdict import Arithmetic, Invalid, Unspecified, Valid, Verdict
 from ..cache import cache_folder
 from ..outcome import Outcome
 from ..workers.runtime import Unavailable, Unsupported
@@ -30,6 +31,7 @@ _ENVIRONMENT = {
 }
 _CONVOLUTIONS = frozenset({"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads"})
 _WITH_WEIGHTS = _CONVOLUTIONS | {"ConvInteger"}
+_SECOND_HAND = frozenset({"ConvTransposeWithDynamicPads", "ConvInteger"})
 _ENGINES = ("x86", "qnnpack")
 _CPU_EXTRAS = {"": 1, "+guard-end": 0.02, "+guard-start": 0.01, "+threads": 0.02}
 _CONVOLUTION_GRADIENT_SHARE = 0.5
@@ -80,6 +82,13 @@ class TorchCpu(_Torch):
     name = "torch-cpu"
     about = "PyTorch on the CPU, with oneDNN off and on"
     device = "cpu"
+
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        if not _SECOND_HAND.isdisjoint(case.ops) and (
+            not isinstance(verdict, Valid) or absurd_features(features(case, verdict))
+        ):
+            raise Unsupported("in torch this is the very call of the plain operator, whose cases test its limits")
+        return super().request(case, verdict)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         kernels: _Shares = (("native", 1),)
@@ -148,6 +157,7 @@ class TorchCuda(_FloatPaths):
     name = "torch-cuda"
     about = "PyTorch on CUDA, with cuDNN off and on, and TF32 off"
     device = "cuda"
+    starts_a_device = True
     deadline = 10.0  # Kernels are loaded, and cuDNN's are compiled, on first use.
 
     def _environment(self) -> dict[str, str]:

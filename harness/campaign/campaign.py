@@ -21,7 +21,7 @@ from .messages import Harvest, Hello, Order, unpack_case
 from .plan import Plan
 from .work import Position, Work
 
-_ROUND_UNITS = (4, 8, 16, 32, 64)
+_ROUND_UNITS = (2, 4, 8, 16, 32, 64)
 _CHECKPOINT_SECONDS = 10.0
 _CHECKPOINT_SHARE = 0.05
 _UNTRIAGED_SAVED = 50

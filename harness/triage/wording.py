@@ -81,6 +81,8 @@ def expectation(subject: Subject, failure: Failure) -> str:
         if failure.remark and failure.kind != "memory":
             return f"A result that agrees with the backend's own; the specification leaves it open ({reason})."
         return f"An error or a result made from the input; the specification leaves it open ({reason})."
+    if failure.kind == "wrong_value" and failure.remark:
+        return "A gradient that is the adjoint of the backend's own forward pass."
     name = failure.output or subject.case.outputs[0]
     due = verdict.outputs[name]
     values = ""

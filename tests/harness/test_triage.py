@@ -42,7 +42,7 @@ def test_two_defects_of_one_kind_in_one_operator_are_two_findings(two_faults):
 
 
 def test_ids_do_not_depend_on_the_seed_or_on_where_the_backend_lies(two_faults, tmp_path):
-    other = campaign(plant(tmp_path, TWO_FAULTS), tmp_path / "out", seed=2)
+    other = campaign(plant(tmp_path, TWO_FAULTS), tmp_path / "out", seed=2, cases=700)
     assert {finding.id for finding in other.findings} == {finding.id for finding in two_faults[0].findings}
 
 
@@ -91,7 +91,7 @@ def test_a_failure_that_does_not_repeat_is_kept_as_flaky_with_its_rate(tmp_path)
 
 
 def test_a_known_crash_is_mostly_avoided(tmp_path):
-    results = campaign(plant(tmp_path, "if group > 1 and bias: os.abort()"), tmp_path / "out", cases=1500)
+    results = campaign(plant(tmp_path, "if group > 1 and bias: os.abort()"), tmp_path / "out", cases=2200)
     (finding,) = results.findings
     (backend,) = results.backends.values()
     assert essence(finding) == {("Conv group", 2), ("Conv bias", ("given",))}
