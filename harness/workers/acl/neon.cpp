@@ -38,10 +38,17 @@ struct Neon {
 #endif
 };
 
+// So that a kernel which reads a stack variable before writing it does the same thing whatever ran before.
+__attribute__((noinline)) static void clear_stack() {
+    char below[1 << 15];
+    explicit_bzero(below, sizeof below);
+}
+
 // Runs over an output that is full of `poison`, and returns the elements that still hold it.
 static std::vector<size_t> run_poisoned(Call<Tensor> &call, char poison) {
     const Tensor &y = call.output().tensor;
     std::memset(y.buffer(), poison, y.info()->total_size());
+    clear_stack();
     call.run();
     const std::string data = call.output().read(), element(y.info()->element_size(), poison);
     std::vector<size_t> poisoned;
