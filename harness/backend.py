@@ -55,6 +55,10 @@ class Backend:
         self.details = self._worker.start()
         self.adapter.started(self.details)
 
+    @property
+    def is_warm(self) -> bool:
+        return self._worker.is_up
+
     def retire(self) -> None:
         self._worker.retire()
 

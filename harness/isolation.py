@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ..oracles.dtypes import DTYPES
 from .backends.adapter import Launch, Request
-from .meter import POLL_SECONDS, Meter, resident_memory
+from .meter import Meter, resident_memory
 from .outcome import Outcome, Output
 from .workers import supervisor
 from .workers.runtime import Unavailable
@@ -25,6 +25,7 @@ MEMORY_CAP = 2 << 30
 """Bytes that a worker may use beyond what it holds when it has started."""
 
 _START_SECONDS = 180.0
+_POLL_SECONDS = 0.025
 _STDERR_BYTES = 16_000
 _QUIET_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
@@ -61,6 +62,10 @@ class Worker:
         self.generation = 0
         """Counts the workers started, so that callers can tell which requests shared a process."""
         self._spawn_supervisor()
+
+    @property
+    def is_up(self) -> bool:
+        return self._channel is not None
 
     def start(self) -> dict[str, str]:
         """Make sure that a worker is up, and return its description of the runtime. Raises `Unavailable`."""
@@ -222,9 +227,9 @@ class Worker:
         assert self._channel is not None
         poll = select.poll()
         poll.register(self._channel, select.POLLIN)
-        meter = None
-        while not poll.poll(POLL_SECONDS * 1000):
-            meter = meter or Meter(self._pid)
+        meter, interval = None, min(_POLL_SECONDS, deadline / 4)
+        while not poll.poll(interval * 1000):
+            meter = meter or Meter(self._pid, interval)
             if not meter.sample():  # A child of the worker may still hold the socket open.
                 raise self._death(self.retire())
             if self._resident_at_start is not None and meter.resident > self._resident_at_start + MEMORY_CAP:

@@ -5,8 +5,6 @@ from contextlib import suppress
 
 import psutil
 
-POLL_SECONDS = 0.025
-
 # A worker that is merely waiting for a busy core is runnable, and is left alone until it is slow by this factor.
 _STARVED_FACTOR = 60
 # Finding children reads the whole process table.
@@ -14,9 +12,9 @@ _SAMPLES_PER_CENSUS = 8
 
 
 class Meter:
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, interval: float) -> None:
         self.resident = 0
-        self._pid = pid
+        self._pid, self._interval = pid, interval
         self._began = time.monotonic()
         self._family: list[psutil.Process] = []
         self._cpu: dict[int, tuple[float, float]] = {}
@@ -24,7 +22,7 @@ class Meter:
         self._samples = 0
 
     def sample(self) -> bool:
-        """Call it every `POLL_SECONDS`. Returns whether the worker is still there."""
+        """Call it after each `interval`. Returns whether the worker is still there."""
         self._samples += 1
         try:
             worker = psutil.Process(self._pid)
@@ -39,7 +37,7 @@ class Meter:
                 self._cpu[process.pid] = self._cpu.get(process.pid, (cpu, cpu))[0], cpu
                 self.resident += process.memory_info().rss
                 runnable |= process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
-        self._blocked += 0 if runnable else POLL_SECONDS
+        self._blocked += 0 if runnable else self._interval
         return True
 
     def exceeds(self, deadline: float) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from .case import Case, Tensor
 from .dtypes import is_float
 from .site import Axis, Site, sites
-from .verdict import Verdict
+from .verdict import Unspecified, Verdict
 
 Features = dict[str, int | str]
 _Found = Iterator[tuple[str, int | str]]
@@ -51,6 +51,7 @@ def features(case: Case, verdict: Verdict) -> Features:
     found["gradient"] = "taken" if case.upstream else "none"
     found["second run"] = "made" if case.rerun else "none"
     found["opset"] = case.opset
+    found["result"] = "unspecified" if isinstance(verdict, Unspecified) else "specified"
     return found
 
 

@@ -50,7 +50,6 @@ def load(model):
 class OnnxBackend(Adapter):
     about = "any module or file that offers ONNX's backend API, prepare(model).run(inputs)"
     patterns = onnx_messages.PATTERNS
-    deadline = 2.0
 
     def __init__(self, build: Build) -> None:
         super().__init__(build)

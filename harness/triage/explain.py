@@ -18,7 +18,7 @@ from .knobs import knobs_of
 from .learning import Observation, learn
 from .probing import Answer, Prober, Spent
 
-_PAIRS = 160
+_PAIRS = 100
 _NEAREST_SIMPLER = 2
 _HEADLINE_FEATURES = ("dtype", "rank", "opset", "batch", "channels", "declared shape")
 
@@ -57,6 +57,8 @@ def explain(prober: Prober) -> Explanation:
         conditions = tuple(Condition(feature, least=ABSURD) for feature in absurd)
     else:
         conditions = learn(centre, [Observation(each.subject.features, each.fails, each.weight) for each in samples])
+    if centre["result"] == "unspecified":  # Shrinking would have made it valid if it could.
+        conditions += (Condition("result", among=("unspecified",)),)
     return Explanation(conditions, _irrelevant(centre, conditions, samples), _neighbour(centre, conditions, samples))
 
 

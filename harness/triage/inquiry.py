@@ -22,9 +22,10 @@ from .knobs import knobs_of
 from .probing import Answer, Prober, Spent
 from .shrink import shrink
 
-HANG_PATIENCE = 4.0
+HANG_PATIENCE = 5.0
 """A hang is confirmed with this many times the usual deadline."""
 
+_FIRST_HANG_PATIENCE = 0.5
 _SHRINK_STEPS = 1500
 _EXPLAIN_STEPS = 900
 _REMOVAL_STEPS = 40
@@ -80,6 +81,7 @@ class Inquiry:
             attempts=1 if first.repeats == first.attempts else 4 * first.attempts // first.repeats,
             peer=self.peer,
             shared=suspect.shared,
+            shun=self._will_hang if suspect.kind != "hang" else lambda subject: False,
             stopped=self.stopped,
         )
         conclusion = self._pursue(suspect, prober, first, times)
@@ -189,6 +191,10 @@ class Inquiry:
     def _all(self, suspect: Suspect) -> list[Cause]:
         return [*self.causes, *(Cause.of(each, suspect.backend, suspect.shared) for each in self._defects(suspect))]
 
+    def _will_hang(self, subject: Subject) -> bool:
+        hangs = (cause for cause in self.causes if (cause.backend, cause.kind) == (self.backend.spec, "hang"))
+        return any(cause.predicts(subject) for cause in hangs)
+
     def _like(self, suspect: Suspect, subject: Subject, failure: Failure) -> Suspect:
         return Suspect.of(suspect.backend, subject, failure, suspect.shared)
 
@@ -197,7 +203,7 @@ class Inquiry:
         hang = suspect.kind == "hang"
         sure = _SURE if self.backend.restarts_quickly and not hang else 1
         most = 1 if hang else _RATE_ATTEMPTS if self.backend.restarts_quickly else _SURE
-        patience = HANG_PATIENCE if hang and final else 1.0
+        patience = 1.0 if not hang else HANG_PATIENCE if final else _FIRST_HANG_PATIENCE
         rate = _Rate(0, 0, Trial(subject), None)
         while rate.attempts < (sure if rate.repeats == rate.attempts else most):
             every_variant = final and not rate.failure and not hang

@@ -13,6 +13,8 @@ from ...oracles.features import Features
 _LOST_FAILURE = 3.0
 _PRICE = 1.9
 _PRICE_OF_THE_LAST_FEATURE = 0.01
+_VAGUE = ("largest argument", "result")
+"""Features that only say worse what another says."""
 _OPENINGS = 12
 _DECISIVE = 2
 _CONSISTENT = 6
@@ -31,7 +33,7 @@ def learn(centre: Features, observations: Sequence[Observation]) -> tuple[Condit
     candidates = [
         condition
         for feature, value in centre.items()
-        if not feature.endswith("largest argument")  # It only says worse what a named argument says.
+        if not feature.endswith(_VAGUE)
         for condition in _candidates(feature, value, observations)
     ]
     chosen = [candidates[index] for index in _choose(candidates, observations)] if candidates else []

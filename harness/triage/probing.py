@@ -11,8 +11,9 @@ from ...oracles.verdict import Invalid, Unspecified, Valid, Verdict
 from ..backend import Backend
 from ..judging import FATAL, Failure, Subject, Trial
 
-_HASTE = 0.1
-"""The share of its usual deadline that a probe gets while a hang is being shrunk."""
+# Shares of the usual deadline. A probe that is cut off wrongly does no harm: the last case is confirmed with patience.
+_HASTE = 0.25
+_HASTE_WHEN_WARM = 0.03
 _STEPS = {"crash": 4, "hang": 16}
 _GROWN_ELEMENTS = 1 << 20
 
@@ -45,11 +46,13 @@ class Prober:
         attempts: int = 1,
         peer: Backend | None = None,
         shared: bool = False,
+        shun: Callable[[Subject], bool] = lambda subject: False,
         stopped: Callable[[], bool] = lambda: False,
     ) -> None:
         self.backend, self.subject, self.failure = backend, subject, failure
         self._times, self._peer, self._shared, self._stopped = times, peer, shared, stopped
-        self._attempts = attempts
+        self._attempts, self._shun = attempts, shun
+        self._passing: Subject | None = None
         self._answers: dict[bytes, tuple[Subject, Answer]] = {}
         self._room = max(_GROWN_ELEMENTS, *map(prod, subject.verdict.shapes.values()), 0)
         self.steps = 0
@@ -86,6 +89,8 @@ class Prober:
         return isinstance(present, Unspecified) and verdict.reason == present.reason
 
     def _answer(self, subject: Subject) -> Answer:
+        if self._shun(subject):
+            return Answer.SILENT
         for _ in range(self._attempts):
             if self._shows(trial := self._run(self.backend, subject)):
                 break
@@ -96,9 +101,16 @@ class Prober:
         return Answer.FAILS
 
     def _run(self, backend: Backend, subject: Subject) -> Trial:
-        patience = _HASTE if self.failure.kind == "hang" else 1.0
-        trial = backend.probe(subject, variant=self.failure.variant.name, patience=patience, times=self._times)
+        """Probes of a hang mostly hang. Once a case is known that passes, it warms the worker for a short deadline."""
+        variant, warm = self.failure.variant.name, self._passing if self.failure.kind == "hang" else None
+        if warm and not backend.is_warm:
+            backend.probe(warm, variant=variant)
+        trial = backend.probe(
+            subject, variant=variant, patience=_HASTE_WHEN_WARM if warm else _HASTE, times=self._times
+        )
         self.steps += max((_STEPS.get(outcome.status, 1) for _, outcome in trial.runs), default=0)
+        if trial.result == "pass" and (not self._passing or self._passing.rules or not subject.rules):
+            self._passing = subject
         return trial
 
     def _shows(self, trial: Trial) -> bool:
