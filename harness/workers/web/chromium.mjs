@@ -5,8 +5,9 @@ import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-// Chromium draws its own window even when headless, which doubles the cost of a start.
+// Left alone, Chromium draws its own window even when headless, and recompiles WebAssembly that is not under test.
 const LEAN = [
+  "--js-flags=--no-wasm-dynamic-tiering --no-wasm-tier-up",
   "--no-startup-window",
   "--disable-gpu-compositing",
   "--disable-gpu-rasterization",
