@@ -55,7 +55,7 @@ class _Acl(Adapter):
     translators: ClassVar[Mapping[str, Translator]]
     modes: ClassVar[Mapping[str, tuple[float, bool, int]]] = {"": (1.0, False, 1)}
     """What follows the layout in a variant's name: its share, whether it is guarded, and its threads."""
-    deadline = 5.0
+    deadline = 2.0
     share = 0.1
 
     def setup(self) -> None:
