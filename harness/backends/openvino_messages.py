@@ -17,6 +17,7 @@ _WORDS = {
         r"Any was not initialized|object is not initialized|vector::_M_|max_size\(\)|Buffer over-read",
         r"primitive descriptors list is empty|could not (?:construct|create) a|undefined (?:source memory|dims)",
         r"Can ?not (?:create|construct|clone) (?:\w*Memory|with new dims)|Can't clone desc|to_shape was called",
+        r"memory is undefined|Cannot get (?:length of dynamic|dims for non static)|ptr is Null",
     ),
     ErrorClass.ARGUMENT: (
         r"Expected \w+ size to be equal|should be defined for all and only spatial|has zero dimension",
@@ -25,6 +26,8 @@ _WORDS = {
         r"expect(?:s|ed) (?:at least )?\d+ (?:to \d+ |required and one optional )?inputs?",
         r"More than one dimension has size of -1|Cannot infer '-1' dimension|'0' dimension is out of range",
         r"has invalid bounds|divisor must (?:be greater than|not be) 0|evaluation can't be lower than zero",
+        r"block size must be greater|must be (?:positive )?non-zero|Incorrect value of '\w+' attribute",
+        r"Number of elements of pads_\w+ must",
     ),
     ErrorClass.SHAPE: (
         r"channel count .* does not match|filter channels must match|incompatible with filter groups",
@@ -32,11 +35,11 @@ _WORDS = {
         r"is incompatible with input shape|conflicts with the reshape pattern|must be a multiple of divisor",
         r"number of [a-z ]+ elements .* must match|needs to be a scalar|Scalar value can't be derived",
         r"Argument shapes are inconsistent|input shapes dim index|must be divisible by|number of data blocks",
-        r"overflow while (?:multiplying|converting)",
+        r"overflow while (?:multiplying|converting|accumulating)|not evenly divisible|must be an unbatched 2D",
     ),
     ErrorClass.TYPE: (
         r"(?i:element) types?\b.* do not match|not have the same element type|type are required to be the same",
-        r"Unsupported type|one of the supported types|must be numeric|must be an integral number",
+        r"Unsupported type|one of the supported types|must be numeric|must be an integral number|Incorrect data type",
     ),
 }
 PATTERNS = tuple((pattern, found) for found, patterns in _WORDS.items() for pattern in patterns)

@@ -47,7 +47,8 @@ class _Cpu:
             raise Unavailable(" ".join(str(error).split())) from None
 
     def describe(self) -> dict[str, str]:
-        version, _, commit, *_ = [*openvino.get_version().split("-"), "", ""]
+        version, _, build = openvino.get_version().partition("-")
+        commit = "".join(build.split("-")[1:2])
         device = self._core.get_property("CPU", "FULL_DEVICE_NAME")
         return {"version": version, "commit": commit, "library": openvino.__path__[0], "device": device}
 
