@@ -51,12 +51,11 @@ class _Ort(Adapter):
             "variants": {variant.name: asdict(setup) for variant, setup in self.setups.items()},
             "probe": to_model(_PROBE).SerializeToString().hex(),
         }
-        env = {"NVIDIA_TF32_OVERRIDE": "0"} if provider.options.get("use_tf32") == "0" else {}
         return Launch(
-            "ort",
+            "ort" if provider.name == CPU else "ort_device",
             options,
             python=self.build.python,
-            env={**env, **self.build.env},
+            env={**provider.env, **self.build.env},
             cap_address_space=provider.name == CPU,
         )
 
@@ -66,6 +65,9 @@ class _Ort(Adapter):
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         offered = tuple(self.setups) if _watch(case, verdict) else self._judged
+        if self.provider.name != CPU and _folds(case):
+            # The CPU's kernels fold constants whatever the provider, and would be judged in its place.
+            offered = tuple(variant for variant in offered if not variant.optimised)
         if isinstance(verdict, Unspecified):
             # With no values to compare, only a guard can tell that the output was never written.
             return [replace(variant, share=1) if variant.name == "guard-end" else variant for variant in offered]
@@ -141,6 +143,11 @@ class OrtCuda(_Ort):
         ("optimised", 1, Setup(optimise=True)),
         ("fusions", 0.1, Setup(optimise=True, observes=True)),
     )
+
+
+def _folds(case: Case) -> bool:
+    """Whether constant folding can compute the first node."""
+    return not any(name in case.nodes[0].inputs for name in case.feeds)
 
 
 def _watch(case: Case, verdict: Verdict) -> dict[str, tuple[str, int]]:

@@ -3,6 +3,7 @@
 import re
 
 from ...oracles.rules import ErrorClass
+from ..workers.cuda import ACCIDENT
 
 _SIGNATURE = r"[^(]*?::[^(]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?:::<lambda\([^)]*\)>)?(?: \[with [^\]]*\])? "
 _BOILERPLATE = re.compile(
@@ -28,6 +29,7 @@ PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
         r"narrowing_error|length_error|vector::|InlinedVector|max_size\(\)|bad_array_new_length|Divide by zero",
         ErrorClass.INTERNAL,
     ),
+    (ACCIDENT, ErrorClass.INTERNAL),
     (
         r"^Type Error|type mismatch|[Ii]nvalid tensor data type|has (?:unsupported|inconsistent) type"
         r"|data type|to have same type",

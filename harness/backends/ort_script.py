@@ -10,8 +10,6 @@ from .ort_messages import gist
 from .ort_regression import regression_test
 from .ort_setup import CPU, CUDA, Provider, Setup
 
-_IMPORTS = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
-
 _IF_USED = {"ctypes.": "import ctypes\n", "SimpleNamespace": "from types import SimpleNamespace\n"}
 
 _PLAIN = "return lambda feeds: session.run(None, feeds)"
@@ -86,11 +84,14 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provid
         runner = _SHAPES_ONLY if runner == _PLAIN else runner
     perturb = setup.fence is not None or isinstance(verdict, Unspecified)
     load = _load(provider, setup, runner, perturb)
+    env = {"ORT_DISABLE_TELEMETRY": "1", **provider.env}
+    imports = "".join(line for name, line in _IF_USED.items() if name in load) + "import os\n\n"
+    imports += "".join(f'os.environ["{name}"] = "{value}"\n' for name, value in env.items())
     text = script(
         case,
         verdict,
         symptom,
-        imports="".join(line for name, line in _IF_USED.items() if name in load) + _IMPORTS,
+        imports=f"{imports}import onnxruntime as ort",
         version="'onnxruntime', ort.__version__",
         load=load,
         declare_outputs=False,

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, Self
 
+from ..workers.cuda import DEVICE_MEMORY_CAP
 from ..workers.runtime import Unavailable
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
+
+_CUDA_OPTIONS = {"use_tf32": "0", "gpu_mem_limit": str(DEVICE_MEMORY_CAP)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +42,14 @@ class Provider:
             raise Unavailable(f"option provider must be a name such as {CUDA}, not {name!r}")
         if not name.endswith("ExecutionProvider"):
             name += "ExecutionProvider"
-        ours = {"use_tf32": "0"} if name == CUDA else {}
+        ours = _CUDA_OPTIONS if name == CUDA else {}
         session = {} if name == CPU else {"session.disable_cpu_ep_fallback": "1"}
         return cls(name, ours | _entries(options, "provider_options"), session | _entries(options, "session"))
+
+    @property
+    def env(self) -> dict[str, str]:
+        """This also reaches the providers and releases that have no `use_tf32`, such as TensorRT."""
+        return {"NVIDIA_TF32_OVERRIDE": "0"} if self.name != CPU and self.options.get("use_tf32", "0") == "0" else {}
 
 
 def check_keys(options: Mapping[str, Any], known: tuple[str, ...]) -> None:

@@ -1,6 +1,7 @@
 """The class of each of torch's rejections, by what its message blames."""
 
 from ...oracles.rules import ErrorClass
+from ..workers.cuda import ACCIDENT
 
 _ARGUMENT = "stride|dilation|kernel.size|[Pp]ad(ding)?|groups"
 _TENSOR = "weight|bias|input|image|output|block|channel|scale"
@@ -9,6 +10,7 @@ PATTERNS = (
     # A check that was meant for something else, or no check at all.
     (r"INTERNAL ASSERT|Expected cond to be True|vector::|ZeroDivisionError", ErrorClass.INTERNAL),
     (r"index (-?\d+ )?out of range|tensor with negative dimension|could not (construct|create) a", ErrorClass.INTERNAL),
+    (ACCIDENT, ErrorClass.INTERNAL),
     (r"(Input|bias) type|scalar type|same (d|data )?type", ErrorClass.TYPE),
     # An argument is out of range, has the wrong length, or is none of the choices.
     (rf"(non-positive|negative) (output_)?({_ARGUMENT}) is not|expects a positive", ErrorClass.ARGUMENT),

@@ -30,7 +30,6 @@ from .runtime import Rejected, Reply, Stopped, Unavailable, Unsupported
 from .wire import Typed
 
 _CPU = "CPUExecutionProvider"
-_CUDA = "CUDAExecutionProvider"
 _FATAL_ONLY, _WARNINGS = 4, 2
 _M_PERTURB = -6
 # glibc fills fresh memory with the complement of this value's low byte: 0xFF, which is NaN in every float type.
@@ -204,29 +203,16 @@ def _installed(distribution: str) -> bool:
 _build = _describe_build()
 
 
-def preload(options: Mapping[str, Any]) -> None:
-    provider = options["provider"]
+def require_provider(provider: str, advice: str) -> None:
     if provider not in ort.get_available_providers():
-        advice = "; name a release (ort-cuda==VERSION) or a Python with onnxruntime-gpu (ort-cuda@PYTHON)"
-        raise Unavailable(
-            f"onnxruntime {ort.__version__} has no {provider}, only {_build['providers']}"
-            + (f"; {_build['clash']}" if "clash" in _build else advice if provider == _CUDA else "")
-        )
-    ort.set_default_logger_severity(_FATAL_ONLY)
-    if provider == _CPU:
-        # The first session registers every schema and kernel. With one thread it starts none, so a fork is safe.
-        OnnxRuntime(options).probe()
+        lack = f"onnxruntime {ort.__version__} has no {provider}, only {_build['providers']}"
+        raise Unavailable("; ".join(filter(None, (lack, _build.get("clash", advice)))))
+
+
+def preload(options: Mapping[str, Any]) -> None:
+    """The first session registers every schema and kernel. With one thread it starts none, so a fork is safe."""
+    OnnxRuntime(options).probe()
 
 
 def start(options: Mapping[str, Any]) -> OnnxRuntime:
-    if options["provider"] == _CPU:
-        return OnnxRuntime(options)
-    if options["provider"] == _CUDA:
-        if hasattr(ort, "preload_dlls"):
-            ort.preload_dlls()  # Finds the CUDA and cuDNN that pip installed.
-        if tuple(map(int, ort.__version__.split(".")[:2])) < (1, 18):
-            # These know no such option. NVIDIA_TF32_OVERRIDE in the environment does its work.
-            options["provider_options"].pop("use_tf32", None)
-    runtime = OnnxRuntime(options)
-    runtime.probe()
-    return runtime
+    return OnnxRuntime(options)

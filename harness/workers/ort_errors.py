@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from .cuda import DEAD_CONTEXT, FAILED_CALL
 from .runtime import DeviceFault, Exhausted, Rejected, Stopped, Unsupported
 
 MISSING_KERNEL = re.compile(r"(?:Could not find an implementation for|Failed to find kernel for) ([\w.]+)")
@@ -23,12 +24,6 @@ _OUT_OF_MEMORY = re.compile(
     r"bad_alloc|Failed to allocate memory|Available memory of \d+ is smaller|out of memory|STATUS_\w*ALLOC\w*_FAILED"
     r"|array is too big|Maximum allowed dimension"
 )
-# After these, CUDA fails every later call in the process.
-_DEAD_DEVICE = re.compile(
-    r"^DeviceReset|illegal memory access|illegal instruction|misaligned address|device-side assert"
-    r"|unspecified launch failure|launch timed out|hardware stack error|STATUS_EXECUTION_FAILED"
-)
-_DEVICE_ERROR = re.compile(r"(?:CUDA|CUDNN|CUDNN_FE|CUBLAS) (?:failure|error)")
 
 
 def meaning(message: str, phase: str) -> Stopped:
@@ -38,9 +33,9 @@ def meaning(message: str, phase: str) -> Stopped:
     for pattern, reason in _UNSUPPORTED:
         if pattern.search(message):
             return Unsupported(reason, phase=phase)
-    if _DEAD_DEVICE.search(message):
+    if message.startswith("DeviceReset") or DEAD_CONTEXT.search(message):
         return DeviceFault(message, phase=phase, replace=True)
-    on_device = bool(_DEVICE_ERROR.search(message))
+    on_device = bool(FAILED_CALL.search(message))
     if _OUT_OF_MEMORY.search(message):
         return Exhausted(message, phase=phase, replace=on_device)
     return Rejected(message, phase=phase, replace=on_device)

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from . import guard
+from .cuda import DEAD_CONTEXT, DEVICE_MEMORY_CAP, FAILED_CALL
 from .runtime import MAX_OUTPUT_BYTES, DeviceFault, Exhausted, Rejected, Reply, Stopped, Unavailable, Unsupported
 from .torch_steps import MAX_UPSTREAM_ELEMENTS, fence_side, placement, settings, traits
 from .wire import Typed, storage
@@ -23,9 +24,8 @@ from .wire import Typed, storage
 Job = Mapping[str, Any]
 Values = dict[str, Any]
 
-_EXHAUSTED = re.compile(r"can't allocate memory|bad_alloc|out of memory|Cannot allocate memory|ALLOC_FAILED")
+_EXHAUSTED = re.compile(r"can't allocate memory|bad_alloc|out of memory|Cannot allocate memory|ALLOC\w*_FAILED")
 _NO_KERNEL = re.compile(r"not implemented for '[\w.]+'|Could not run '[\w:.]+' with arguments from the '\w+' backend")
-_DEVICE_ERROR = re.compile(r"CUDA error|CUDA driver error|STATUS_(EXECUTION_FAILED|INTERNAL_ERROR|MAPPING_ERROR)")
 _LACKING_IN_NUMPY = ("bfloat16", "float8_")
 
 
@@ -170,15 +170,16 @@ class Eager:
 def verdict_on(error: Exception, *, tested: bool, phase: str) -> Exception:
     """What an exception from torch amounts to. Only the call under test can reject a case."""
     message = f"{type(error).__name__}: {error}".partition("\nException raised from")[0]
-    if isinstance(error, MemoryError) or _EXHAUSTED.search(message):
-        return Exhausted(message, phase=phase)
-    if _DEVICE_ERROR.search(message):
+    if DEAD_CONTEXT.search(message):
         return DeviceFault(message, phase=phase, replace=True)
+    on_device = bool(FAILED_CALL.search(message))
+    if isinstance(error, MemoryError) or _EXHAUSTED.search(message):
+        return Exhausted(message, phase=phase, replace=on_device)
     if missing := _NO_KERNEL.search(message):
         return Unsupported(f"torch has no kernel: {missing.group()}")
     if not tested or (isinstance(error, TypeError) and _raised_at_the_call(error)):
-        return Stopped(f"the adapter made a call that torch refused: {message}")
-    return Rejected(message, phase=phase)
+        return Stopped(f"the adapter made a call that torch refused: {message}", replace=on_device)
+    return Rejected(message, phase=phase, replace=on_device)
 
 
 def _raised_at_the_call(error: Exception) -> bool:
@@ -248,6 +249,8 @@ def start(options: Mapping[str, Any]) -> Eager:
             )
         if not torch.cuda.is_available():
             raise Unavailable(f"torch {torch.__version__} finds no CUDA device; check the driver with nvidia-smi")
+        total = torch.cuda.get_device_properties(0).total_memory
+        torch.cuda.set_per_process_memory_fraction(min(DEVICE_MEMORY_CAP / total, 1.0))
         # Creating the context and loading cuDNN take seconds, which no case should be charged for.
         x = torch.ones(2, 2, 4, 4, device="cuda", requires_grad=True)
         output = torch.nn.functional.conv2d(x, x) @ torch.ones(1, 1, device="cuda")
