@@ -72,7 +72,7 @@ class _Torch(Adapter):
         return translate(case, verdict)
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
-        return limit(case, verdict, outcome.message)
+        return limit(case, verdict, outcome.message, self.classify(outcome.message))
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         return reproducers(case, verdict, symptom, self.device)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ...oracles.case import Case
-from ...oracles.rules import Rule
+from ...oracles.rules import ErrorClass, Rule
 from ...oracles.verdict import Invalid, Valid, Verdict
 from ..workers.torch_steps import Step
 from .torch_translate import translate
@@ -15,23 +15,25 @@ _LOWEST_SIZE = -(2**62)
 """c10::SymInt keeps the bit patterns below this for symbolic sizes."""
 
 
-def limit(case: Case, verdict: Verdict, message: str) -> str | None:
+def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | None) -> str | None:
     """The limit that explains why torch rejects this case, if there is one."""
+    on_purpose = error_class is not ErrorClass.INTERNAL
     overflows = isinstance(verdict, Invalid) and Rule.SIZE_OVERFLOW in verdict.rules
     for step in translate(case, verdict).job["steps"]:
         sizes = integer_arguments([step])
         if min(sizes, default=0) < _LOWEST_SIZE:
             return "torch cannot hold a size below -2^62"
-        if "_pool" in step.function and any(size not in _INT32 for size in sizes):
+        if on_purpose and "_pool" in step.function and any(size not in _INT32 for size in sizes):
             return "torch's pools take 32-bit arguments"
         padding = step.options.get("padding")
         if isinstance(verdict, Valid) and "conv" in step.function and isinstance(padding, tuple) and max(padding) >> 61:
             return "torch's convolutions take padding below 2^62, less the input's size"
         if any(size not in _INT32 for size in sizes) and _TOO_LARGE.search(message) and not overflows:
             return "so large an argument asks for a buffer that cannot be allocated"
-        if step.function == "torch.quantize_per_channel" and step.args[3] > 1 and _has_channels_last(case):
+        quantises_spatially = step.function == "torch.quantize_per_channel" and step.args[3] > 1
+        if quantises_spatially and _has_channels_last(case) and "only for axis = 0 or 1" in message:
             return "torch quantises a channels_last tensor along axis 0 or 1 only"
-    if isinstance(verdict, Invalid) and Rule.IM2COL_NONEMPTY not in verdict.rules:
+    if on_purpose and isinstance(verdict, Invalid) and Rule.IM2COL_NONEMPTY not in verdict.rules:
         inputs = case.nodes[verdict.node].inputs
         if 0 in verdict.shapes.get(inputs[0], ())[1:]:
             return "torch may refuse an empty channel or spatial axis before it looks further"

@@ -1,11 +1,12 @@
 import pytest
 from onnx_cases import conv, ints, ramp, running, single, trial
 
-from convfuzz.harness.backends import onnx_messages, ort_messages
+from convfuzz.harness.backends import onnx_messages, ort_limits, ort_messages
 from convfuzz.harness.backends.adapter import Build
 from convfuzz.harness.backends.ort import OrtCpu
 from convfuzz.harness.judging import Subject
 from convfuzz.harness.workers.ort_errors import meaning
+from convfuzz.oracles.evaluate import judge
 from convfuzz.oracles.rules import Rule
 from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS
@@ -52,6 +53,22 @@ def test_a_refusal_that_valid_cases_get_too_proves_nothing_about_a_rule(ort):
     assert trial(ort, conv(**attrs | {"strides": (1, 1)})).result == "refused_valid"
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Dilation not supported for AutoPadType::SAME_UPPER",
+        "Pad should be smaller than kernel",
+        "ParseData type mismatch for tensor",
+        "Non per-tensor quantization is not supported now",
+        "Cannot use 'reflect' mode to pad dimension",
+        "Node () Op (Pad) strides must be positive",
+    ],
+)
+def test_words_that_are_not_true_of_the_case_excuse_nothing(words):
+    case = conv(w=(3, 5, 2, 2))
+    assert ort_limits.limit(case, judge(case), f"Fail: [ONNXRuntimeError] : 1 : FAIL : {words}") is None
+
+
 def test_words_in_paths_and_signatures_give_no_class():
     message = (
         "Fail: [ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while running Pad node. Name:'' "
@@ -66,6 +83,8 @@ def test_words_in_paths_and_signatures_give_no_class():
     ("message", "status", "replace"),
     [
         ("Fail: CUDA failure 700: an illegal memory access was encountered ; GPU=0", "crash", True),
+        ("Fail: CUDA failure 717: operation not supported on global/shared address space ; GPU=0", "crash", True),
+        ("Fail: CUDA error cudaErrorInvalidConfiguration:invalid configuration argument", "rejected", True),
         ("Fail: CUDNN failure 5000: CUDNN_STATUS_EXECUTION_FAILED ; GPU=0", "crash", True),
         ("Fail: CUDNN failure 2000: CUDNN_STATUS_BAD_PARAM ; GPU=0", "rejected", True),
         ("Fail: CUDA failure 2: out of memory ; GPU=0", "resource", True),

@@ -11,6 +11,7 @@ from convfuzz.harness.backends.torch_limits import integer_arguments
 from convfuzz.harness.backends.torch_translate import translate
 from convfuzz.harness.isolation import Run, Worker
 from convfuzz.harness.judging import Subject
+from convfuzz.harness.outcome import Outcome
 from convfuzz.harness.workers.runtime import Unavailable, Unsupported
 from convfuzz.harness.workers.torch_steps import Step, placement, statement
 from convfuzz.harness.workers.wire import Typed
@@ -139,6 +140,8 @@ def test_a_limit_is_read_from_the_case_and_excuses_only_a_rejection(cpu):
     assert isinstance(trial.subject.verdict, Valid)
     assert (trial.runs[0][1].status, trial.result) == ("rejected", "unsupported")
     assert "32-bit" in trial.reason
+    accident = Outcome("rejected", message="RuntimeError: INTERNAL ASSERT FAILED")
+    assert cpu.adapter.limit(case, trial.subject.verdict, accident) is None
 
 
 def run_steps(worker, *steps, layout="contiguous", variant="native"):
@@ -198,6 +201,25 @@ def test_names_from_a_case_never_reach_source_code():
     case = Case((Node("Relu", (hostile,), ("lambda",)),), {hostile: Tensor(np.ones(2, np.float32))}, 22)
     job = translate(case, Subject(case).verdict).job
     assert {*job["inputs"], *job["outputs"].values()} == {"t", "t_"}
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        ("CUDA error: an illegal memory access was encountered", "crash"),
+        ("CUDA error: invalid configuration argument", "rejected"),
+        ("cuDNN error: CUDNN_STATUS_BAD_PARAM", "rejected"),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", "resource"),
+    ],
+)
+def test_any_device_error_costs_the_worker_and_only_a_dead_context_is_a_crash(worker, words, status):
+    relu = Step(("y",), "F.relu", ("x",), {}, True)
+    run_steps(worker, relu)
+    generation = worker.generation
+    outcome = run_steps(worker, Step(("y",), "torch._assert", (False,), {"message": words}, True))
+    assert outcome.status == status
+    assert run_steps(worker, relu).status == "ok"
+    assert worker.generation > generation
 
 
 def test_cuda_says_why_it_is_unavailable():
