@@ -15,13 +15,13 @@ from onnx import TensorProto
 
 from ...corpus.onnx_model import ELEMENT_TYPES, declared_input, declared_output, ir_version
 from ...oracles.case import Attribute, Case, Node, Tensor, rerun_name
-from ...oracles.dtypes import DTYPES, is_float
+from ...oracles.dtypes import is_float
 from ...oracles.verdict import Expected, Invalid, Unspecified, Valid, Verdict
+from ..workers.onnx_job import BEYOND_NUMPY
 from .adapter import Symptom
 from .script import FENCE, check, check_palette, comment, literal, number, watchdog
 
-_BEYOND_NUMPY = frozenset(name for name, dtype in DTYPES.items() if dtype.type.__module__ != "numpy")
-_BEYOND_NUMPY_CODES = frozenset(ELEMENT_TYPES[name] for name in _BEYOND_NUMPY)
+_BEYOND_NUMPY_CODES = frozenset(ELEMENT_TYPES[name] for name in BEYOND_NUMPY)
 _PARAMETERS = ("op_type", "inputs", "outputs", "name", "doc_string", "domain", "overload")
 _SHOWN_CHARACTERS = 600
 _ROUNDING = {"float64": 1e-7, "float32": 1e-4, "float16": 1e-2}
@@ -65,7 +65,7 @@ for y, (dtype, shape) in zip(results, expected):
 def fits_numpy(case: Case) -> bool:
     """Whether NumPy itself has the type of every input and output."""
     for tensor in case.tensors.values():
-        if tensor.dtype in _BEYOND_NUMPY:
+        if tensor.dtype in BEYOND_NUMPY:
             return False
     return not any(node.attrs.get("output_dtype") in _BEYOND_NUMPY_CODES for node in case.nodes)
 
@@ -252,13 +252,13 @@ def _demonstration(
 def _palette(verdict: Verdict) -> list[str]:
     if not isinstance(verdict, Unspecified) or verdict.palette is None:
         return []
-    widen = ".astype(np.float32)" * (verdict.palette.dtype.name in _BEYOND_NUMPY)
+    widen = ".astype(np.float32)" * (verdict.palette.dtype.name in BEYOND_NUMPY)
     return [f"y = results[0]{widen}", check_palette("y", verdict.palette)]
 
 
 def _check(position: int, name: str, expected: Expected) -> str:
     lines = [f"y = results[{position}]", f"print({f'observed {name}:'!r}, y.dtype, y.shape, y, sep='\\n')"]
-    if expected.dtype not in _BEYOND_NUMPY:
+    if expected.dtype not in BEYOND_NUMPY:
         return "\n".join([*lines, check("y", expected, dtype="y.dtype.name", label=name)])
     lines.append(f"wide = y.astype(np.{'float32' if is_float(expected.dtype) else 'int8'})")
     return "\n".join([*lines, check("wide", expected, dtype="y.dtype.name", label=name)])
@@ -277,7 +277,7 @@ def _display(opening: str, items: list[str], closing: str) -> str:
 
 def _arrays(tensors: Mapping[str, Tensor]) -> str:
     items = [
-        f"{name!r}: {literal(tensor.data)}" + f".astype(ml_dtypes.{tensor.dtype})" * (tensor.dtype in _BEYOND_NUMPY)
+        f"{name!r}: {literal(tensor.data)}" + f".astype(ml_dtypes.{tensor.dtype})" * (tensor.dtype in BEYOND_NUMPY)
         for name, tensor in tensors.items()
     ]
     return _display("{", items, "}")

@@ -9,12 +9,12 @@ import numpy as np
 
 from ...oracles.dtypes import NAMES, Array, is_float
 from ...oracles.verdict import Expected
+from ..workers.onnx_job import BEYOND_NUMPY
 
 _WIDTH = 100
 _SPELLED_OUT = 400
 """Larger arrays are written compactly."""
 _LONGEST_PERIOD = 64
-_NATIVE = {"bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
 
 FENCE = '''\
 def fenced(array, at_end):
@@ -52,7 +52,7 @@ def watchdog(seconds: float = 10) -> str:
 def widened(array: Array) -> Array:
     """The same values in a type that NumPy has: float32 for bfloat16 and narrower floats, int8 for 2 and 4 bits."""
     name = NAMES[array.dtype]
-    return array if name in _NATIVE else array.astype(np.float32 if is_float(name) else np.int8)
+    return array.astype(np.float32 if is_float(name) else np.int8) if name in BEYOND_NUMPY else array
 
 
 def literal(array: Array) -> str:

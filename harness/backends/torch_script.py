@@ -86,17 +86,13 @@ class _Writer:
         shows = any(out.values is not None and fill * 4 in out.values.tobytes() for out in outputs)
         return self.device == "cpu" and (shows or (self.symptom.kind == "memory" and bool(outputs)))
 
-    def _setting_lines(self) -> list[str]:
+    def _settings(self) -> str:
         """Those that differ from torch's defaults and can matter to these steps."""
-        lines = torch_steps.settings(self.symptom.variant.name, self.device)
-        return [
+        lines = [
             line
-            for control, line in lines.items()
+            for control, line in torch_steps.settings(self.symptom.variant.name, self.device).items()
             if line not in _DEFAULT_SETTINGS and (self._convolves or control == "threads")
         ]
-
-    def _settings(self) -> str:
-        lines = self._setting_lines()
         if self._needs_perturbed_memory:
             lines.append(_PERTURB)
         if self.symptom.kind == "hang":

@@ -16,17 +16,16 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import onnx
 
 from .guard import fenced, require_unchanged
-from .onnx_job import model_of, runs_of
+from .onnx_job import BEYOND_NUMPY, model_of, runs_of
 from .ort_errors import meaning
 from .runtime import Reply, Unavailable, Unsupported
 from .wire import Typed, storage
 
-FENCES = {"guard-end": True, "guard-start": False}
+_FENCES = {"guard-end": True, "guard-start": False}
 """The guarded variants, and whether each puts the fence at a tensor's end."""
 
 _DECLINING = {"NotImplementedError", "BackendIsNotSupposedToImplementIt", "SkipTest", "RuntimeImplementationError"}
@@ -48,8 +47,8 @@ class StandardBackend:
             raise TypeError(f"prepare(model) returned {type(prepared).__name__}, which has no run method")
         outputs, shapes = {}, {}
         for feeds, labels in runs_of(job, arrays):
-            given = [data.view(getattr(ml_dtypes, dtype, dtype)) for dtype, data in feeds.values()]
-            inputs = [fenced(data, FENCES[variant]) if variant in FENCES else data.copy() for data in given]
+            given = [data.view(_numpy_type(dtype)) for dtype, data in feeds.values()]
+            inputs = [fenced(data, _FENCES[variant]) if variant in _FENCES else data.copy() for data in given]
             with library_call("run"):
                 results = prepared.run(list(inputs))
             for name, before, after in zip(feeds, given, inputs):
@@ -78,6 +77,15 @@ def library_call(phase: str) -> Iterator[None]:
             reason = str(error).partition("\n")[0][:120]
             raise Unsupported(f"the backend declines: {reason or kind.__name__}", phase=phase) from None
         raise meaning(f"{kind.__name__}: {error}", phase) from None
+
+
+def _numpy_type(dtype: str) -> Any:
+    if dtype not in BEYOND_NUMPY:
+        return dtype
+    try:
+        return getattr(importlib.import_module("ml_dtypes"), dtype)
+    except (ImportError, AttributeError):  # Older releases of onnx do not bring it.
+        raise Unsupported(f"this interpreter has no ml_dtypes with {dtype}") from None
 
 
 def _in_order(results: Any, names: Sequence[str]) -> Sequence[Any]:

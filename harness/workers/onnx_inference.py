@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from .onnx_backend import library_call
-from .onnx_job import model_of
+from .onnx_job import dtype_named, model_of
 from .runtime import Reply, Unsupported
 from .wire import Typed
 
@@ -40,7 +40,8 @@ class ShapeInference:
 
 
 def _inferred(tensor: onnx.TypeProto.Tensor) -> tuple[str, Any]:
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+    # Older releases' own table of NumPy types gives float32 for bfloat16.
+    dtype = dtype_named(onnx.TensorProto.DataType.Name(tensor.elem_type))
     if not tensor.HasField("shape"):
         return dtype, None
     return dtype, [size.dim_value if size.HasField("dim_value") else None for size in tensor.shape.dim]

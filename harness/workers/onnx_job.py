@@ -16,6 +16,33 @@ FIRST = "1:"
 SECOND = "2:"
 """Prefixes of the fed arrays' names. The second run has arrays only for the inputs that change."""
 
+# The number in onnx.proto and the width in bits.
+BEYOND_NUMPY = {
+    "bfloat16": (16, 16),
+    "float8_e4m3fn": (17, 8),
+    "float8_e4m3fnuz": (18, 8),
+    "float8_e5m2": (19, 8),
+    "float8_e5m2fnuz": (20, 8),
+    "uint4": (21, 4),
+    "int4": (22, 4),
+    "float4_e2m1fn": (23, 4),
+    "float8_e8m0fnu": (24, 8),
+    "uint2": (25, 2),
+    "int2": (26, 2),
+}
+_OUR_NAMES = {
+    "float": "float32",
+    "double": "float64",
+    "float4e2m1": "float4_e2m1fn",
+    "float8e8m0": "float8_e8m0fnu",
+    **{name.replace("_", ""): name for name in BEYOND_NUMPY},
+}
+
+
+def dtype_named(name: str) -> str:
+    """Our name for the element type that onnx.proto calls `name`, in either letter case."""
+    return _OUR_NAMES.get(name.lower(), name.lower())
+
 
 def model_of(arrays: Mapping[str, Typed]) -> bytes:
     return arrays[MODEL].data.tobytes()

@@ -10,33 +10,12 @@ from typing import Any
 import numpy as np
 
 from .guard import fenced, fully_written, poisoned, require_unchanged
+from .onnx_job import BEYOND_NUMPY, dtype_named
 from .ort_errors import meaning
 from .runtime import MAX_OUTPUT_BYTES, Rejected, Reply, Unsupported
 from .wire import Typed, storage
 
 Array = np.ndarray[Any, Any]
-
-# The number in onnx.proto and the width in bits.
-_BEYOND_NUMPY = {
-    "bfloat16": (16, 16),
-    "float8_e4m3fn": (17, 8),
-    "float8_e4m3fnuz": (18, 8),
-    "float8_e5m2": (19, 8),
-    "float8_e5m2fnuz": (20, 8),
-    "uint4": (21, 4),
-    "int4": (22, 4),
-    "float4_e2m1fn": (23, 4),
-    "float8_e8m0fnu": (24, 8),
-    "uint2": (25, 2),
-    "int2": (26, 2),
-}
-_OUR_NAMES = {
-    "float": "float32",
-    "double": "float64",
-    "float4e2m1": "float4_e2m1fn",
-    "float8e8m0": "float8_e8m0fnu",
-    **{name.replace("_", ""): name for name in _BEYOND_NUMPY},
-}
 
 
 def run_bound(session: Any, feeds: Mapping[str, Typed], names: Sequence[str], at_end: bool | None = None) -> Reply:
@@ -95,22 +74,21 @@ def _run(session: Any, binding: Any) -> None:
 
 
 def _bind(bind: Any, name: str, like: Typed, buffer: Array) -> None:
-    element = _BEYOND_NUMPY[like.dtype][0] if like.dtype in _BEYOND_NUMPY else buffer.dtype
+    element = BEYOND_NUMPY[like.dtype][0] if like.dtype in BEYOND_NUMPY else buffer.dtype
     try:
         bind(name, "cpu", 0, element, list(like.data.shape), buffer.ctypes.data)
     except Exception:
-        if like.dtype not in _BEYOND_NUMPY:
+        if like.dtype not in BEYOND_NUMPY:
             raise
         raise Unsupported(f"this release's Python binding cannot pass {like.dtype}") from None
 
 
 def _dtype(value: Any) -> str:
-    name: str = value.data_type().lower().removeprefix("tensor(").removesuffix(")")
-    return _OUR_NAMES.get(name, name)
+    return dtype_named(value.data_type().removeprefix("tensor(").removesuffix(")"))
 
 
 def _bits(dtype: str) -> int:
-    return _BEYOND_NUMPY[dtype][1] if dtype in _BEYOND_NUMPY else storage(dtype).itemsize * 8
+    return BEYOND_NUMPY[dtype][1] if dtype in BEYOND_NUMPY else storage(dtype).itemsize * 8
 
 
 def _read(value: Any, dtype: str, shape: tuple[int, ...]) -> Typed:
