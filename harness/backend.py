@@ -13,7 +13,7 @@ from ..oracles.verdict import Valid
 from . import deaths
 from .backends.adapter import Adapter, Variant
 from .isolation import Run, Worker
-from .judging import Subject, Trial, assess
+from .judging import UNREPEATED, Subject, Trial, assess
 from .outcome import Outcome
 from .workers.runtime import Unsupported
 
@@ -21,6 +21,7 @@ _RUNS_PER_MESSAGE = 64
 _CASES_PER_BUNDLE = 16
 _BUNDLED_ELEMENTS = 20_000
 _ELEMENTS_PER_DEADLINE = 100_000
+_TRIES_ALONE = 10
 _REMEMBERED_RUNS = 256
 
 
@@ -48,8 +49,7 @@ class Backend:
         self._proven: set[Hashable] = set()
         self.details: dict[str, str] = {}
         self.lost_workers = 0
-        self.culprits: list[Trial] = []
-        """Trials that had ended when they were found to have killed a later one. The caller takes them away."""
+        self._culprits: list[Trial] = []
 
     def start(self) -> None:
         self.details = self._worker.start()
@@ -58,6 +58,11 @@ class Backend:
     @property
     def is_warm(self) -> bool:
         return self._worker.is_up
+
+    def take_culprits(self) -> list[Trial]:
+        """Trials that had ended when they were found to have killed a later one."""
+        culprits, self._culprits = self._culprits, []
+        return culprits
 
     def retire(self) -> None:
         self._worker.retire()
@@ -96,6 +101,9 @@ class Backend:
                 assess(trial, self.adapter)
                 if trial.result == "pass" and (key := self._bundle_key(trial)):
                     self._proven.add(key)
+        if any(trial.result == "hang" for trial in trials):
+            # Which look-alikes ran before the hang depends on the bundles, and so on the worker. None of them counts.
+            skipped |= {trial for trial in trials if not trial.failures and shun(trial.subject)}
         if self.restarts_quickly and any(map(_may_have_done_damage, trials)):
             self._worker.retire()
         return [None if trial in skipped else trial for trial in trials]
@@ -205,17 +213,20 @@ class Backend:
         if deaths.may_be_from_outside(death):
             self.lost_workers += 1
             return alone
-        if not earlier or not self._dies([*earlier, task]):
-            return death  # Nothing explains it, so it is kept, and triage will call it flaky.
+        tries = _TRIES_ALONE if self.restarts_quickly else 1
+        if not earlier or any(self._dies([task]) for _ in range(tries)) or not self._dies([*earlier, task]):
+            return replace(death, phase=UNREPEATED)  # It is kept, and triage will call it flaky.
         # The culprit opens the shortest stretch of earlier runs that still ends in a death.
         spared = bisect_left(
             range(len(earlier)), True, lo=1, key=lambda start: not self._dies([*earlier[start:], task])
         )
+        if not all(self._dies([*earlier[spared - 1 :], task]) for _ in range(2)):
+            return replace(death, phase=UNREPEATED)
         culprit = earlier[spared - 1].trial
         delayed = replace(death, message=f"{death.message} in a later call")
         culprit.runs.append((culprit.runs[0][0], delayed))
         assess(culprit, self.adapter)
-        self.culprits.append(culprit)
+        self._culprits.append(culprit)
         return alone
 
     def _dies(self, tasks: Sequence[_Task]) -> bool:

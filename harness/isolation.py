@@ -1,6 +1,7 @@
 """Runs requests in a worker process, so that a death, a hang or a runaway allocation costs one case."""
 
 import contextlib
+import fcntl
 import json
 import os
 import select
@@ -57,6 +58,7 @@ class Worker:
         self._pid = 0
         self._buffer = bytearray()
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - lives until close()
+        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # So that writers start again after a truncation.
         self._details: dict[str, str] = {}
         self._resident_at_start: int | None = None
         self.generation = 0
@@ -169,6 +171,8 @@ class Worker:
     def _hear(self) -> dict[str, Any]:
         try:
             message: dict[str, Any] = json.loads(self._lines.readline())
+        except TimeoutError:
+            return {"unavailable": f"it did not start within {_START_SECONDS:.0f} s"}
         except (OSError, ValueError):
             return {}
         return message

@@ -5,7 +5,7 @@ from math import prod
 
 from ..oracles.case import Case
 from ..oracles.evaluate import judge
-from ..oracles.features import Features, features
+from ..oracles.features import Features, absurd_features, features
 from ..oracles.rules import ErrorClass
 from ..oracles.verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
 from ..reports.record import KINDS
@@ -15,6 +15,9 @@ from .outcome import Outcome
 
 FATAL = frozenset({"crash", "hang", "memory"})
 """The kinds that are failures whatever the oracle says."""
+
+UNREPEATED = "unrepeated"
+"""The phase of a death that did not happen again at once, and so says nothing about guard pages."""
 
 _DIRECT = Arithmetic()
 _LARGE_OUTPUT = 1 << 24
@@ -111,11 +114,14 @@ def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapt
     if status in ("unsupported", "harness_error"):
         trial.reason = outcome.message if status == "harness_error" else trial.reason or outcome.message
         return status
-    if status == "resource" or (status == "hang" and subject.is_large) or deaths.ran_out_of_memory(outcome):
+    if status == "resource" or (status == "hang" and subject.is_large):
         return "inconclusive"
     if status != "crash":
         return Failure(status, variant, outcome)
-    if variant.guarded and not any(other.status == "crash" and not plain.guarded for plain, other in trial.runs):
+    if deaths.ran_out_of_memory(outcome):
+        return "inconclusive"
+    dies_unguarded = any(other.status == "crash" and not plain.guarded for plain, other in trial.runs)
+    if variant.guarded and not dies_unguarded and outcome.phase != UNREPEATED:
         return Failure("memory", variant, outcome, remark="It touches memory outside its tensors")
     return Failure("crash", variant, outcome, deaths.signature(outcome))
 
@@ -134,9 +140,11 @@ def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter:
         return Failure("refused_valid", variant, outcome)
     if isinstance(verdict, Unspecified):
         return "unspecified"
-    if error_class is not None and error_class not in verdict.classes:
-        return Failure("error_class", variant, outcome, error_class.value)
-    return "pass"
+    if error_class is None or error_class in verdict.classes:
+        return "pass"
+    if error_class is not ErrorClass.INTERNAL and (verdict.doubtful or absurd_features(subject.features)):
+        return "pass"  # A grey zone or an absurd argument is a second thing that a truthful message may name.
+    return Failure("error_class", variant, outcome, error_class.value)
 
 
 def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:

@@ -230,5 +230,6 @@ def _inputs(site: Site) -> _Found:
         yield f"{role} source", "constant" if tensor.constant else "fed"
         if role not in site.controls:
             yield f"{role} layout", tensor.layout
-            yield f"{role} data", values_of(tensor)
+            if tensor.data.size:
+                yield f"{role} data", values_of(tensor)
     yield "extra input count", max(0, len(site.node.inputs) - len(site.roles))

@@ -51,13 +51,15 @@ class Valid:
 class Invalid:
     """The case breaks `rules`, the most basic first; `node` is the position of the first node at fault.
 
-    `consequences` are further rules that the same faults break in passing, as group 0 breaks the channel match.
+    `consequences` are further rules that the same faults break in passing, as group 0 breaks the channel match. A
+    `doubtful` case lies in a grey zone besides, which a runtime may name instead.
     """
 
     rules: tuple[Rule, ...]
     node: int = 0
     shapes: Mapping[str, Shape] = field(default_factory=dict, repr=False)
     consequences: tuple[Rule, ...] = ()
+    doubtful: bool = False
 
     @property
     def rule(self) -> Rule:

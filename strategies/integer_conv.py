@@ -30,7 +30,7 @@ def _integer_operands(c: Choices, shape: Convolution, per_channel: bool) -> dict
     return {
         "x": integers(c, shape.x, x_type, -64, 64) if narrow_x else full_range(c, shape.x, x_type),
         "w": w,
-        "x_zero_point": zero_points(c, (), x_type),
+        "x_zero_point": integers(c, (), x_type, -64, 64) if narrow_x else zero_points(c, (), x_type),
         "w_zero_point": np.resize(w_zero_point, parameters),
     }
 

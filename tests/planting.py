@@ -14,8 +14,9 @@ import psutil
 from convfuzz.harness.backend import Backend
 from convfuzz.harness.campaign.folder import Folder
 from convfuzz.harness.campaign.inline import run_inline
-from convfuzz.harness.campaign.messages import Item, pack_case
+from convfuzz.harness.campaign.messages import Item
 from convfuzz.harness.campaign.plan import Plan, line_up
+from convfuzz.harness.packing import pack_case
 from convfuzz.harness.registry import resolve
 from convfuzz.harness.settings import Settings
 from convfuzz.oracles.case import Case, Node, Tensor
@@ -31,7 +32,7 @@ __version__ = {version!r}
 state = {{}}
 
 
-def fault(y, x, attrs, group, strides, dilations, pads, bias):
+def fault(y, x, attrs, group, strides, dilations, pads, bias, kernel):
 {fault}
     return y
 
@@ -46,6 +47,7 @@ class Prepared:
         node = graph.node[-1]
         attrs = {{each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}}
         x = {{each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}} | feeds
+        kernel = max(x[node.input[1]].shape[2:], default=0) if node.op_type == "Conv" and node.input[1] in x else 0
         x = x[graph.node[0].input[0]]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
@@ -57,7 +59,7 @@ class Prepared:
                 raise NotImplementedError from None
             y = None
         lists = [attrs.get(name) or [plain] for name, plain in (("strides", 1), ("dilations", 1), ("pads", 0))]
-        return [fault(y, x, attrs, attrs.get("group", 1), *lists, len(node.input) > 2 and node.input[2] != "")]
+        return [fault(y, x, attrs, attrs.get("group", 1), *lists, len(node.input) > 2 and node.input[2] != "", kernel)]
 
 
 def prepare(model):

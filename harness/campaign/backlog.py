@@ -29,7 +29,6 @@ class Backlog:
         """Unexplained failures that were not kept, because their group had enough."""
         self._groups: dict[Group, dict[tuple[bool, int, str], tuple[Promise, Suspect]]] = defaultdict(dict)
         self._fruitless: Counter[Group] = Counter()
-        self._reported: set[Group] = set()
         for suspect in suspects:
             self.add(suspect)
 
@@ -60,11 +59,9 @@ class Backlog:
                     group[key] = self._promise(suspect), suspect
         return explained
 
-    def note(self, suspect: Suspect, *, fruitful: bool, inexact: bool) -> None:
+    def note(self, suspect: Suspect, *, fruitful: bool) -> None:
         """Record how a suspect's triage ended."""
         self._fruitless[suspect.group] = 0 if fruitful else self._fruitless[suspect.group] + 1
-        if inexact:
-            self._reported.add(suspect.group)
 
     def candidates(self, busy: Sequence[Suspect]) -> list[tuple[Promise, Suspect]]:
         """The best suspect of each group, best first. One waits while a simpler one may share its cause."""
@@ -72,11 +69,12 @@ class Backlog:
         for name, group in self._groups.items():
             if len(group) > _KEPT_PER_GROUP:
                 for key in sorted(group, key=lambda key: (key[0], group[key][0], key))[_KEPT_PER_GROUP:]:
-                    self.dropped += 1
-                    del group[key]
+                    if not group[key][1].stubborn:
+                        self.dropped += 1
+                        del group[key]
             if ready := [(promise, key, suspect) for key, (promise, suspect) in group.items() if suspect.case]:
                 promise, _, suspect = min(ready, key=lambda entry: entry[:2])
-                worn = name in self._reported or self._fruitless[name] >= _FRUITLESS
+                worn = self._fruitless[name] >= _FRUITLESS
                 heads.append((Promise.FAMILIAR if worn else promise, suspect))
         heads.sort(key=lambda head: (head[0], len(head[1].ops), KINDS.index(head[1].kind), head[1].group))
         ahead = [*busy, *(suspect for promise, suspect in heads if promise is not Promise.FAMILIAR)]
@@ -87,20 +85,17 @@ class Backlog:
             if suspect.group not in taken and not any(_goes_before(other, suspect) for other in ahead)
         ]
 
-    def promising(self) -> int:
-        """About how many findings are waiting."""
-        return sum(
-            name not in self._reported
-            and self._fruitless[name] < _FRUITLESS
-            and any(promise is not Promise.FAMILIAR and suspect.case for promise, suspect in group.values())
-            for name, group in self._groups.items()
-        )
+    def promising(self) -> list[Suspect]:
+        """One suspect of each group from which a finding is likely to come."""
+        likely = {}
+        for name, group in self._groups.items():
+            for promise, suspect in group.values() if self._fruitless[name] < _FRUITLESS else ():
+                if promise is not Promise.FAMILIAR and suspect.case:
+                    likely[name] = suspect
+        return list(likely.values())
 
     def take(self, suspect: Suspect) -> None:
         del self._groups[suspect.group][not suspect.case, suspect.size, suspect.digest]
-
-    def hanging(self) -> list[Suspect]:
-        return [next(iter(group.values()))[1] for name, group in self._groups.items() if group and name[1] == "hang"]
 
     def _promise(self, suspect: Suspect) -> Promise:
         akin = [cause for cause in self.causes if cause.is_akin(suspect)]

@@ -16,10 +16,11 @@ from ...strategies.sweeps import Bounds, sweep_of
 from ..backend import Backend, takes_share
 from ..judging import Failure, Subject, Trial
 from ..machine import versions
+from ..packing import pack_case, unpack_case
 from ..triage.causes import Cause, Suspect, cause_of
 from ..triage.inquiry import HANG_PATIENCE, Conclusion, Inquiry
 from ..workers.runtime import Unavailable
-from .messages import Found, Harvest, Hello, Item, Order, Setup, pack_case, unpack_case
+from .messages import Found, Harvest, Hello, Item, Order, Setup
 from .tally import tally
 
 _CASES_SENT_PER_GROUP = 12
@@ -67,6 +68,8 @@ class Bench:
             for backend in self.backends.values():
                 backend.retire()
         for spec, backend in self.backends.items():
+            if order.work != "fuzz" and backend.restarts_quickly:
+                backend.retire()  # Failing cases may have damaged it.
             if backend.lost_workers:
                 unit.results(spec).lost_workers, backend.lost_workers = backend.lost_workers, 0
         unit.harvest.cut_short |= order.work != "triage" and unit.stopped()
@@ -113,7 +116,10 @@ class _Unit:
         for spec, backend in self.backends.items():
             subjects = [subject for subject, item in items.items() if spec in (item.backends or [spec])]
             done = backend.examine(subjects, every_variant=True, stopped=self.stopped)
-            trials[spec] = [self._confirmed(backend, trial) for trial in done if trial]
+            trials[spec] = [each for trial in done if trial and (each := self._confirmed(backend, trial))]
+            for culprit in backend.take_culprits():
+                if culprit.subject not in items:
+                    self._file(spec, culprit, {})
         self._checks_left = len(items) * len(trials)
         peers = self._by_subject(trials)
         for spec, done_trials in trials.items():
@@ -134,8 +140,7 @@ class _Unit:
             trials[spec] = self._examine(backend, offered, sampled)
         peers = self._by_subject(trials)
         for spec, done in trials.items():
-            culprits, self.backends[spec].culprits = self.backends[spec].culprits, []
-            for trial in dict.fromkeys((*done, *culprits)):
+            for trial in dict.fromkeys((*done, *self.backends[spec].take_culprits())):
                 self._file(spec, trial, peers)
         tally(self.harvest.results, trials)
         ran = list(dict.fromkeys(trial.subject for done in trials.values() for trial in done))
@@ -165,12 +170,14 @@ class _Unit:
         results.offered, results.avoided = len(trials) + len(avoided), len(avoided)
         return trials
 
-    def _confirmed(self, backend: Backend, trial: Trial) -> Trial:
+    def _confirmed(self, backend: Backend, trial: Trial) -> Trial | None:
         """A replay's result is final, so a hang that nothing explains gets the longer deadline at once."""
         if failure := trial.failure("hang"):
             suspect = Suspect.of(backend.spec, trial.subject, failure)
             known = (Cause.of(defect, backend.spec) for defect in self._defects(backend.spec))
             if not cause_of(suspect, (*self.causes, *known)):
+                if self.stopped():
+                    return None
                 return backend.probe(trial.subject, variant=failure.variant.name, patience=HANG_PATIENCE)
         return trial
 
@@ -217,12 +224,16 @@ class _Unit:
         if self.order.work != "replay" and not takes_share(subject.case, "removal", 1 / 8):
             return None
         self._checks_left -= 1
-        return self._inquiry(spec).survivor(subject, failure, cause)
+        survivor = self._inquiry(spec).survivor(subject, failure, cause)
+        if self.order.work == "fuzz" and self.backends[spec].restarts_quickly:
+            self.backends[spec].retire()
+        return survivor
 
     def _conclude(self, conclusion: Conclusion) -> None:
         harvest = self.harvest
         harvest.steps += conclusion.steps
         harvest.cut_short |= conclusion.postponed
+        harvest.extensions += filter(None, [conclusion.extension])
         if cause := conclusion.counted:
             key = f"{cause.backend} {cause.id}"
             harvest.counts[key] = harvest.counts.get(key, 0) + 1
@@ -263,7 +274,7 @@ class _Unit:
 
 def _detail(trial: Trial) -> str:
     if trial.result == "inconclusive":
-        return "it ran out of memory or time on a very large result"
+        return "it ran out of memory, or out of time on a very large result"
     if trial.result == "unspecified":
         return getattr(trial.subject.verdict, "reason", "")
     return "" if trial.judged else trial.reason.strip().rpartition("\n")[2]

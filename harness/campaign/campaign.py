@@ -11,13 +11,14 @@ from dataclasses import dataclass, field, replace
 
 from ...reports.record import Results
 from ..errors import UsageError
+from ..packing import unpack_case
 from ..triage.causes import Cause, Suspect
 from .allowance import Allowance, Effort
 from .backlog import Backlog, Promise
 from .checkpoint import Checkpoint
 from .folder import Folder
 from .ledger import Ledger
-from .messages import Harvest, Hello, Order, unpack_case
+from .messages import Harvest, Hello, Order
 from .plan import Plan
 from .work import Position, Work
 
@@ -160,6 +161,8 @@ class Campaign:
                 f"Triage did not reach {len(novel)} failures that no finding explains. "
                 "Their cases are in the folder untriaged; `convfuzz replay` triages them."
             )
+        if self._barren >= _BARREN_UNITS:
+            ledger.warn("The run ended early, because known crashes and hangs explain every case that it draws.")
         return ledger.settle()
 
     def _unfinished(self) -> list[Suspect]:
@@ -173,7 +176,7 @@ class Campaign:
         units = [Unit(order) for order in self.work.replays(_ROUND_UNITS[-1] if self._lockstep else 1)]
         if not units and not any(unit.order.work == "replay" for unit in self._running):
             self._position.replayed = True
-        if not units and self._barren < _BARREN_UNITS and self._allowance.may_fuzz(self.backlog.promising()):
+        if not units and self._barren < _BARREN_UNITS and self._allowance.may_fuzz(len(self.backlog.promising())):
             self._rounds += 1
             units = [Unit(order, number) for number, order in self.work.generated(size, self.ledger.results.cases)]
         units[:0] = self._inquiries(fuzzing=bool(units))
@@ -194,13 +197,14 @@ class Campaign:
 
     def _brief(self, units: Sequence[Unit]) -> None:
         """Tell units what is known by now."""
-        hangs = [each for each in (*self.backlog.hanging(), *self._in_triage()) if each.kind == "hang"]
+        promising = self.backlog.promising()
+        hangs = [each for each in (*promising, *self._in_triage()) if each.kind == "hang"]
         hanging = [Cause.likeness(each.backend, each.ops, each.rules) for each in hangs]
         causes = sorted(self.backlog.causes, key=lambda cause: cause.id)
         for unit in units:
             seconds = self._allowance.seconds_left
             if unit.order.suspect:
-                seconds = self._allowance.inquiry_seconds(self.backlog.promising())
+                seconds = self._allowance.inquiry_seconds(len(promising))
             held_back = hanging if unit.order.work == "fuzz" else []
             unit.order = replace(unit.order, backends=self.specs, causes=causes, hanging=held_back, seconds=seconds)
 
@@ -215,14 +219,14 @@ class Campaign:
         assert harvest is not None
         causes = [found.cause for found in harvest.found if found.cause]
         fruitful = any(cause not in self.backlog.causes for cause in causes)
-        for cause in causes:
+        for cause in *causes, *harvest.extensions:
             self.ledger.count(f"{cause.backend} {cause.id}", self.backlog.learn(cause))
         for each in harvest.suspects:
             if known := self.backlog.add(each):
                 self.ledger.count(f"{known.backend} {known.id}", 1)
         if suspect := unit.order.suspect:
             effort.add_inquiry(unit.promise, harvest.seconds, harvest.steps)
-            self.backlog.note(suspect, fruitful=fruitful, inexact=len(causes) < len(harvest.found))
+            self.backlog.note(suspect, fruitful=fruitful)
             self._postponed += [suspect] * harvest.cut_short
         else:
             effort.fuzz_seconds += harvest.seconds

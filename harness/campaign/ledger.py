@@ -8,9 +8,10 @@ from ...reports.merge import absorb
 from ...reports.record import BackendResults, Finding, Fixed, Results, Session
 from ...reports.status import gone, rank
 from ..machine import hardware
+from ..packing import unpack_case
 from .digests import Distinct
 from .folder import Folder
-from .messages import Found, Harvest, Hello, unpack_case
+from .messages import Found, Harvest, Hello
 from .plan import Plan
 
 

@@ -1,17 +1,13 @@
 """What passes between the campaign and the processes that do its work. It is all plain data."""
 
-import json
-from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ...corpus.known import Defect, Description
-from ...oracles.case import Case, Node, Tensor
-from ...oracles.dtypes import DTYPES
 from ...reports.record import Finding, Results
+from ..packing import unpack_case
 from ..registry import Choice
 from ..triage.causes import Cause, Suspect
-from ..workers.wire import LENGTHS, Payload, Typed, unpack
 
 
 @dataclass
@@ -82,10 +78,14 @@ class Found:
 
 @dataclass
 class Harvest:
-    """What a unit gave. `counts` maps "<backend> <id>" to further failures that a finding explains."""
+    """What a unit gave. `counts` maps "<backend> <id>" to further failures that a finding explains.
+
+    `extensions` are further conditions under which an existing finding shows.
+    """
 
     results: Results = field(default_factory=Results)
     found: list[Found] = field(default_factory=list)
+    extensions: list[Cause] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     suspects: list[Suspect] = field(default_factory=list)
     digests: str = ""
@@ -94,42 +94,3 @@ class Harvest:
     """Time ran out, or the run was interrupted, before the unit was done."""
     steps: int = 0
     seconds: float = 0.0
-
-
-def pack_case(case: Case) -> str:
-    """A case as opaque text. It is many times faster to read than a case file, and is never kept past its run."""
-    groups = case.tensors, case.rerun, {"": case.upstream} if case.upstream else {}
-    payload = Payload()
-    header = {
-        "opset": case.opset,
-        "nodes": [(node.op, node.inputs, node.outputs, dict(node.attrs), node.domain) for node in case.nodes],
-        "arrays": [payload.add({name: Typed(t.dtype, t.data) for name, t in group.items()}) for group in groups],
-        "flags": [[(t.constant, t.declared, t.layout) for t in group.values()] for group in groups],
-    }
-    return b64encode(payload.frame(header)).decode()
-
-
-def unpack_case(text: str) -> Case:
-    frame = b64decode(text)
-    middle = LENGTHS.size + LENGTHS.unpack_from(frame)[0]
-    header, payload = json.loads(frame[LENGTHS.size : middle]), frame[middle:]
-    tensors, rerun, upstream = (
-        {
-            name: Tensor(data.view(DTYPES[dtype]), constant=constant, declared=declared, layout=layout)
-            for (name, (dtype, data)), (constant, declared, layout) in zip(
-                unpack(listing, payload).items(), flags, strict=True
-            )
-        }
-        for listing, flags in zip(header["arrays"], header["flags"], strict=True)
-    )
-    nodes = tuple(
-        Node(
-            op,
-            tuple(inputs),
-            tuple(outputs),
-            {k: tuple(v) if isinstance(v, list) else v for k, v in attrs.items()},
-            domain,
-        )
-        for op, inputs, outputs, attrs, domain in header["nodes"]
-    )
-    return Case(nodes, tensors, header["opset"], upstream=upstream.get(""), rerun=rerun)

@@ -11,9 +11,10 @@ from ...oracles.verdict import Valid
 from ...reports.record import KINDS
 from ...strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
 from ..errors import UsageError, spelled
+from ..packing import pack_case
 from ..registry import DEFAULT, DEFAULT_IF_WORKING, Choice, has_nvidia_driver, resolve
 from ..settings import Settings
-from .messages import Item, PackedDefect, Setup, pack_case
+from .messages import Item, PackedDefect, Setup
 
 Chain = tuple[str, ...]
 Only = Literal["valid", "adversarial"]

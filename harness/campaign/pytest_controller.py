@@ -27,24 +27,24 @@ _BARREN_SESSIONS = 3
 
 
 def drive(campaign: Campaign, gateways: Sequence[str], on_progress: Callable[[], None] = lambda: None) -> None:
-    """Losing a worker ends a pytest session, so another starts: with a new local worker, but without a lost host."""
+    """A lost host's units go to the others. xdist cannot replace a worker in our way, so that takes a new session."""
     gateways, barren = list(gateways), 0
     for name in "PYTEST_ADDOPTS", "PYTEST_PLUGINS":
         os.environ.pop(name, None)
     while True:
         controller = _Controller(campaign, gateways, on_progress)
         controller.run()
-        if not controller.lost or campaign.interrupted:
-            return
         for index, why in sorted(controller.lost.items(), reverse=True):
             if gateways[index] != LOCAL and not campaign.started:
                 raise UsageError(f"cannot start convfuzz on {gateways[index]}: {why}")
             campaign.ledger.warn(f"A worker ({gateways[index]}) was lost, and its unit ran again: {why}")
             if gateways[index] != LOCAL:
                 del gateways[index]
+        if controller.finished or campaign.interrupted:
+            return
         barren = 0 if controller.harvests else barren + 1
         if not gateways or barren >= _BARREN_SESSIONS:
-            raise HarnessFailure(f"no worker is left; the last was lost thus: {why}")
+            raise HarnessFailure(f"no worker is left: {'; '.join(controller.lost.values())}")
 
 
 @dataclass
@@ -67,6 +67,7 @@ class _Controller:
         self.campaign, self.gateways, self.on_progress = campaign, gateways, on_progress
         self.lost: dict[int, str] = {}
         self.harvests = 0
+        self.finished = False
         self._seats: dict[Any, _Seat] = {}
         self._gone: set[Any] = set()
         self._greeted = self._closing = False
@@ -117,11 +118,13 @@ class _Controller:
 
     def _close(self) -> None:
         self._closing = True
-        for seat in self._seats.values():
+        for node, seat in self._seats.items():
             self._send(seat, None)
+            with self._sending:
+                node.shutdown()
 
     def _dispatch(self) -> None:
-        seats = self._seats.values()
+        seats = [seat for node, seat in self._seats.items() if node not in self._gone]
         if not self._greeted:
             if len(seats) < len(self.gateways) or not all(seat.hello for seat in seats):
                 return
@@ -131,7 +134,8 @@ class _Controller:
             if seat.idle and (unit := self.campaign.next_unit()):
                 seat.idle, seat.unit = False, unit
                 self._send(seat, json.dumps(to_plain(unit.order)))
-        if all(seat.idle for seat in seats):
+        if seats and all(seat.idle for seat in seats):
+            self.finished = True
             self._close()
 
     def _take(self, seat: _Seat) -> None:
@@ -172,7 +176,10 @@ class _Controller:
         if seat.unit:
             self.campaign.give_back(seat.unit)
             seat.unit = None
-        self._close()
+        if self._closing or not self._greeted or set(self.gateways) == {LOCAL}:
+            self._close()
+        else:
+            self._dispatch()
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
         if len(self._seats) < len(self.gateways):
@@ -190,7 +197,8 @@ class _Controller:
 
     @property
     def nodes(self) -> list[Any]:
-        return [node for node in self._seats if node not in self._gone]
+        """None, for xdist shuts down all that are listed here as soon as one is lost. `_close` does that instead."""
+        return []
 
     @property
     def tests_finished(self) -> bool:

@@ -18,11 +18,12 @@ from ...reports.record import KINDS, ModelCheck
 from ...reports.results_file import read_results
 from ...strategies.catalog import CHAINS
 from ...strategies.sweeps import SWEEPABLE, Bounds
-from ..campaign.messages import Item, pack_case
+from ..campaign.messages import Item
 from ..campaign.plan import Only, Plan, corpus_items, line_up, load_corpus, select_chains
 from ..compare import disagreement
 from ..errors import UsageError, spelled
 from ..machine import usable_cores
+from ..packing import pack_case
 from ..settings import load_settings
 from . import console
 from .flags import Flags

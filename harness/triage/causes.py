@@ -9,6 +9,7 @@ from ...corpus.conditions import Condition, all_hold
 from ...corpus.known import Defect
 from ...oracles.features import is_plain
 from ..judging import FATAL, Failure, Subject
+from ..packing import pack_case, unpack_case
 
 Group = tuple[str, str, tuple[str, ...], str, str, bool]
 
@@ -76,12 +77,13 @@ class Cause:
     conditions: tuple[Condition, ...]
     signature: str = ""
     shared: bool = False
+    case: str = field(default="", compare=False)
+    """Its smallest case, packed."""
 
     @classmethod
     def of(cls, defect: Defect, backend: str, shared: bool = False) -> "Cause":
-        return cls(
-            defect.id, backend, defect.kind, defect.ops, defect.rule, defect.conditions, defect.signature, shared
-        )
+        identity = defect.kind, defect.ops, defect.rule, defect.conditions, defect.signature
+        return cls(defect.id, backend, *identity, shared, pack_case(defect.case))
 
     @classmethod
     def likeness(cls, backend: str, ops: Sequence[str], rules: Sequence[str]) -> "Cause":
@@ -105,6 +107,12 @@ class Cause:
     def explains(self, suspect: Suspect) -> bool:
         return self.is_akin(suspect) and all_hold(self.conditions, suspect.features)
 
+    def is_same(self, suspect: Suspect, conditions: Iterable[Condition]) -> bool:
+        """Whether a shrunk suspect and this cause's smallest case each have the other's essential conditions."""
+        if not (self.resembles(suspect) and self.ops == tuple(suspect.ops) and self.case):
+            return False
+        return all_hold(filter(is_essential, conditions), Subject(unpack_case(self.case)).features)
+
     def predicts(self, subject: Subject) -> bool:
         return self.covers(subject.case.ops, subject.rules) and all_hold(self.conditions, subject.features)
 
@@ -124,11 +132,15 @@ def cause_of(suspect: Suspect, causes: Iterable[Cause]) -> Cause | None:
     return min(fitting, key=lambda cause: (-len(cause.ops), -len(cause.conditions), cause.id), default=None)
 
 
-def finding_id(name: str, suspect: Suspect, ops: Sequence[str], conditions: Iterable[Condition]) -> str:
-    """The same wherever and however the defect is found, so thresholds and inessential conditions stay out."""
-    essence = sorted(
-        (condition.feature, condition.among, condition.least is None) for condition in filter(is_essential, conditions)
+def finding_id(name: str, suspect: Suspect, ops: Sequence[str], conditions: Sequence[Condition], *, exact: bool) -> str:
+    """The same wherever and however the defect is found, so thresholds and inessential conditions stay out.
+
+    An `exact` id has them all. It is for a defect that would otherwise share another's id.
+    """
+    essence: object = sorted(
+        (each.feature, each.among, each.least is None) for each in filter(is_essential, conditions)
     )
+    essence = conditions if exact else essence
     identity = name, suspect.kind, suspect.ops, suspect.rules[:1], suspect.signature, essence
     slug = re.sub(r"[^a-z0-9]+", "-", " ".join((name[:40], *ops[:4], suspect.kind)).lower()).strip("-")
     return f"{slug}-{blake2b(repr(identity).encode(), digest_size=3).hexdigest()}"

@@ -10,16 +10,20 @@ from ...corpus.conditions import Condition
 from ...oracles.case import Case
 from ...oracles.evaluate import judge
 from ...oracles.features import ABSURD, Features, absurd_features
+from ...oracles.rules import Rule
+from ...oracles.site import sites
 from ...oracles.verdict import Valid
 from ..judging import Subject
 from .causes import is_essential
 from .knob import Knob
 from .knobs import knobs_of
 from .learning import Observation, learn
+from .patterns import pattern_of
 from .probing import Answer, Prober, Spent
 
 _PAIRS = 100
 _NEAREST_SIMPLER = 2
+_RULES_OF_MANY_CLAUSES = {Rule.DYNAMIC_PADS_SHAPE, Rule.PAD_LENGTH}
 _HEADLINE_FEATURES = ("dtype", "rank", "opset", "batch", "channels", "declared shape")
 
 
@@ -39,6 +43,8 @@ class Explanation:
     conditions: tuple[Condition, ...] = ()
     irrelevant: tuple[str, ...] = ()
     neighbour: tuple[str, Case] | None = None
+    particular: bool = False
+    """It takes particular values, which no condition states."""
 
 
 def explain(prober: Prober) -> Explanation:
@@ -47,6 +53,7 @@ def explain(prober: Prober) -> Explanation:
     # A misleading message belongs to its rule, whichever path leads to it. Arithmetic that overflows does so at
     # scattered values, from which no bound can be learnt; the argument that does it is the condition.
     absurd = absurd_features(centre)
+    particular = _has_particular_values(prober.subject)
     settled = bool(absurd) or prober.failure.kind == "error_class"
     with contextlib.suppress(Spent):
         samples.extend(_one_change(prober, simpler_only=settled))
@@ -56,10 +63,35 @@ def explain(prober: Prober) -> Explanation:
     elif absurd:
         conditions = tuple(Condition(feature, least=ABSURD) for feature in absurd)
     else:
-        conditions = learn(centre, [Observation(each.subject.features, each.fails, each.weight) for each in samples])
+        # Where plain values would not do, passing with them says nothing more, and no feature names the right ones.
+        about = {name: value for name, value in centre.items() if not (particular and name.endswith(" data"))}
+        telling = [
+            each for each in samples if each.fails or not (particular and each.knob.endswith(("values", "plain")))
+        ]
+        conditions = learn(about, [Observation(each.subject.features, each.fails, each.weight) for each in telling])
+    named = {condition.feature for condition in conditions}
+    conditions += tuple(each for each in _clauses_broken(prober.subject) if each.feature not in named)
     if centre["result"] == "unspecified":  # Shrinking would have made it valid if it could.
         conditions += (Condition("result", among=("unspecified",)),)
-    return Explanation(conditions, _irrelevant(centre, conditions, samples), _neighbour(centre, conditions, samples))
+    irrelevant, neighbour = _irrelevant(centre, conditions, samples), _neighbour(centre, conditions, samples)
+    return Explanation(conditions, irrelevant, neighbour, particular)
+
+
+def _has_particular_values(subject: Subject) -> bool:
+    controls = {name for site in sites(subject.case, {}) for name in site.controls.values()}
+    return any(pattern_of(tensor) is None for name, tensor in subject.case.tensors.items() if name not in controls)
+
+
+def _clauses_broken(subject: Subject) -> Iterator[Condition]:
+    """Some rules have several clauses. Each has a check of its own, and no single change turns one into another."""
+    for feature, value in subject.features.items() if set(subject.rules) & _RULES_OF_MANY_CLAUSES else ():
+        name = feature.partition(" ")[2]
+        if name == "list of the wrong length" and value != "none":
+            yield Condition(feature, among=(str(value),))
+        elif name == "pads rank" and value != 1:
+            yield Condition(feature, least=2) if value else Condition(feature, most=0)
+        elif name == "negative pad" and value and Rule.DYNAMIC_PADS_SHAPE in subject.rules:
+            yield Condition(feature, least=1)
 
 
 def _sample(prober: Prober, knob: Knob, value: Any, weight: int) -> _Sample | None:

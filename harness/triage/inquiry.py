@@ -12,8 +12,9 @@ from ...reports.record import Finding
 from ...strategies.catalog import chain_of
 from ..backend import Backend
 from ..backends.adapter import Variant
-from ..judging import Failure, Subject, Trial
+from ..judging import FATAL, Failure, Subject, Trial
 from ..outcome import Outcome
+from ..packing import pack_case
 from . import wording
 from .causes import Cause, Suspect, cause_of, finding_id, is_essential
 from .evidence import with_evidence
@@ -30,6 +31,7 @@ _SHRINK_STEPS = 1500
 _EXPLAIN_STEPS = 900
 _REMOVAL_STEPS = 40
 _SURE = 3
+_SURE_IF_CHEAP = 8
 _RATE_ATTEMPTS = 10
 _DELAYED_TIMES = 8
 
@@ -42,6 +44,7 @@ class Conclusion:
     finding: Finding | None = None
     case: Case | None = None
     cause: Cause | None = None
+    extension: Cause | None = None
     postponed: bool = False
     steps: int = 0
 
@@ -52,6 +55,7 @@ class _Rate:
     attempts: int
     trial: Trial
     failure: Failure | None
+    dies_unguarded: Failure | None = None
 
 
 @dataclass
@@ -71,6 +75,8 @@ class Inquiry:
         if not first.failure and suspect.kind == "crash":
             times = _DELAYED_TIMES
             first = max(first, self._rate(suspect, subject, times=times), key=lambda rate: rate.repeats)
+        if suspect.kind == "memory" and first.dies_unguarded:
+            return self.conclude(replace(suspect, kind="crash", signature=first.dies_unguarded.signature), case)
         if not first.failure:
             return Conclusion() if suspect.kind == "hang" else self._unrepeated(suspect, first)
         prober = Prober(
@@ -81,7 +87,7 @@ class Inquiry:
             attempts=1 if first.repeats == first.attempts else 4 * first.attempts // first.repeats,
             peer=self.peer,
             shared=suspect.shared,
-            shun=self._will_hang if suspect.kind != "hang" else lambda subject: False,
+            shun=self._other_defects(suspect),
             stopped=self.stopped,
         )
         conclusion = self._pursue(suspect, prober, first, times)
@@ -153,7 +159,7 @@ class Inquiry:
         prober.allow(int(_EXPLAIN_STEPS * scale))
         explanation = explain(prober)
         complete = not self.stopped()
-        if not complete and (suspect.kind == "hang" or any(cause.is_akin(suspect) for cause in self._all(suspect))):
+        if not complete and any(cause.is_akin(suspect) for cause in self._all(suspect)):
             return Conclusion(postponed=True)
         last = self._rate(suspect, prober.subject, times=times, final=True)
         if not last.failure and last.trial.subject is not first.trial.subject:
@@ -191,28 +197,47 @@ class Inquiry:
     def _all(self, suspect: Suspect) -> list[Cause]:
         return [*self.causes, *(Cause.of(each, suspect.backend, suspect.shared) for each in self._defects(suspect))]
 
-    def _will_hang(self, subject: Subject) -> bool:
-        hangs = (cause for cause in self.causes if (cause.backend, cause.kind) == (self.backend.spec, "hang"))
-        return any(cause.predicts(subject) for cause in hangs)
+    def _other_defects(self, suspect: Suspect) -> Callable[[Subject], bool]:
+        """Where probes must not go: into a known hang, or a known defect that would pass for this one."""
+        way = suspect.backend, suspect.kind, suspect.signature, suspect.shared
+        others = [
+            cause
+            for cause in self._all(suspect)
+            if not cause.explains(suspect)
+            and (
+                way == (cause.backend, cause.kind, cause.signature, cause.shared)
+                or (cause.backend, cause.kind) == (way[0], "hang")
+            )
+        ]
+        return lambda subject: any(cause.predicts(subject) for cause in others)
 
     def _like(self, suspect: Suspect, subject: Subject, failure: Failure) -> Suspect:
         return Suspect.of(suspect.backend, subject, failure, suspect.shared)
 
     def _rate(self, suspect: Suspect, subject: Subject, *, times: int = 1, final: bool = False) -> _Rate:
-        """Run a case alone in fresh workers: a few times if it always fails, and more often if not."""
-        hang = suspect.kind == "hang"
-        sure = _SURE if self.backend.restarts_quickly and not hang else 1
-        most = 1 if hang else _RATE_ATTEMPTS if self.backend.restarts_quickly else _SURE
-        patience = 1.0 if not hang else HANG_PATIENCE if final else _FIRST_HANG_PATIENCE
+        """Run a case alone in a fresh worker: a few times if it always fails, and more often if not.
+
+        Later attempts share a worker where they can, because every fork starts from the same state.
+        """
+        hang, quick = suspect.kind == "hang", self.backend.restarts_quickly
+        sure = 1 if hang or not quick else _SURE if suspect.kind in FATAL else _SURE_IF_CHEAP
+        patience = _FIRST_HANG_PATIENCE if hang else 1.0
+        if hang and final:
+            patience = HANG_PATIENCE / (2 if self.stopped() else 1)
         rate = _Rate(0, 0, Trial(subject), None)
-        while rate.attempts < (sure if rate.repeats == rate.attempts else most):
+        while rate.attempts < (sure if rate.repeats == rate.attempts else _RATE_ATTEMPTS if quick else _SURE):
             every_variant = final and not rate.failure and not hang
             variant = None if every_variant else rate.failure.variant.name if rate.failure else suspect.variant
-            trial = self.backend.probe(subject, variant=variant, fresh=True, patience=patience, times=times)
+            trial = self.backend.probe(
+                subject, variant=variant, fresh=not rate.attempts, patience=patience, times=times
+            )
             rate.attempts += 1
             rate.repeats += bool(failure := trial.failure(suspect.kind))
+            rate.dies_unguarded = rate.dies_unguarded or trial.failure("crash")
             if not rate.failure:
                 rate.trial, rate.failure = trial, failure
+            if hang and (failure or self.stopped()):
+                break
         return rate
 
     def _unrepeated(self, suspect: Suspect, rate: _Rate) -> Conclusion:
@@ -231,9 +256,25 @@ class Inquiry:
         suspect = self._like(suspect, subject, rate.failure)
         ops, rule = list(chain_of(subject.case)), next(iter(subject.rules), None)
         found = explanation or Explanation()
-        id = finding_id(self.backend.adapter.name, suspect, ops, found.conditions)
-        if known := self._as_known(id, suspect):
-            return known
+        name, causes = self.backend.adapter.name, self._all(suspect)
+        id = finding_id(name, suspect, ops, found.conditions, exact=False)
+        cause = Cause(
+            id,
+            suspect.backend,
+            suspect.kind,
+            subject.case.ops,
+            rule,
+            found.conditions,
+            suspect.signature,
+            suspect.shared,
+            pack_case(subject.case),
+        )
+        for other in causes:
+            if other.is_same(suspect, found.conditions) and (known := self._as_known(other.id, suspect)):
+                # The same defect, met outside its conditions. Remember this part of it too.
+                return replace(known, extension=replace(cause, id=other.id) if explanation else None)
+        if any(other.id == id and other.backend == suspect.backend and other.is_akin(suspect) for other in self.causes):
+            id = finding_id(name, suspect, ops, found.conditions, exact=True)
         finding = Finding(
             id,
             suspect.backend,
@@ -242,7 +283,7 @@ class Inquiry:
             rule,
             status="known" if suspect.shared else "new",
             flaky=rate.repeats < rate.attempts,
-            summary=wording.summary(suspect.kind, ops, rule, found.conditions, found.irrelevant),
+            summary=wording.summary(suspect.kind, ops, rule, found),
             conditions=list(found.conditions),
             irrelevant=list(found.irrelevant),
             neighbour=wording.difference(found.neighbour[0], subject.case, found.neighbour[1])
@@ -253,15 +294,5 @@ class Inquiry:
             shrunk=explanation is not None,
             note="The baseline build fails in the same way." if suspect.shared else "",
         )
-        cause = Cause(
-            id,
-            suspect.backend,
-            suspect.kind,
-            subject.case.ops,
-            rule,
-            found.conditions,
-            suspect.signature,
-            suspect.shared,
-        )
         finding = with_evidence(finding, self.backend, rate.trial, rate.failure)
-        return Conclusion(finding=finding, case=subject.case, cause=cause if explanation else None)
+        return Conclusion(finding=finding, case=subject.case, cause=replace(cause, id=id) if explanation else None)

@@ -15,6 +15,7 @@ _PRICE = 1.9
 _PRICE_OF_THE_LAST_FEATURE = 0.01
 _VAGUE = ("largest argument", "result")
 """Features that only say worse what another says."""
+_MOST_CONDITIONS = 6
 _OPENINGS = 12
 _DECISIVE = 2
 _CONSISTENT = 6
@@ -56,7 +57,7 @@ def _choose(candidates: Sequence[Condition], observations: Sequence[Observation]
         return float(gains[excludes[chosen].any(axis=0)].sum() - prices[chosen].sum())
 
     def completed(chosen: list[int], banned: Sequence[int] = ()) -> list[int]:
-        while True:
+        while len(chosen) < _MOST_CONDITIONS:
             worth = excludes @ (gains * ~excludes[chosen].any(axis=0)) - prices
             worth[list(banned)] = -np.inf
             if worth.max() <= 0:

@@ -25,7 +25,7 @@ def patterns_for(role: str, dtype: str) -> list[str]:
         names += "negative", "mixed"
     if is_float(dtype):
         return [*names, "fractional", "high", "nan", "inf"]
-    return names + ["high"] * (role not in ("x", "w") or dtype != "int8")
+    return names + ["high"] * (role not in ("x", "w", "x_zero_point") or dtype != "int8")
 
 
 def filled(tensor: Tensor, pattern: str) -> Tensor:

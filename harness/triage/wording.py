@@ -10,6 +10,7 @@ from ...oracles.features import ABSURD
 from ...oracles.rules import Rule
 from ...oracles.verdict import Invalid, Unspecified
 from ..judging import Failure, Subject
+from .explain import Explanation
 
 _DOES = {
     "wrong_value": "gives wrong values",
@@ -24,9 +25,8 @@ _DOES = {
 }
 
 
-def summary(
-    kind: str, ops: Sequence[str], rule: str | None, conditions: Sequence[Condition], irrelevant: Sequence[str]
-) -> str:
+def summary(kind: str, ops: Sequence[str], rule: str | None, explanation: Explanation) -> str:
+    conditions, irrelevant = explanation.conditions, explanation.irrelevant
     text = f"{' → '.join(ops)} {_DOES[kind]}"
     if rule:
         text += f" {'that' if text.endswith('input') else 'on an input that'} breaks {rule}"
@@ -39,6 +39,8 @@ def summary(
     ]
     if clauses:
         text += f" when {_listed(clauses, 'and')}"
+    if explanation.particular:
+        text += ", for particular values"
     if irrelevant:
         text += f"; {_listed(irrelevant, 'and')} {'do' if len(irrelevant) > 1 else 'does'} not matter"
     return f"{text}."

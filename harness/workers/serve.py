@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import resource
 import socket
+import sys
 import traceback
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +22,8 @@ def serve(module: Any, launch: Mapping[str, Any], channel: socket.socket) -> Non
     except Unavailable as error:
         channel.sendall(Payload().frame({"unavailable": str(error)}))
         return
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()  # Or every fork would repeat one sequence, and a flaky fault look steady.
     if launch["address_space"]:
         _cap_address_space(launch["address_space"])
     channel.sendall(Payload().frame(hello))

@@ -51,8 +51,11 @@ def _become_worker(launch: dict[str, Any], module: Any, channel: int) -> NoRetur
             os.dup2(channel, _WORKER_FD)
             os.set_inheritable(_WORKER_FD, True)
             os.execvp(launch["command"][0], launch["command"])
-        _sibling("serve").serve(module, launch, socket.socket(fileno=channel))
+        # A copy, so that the harness sees the socket close only when the process has ended by itself.
+        _sibling("serve").serve(module, launch, socket.socket(fileno=os.dup(channel)))
         status = 0
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else 1
     except BaseException:
         traceback.print_exc()
     finally:
@@ -103,6 +106,7 @@ def main() -> None:
     control.set_inheritable(False)
     launch = json.loads(sys.argv[2])
     module = None
+    _follow_parent(signal.SIGKILL)  # An import may hang. Afterwards the closing socket does this, and more gently.
     try:
         if launch["module"]:
             _sibling("serve")
@@ -113,6 +117,7 @@ def main() -> None:
         named = type(error).__name__ == "Unavailable"
         _say(control, unavailable=str(error) if named else f"{type(error).__name__}: {error}")
         return
+    _follow_parent(0)
     gc.freeze()  # A collection would touch, and so copy, every page of the imported runtime in each fork.
     with contextlib.suppress(ConnectionError):
         _say(control, ready=True)

@@ -24,6 +24,7 @@ def results_by_size(backend):
         ("ctypes.string_at(8)", "crash", "SIGSEGV"),
         ("os.abort()", "crash", "SIGABRT"),
         ("os._exit(7)", "crash", "exit status 7"),
+        ("raise SystemExit(7)", "crash", "exit status 7"),
         ("os.kill(os.getpid(), signal.SIGKILL)", "crash", "SIGKILL"),
         ("sum(iter(lambda: 1, 0))", "hang", ""),
         ("time.sleep(1000)", "hang", ""),
@@ -93,3 +94,15 @@ def test_a_backend_that_cannot_start_says_why(tmp_path, source, cause):
     (tmp_path / "broken.py").write_text(source)
     with pytest.raises(Unavailable, match=cause):
         started(f"onnx:{tmp_path / 'broken.py'}")
+
+
+def test_a_flaky_crash_stays_a_crash_of_its_own_case(tmp_path):
+    counter = str(tmp_path / "calls")
+    fault = f"""
+        if x.shape[-1] == 7:
+            with open({counter!r}, "a") as calls: calls.write("x")
+            if os.path.getsize({counter!r}) % 4 == 2: os.abort()
+    """
+    with started(plant(tmp_path, fault)) as backend:
+        trials = backend.examine([Subject(conv(size)) for size in SIZES], every_variant=True)
+    assert {size: trial.result for size, trial in zip(SIZES, trials, strict=True) if trial.failures} == {7: "crash"}

@@ -110,3 +110,13 @@ def test_an_unspecified_gradient_must_be_the_adjoint_of_the_forward_pass(gradien
     case = replace(wide_reflection(), upstream=Tensor(np.float32([1, 2, 3, 4])))
     outputs = {"y": output([1, 2, 1, 2]), gradient_name("x"): output(gradient)}
     assert judged(case, (Variant("plain"), outputs)) == result
+
+
+@pytest.mark.parametrize(
+    ("message", "result"), [("dimension mismatch", "pass"), ("list index out of range", "error_class")]
+)
+def test_an_absurd_argument_may_be_named_instead_of_the_rule_but_not_by_accident(tmp_path, message, result):
+    error = "IndexError" if "index" in message else "ValueError"
+    with started(plant(tmp_path, f"raise {error}({message!r})", declines=False)) as backend:
+        assert backend.probe(Subject(conv(strides=(0,)))).result == "error_class"
+        assert backend.probe(Subject(conv(strides=(0,), pads=(2**40, 0)))).result == result

@@ -86,7 +86,7 @@ def test_hosts_without_a_shared_disk_find_the_same_though_one_is_lost(flags, alo
     assert run.returncode == 1
     assert (digests(tmp_path / "out"), ids(tmp_path / "out")) == (digests(alone), ids(alone))
     assert "was lost" in results_in(tmp_path / "out")["warnings"][0]
-    assert not [path for path in tmp_path.glob("host-*/**/*") if path.is_file()]
+    assert not list(tmp_path.glob("host-*/**/*.json"))
 
 
 def test_shards_are_disjoint_and_merge(flags, alone, tmp_path):

@@ -124,3 +124,23 @@ def test_every_knob_of_any_case_can_be_turned():
                     features(other, judge(other, values=False))
                     changed += other != case
     assert changed > 3000
+
+
+@pytest.mark.parametrize(
+    ("condition", "cases"),
+    [
+        ("kernel == 1 or (kernel >= 3 and max(strides) > 1)", [conv(kernel=1), conv(9, kernel=4, strides=(2,))]),
+        ("kernel == 3 or kernel >= 7", [conv(kernel=3), conv(12, kernel=9)]),
+    ],
+)
+def test_shrinking_does_not_slip_into_a_simpler_defect(tmp_path, condition, cases):
+    spec = plant(tmp_path, f"if {condition}: y = y + 1")
+    findings = campaign(spec, tmp_path / "out", replay=cases).findings
+    assert len({finding.id for finding in findings}) == 2
+
+
+def test_a_failure_that_comes_and_goes_is_flaky_though_each_fork_starts_alike(tmp_path):
+    spec = plant(tmp_path, "state['calls'] = state.get('calls', 0) + 1\nif state['calls'] % 5: y = y + 1")
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv()]).findings
+    assert finding.flaky
+    assert 0 < finding.repeats < finding.attempts
