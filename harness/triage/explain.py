@@ -24,6 +24,8 @@ from .probing import Answer, Prober, Spent
 _PAIRS = 100
 _NEAREST_SIMPLER = 2
 _RULES_OF_MANY_CLAUSES = {Rule.DYNAMIC_PADS_SHAPE, Rule.PAD_LENGTH}
+_PRESUMED_FEATURES = {"batch", "channels", "output channels", "group", "size", "kernel", "stride", "dilation", "pad"}
+_PRESUMED_FEATURES |= {"negative pad", "auto_pad", "mode"}
 _HEADLINE_FEATURES = ("dtype", "rank", "opset", "batch", "channels", "declared shape")
 
 
@@ -69,12 +71,25 @@ def explain(prober: Prober) -> Explanation:
             each for each in samples if each.fails or not (particular and each.knob.endswith(("values", "plain")))
         ]
         conditions = learn(about, [Observation(each.subject.features, each.fails, each.weight) for each in telling])
+    if not (settled or prober.subject.rules or any(not each.fails for each in samples)):
+        conditions = tuple(_presumed(centre, samples))
     named = {condition.feature for condition in conditions}
     conditions += tuple(each for each in _clauses_broken(prober.subject) if each.feature not in named)
     if centre["result"] == "unspecified":  # Shrinking would have made it valid if it could.
         conditions += (Condition("result", among=("unspecified",)),)
     irrelevant, neighbour = _irrelevant(centre, conditions, samples), _neighbour(centre, conditions, samples)
     return Explanation(conditions, irrelevant, neighbour, particular)
+
+
+def _presumed(centre: Features, samples: Sequence[_Sample]) -> Iterator[Condition]:
+    """With no passing neighbour to learn from, what shrinking left is presumed to matter, lest all be explained."""
+    for feature, value in centre.items():
+        if feature.partition(" ")[2] in _PRESUMED_FEATURES:
+            condition = (
+                Condition(feature, among=(value,)) if isinstance(value, str) else Condition(feature, least=value)
+            )
+            if is_essential(condition) and all(condition.holds(each.subject.features) for each in samples):
+                yield condition
 
 
 def _has_particular_values(subject: Subject) -> bool:

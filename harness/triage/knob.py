@@ -16,13 +16,15 @@ _BISECTED = 4096
 class Knob:
     """`simpler` holds the values that shrinking tries, in order; an explanation tries `others` too.
 
-    `turn` gives the ways to make the change, the most direct first.
+    `turn` gives the ways to make the change, the most direct first. A knob that `restates` only puts a part of the
+    same computation in plainer terms, so a known defect that it uncovers was there all along.
     """
 
     name: str
     simpler: Sequence[Any]
     others: Sequence[Any]
     turn: Callable[[Any], Iterable[Case]]
+    restates: bool = False
 
     def turned(self, value: Any) -> Iterator[Case]:
         try:
@@ -34,8 +36,8 @@ class Knob:
         return self.name if value is None else f"{self.name} set to {value}"
 
 
-def action(name: str, turn: Callable[[], Iterable[Case]], *, simplifies: bool = True) -> Knob:
-    return Knob(name, [None] * simplifies, [None] * (not simplifies), lambda _: turn())
+def action(name: str, turn: Callable[[], Iterable[Case]], *, simplifies: bool = True, restates: bool = False) -> Knob:
+    return Knob(name, [None] * simplifies, [None] * (not simplifies), lambda _: turn(), restates)
 
 
 def choice(name: str, value: Any, choices: Sequence[Any], turn: Callable[[Any], Iterable[Case]]) -> Knob:

@@ -61,7 +61,7 @@ class Prober:
     def allow(self, steps: int) -> None:
         self.limit = self.steps + steps
 
-    def ask(self, case: Case) -> tuple[Subject, Answer] | None:
+    def ask(self, case: Case, *, restated: bool = False) -> tuple[Subject, Answer] | None:
         """None if the case is not comparable with the present subject, and so was not run."""
         if not self._comparable(judge(case, values=False)):
             return None
@@ -69,7 +69,10 @@ class Prober:
             if self.steps >= self.limit or self._stopped():
                 raise Spent
             subject = Subject(case)
-            self._answers[case.digest] = subject, self._answer(subject)
+            self._answers[case.digest] = (
+                subject,
+                Answer.SILENT if self._shun(subject) and not restated else self._answer(subject),
+            )
         return self._answers[case.digest]
 
     def features_of(self, case: Case) -> Features | None:
@@ -89,8 +92,6 @@ class Prober:
         return isinstance(present, Unspecified) and verdict.reason == present.reason
 
     def _answer(self, subject: Subject) -> Answer:
-        if self._shun(subject):
-            return Answer.SILENT
         for _ in range(self._attempts):
             if self._shows(trial := self._run(self.backend, subject)):
                 break

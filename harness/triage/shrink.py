@@ -11,7 +11,7 @@ from .probing import Answer, Prober
 def shrink(prober: Prober, *, recognised: Callable[[Subject], bool] = lambda subject: False) -> None:
     """Leave the smallest case found in `prober.subject`, also when `Spent` is raised.
 
-    Stop early, after a full pass, at a case that is `recognised`.
+    Stop early, after a full pass or a restatement, at a case that is `recognised`.
     """
     visited = {prober.subject.case.digest}
     progressed = True
@@ -22,7 +22,9 @@ def shrink(prober: Prober, *, recognised: Callable[[Subject], bool] = lambda sub
             if simpler := _simpler(prober, knobs[name], visited):
                 prober.subject, progressed = simpler, True
                 visited.add(simpler.case.digest)
-                knobs = knobs_of(simpler.case)
+                if knobs[name].restates and recognised(simpler):
+                    return
+                knobs = knobs_of(prober.subject.case)
             else:
                 done.add(name)
         if recognised(prober.subject):
@@ -32,6 +34,10 @@ def shrink(prober: Prober, *, recognised: Callable[[Subject], bool] = lambda sub
 def _simpler(prober: Prober, knob: Knob, visited: set[bytes]) -> Subject | None:
     for value in knob.simpler:
         for case in knob.turned(value):
-            if case.digest not in visited and (found := prober.ask(case)) and found[1] is Answer.FAILS:
+            if (
+                case.digest not in visited
+                and (found := prober.ask(case, restated=knob.restates))
+                and found[1] is Answer.FAILS
+            ):
                 return found[0]
     return None

@@ -37,11 +37,11 @@ _FILL = {"strides": 1, "dilations": 1, "kernel_shape": 1, "block_shape": 1, "ima
 
 def structure_knobs(case: Case, sites: list[Site]) -> Iterator[Knob]:
     if case.rerun:
-        yield action("no second run", lambda: [replace(case, rerun={}), case.second_run()])
+        yield action("no second run", lambda: [replace(case, rerun={}), case.second_run()], restates=True)
     if case.upstream:
         yield action("no gradient", lambda: [replace(case, upstream=None)])
     for site in sites[::-1] if len(sites) > 1 else ():
-        yield action(f"{site.label} taken out", partial(_without_node, site))
+        yield action(f"{site.label} taken out", partial(_without_node, site), restates=True)
     yield action("its sizes made to match", lambda: [mended(case)])
     yield choice("the opset", case.opset, _OPSETS, partial(_at_opset, case))
     for site in sites:
@@ -117,7 +117,7 @@ def _inputs(site: Site) -> Iterator[Knob]:
     if node.domain == "torch":
         yield action(f"{site.label} in ONNX's form", lambda: changed(domain=""))
     if "axes" in site.lists and "pads" in site.lists:
-        yield action(f"{site.label}'s pads given for every axis", partial(_without_axes_input, site))
+        yield action(f"{site.label}'s pads given for every axis", partial(_without_axes_input, site), restates=True)
     for role in site.roles[1:]:
         if role in site.inputs:
             yield action(f"no {role} for {site.label}", lambda role=role: [with_input(case, site, role, None)])  # type: ignore[misc]
@@ -146,7 +146,7 @@ def _attributes(site: Site) -> Iterator[Knob]:
         yield refitted(case, changed)
 
     if "output_shape" in attrs or attrs.get("auto_pad", "NOTSET") != "NOTSET":
-        yield action(f"{site.label}'s padding given by pads", partial(_with_explicit_pads, site))
+        yield action(f"{site.label}'s padding given by pads", partial(_with_explicit_pads, site), restates=True)
     for name in sorted({*attrs, *site.attributes}):
         title, turn = f"{site.label}'s {name}", partial(setter, name)
         if name in attrs:

@@ -87,7 +87,7 @@ def _edges(call: Call) -> list[Edges] | None:
     )
     if x is None or axes is None or not call.require(all(-len(x) <= axis < len(x) for axis in axes), Rule.AXIS_RANGE):
         return None
-    if pads is None or not usable or call.doubt(not x, Zone.PAD_SCALAR):
+    if call.doubt(not x, Zone.PAD_SCALAR) or pads is None or not usable:
         return None
     widths = {axis % len(x): (pads[place], pads[place + len(axes)]) for place, axis in enumerate(axes)}
     if call.doubt(len(widths) < len(axes), Zone.PAD_REPEATED_AXIS):
