@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 OPTIONAL := ort-web-wasm ort-web-webgl ort-web-webgpu acl-neon acl-cl openvino
-DEBIAN := chromium g++-aarch64-linux-gnu qemu-user
+DEBIAN := chromium $(if $(shell command -v npm),,nodejs npm) $(if $(filter aarch64,$(shell uname -m)),g++,g++-aarch64-linux-gnu qemu-user)
 
 export ORT_DISABLE_TELEMETRY := 1
 

@@ -7,6 +7,7 @@ from ..oracles.case import Case
 from ..oracles.evaluate import judge
 from ..oracles.features import Features, absurd_features, features
 from ..oracles.rules import ErrorClass
+from ..oracles.twins import hides_another_fault
 from ..oracles.verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
 from ..reports.record import KINDS
 from . import compare, deaths
@@ -102,6 +103,10 @@ def assess(trial: Trial, adapter: Adapter) -> None:
         if isinstance(result, Failure):
             trial.failures.append(result)
         results.append(result.kind if isinstance(result, Failure) else result)
+    if isinstance(trial.subject.verdict, Unspecified) and "memory" in results:
+        # Unwritten output differs from run to run, which is not the optimiser's doing.
+        trial.failures = [failure for failure in trial.failures if failure.kind in FATAL]
+        results = [failure.kind for failure in trial.failures]
     trial.result = min(results, key=_RESULTS.index, default="unsupported")
 
 
@@ -142,8 +147,9 @@ def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter:
         return "unspecified"
     if error_class is None or error_class in verdict.classes:
         return "pass"
-    if error_class is not ErrorClass.INTERNAL and (verdict.doubtful or absurd_features(subject.features)):
-        return "pass"  # A grey zone or an absurd argument is a second thing that a truthful message may name.
+    has_more_to_name = verdict.doubtful or absurd_features(subject.features) or hides_another_fault(subject.case)
+    if has_more_to_name and error_class is not ErrorClass.INTERNAL:
+        return "pass"
     return Failure("error_class", variant, outcome, error_class.value)
 
 

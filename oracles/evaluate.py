@@ -104,7 +104,8 @@ def _check(
 def _invalid(steps: list[_Step], first: int, shapes: Mapping[str, Shape]) -> Invalid:
     rules = dict.fromkeys(rule for step in steps for rule in sorted(step.call.faults, key=_ORDER.__getitem__))
     consequences = dict.fromkeys(rule for step in steps for rule in step.call.consequences if rule not in rules)
-    return Invalid(tuple(rules), first, shapes, tuple(consequences), any(step.call.zones for step in steps))
+    doubtful = first < len(steps) - 1 or any(step.call.zones for step in steps)
+    return Invalid(tuple(rules), first, shapes, tuple(consequences), doubtful)
 
 
 def _palette(steps: list[_Step]) -> Array | None:

@@ -21,6 +21,12 @@ _Found = Iterator[tuple[str, int | str]]
 ABSURD = 1 << 24
 """No real model has a stride, pad or other argument of this size."""
 
+BASIC_FEATURES = frozenset(
+    {"batch", "channels", "channels per group", "output channels", "output channels per group", "group", "size"}
+    | {"kernel", "stride", "dilation", "pad", "negative pad", "auto_pad", "mode", "bias"}
+)
+"""Those that kernels most often branch on, without the operator's name."""
+
 DEFAULTS: dict[str, int | str] = {
     "auto_pad": "NOTSET",
     "ceil_mode": 0,

@@ -52,7 +52,7 @@ class Invalid:
     """The case breaks `rules`, the most basic first; `node` is the position of the first node at fault.
 
     `consequences` are further rules that the same faults break in passing, as group 0 breaks the channel match. A
-    `doubtful` case lies in a grey zone besides, which a runtime may name instead.
+    `doubtful` case may have more for a runtime to name: a grey zone, or a later node that could not be checked.
     """
 
     rules: tuple[Rule, ...]

@@ -32,7 +32,7 @@ PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
     (ACCIDENT, ErrorClass.INTERNAL),
     (
         r"^Type Error|type mismatch|[Ii]nvalid tensor data type|has (?:unsupported|inconsistent) type"
-        r"|data type|to have same type",
+        r"|data type|to have same type|does not match \w+ type",
         ErrorClass.TYPE,
     ),
     # A complaint about sizes that shows the value at fault.

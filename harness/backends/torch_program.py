@@ -93,6 +93,8 @@ class Site:
     @property
     def output_shape(self) -> Shape:
         self.require_valid()
+        if self.node.outputs[0] not in self.program.shapes:
+            raise Unsupported("an input is missing, or follows from an unspecified result")
         return self.program.shapes[self.node.outputs[0]]
 
     def dtype(self, position: int) -> str:

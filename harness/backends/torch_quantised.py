@@ -13,6 +13,7 @@ _OUTPUT_DTYPES = {0: "uint8", 2: "uint8", 3: "int8"}
 """By the number that ONNX's `output_dtype` gives them; 0 leaves the default."""
 _FLOAT32 = 1
 _SAFE_WEIGHT = 64
+_PER_AXIS_OPSET = 13
 _SHIFTS = {"uint8": 128, "int8": -128}
 """What a value gains when it moves to this type from the other."""
 _PARAMETER_RULES = frozenset({Rule.AXIS_RANGE, Rule.QUANT_PAIR_SHAPE, Rule.QUANT_PARAM_LENGTH})
@@ -28,6 +29,8 @@ def _parameters(site: Site, position: int, axis: int, shift: int = 0) -> tuple[s
         return "tensor", (scalar(scale), int(scalar(zero_point)) + shift)
     if scale.size == 1 or zero_point.ndim != 1:
         raise Unsupported("torch takes the parameters of a whole tensor as plain numbers")
+    if site.program.case.opset < _PER_AXIS_OPSET and site.node.op != "QLinearConv":
+        raise Unsupported("torch has no opsets, and always quantises per axis")
     rank = len(site.shape(position - 1))
     if not -rank <= axis < rank and Rule.AXIS_RANGE not in site.rules:
         raise Unsupported("torch would look for an axis that this opset does not have")

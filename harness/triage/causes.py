@@ -7,7 +7,7 @@ from hashlib import blake2b
 
 from ...corpus.conditions import Condition, all_hold
 from ...corpus.known import Defect
-from ...oracles.features import is_plain
+from ...oracles.features import BASIC_FEATURES, is_plain
 from ..judging import FATAL, Failure, Subject
 from ..packing import pack_case, unpack_case
 
@@ -107,11 +107,18 @@ class Cause:
     def explains(self, suspect: Suspect) -> bool:
         return self.is_akin(suspect) and all_hold(self.conditions, suspect.features)
 
-    def is_same(self, suspect: Suspect, conditions: Iterable[Condition]) -> bool:
-        """Whether a shrunk suspect and this cause's smallest case each have the other's essential conditions."""
-        if not (self.resembles(suspect) and self.ops == tuple(suspect.ops) and self.case):
+    def is_simpler_than(self, suspect: Suspect) -> bool:
+        """Whether it takes a plain basic feature, such as a kernel of 1, that a valid suspect would gain by shrinking."""
+        basic = (each for each in self.conditions if each.feature.partition(" ")[2] in BASIC_FEATURES)
+        capped = (each for each in basic if each.most is not None or (each.among and not is_essential(each)))
+        return not suspect.rules and self.is_akin(suspect) and not all_hold(capped, suspect.features)
+
+    def is_same(self, suspect: Suspect, conditions: Sequence[Condition]) -> bool:
+        """Whether a shrunk suspect's essential conditions are this cause's, or lie just beyond its thresholds."""
+        if not (self.is_akin(suspect) and self.ops == tuple(suspect.ops) and self.case):
             return False
-        return all_hold(filter(is_essential, conditions), Subject(unpack_case(self.case)).features)
+        its_case_fits = all_hold(filter(is_essential, conditions), Subject(unpack_case(self.case)).features)
+        return its_case_fits and (self.resembles(suspect) or _essence(conditions) == _essence(self.conditions))
 
     def predicts(self, subject: Subject) -> bool:
         return self.covers(subject.case.ops, subject.rules) and all_hold(self.conditions, subject.features)
@@ -132,15 +139,16 @@ def cause_of(suspect: Suspect, causes: Iterable[Cause]) -> Cause | None:
     return min(fitting, key=lambda cause: (-len(cause.ops), -len(cause.conditions), cause.id), default=None)
 
 
+def _essence(conditions: Iterable[Condition]) -> list[tuple[str, tuple[str, ...], bool]]:
+    return sorted((each.feature, each.among, each.least is None) for each in filter(is_essential, conditions))
+
+
 def finding_id(name: str, suspect: Suspect, ops: Sequence[str], conditions: Sequence[Condition], *, exact: bool) -> str:
     """The same wherever and however the defect is found, so thresholds and inessential conditions stay out.
 
     An `exact` id has them all. It is for a defect that would otherwise share another's id.
     """
-    essence: object = sorted(
-        (each.feature, each.among, each.least is None) for each in filter(is_essential, conditions)
-    )
-    essence = conditions if exact else essence
+    essence = conditions if exact else _essence(conditions)
     identity = name, suspect.kind, suspect.ops, suspect.rules[:1], suspect.signature, essence
     slug = re.sub(r"[^a-z0-9]+", "-", " ".join((name[:40], *ops[:4], suspect.kind)).lower()).strip("-")
     return f"{slug}-{blake2b(repr(identity).encode(), digest_size=3).hexdigest()}"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
 
-from ...corpus.conditions import Condition
+from ...corpus.conditions import Condition, all_hold
 from ...oracles.case import Case
 from ...oracles.evaluate import judge
-from ...oracles.features import ABSURD, Features, absurd_features
+from ...oracles.features import ABSURD, BASIC_FEATURES, Features, absurd_features
 from ...oracles.rules import Rule
 from ...oracles.site import sites
 from ...oracles.verdict import Valid
@@ -21,11 +21,10 @@ from .learning import Observation, learn
 from .patterns import pattern_of
 from .probing import Answer, Prober, Spent
 
+_COMMON_OPSET = 22
 _PAIRS = 100
 _NEAREST_SIMPLER = 2
 _RULES_OF_MANY_CLAUSES = {Rule.DYNAMIC_PADS_SHAPE, Rule.PAD_LENGTH}
-_PRESUMED_FEATURES = {"batch", "channels", "output channels", "group", "size", "kernel", "stride", "dilation", "pad"}
-_PRESUMED_FEATURES |= {"negative pad", "auto_pad", "mode"}
 _HEADLINE_FEATURES = ("dtype", "rank", "opset", "batch", "channels", "declared shape")
 
 
@@ -73,6 +72,8 @@ def explain(prober: Prober) -> Explanation:
         conditions = learn(about, [Observation(each.subject.features, each.fails, each.weight) for each in telling])
     if not (settled or prober.subject.rules or any(not each.fails for each in samples)):
         conditions = tuple(_presumed(centre, samples))
+    if not (settled or prober.subject.rules):
+        conditions += tuple(_irremovable(prober, conditions, samples))
     named = {condition.feature for condition in conditions}
     conditions += tuple(each for each in _clauses_broken(prober.subject) if each.feature not in named)
     if centre["result"] == "unspecified":  # Shrinking would have made it valid if it could.
@@ -84,12 +85,28 @@ def explain(prober: Prober) -> Explanation:
 def _presumed(centre: Features, samples: Sequence[_Sample]) -> Iterator[Condition]:
     """With no passing neighbour to learn from, what shrinking left is presumed to matter, lest all be explained."""
     for feature, value in centre.items():
-        if feature.partition(" ")[2] in _PRESUMED_FEATURES:
+        if feature.partition(" ")[2] in BASIC_FEATURES:
             condition = (
                 Condition(feature, among=(value,)) if isinstance(value, str) else Condition(feature, least=value)
             )
             if is_essential(condition) and all(condition.holds(each.subject.features) for each in samples):
                 yield condition
+
+
+def _irremovable(prober: Prober, known: Sequence[Condition], samples: Sequence[_Sample]) -> Iterator[Condition]:
+    """An unusual type or opset may matter, if the backend cannot run the case without it."""
+    centre = prober.subject.features
+    untestable = [each.features for each in prober.unsupported if all_hold(known, each.features)]
+    for feature, value in centre.items():
+        if feature.endswith("dtype") and str(value).startswith(("float", "bfloat")) and value != "float32":
+            condition = Condition(feature, among=(str(value),))
+        elif feature == "opset" and int(value) > _COMMON_OPSET:
+            condition = Condition(feature, least=int(value))
+        else:
+            continue
+        needed = all(condition.holds(each.subject.features) for each in samples if each.fails)
+        if needed and not all(map(condition.holds, untestable)) and all(each.feature != feature for each in known):
+            yield condition
 
 
 def _has_particular_values(subject: Subject) -> bool:

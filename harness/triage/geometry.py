@@ -1,10 +1,12 @@
 """Knobs for the numbers in a case: sizes, channels, kernels, strides, pads and other arguments."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 
-from ...oracles.case import Case
+from ...oracles.case import Case, Shape
 from ...oracles.features import DEFAULTS
 from ...oracles.site import Site
 from .editing import Impossible, sites_of, with_attribute, with_list, with_shape, with_size
@@ -20,9 +22,13 @@ def geometry_knobs(case: Case, sites: list[Site]) -> Iterator[Knob]:
         yield from _channels(site)
         yield from _lists(site)
         yield from _numbers(site)
-    tied = {site.origin(role) for site in sites for role in site.controls}
+    controls = {name for site in sites for name in site.controls.values()}
+    shapes = {name: tensor.shape for name, tensor in case.tensors.items() if name not in controls}
+    for size, count in Counter(size for shape in shapes.values() for size in shape if size > 1).items():
+        if count > 1:
+            yield replace(amount(f"every size of {size}", size, 1, partial(_with_sizes, case, shapes, size)), others=())
     for name, tensor in case.tensors.items():
-        if name in tied:
+        if name in controls:
             continue
         main = name == sites[-1].origin("x")
         for axis, size in enumerate(tensor.shape):
@@ -32,6 +38,16 @@ def geometry_knobs(case: Case, sites: list[Site]) -> Iterator[Knob]:
                 yield knob
         if not main and tensor.rank:
             yield action(f"{name} of lower rank", partial(_of_lower_rank, case, name))
+
+
+def _with_sizes(case: Case, shapes: dict[str, Shape], old: int, new: int) -> Iterator[Case]:
+    """A failure may need two sizes to be equal although no rule ties them."""
+    for name, shape in shapes.items():
+        case = with_shape(case, name, tuple(new if size == old else size for size in shape))
+    yield case
+    for position, node in enumerate(case.nodes):
+        if node.attrs.get("group") == old:
+            yield with_attribute(case, position, "group", new)
 
 
 def _of_lower_rank(case: Case, name: str) -> Iterator[Case]:

@@ -198,17 +198,10 @@ class Inquiry:
         return [*self.causes, *(Cause.of(each, suspect.backend, suspect.shared) for each in self._defects(suspect))]
 
     def _other_defects(self, suspect: Suspect) -> Callable[[Subject], bool]:
-        """Where probes must not go: into a known hang, or a known defect that would pass for this one."""
-        way = suspect.backend, suspect.kind, suspect.signature, suspect.shared
-        others = [
-            cause
-            for cause in self._all(suspect)
-            if not cause.explains(suspect)
-            and (
-                way == (cause.backend, cause.kind, cause.signature, cause.shared)
-                or (cause.backend, cause.kind) == (way[0], "hang")
-            )
-        ]
+        """Where probes must not go: into a known hang, or into a known fast path that would pass for this defect."""
+        hangs = [cause for cause in self.causes if (cause.backend, cause.kind) == (suspect.backend, "hang")]
+        others = [cause for cause in self._all(suspect) if cause.is_simpler_than(suspect)]
+        others += hangs if suspect.kind != "hang" else []
         return lambda subject: any(cause.predicts(subject) for cause in others)
 
     def _like(self, suspect: Suspect, subject: Subject, failure: Failure) -> Suspect:

@@ -55,6 +55,8 @@ class Prober:
         self._passing: Subject | None = None
         self._answers: dict[bytes, tuple[Subject, Answer]] = {}
         self._room = max(_GROWN_ELEMENTS, *map(prod, subject.verdict.shapes.values()), 0)
+        self.unsupported: list[Subject] = []
+        """The cases that the backend could not run."""
         self.steps = 0
         self.limit = 0
 
@@ -96,6 +98,7 @@ class Prober:
             if self._shows(trial := self._run(self.backend, subject)):
                 break
         else:
+            self.unsupported += [subject] * (trial.result == "unsupported")
             return Answer.PASSES if trial.result in ("pass", "unspecified") else Answer.SILENT
         if self._peer and (self._run(self._peer, subject).failure(self.failure.kind) is not None) != self._shared:
             return Answer.SILENT

@@ -120,3 +120,9 @@ def test_an_absurd_argument_may_be_named_instead_of_the_rule_but_not_by_accident
     with started(plant(tmp_path, f"raise {error}({message!r})", declines=False)) as backend:
         assert backend.probe(Subject(conv(strides=(0,)))).result == "error_class"
         assert backend.probe(Subject(conv(strides=(0,), pads=(2**40, 0)))).result == result
+
+
+@pytest.mark.parametrize(("size", "result"), [(5, "error_class"), (1, "pass")])
+def test_a_runtime_that_ignores_a_malformed_list_may_name_a_fault_behind_it(tmp_path, size, result):
+    with started(plant(tmp_path, "raise ValueError('dimension mismatch')", declines=False)) as backend:
+        assert backend.probe(Subject(conv(size, kernel=4, strides=()))).result == result
