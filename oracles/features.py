@@ -175,6 +175,10 @@ def _margins(site: Site) -> _Found:
     if margins := site.margins:
         yield from _pads(margins)
         padded = [index for index, axis in enumerate(margins) if axis.begin or axis.end]
+        yield (
+            "pad beyond the last element",
+            max(0, *(max(axis.begin, axis.end, 0) - max(axis.size - 1, 0) for axis in margins)),
+        )
         yield "padded axis count", len(padded)
         yield "padded depth", len(margins) - padded[0] if padded else 0
         yield "smallest cropped size", min(axis.size + min(axis.begin, 0) + min(axis.end, 0) for axis in margins)

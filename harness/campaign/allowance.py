@@ -1,8 +1,10 @@
 """How a campaign's effort is shared between fuzzing and triage."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ...reports.record import KINDS
+from ..triage.causes import Suspect
 from .backlog import Promise
 
 # Of all effort so far, the most that triage may have had before it takes on one more suspect of each sort.
@@ -21,9 +23,11 @@ class Effort:
     steps: int = 0
     familiar_seconds: float = 0.0
     familiar_steps: int = 0
+    by_kind: dict[str, float] = field(default_factory=dict)
 
-    def add_inquiry(self, promise: Promise, seconds: float, steps: int) -> None:
+    def add_inquiry(self, suspect: Suspect, promise: Promise, seconds: float, steps: int) -> None:
         self.inquiries += 1
+        self.by_kind[suspect.kind] = self.by_kind.get(suspect.kind, 0.0) + seconds
         self.triage_seconds += seconds
         self.steps += steps + _STEPS_PER_INQUIRY
         if promise is Promise.FAMILIAR:
@@ -61,6 +65,11 @@ class Allowance:
         spent = effort.familiar_seconds if familiar else effort.triage_seconds
         within_share = spent <= _SHARES[promise] * (effort.triage_seconds + effort.fuzz_seconds)
         return left > 0 and (within_share if fuzzing else not familiar)
+
+    def turn(self, promise: Promise, suspect: Suspect) -> tuple[bool, float]:
+        """A sort key under a budget. The kinds share the time, so that slow crashes do not keep the others waiting."""
+        weight = (1 + KINDS.index(suspect.kind) / 4) * (1 + promise / 2)
+        return promise is Promise.FAMILIAR, weight * (1 + self.effort.by_kind.get(suspect.kind, 0.0))
 
     def inquiry_seconds(self, unheard_of: int) -> float | None:
         """Time for one suspect, such that each that is like no finding can at least be confirmed."""

@@ -187,7 +187,10 @@ class Campaign:
 
     def _inquiries(self, *, fuzzing: bool) -> list[Unit]:
         units: list[Unit] = []
-        for promise, suspect in self.backlog.candidates(self._in_triage()):
+        candidates = self.backlog.candidates(self._in_triage())
+        if not self._lockstep:
+            candidates.sort(key=lambda candidate: self._allowance.turn(*candidate))
+        for promise, suspect in candidates:
             if not self._lockstep and len(units) > 2:
                 break
             if suspect.stubborn or self._allowance.may_triage(promise, self.ledger.results.cases, fuzzing=fuzzing):
@@ -225,7 +228,7 @@ class Campaign:
             if known := self.backlog.add(each):
                 self.ledger.count(f"{known.backend} {known.id}", 1)
         if suspect := unit.order.suspect:
-            effort.add_inquiry(unit.promise, harvest.seconds, harvest.steps)
+            effort.add_inquiry(suspect, unit.promise, harvest.seconds, harvest.steps)
             self.backlog.note(suspect, fruitful=fruitful)
             self._postponed += [suspect] * harvest.cut_short
         else:

@@ -108,7 +108,7 @@ class Cause:
         return self.is_akin(suspect) and all_hold(self.conditions, suspect.features)
 
     def is_simpler_than(self, suspect: Suspect) -> bool:
-        """Whether it takes a plain basic feature, such as a kernel of 1, that a valid suspect would gain by shrinking."""
+        """Whether it needs a plain feature, such as a kernel of 1, that a valid suspect would gain by shrinking."""
         basic = (each for each in self.conditions if each.feature.partition(" ")[2] in BASIC_FEATURES)
         capped = (each for each in basic if each.most is not None or (each.among and not is_essential(each)))
         return not suspect.rules and self.is_akin(suspect) and not all_hold(capped, suspect.features)

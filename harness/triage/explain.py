@@ -12,7 +12,7 @@ from ...oracles.evaluate import judge
 from ...oracles.features import ABSURD, BASIC_FEATURES, Features, absurd_features
 from ...oracles.rules import Rule
 from ...oracles.site import sites
-from ...oracles.verdict import Valid
+from ...oracles.verdict import Invalid, Valid
 from ..judging import Subject
 from .causes import is_essential
 from .knob import Knob
@@ -132,9 +132,14 @@ def _sample(prober: Prober, knob: Knob, value: Any, weight: int) -> _Sample | No
         if case == prober.subject.case or not (found := prober.ask(case)):
             continue
         subject, answer = found
-        if answer is not Answer.SILENT and subject.rules[:1] == prober.subject.rules[:1]:
+        if answer is not Answer.SILENT and _fault(subject) == _fault(prober.subject):
             return _Sample(subject, answer is Answer.FAILS, weight, knob.name, value, knob.label(value))
     return None
+
+
+def _fault(subject: Subject) -> tuple[object, ...]:
+    """A neighbour that is rejected for something else says nothing about the check of this rule."""
+    return (subject.verdict.rule, subject.verdict.doubtful) if isinstance(subject.verdict, Invalid) else ()
 
 
 def _one_change(prober: Prober, *, simpler_only: bool) -> Iterator[_Sample]:

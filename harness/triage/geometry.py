@@ -23,6 +23,7 @@ def geometry_knobs(case: Case, sites: list[Site]) -> Iterator[Knob]:
         yield from _lists(site)
         yield from _numbers(site)
     controls = {name for site in sites for name in site.controls.values()}
+    biases = {site.origin("bias") for site in sites}
     shapes = {name: tensor.shape for name, tensor in case.tensors.items() if name not in controls}
     for size, count in Counter(size for shape in shapes.values() for size in shape if size > 1).items():
         if count > 1:
@@ -36,7 +37,9 @@ def geometry_knobs(case: Case, sites: list[Site]) -> Iterator[Knob]:
             knob = amount(f"the size of {name}'s axis {axis}", size, 1, turn, wide=main)
             if main or axis > 1 or size != 1:
                 yield knob
-        if not main and tensor.rank:
+        if name in biases and tensor.rank != 1:
+            yield action(f"{name} as a vector", partial(_as_vector, case, name))
+        elif not main and tensor.rank and name not in biases:
             yield action(f"{name} of lower rank", partial(_of_lower_rank, case, name))
 
 
@@ -48,6 +51,13 @@ def _with_sizes(case: Case, shapes: dict[str, Shape], old: int, new: int) -> Ite
     for position, node in enumerate(case.nodes):
         if node.attrs.get("group") == old:
             yield with_attribute(case, position, "group", new)
+
+
+def _as_vector(case: Case, name: str) -> Iterator[Case]:
+    count = case.tensors[name].data.size
+    yield from (with_shape(case, name, (size,)) for size in (count, count + 1))
+    if case.tensors[name].rank:
+        yield from _of_lower_rank(case, name)
 
 
 def _of_lower_rank(case: Case, name: str) -> Iterator[Case]:
