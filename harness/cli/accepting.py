@@ -31,7 +31,7 @@ def accept_findings(run: Path, ids: Sequence[str], corpus: Path | None, note: st
     accepted = {}
     for finding in results.findings:
         if finding.id in wanted if ids else finding.status == "new" and finding.backend != results.baseline:
-            if finding.shrunk or ids:
+            if finding.shrunk or finding.conditions or ids:
                 accepted[finding.id] = _entry(finding, results, run, held.get(finding.id), note, link)
             else:
                 console.say(

@@ -53,7 +53,7 @@ def explain(prober: Prober) -> Explanation:
     centre, samples = prober.subject.features, list[_Sample]()
     # A misleading message belongs to its rule, whichever path leads to it. Arithmetic that overflows does so at
     # scattered values, from which no bound can be learnt; the argument that does it is the condition.
-    absurd = absurd_features(centre)
+    absurd = absurd_conditions(prober.subject)
     particular = _has_particular_values(prober.subject)
     settled = bool(absurd) or prober.failure.kind == "error_class"
     with contextlib.suppress(Spent):
@@ -62,7 +62,7 @@ def explain(prober: Prober) -> Explanation:
     if prober.failure.kind == "error_class":
         conditions: tuple[Condition, ...] = ()
     elif absurd:
-        conditions = tuple(Condition(feature, least=ABSURD) for feature in absurd)
+        conditions = absurd
     else:
         # Where plain values would not do, passing with them says nothing more, and no feature names the right ones.
         about = {name: value for name, value in centre.items() if not (particular and name.endswith(" data"))}
@@ -80,6 +80,10 @@ def explain(prober: Prober) -> Explanation:
         conditions += (Condition("result", among=("unspecified",)),)
     irrelevant, neighbour = _irrelevant(centre, conditions, samples), _neighbour(centre, conditions, samples)
     return Explanation(conditions, irrelevant, neighbour, particular)
+
+
+def absurd_conditions(subject: Subject) -> tuple[Condition, ...]:
+    return tuple(Condition(feature, least=ABSURD) for feature in absurd_features(subject.features))
 
 
 def _presumed(centre: Features, samples: Sequence[_Sample]) -> Iterator[Condition]:

@@ -18,7 +18,7 @@ from ..packing import pack_case
 from . import wording
 from .causes import Cause, Suspect, cause_of, finding_id, is_essential
 from .evidence import with_evidence
-from .explain import Explanation, explain, mended_neighbour
+from .explain import Explanation, absurd_conditions, explain, mended_neighbour
 from .knobs import knobs_of
 from .probing import Answer, Prober, Spent
 from .shrink import shrink
@@ -248,7 +248,7 @@ class Inquiry:
         subject = rate.trial.subject
         suspect = self._like(suspect, subject, rate.failure)
         ops, rule = list(chain_of(subject.case)), next(iter(subject.rules), None)
-        found = explanation or Explanation()
+        found = explanation or Explanation(absurd_conditions(subject))
         name, causes = self.backend.adapter.name, self._all(suspect)
         id = finding_id(name, suspect, ops, found.conditions, exact=False)
         cause = Cause(
@@ -288,4 +288,4 @@ class Inquiry:
             note="The baseline build fails in the same way." if suspect.shared else "",
         )
         finding = with_evidence(finding, self.backend, rate.trial, rate.failure)
-        return Conclusion(finding=finding, case=subject.case, cause=replace(cause, id=id) if explanation else None)
+        return Conclusion(finding=finding, case=subject.case, cause=replace(cause, id=id) if explanation or found.conditions else None)
