@@ -21,7 +21,7 @@ setup-all: setup
 	$(BIN)/convfuzz backends --setup $(OPTIONAL)
 
 run: setup
-	$(BIN)/convfuzz run --seed 1 --cases 30000
+	$(BIN)/convfuzz run --seed 1 --cases 20000
 
 test: setup
 	$(BIN)/pytest -n auto --maxprocesses 4

@@ -127,6 +127,7 @@ def _sizes(site: Site) -> _Found:
             yield "output channel alignment", _alignment(outputs)
             yield "w rank", len(site.shape("w"))
         yield "channel alignment", _alignment(channels)
+        yield "batch alignment", _alignment(shape[0] if batched else 1)
     if sizes := site.spatial if site.windowed else shape:
         yield from _spread("size", sizes)
         yield "width", sizes[-1]
@@ -157,6 +158,7 @@ def _window(site: Site) -> _Found:
     yield "stride beyond the kernel", max(0, *(axis.stride - axis.span for axis in axes))
     yield "pad beyond the kernel's reach", max(0, *(max(axis.begin, axis.end) - axis.kernel + 1 for axis in axes))
     yield "kernel beyond the size", max(0, *(axis.span - axis.size for axis in axes))
+    yield "size beyond the kernel", max(0, *(axis.size - axis.span for axis in axes))
     yield "kernel parity", "odd" if all(axis.kernel % 2 for axis in axes) else "even"
     yield "tap count", prod(axis.kernel for axis in axes)
     if site.transposed:

@@ -13,6 +13,10 @@ from ..packing import pack_case, unpack_case
 
 Group = tuple[str, str, tuple[str, ...], str, str, bool]
 
+_ROOM = 2
+_SIZES = {"size", "smallest size", "first size", "width", "element count", "window count", "padded depth"}
+_SIZES |= {"kernel", "smallest kernel", "tap count", "reduction depth"}
+
 
 @dataclass
 class Suspect:
@@ -114,11 +118,14 @@ class Cause:
         return not suspect.rules and self.is_akin(suspect) and not all_hold(capped, suspect.features)
 
     def is_same(self, suspect: Suspect, conditions: Sequence[Condition]) -> bool:
-        """Whether a shrunk suspect's essential conditions are this cause's, or lie just beyond its thresholds."""
+        """Whether a shrunk suspect's conditions are this cause's but for their thresholds or for room."""
         if not (self.is_akin(suspect) and self.ops == tuple(suspect.ops) and self.case):
             return False
-        its_case_fits = all_hold(filter(is_essential, conditions), Subject(unpack_case(self.case)).features)
-        return its_case_fits and (self.resembles(suspect) or _essence(conditions) == _essence(self.conditions))
+        if conditions and _form(conditions) == _form(self.conditions):
+            return True  # Such as a batch of exactly 5 and one of exactly 7, where any odd one would do.
+        its_case_fits = all_hold(_telling(conditions), Subject(unpack_case(self.case)).features)
+        fits_it = all_hold(_telling(self.conditions), suspect.features)
+        return its_case_fits and (fits_it or _form(_telling(conditions)) == _form(_telling(self.conditions)))
 
     def predicts(self, subject: Subject) -> bool:
         return self.covers(subject.case.ops, subject.rules) and all_hold(self.conditions, subject.features)
@@ -139,8 +146,15 @@ def cause_of(suspect: Suspect, causes: Iterable[Cause]) -> Cause | None:
     return min(fitting, key=lambda cause: (-len(cause.ops), -len(cause.conditions), cause.id), default=None)
 
 
-def _essence(conditions: Iterable[Condition]) -> list[tuple[str, tuple[str, ...], bool]]:
-    return sorted((each.feature, each.among, each.least is None) for each in filter(is_essential, conditions))
+def _telling(conditions: Iterable[Condition]) -> list[Condition]:
+    """The essential conditions, less those that only ask for room: any of several small sizes would give it."""
+    essential = list(filter(is_essential, conditions))
+    roomy = [each for each in essential if each.feature.partition(" ")[2] in _SIZES and each.least == _ROOM]
+    return [each for each in essential if each not in roomy] or essential
+
+
+def _form(conditions: Iterable[Condition]) -> list[tuple[str, tuple[str, ...], bool]]:
+    return sorted((each.feature, each.among, each.least is None) for each in conditions)
 
 
 def finding_id(name: str, suspect: Suspect, ops: Sequence[str], conditions: Sequence[Condition], *, exact: bool) -> str:
@@ -148,7 +162,7 @@ def finding_id(name: str, suspect: Suspect, ops: Sequence[str], conditions: Sequ
 
     An `exact` id has them all. It is for a defect that would otherwise share another's id.
     """
-    essence = conditions if exact else _essence(conditions)
+    essence = conditions if exact else _form(_telling(conditions))
     identity = name, suspect.kind, suspect.ops, suspect.rules[:1], suspect.signature, essence
     slug = re.sub(r"[^a-z0-9]+", "-", " ".join((name[:40], *ops[:4], suspect.kind)).lower()).strip("-")
     return f"{slug}-{blake2b(repr(identity).encode(), digest_size=3).hexdigest()}"

@@ -25,7 +25,8 @@ def geometry_knobs(case: Case, sites: list[Site]) -> Iterator[Knob]:
     controls = {name for site in sites for name in site.controls.values()}
     biases = {site.origin("bias") for site in sites}
     shapes = {name: tensor.shape for name, tensor in case.tensors.items() if name not in controls}
-    for size, count in Counter(size for shape in shapes.values() for size in shape if size > 1).items():
+    kernels = [site.lists.get("kernel_shape", ()) for site in sites]
+    for size, count in Counter(size for shape in (*shapes.values(), *kernels) for size in shape if size > 1).items():
         if count > 1:
             yield replace(amount(f"every size of {size}", size, 1, partial(_with_sizes, case, shapes, size)), others=())
     for name, tensor in case.tensors.items():
@@ -47,6 +48,11 @@ def _with_sizes(case: Case, shapes: dict[str, Shape], old: int, new: int) -> Ite
     """A failure may need two sizes to be equal although no rule ties them."""
     for name, shape in shapes.items():
         case = with_shape(case, name, tuple(new if size == old else size for size in shape))
+    for position, node in enumerate(case.nodes):
+        if isinstance(kernel := node.attrs.get("kernel_shape"), tuple):
+            case = with_attribute(
+                case, position, "kernel_shape", tuple(new if size == old else size for size in kernel)
+            )
     yield case
     for position, node in enumerate(case.nodes):
         if node.attrs.get("group") == old:

@@ -288,4 +288,6 @@ class Inquiry:
             note="The baseline build fails in the same way." if suspect.shared else "",
         )
         finding = with_evidence(finding, self.backend, rate.trial, rate.failure)
-        return Conclusion(finding=finding, case=subject.case, cause=replace(cause, id=id) if explanation or found.conditions else None)
+        return Conclusion(
+            finding=finding, case=subject.case, cause=replace(cause, id=id) if explanation or found.conditions else None
+        )

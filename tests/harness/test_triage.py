@@ -144,3 +144,9 @@ def test_a_failure_that_comes_and_goes_is_flaky_though_each_fork_starts_alike(tm
     (finding,) = campaign(spec, tmp_path / "out", replay=[conv()]).findings
     assert finding.flaky
     assert 0 < finding.repeats < finding.attempts
+
+
+def test_a_defect_at_every_odd_size_is_one_finding(tmp_path):
+    spec = plant(tmp_path, "if x.shape[0] > 3 and x.shape[0] % 2 and kernel == 1: y = y + 1")
+    cases = [conv(batch=batch, kernel=1) for batch in (5, 9, 17, 35)]
+    assert len(campaign(spec, tmp_path / "out", replay=cases).findings) == 1
