@@ -83,7 +83,7 @@ def absurd_features(found: Features) -> list[str]:
 def values_of(tensor: Tensor) -> str:
     """The most unusual kind of value that a tensor holds."""
     if not tensor.data.size:
-        return "zero"
+        return "empty"
     with np.errstate(invalid="ignore"):
         data = tensor.data if tensor.data.dtype.kind in "iu" else tensor.data.astype(np.float64)
     low, high = float(data.min()), float(data.max())
@@ -242,6 +242,5 @@ def _inputs(site: Site) -> _Found:
         yield f"{role} source", "constant" if tensor.constant else "fed"
         if role not in site.controls:
             yield f"{role} layout", tensor.layout
-            if tensor.data.size:
-                yield f"{role} data", values_of(tensor)
+            yield f"{role} data", values_of(tensor)
     yield "extra input count", max(0, len(site.node.inputs) - len(site.roles))

@@ -87,10 +87,10 @@ class Excerpt:
     expected_shape: list[int]
     actual_shape: list[int]
     origin: list[int] = field(default_factory=list)
-    axes: list[int] = field(default_factory=list)
     expected: list[list[str]] = field(default_factory=list)
     actual: list[list[str]] = field(default_factory=list)
     excess: list[list[float]] = field(default_factory=list)
+    axes: list[int] = field(default_factory=list)
 
 
 @dataclass

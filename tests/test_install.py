@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from planting import convfuzz, results_in
+from faulty import convfuzz, results_in
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ("oracles", "strategies", "corpus", "reports", "harness")

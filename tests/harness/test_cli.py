@@ -4,7 +4,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from planting import conv, convfuzz, plant, results_in
+from faulty import conv, convfuzz, plant, results_in
 
 from convfuzz.corpus.case_file import case_text
 from convfuzz.corpus.onnx_folder import write_test_data

@@ -5,7 +5,7 @@ import sys
 
 import psutil
 import pytest
-from planting import conv, is_gone, plant, started, wait_for
+from faulty import conv, is_gone, plant, started, wait_for
 
 from convfuzz.harness.judging import Subject
 from convfuzz.harness.workers.runtime import Unavailable
@@ -72,7 +72,7 @@ def test_a_worker_killed_from_outside_blames_no_case(tmp_path):
 def test_a_hung_worker_does_not_outlive_a_killed_harness(tmp_path):
     spec = plant(tmp_path, f"open({str(tmp_path / 'hung')!r}, 'w').close(), time.sleep(1000)")
     script = f"""if True:
-        from planting import conv, started
+        from faulty import conv, started
         from convfuzz.harness.judging import Subject
         with started({spec!r}) as backend:
             backend.probe(Subject(conv()), patience=1000)

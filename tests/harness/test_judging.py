@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planting import conv, plant, started
+from faulty import conv, plant, started
 
 from convfuzz.harness.backends.adapter import Build, Variant
 from convfuzz.harness.backends.ort import OrtCpu

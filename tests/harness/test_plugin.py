@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from planting import plant
+from faulty import plant
 
 
 def pytest_in(folder, *arguments):

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
-from planting import CONVFUZZ, convfuzz, is_gone, plant, results_in, wait_for
+from faulty import CONVFUZZ, convfuzz, is_gone, plant, results_in, wait_for
 
 FAULTS = """
     if group > 1 and bias: y = y + 1

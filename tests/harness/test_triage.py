@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from planting import campaign, conv, plant
+from faulty import campaign, conv, plant
 
 from convfuzz.corpus.case_file import read_case
 from convfuzz.corpus.conditions import Condition
