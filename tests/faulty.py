@@ -23,7 +23,7 @@ from convfuzz.oracles.case import Case, Node, Tensor
 
 CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
 
-# It wraps onnxruntime, and declines what that refuses, so that the planted faults are the only ones.
+# It wraps onnxruntime, and declines what that refuses or overflows on, so that only planted faults show.
 _WRAPPER = """
 import ctypes, os, random, signal, time
 import numpy as np, onnx, onnxruntime
@@ -49,6 +49,9 @@ class Prepared:
         x = {{each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}} | feeds
         kernel = max(x[node.input[1]].shape[2:], default=0) if node.op_type == "Conv" and node.input[1] in x else 0
         x = x[graph.node[0].input[0]]
+        sizes = [size for name in ("strides", "dilations", "pads") for size in attrs.get(name, ())]
+        if {declines} and max(sizes, default=0) >= 1 << 24:
+            raise NotImplementedError
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -86,7 +86,7 @@ def _supervise(control: socket.socket, launch: dict[str, Any], module: Any) -> N
         try:
             _say(control, pid=pid)
             while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
-                if control in select.select([control, woken], [], [])[0]:
+                if control.fileno() in select.select([control.fileno(), woken], [], [])[0]:
                     return
                 os.read(woken, 4096)
         finally:

@@ -28,7 +28,8 @@ def test_a_default_run_keeps_the_contract(tmp_path):
     assert str(out / "index.html") in done.stdout
     assert os.listdir(tmp_path) == [out.name]
     assert (results["format"], results["harness_errors"]) == (1, 0)
-    assert results["cases"] >= 600 >= results["geometries"] > 75
+    assert 700 > results["cases"] >= results["geometries"] > 75
+    assert results["cases"] >= 600
     for name in "ort-cpu", "torch-cpu":
         backend = results["backends"][name]
         assert backend["version"]
