@@ -7,6 +7,7 @@ from ..oracles.case import Case
 from ..oracles.evaluate import judge
 from ..oracles.features import Features, absurd_features, features
 from ..oracles.rules import ErrorClass
+from ..oracles.site import sites
 from ..oracles.twins import hides_another_fault
 from ..oracles.verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
 from ..reports.record import KINDS
@@ -21,6 +22,7 @@ UNREPEATED = "unrepeated"
 """The phase of a death that did not happen again at once, and so says nothing about guard pages."""
 
 _DIRECT = Arithmetic()
+_INT64_MAX = 2**63 - 1
 _LARGE_OUTPUT = 1 << 24
 
 
@@ -54,6 +56,20 @@ class Subject:
     def is_large(self) -> bool:
         """Whether the right answer is so large that running out of time or memory is no fault."""
         return any(prod(shape) > _LARGE_OUTPUT for shape in self.verdict.shapes.values()) and not self.rules
+
+    @property
+    def overflows_on_the_way(self) -> bool:
+        """Whether a padded extent, or an empty tensor's stride, is beyond int64. Refusing that is no fault."""
+        sizes = [prod(filter(None, shape)) for shape in self.verdict.shapes.values()]
+        for site in sites(self.case, self.verdict.shapes):
+            for axis in site.axes:
+                spread = (axis.size - 1) * axis.stride + axis.span if site.transposed else 0
+                sizes += (
+                    spread,
+                    axis.span,
+                    axis.size + axis.begin + axis.end + axis.stride * site.number("ceil_mode", 0),
+                )
+        return max(sizes, default=0) >= _INT64_MAX
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +152,9 @@ def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter:
     verdict = subject.verdict
     if limit := adapter.limit(subject.case, verdict, outcome):
         trial.reason = trial.reason or limit
+        return "unsupported"
+    if isinstance(verdict, Valid) and subject.overflows_on_the_way:
+        trial.reason = trial.reason or "a size on the way to the result does not fit in 64 bits"
         return "unsupported"
     if subject.is_large:
         return "inconclusive"

@@ -126,3 +126,9 @@ def test_an_absurd_argument_may_be_named_instead_of_the_rule_but_not_by_accident
 def test_a_runtime_that_ignores_a_malformed_list_may_name_a_fault_behind_it(tmp_path, size, result):
     with started(plant(tmp_path, "raise ValueError('dimension mismatch')", declines=False)) as backend:
         assert backend.probe(Subject(conv(size, kernel=4, strides=()))).result == result
+
+
+@pytest.mark.parametrize(("pad", "result"), [(2**40, "refused_valid"), (2**62, "unsupported")])
+def test_a_padded_extent_beyond_int64_may_be_refused(tmp_path, pad, result):
+    with started(plant(tmp_path, "raise OverflowError('too large')", declines=False)) as backend:
+        assert backend.probe(Subject(conv(pads=(pad, pad), strides=(pad,)))).result == result
