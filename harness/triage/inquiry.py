@@ -268,6 +268,7 @@ class Inquiry:
                 return replace(known, extension=replace(cause, id=other.id) if explanation else None)
         if any(other.id == id and other.backend == suspect.backend and other.is_akin(suspect) for other in self.causes):
             id = finding_id(name, suspect, ops, found.conditions, exact=True)
+        nearest = found.neighbour
         finding = Finding(
             id,
             suspect.backend,
@@ -276,12 +277,10 @@ class Inquiry:
             rule,
             status="known" if suspect.shared else "new",
             flaky=rate.repeats < rate.attempts,
-            summary=wording.summary(suspect.kind, ops, rule, found),
+            summary=wording.summary(suspect.kind, suspect.signature, ops, rule, found),
             conditions=list(found.conditions),
             irrelevant=list(found.irrelevant),
-            neighbour=wording.difference(found.neighbour[0], subject.case, found.neighbour[1])
-            if found.neighbour
-            else "",
+            neighbour=wording.difference(nearest[0], subject.case, nearest[1]) if nearest else "",
             repeats=rate.repeats,
             attempts=rate.attempts,
             shrunk=explanation is not None,

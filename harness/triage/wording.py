@@ -21,13 +21,13 @@ _DOES = {
     "hang": "hangs",
     "refused_valid": "refuses a valid input",
     "accepted_invalid": "accepts an input",
-    "error_class": "gives a misleading error for an input",
+    "error_class": "gives a misleading error, of class {}, for an input",
 }
 
 
-def summary(kind: str, ops: Sequence[str], rule: str | None, explanation: Explanation) -> str:
+def summary(kind: str, signature: str, ops: Sequence[str], rule: str | None, explanation: Explanation) -> str:
     conditions, irrelevant = explanation.conditions, explanation.irrelevant
-    text = f"{' → '.join(ops)} {_DOES[kind]}"
+    text = f"{' → '.join(ops)} {_DOES[kind].format(signature)}"
     if rule:
         text += f" {'that' if text.endswith('input') else 'on an input that'} breaks {rule}"
     elif kind == "accepted_invalid":
