@@ -98,10 +98,15 @@ def _presumed(centre: Features, samples: Sequence[_Sample]) -> Iterator[Conditio
 
 
 def _irremovable(prober: Prober, known: Sequence[Condition], samples: Sequence[_Sample]) -> Iterator[Condition]:
-    """An unusual type or opset may matter, if the backend cannot run the case without it."""
+    """What could not be taken away may matter: without it the case lost its verdict, or could not be run."""
     centre = prober.subject.features
+    named = {each.feature for each in known}
     untestable = [each.features for each in prober.unsupported if all_hold(known, each.features)]
     for feature, value in centre.items():
+        if feature.partition(" ")[2] == "dilation" and int(value) > 1:
+            if all(each.subject.features.get(feature) != 1 for each in samples) and feature not in named:
+                yield Condition(feature, least=2)
+            continue
         if feature.endswith("dtype") and str(value).startswith(("float", "bfloat")) and value != "float32":
             condition = Condition(feature, among=(str(value),))
         elif feature == "opset" and int(value) > _COMMON_OPSET:
@@ -109,7 +114,7 @@ def _irremovable(prober: Prober, known: Sequence[Condition], samples: Sequence[_
         else:
             continue
         needed = all(condition.holds(each.subject.features) for each in samples if each.fails)
-        if needed and not all(map(condition.holds, untestable)) and all(each.feature != feature for each in known):
+        if needed and not all(map(condition.holds, untestable)) and feature not in named:
             yield condition
 
 
