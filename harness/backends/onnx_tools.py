@@ -62,6 +62,8 @@ class OnnxReference(_OnnxTool):
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         if outcome.message.startswith("RuntimeError: No implementation for operator"):
             return "it has no implementation of this operator at this opset"
+        if "Not implemented yet" in outcome.message and any(len(shape) > 5 for shape in verdict.shapes.values()):
+            return "it has no strided MaxPool of more than three spatial axes"
         if isinstance(verdict, Invalid) and any(words in outcome.message for words in _SAID_OF_SOUND_CASES):
             return ort_limits.STOPS_ELSEWHERE
         return None
