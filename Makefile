@@ -24,11 +24,11 @@ run: setup
 	$(BIN)/convfuzz run --seed 1 --cases 20000
 
 test: setup
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 # The next two need `make setup-all`.
 test-all: setup
-	$(BIN)/pytest -n auto --maxprocesses 4 -m extras
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m extras
 
 smoke: setup
 	.ci/smoke

@@ -60,7 +60,9 @@ def baseline(arguments):
     ratios = []
     for seed in range(arguments.rounds):
         plain = Measured(sys.executable, Path(__file__).with_name("plain_given.py"), seed, 5000, one_core=True)
-        ours, results = campaign(*CONVS, "-n", 1, "--cases", 40_000, "--seed", seed, one_core=True, sample=True)
+        ours, results = campaign(
+            *CONVS, "-n", 1, "--cases", arguments.cases or 40_000, "--seed", seed, one_core=True, sample=True
+        )
         theirs, rate = float(plain.output), results["cases"] / ours.seconds
         ratios.append(rate / theirs)
         print(
