@@ -2,11 +2,13 @@ import os
 import signal
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 from extra_backends import attempt, constant, conv, ramp, reproduce, running, single
+from faulty import is_gone, wait_for
 
 from convfuzz.harness.backends.ort_web import OrtWebWebgl, OrtWebWebgpu
 
@@ -127,6 +129,7 @@ def test_a_dead_tab_or_lost_context_is_one_cases_outcome(webgl, victim, says):
     for process in worker_of(webgl).children(recursive=True):
         if f"--type={victim}" in " ".join(process.cmdline()):
             process.kill()
+            wait_for(partial(is_gone, process))
     trial = attempt(webgl, conv())
     assert trial.result == "crash"
     assert says in trial.failures[0].outcome.message

@@ -34,10 +34,18 @@ export async function run(options, job, encoded) {
   const arrays = session.mapValues(encoded, (array) => ({ ...array, bytes: decode(array.bytes) }));
   const running = session.run(ort, options, job, arrays);
   const reply = await Promise.race(lost ? [lost, running] : [running]);
-  if (ort.env.webgl?.context?.isContextLost()) return crash("WebGL context lost");
+  if (await isLost(ort.env.webgl?.context)) return crash("WebGL context lost");
   if (reply.status === "rejected" && reply.phase === "run") await probe().catch(() => (reply.spoiled = true));
   const outputs = session.mapValues(reply.outputs ?? {}, (array) => ({ ...array, bytes: encode(array.bytes) }));
   return { ...reply, outputs };
+}
+
+/** The browser learns of a loss from a call that waits for the GPU process, and tells the page in a later task. */
+async function isLost(gl) {
+  if (!gl) return false;
+  gl.getError();
+  await new Promise((resolve) => setTimeout(resolve));
+  return gl.isContextLost();
 }
 
 const crash = (message) => ({ status: "crash", message, replace: true });
