@@ -11,6 +11,7 @@ from ...corpus.onnx_model import can_say, to_model
 from ...oracles.case import Case, Node, Tensor
 from ...oracles.rules import ErrorClass
 from ...oracles.verdict import Arithmetic, Invalid, Unspecified, Valid, Verdict
+from ...strategies.catalog import chain_of
 from ..outcome import Outcome
 from . import ort_limits, ort_messages
 from .adapter import Adapter, Launch, Request, Symptom, Variant
@@ -158,7 +159,7 @@ def _watch(case: Case, verdict: Verdict) -> dict[str, tuple[str, int]]:
     if source is None or source.constant:  # Constant folding would pass for a fusion.
         return {}
     absorbed = "Pad" if case.ops[0] == "Pad" else case.ops[-1]
-    return {"+".join(case.ops): (absorbed, case.ops.count(absorbed))}
+    return {"+".join(chain_of(case)): (absorbed, case.ops.count(absorbed))}
 
 
 def _code_path(case: Case, node: Node) -> Hashable:

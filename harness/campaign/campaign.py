@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ...reports.record import Results
+from ...reports.text import counted
 from ..errors import UsageError
 from ..packing import unpack_case
 from ..triage.causes import Cause, Suspect
@@ -158,8 +159,8 @@ class Campaign:
             ledger.folder.save_untriaged(unpack_case(suspect.case))
         if novel:
             ledger.warn(
-                f"Triage did not reach {len(novel)} failures that no finding explains. "
-                "Their cases are in the folder untriaged; `convfuzz replay` triages them."
+                f"Triage did not reach {counted(len(novel), 'failure')} unlike any finding. "
+                "Replay the folder untriaged to finish it."
             )
         if self._barren >= _BARREN_UNITS:
             ledger.warn("The run ended early, because known crashes and hangs explain every case that it draws.")
