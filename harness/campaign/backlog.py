@@ -64,7 +64,7 @@ class Backlog:
         self._fruitless[suspect.group] = 0 if fruitful else self._fruitless[suspect.group] + 1
 
     def candidates(self, busy: Sequence[Suspect]) -> list[tuple[Promise, Suspect]]:
-        """The best suspect of each group, best first. One waits while a simpler one may share its cause."""
+        """The best suspect of each group, best first. One waits for a simpler and as promising one like it."""
         heads = []
         for name, group in self._groups.items():
             if len(group) > _KEPT_PER_GROUP:
@@ -77,12 +77,13 @@ class Backlog:
                 worn = self._fruitless[name] >= _FRUITLESS
                 heads.append((Promise.FAMILIAR if worn else promise, suspect))
         heads.sort(key=lambda head: (head[0], len(head[1].ops), KINDS.index(head[1].kind), head[1].group))
-        ahead = [*busy, *(suspect for promise, suspect in heads if promise is not Promise.FAMILIAR)]
+        ahead = [*((Promise.UNHEARD_OF, each) for each in busy), *heads]
         taken = {suspect.group for suspect in busy}
         return [
             (promise, suspect)
             for promise, suspect in heads
-            if suspect.group not in taken and not any(_goes_before(other, suspect) for other in ahead)
+            if suspect.group not in taken
+            and not any(rank <= promise and _goes_before(other, suspect) for rank, other in ahead)
         ]
 
     def promising(self) -> list[Suspect]:
