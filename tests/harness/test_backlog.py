@@ -25,4 +25,4 @@ def test_a_chain_does_not_wait_for_ever_behind_an_operator_that_keeps_proving_kn
 def test_a_crash_like_no_finding_goes_before_one_that_is_like_some():
     known = Cause("id", "b", "crash", ("Conv",), "group-positive", (Condition("Conv batch", least=2),))
     crashes = [Suspect("b", "crash", ["Conv"], [rule], case="packed") for rule in ("group-positive", "weight-rank")]
-    assert [suspect.rules for _, suspect in Backlog([known], crashes).candidates([])][0] == ["weight-rank"]
+    assert Backlog([known], crashes).candidates([])[0][1].rules == ["weight-rank"]
