@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
+from .coverage import RULES
 from .record import BackendResults, Excerpt, Finding, Fixed, Results
 from .status import MARKS, STATE_MEANINGS, Standing, cut_short, gone, grouped, headline, matrix
 from .text import KIND_MEANINGS, counted, duration, gist, is_web_address, printable
@@ -23,7 +24,10 @@ def finding_report(finding: Finding, results: Results) -> str:
     title = f"{backend.name or finding.backend}: {' → '.join(finding.ops)} {KIND_MEANINGS[finding.kind]}"
     blocks = [f"# {_text(title)}", *_advice(finding), _text(finding.summary)]
     blocks += _section("Smallest case" if finding.shrunk else "Failing case", _fenced(finding.case))
-    blocks += _section("Expected", _text(finding.expected))
+    rule = ""
+    if finding.rule in RULES and RULES[finding.rule].text not in finding.expected:
+        rule = f"The input breaks the rule that {_text(RULES[finding.rule].text)} ({_code(finding.rule)})."
+    blocks += _section("Expected", _text(finding.expected), rule)
     blocks += _section("Observed", *_explained(finding.observed), *_excerpt(finding.excerpt), *_death(finding))
     blocks += _section("Nearest input that passes", *_explained(finding.neighbour))
     blocks += _section("When it happens", "\n".join(_circumstances(finding)))
