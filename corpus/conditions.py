@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from ..oracles.features import LazyFeatures
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -13,12 +15,12 @@ class Condition:
     most: int | None = None
     among: tuple[str, ...] = ()
 
-    def holds(self, features: Mapping[str, int | str]) -> bool:
+    def holds(self, features: Mapping[str, int | str] | LazyFeatures) -> bool:
         value = features.get(self.feature)
         if self.among or not isinstance(value, int):
             return value in self.among
         return (self.least is None or value >= self.least) and (self.most is None or value <= self.most)
 
 
-def all_hold(conditions: Iterable[Condition], features: Mapping[str, int | str]) -> bool:
+def all_hold(conditions: Iterable[Condition], features: Mapping[str, int | str] | LazyFeatures) -> bool:
     return all(condition.holds(features) for condition in conditions)

@@ -1,7 +1,7 @@
 """A running backend: puts cases to its worker, and blames each death on the right case."""
 
 from bisect import bisect_left
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from traceback import format_exc
@@ -12,14 +12,13 @@ from ..oracles.case import Case
 from ..oracles.verdict import Valid
 from . import deaths
 from .backends.adapter import Adapter, Variant
+from .bundling import Bundler
 from .isolation import Run, Worker
 from .judging import UNREPEATED, Subject, Trial, assess
 from .outcome import Outcome
 from .workers.runtime import Unsupported
 
 _RUNS_PER_MESSAGE = 64
-_CASES_PER_BUNDLE = 16
-_BUNDLED_ELEMENTS = 20_000
 _ELEMENTS_PER_DEADLINE = 100_000
 _TRIES_ALONE = 10
 _REMEMBERED_RUNS = 256
@@ -46,7 +45,8 @@ class Backend:
         self.restarts_quickly = not launch.command and not adapter.starts_a_device
         self._history: deque[_Task] = deque(maxlen=_REMEMBERED_RUNS)
         self._history_generation = 0
-        self._proven: set[Hashable] = set()
+        self._bundler = Bundler(adapter, self._worker)
+        self._missing_kernels: dict[Hashable, str] = {}
         self.details: dict[str, str] = {}
         self.lost_workers = 0
         self._culprits: list[Trial] = []
@@ -84,23 +84,26 @@ class Backend:
         Valid cases go first, since a runtime that accepts bad input may damage its own memory.
         """
         trials = [Trial(subject) for subject in subjects]
-        tasks, bundles = [], defaultdict(list)
-        skipped = set()
-        for trial in sorted(trials, key=lambda trial: not isinstance(trial.subject.verdict, Valid)):
-            if shun(trial.subject):
-                skipped.add(trial)
-            elif not every_variant and (key := self._bundle_key(trial)) in self._proven:
-                assert key is not None
-                bundles[key[0]].append(trial)
-            else:
-                tasks += self._task(trial, self._variants(trial.subject, every_variant))
-        tasks[:0] = [task for members in bundles.values() for task in self._run_bundles(members)]
+        skipped = {trial for trial in trials if shun(trial.subject)}
+        wanted = {
+            trial: self._variants(trial.subject, every_variant)
+            for trial in sorted(trials, key=lambda trial: not isinstance(trial.subject.verdict, Valid))
+            if trial not in skipped
+        }
+        if not every_variant:
+            for trial, variants in wanted.items():
+                self._bundler.add(trial, variants)
+            self._bundler.run()
+        tasks = []
+        for trial, variants in wanted.items():
+            if trial.runs:
+                variants = [variant for variant in variants if variant.share < 1]
+            elif not every_variant and (reason := self._missing_kernels.get(self._kernel_key(trial))):
+                trial.reason, variants = reason, []
+            tasks += self._task(trial, variants) if variants else ()
         skipped |= self._run_tasks(deque(tasks), shun, on_hang, stopped)
-        for trial in trials:
-            if trial.runs and trial.result != "pass":
-                assess(trial, self.adapter)
-                if trial.result == "pass" and (key := self._bundle_key(trial)):
-                    self._proven.add(key)
+        for task in tasks:
+            self._conclude(task.trial)
         if any(trial.result == "hang" for trial in trials):
             # Which look-alikes ran before the hang depends on the bundles, and so on the worker. None of them counts.
             skipped |= {trial for trial in trials if not trial.failures and shun(trial.subject)}
@@ -150,8 +153,23 @@ class Backend:
             trial.runs.append((Variant("adapter"), Outcome("harness_error", message=trial.reason)))
             return []
         trial.emulated = request.emulated
-        deadline = self.adapter.deadline * patience * (1 + _elements(case) / _ELEMENTS_PER_DEADLINE)
+        deadline = self.adapter.deadline * patience * (1 + trial.subject.elements / _ELEMENTS_PER_DEADLINE)
         return [_Task(trial, variants, Run(request, [variant.name for variant in variants], deadline))]
+
+    def _conclude(self, trial: Trial) -> None:
+        """Judge a trial that ran alone, and learn from it what need not run alone, or at all, in future."""
+        assess(trial, self.adapter)
+        if trial.result == "pass":
+            self._bundler.learn(trial)
+        elif (
+            trial.result == "unsupported"
+            and {(outcome.status, outcome.phase) for _, outcome in trial.runs} == {("unsupported", "load")}
+            and (key := self._kernel_key(trial))
+        ):
+            self._missing_kernels[key] = trial.reason
+
+    def _kernel_key(self, trial: Trial) -> Hashable | None:
+        return self.adapter.kernel_key(trial.subject.case, trial.subject.verdict)
 
     def _run_tasks(
         self,
@@ -243,45 +261,6 @@ class Backend:
                 self.lost_workers += attempt
                 break
         return outcome
-
-    def _bundle_key(self, trial: Trial) -> tuple[Hashable, Hashable] | None:
-        subject = trial.subject
-        if isinstance(subject.verdict, Valid) and _elements(subject.case) <= _BUNDLED_ELEMENTS:
-            return self.adapter.bundle_key(subject.case)
-        return None
-
-    def _run_bundles(self, members: Sequence[Trial]) -> Iterator[_Task]:
-        """Run valid cases many to a request, and yield the tasks for whatever that leaves open."""
-        alike = defaultdict(list)
-        for trial in members:
-            variants = self._variants(trial.subject, every_variant=False)
-            if all(variant.share >= 1 for variant in variants):
-                alike[tuple(variants)].append(trial)
-            else:
-                yield from self._task(trial, variants)
-        for shared, trials in alike.items():
-            for start in range(0, len(trials), _CASES_PER_BUNDLE):
-                bundle = trials[start : start + _CASES_PER_BUNDLE]
-                request = self.adapter.bundle([trial.subject.case for trial in bundle])
-                run = Run(request, [variant.name for variant in shared], self.adapter.deadline)
-                outcomes = list(self._worker.run([run]))
-                complete = len(outcomes) == len(shared) and all(outcome.status == "ok" for outcome in outcomes)
-                for index, trial in enumerate(bundle):
-                    if complete:
-                        trial.runs = [(each, _part(whole, index)) for each, whole in zip(shared, outcomes, strict=True)]
-                        assess(trial, self.adapter)
-                    if trial.result != "pass":
-                        trial.runs = []
-                        yield from self._task(trial, shared)
-
-
-def _part(outcome: Outcome, index: int) -> Outcome:
-    prefix = f"{index}/"
-    return Outcome("ok", {name[len(prefix) :]: out for name, out in outcome.outputs.items() if name.startswith(prefix)})
-
-
-def _elements(case: Case) -> int:
-    return sum(tensor.data.size for tensor in case.tensors.values())
 
 
 def _may_have_done_damage(trial: Trial) -> bool:

@@ -28,6 +28,8 @@ def mismatch(expected: Expected, output: Output) -> str | None:
             return "wrong_shape"
     if expected.values is None or output.values is None:
         return None
+    if expected.values.dtype == output.values.dtype and expected.values.tobytes() == output.values.tobytes():
+        return None
     return "wrong_value" if outside(expected, output.values).any() else None
 
 

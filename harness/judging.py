@@ -5,7 +5,7 @@ from math import prod
 
 from ..oracles.case import Case
 from ..oracles.evaluate import judge
-from ..oracles.features import Features, absurd_features, features
+from ..oracles.features import Features, LazyFeatures, absurd_features
 from ..oracles.rules import ErrorClass
 from ..oracles.site import sites
 from ..oracles.twins import hides_another_fault
@@ -33,7 +33,10 @@ class Subject:
         self.case = case
         self.verdict = judge(case)
         self._verdicts = {_DIRECT: self.verdict}
-        self._features: Features | None = None
+        self.elements = sum([tensor.data.size for tensor in case.tensors.values()])
+        self.sites = sites(case, self.verdict.shapes)
+        self.lazy_features = LazyFeatures(case, self.verdict, self.sites)
+        self.rules = tuple(rule.value for rule in self.verdict.rules) if isinstance(self.verdict, Invalid) else ()
 
     def verdict_under(self, arithmetic: Arithmetic) -> Verdict:
         if not isinstance(self.verdict, Valid):
@@ -44,13 +47,7 @@ class Subject:
 
     @property
     def features(self) -> Features:
-        if self._features is None:
-            self._features = features(self.case, self.verdict)
-        return self._features
-
-    @property
-    def rules(self) -> tuple[str, ...]:
-        return tuple(rule.value for rule in self.verdict.rules) if isinstance(self.verdict, Invalid) else ()
+        return self.lazy_features.all()
 
     @property
     def is_large(self) -> bool:
@@ -61,7 +58,7 @@ class Subject:
     def overflows_on_the_way(self) -> bool:
         """Whether a padded extent, or an empty tensor's stride, is beyond int64. Refusing that is no fault."""
         sizes = [prod(filter(None, shape)) for shape in self.verdict.shapes.values()]
-        for site in sites(self.case, self.verdict.shapes):
+        for site in self.sites:
             for axis in site.axes:
                 spread = (axis.size - 1) * axis.stride + axis.span if site.transposed else 0
                 sizes += (

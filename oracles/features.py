@@ -11,7 +11,6 @@ from math import prod
 import numpy as np
 
 from .case import Case, Tensor
-from .dtypes import is_float
 from .site import Axis, Site, sites
 from .verdict import Unspecified, Verdict
 
@@ -39,26 +38,53 @@ _PLAIN_WORDS = frozenset(
     {"absent", "constant", "contiguous", "DCR", "equal", "float32", "int64", "none", "NOTSET", "odd", "omitted"}
     | {"positive", "right", "static", "symmetric", "usual", "zero"}
 )
+_PLAIN_NUMBERS = np.typecodes["AllInteger"] + "fd"
 _FROM_ZERO = re.compile(
     r"(pad|_padding|_mode|_order|allowzero|block_size|axis|entry|padded depth|(axis|extra input) count"
     r"|(scale|point|value) rank)$|beyond|remainder"
 )
 
 
+class LazyFeatures:
+    """Works a case's features out, in order, only as far as they are asked for.
+
+    Every case is held against the conditions of known crashes, and most fail one of the first.
+    """
+
+    def __init__(self, case: Case, verdict: Verdict, nodes: Sequence[Site]) -> None:
+        self._found: Features = {}
+        self._rest = _features(case, verdict, nodes)
+
+    def get(self, name: str, /) -> int | str | None:
+        found = self._found
+        if name not in found:
+            for each, value in self._rest:
+                found.setdefault(each, value)
+                if each == name:
+                    break
+        return found.get(name)
+
+    def all(self) -> Features:
+        self.get("")
+        return self._found
+
+
 def features(case: Case, verdict: Verdict) -> Features:
-    found: Features = {}
-    for site in sites(case, verdict.shapes):
+    return LazyFeatures(case, verdict, sites(case, verdict.shapes)).all()
+
+
+def _features(case: Case, verdict: Verdict, nodes: Sequence[Site]) -> _Found:
+    for site in nodes:
         prefix = site.label + " "
         for source in _sizes, _window, _margins, _attributes, _inputs:
             for name, value in source(site):
-                found[prefix + name] = value
+                yield prefix + name, value
     declared = {tensor.declared for tensor in case.tensors.values() if not tensor.constant}
-    found["declared shape"] = next((level for level in ("unknown", "symbolic") if level in declared), "static")
-    found["gradient"] = "taken" if case.upstream else "none"
-    found["second run"] = "made" if case.rerun else "none"
-    found["opset"] = case.opset
-    found["result"] = "unspecified" if isinstance(verdict, Unspecified) else "specified"
-    return found
+    yield "declared shape", next((level for level in ("unknown", "symbolic") if level in declared), "static")
+    yield "gradient", "taken" if case.upstream else "none"
+    yield "second run", "made" if case.rerun else "none"
+    yield "opset", case.opset
+    yield "result", "unspecified" if isinstance(verdict, Unspecified) else "specified"
 
 
 def is_plain(feature: str, value: int | str, *, at_most: bool = False) -> bool:
@@ -82,16 +108,19 @@ def absurd_features(found: Features) -> list[str]:
 
 def values_of(tensor: Tensor) -> str:
     """The most unusual kind of value that a tensor holds."""
-    if not tensor.data.size:
+    data = tensor.data
+    if not data.size:
         return "empty"
-    with np.errstate(invalid="ignore"):
-        data = tensor.data if tensor.data.dtype.kind in "iu" else tensor.data.astype(np.float64)
-    low, high = float(data.min()), float(data.max())
+    if data.dtype.char not in _PLAIN_NUMBERS:
+        with np.errstate(invalid="ignore"):
+            data = data.astype(np.float32)
+    # On small arrays these take a third of the time of `min` and `max`. Both find a NaN.
+    low, high = data.item(data.argmin()), data.item(data.argmax())
     if not -np.inf < low <= high < np.inf:
         return "non-finite"
     if max(-low, high) > ABSURD:
         return "huge"
-    if is_float(tensor.dtype) and (data != np.rint(data)).any():
+    if data.dtype.kind == "f" and np.rint(data).tobytes() != data.tobytes():
         return "fractional"
     return "negative" if low < 0 else "positive" if high else "zero"
 

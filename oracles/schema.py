@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from .call import Call, Operand, Plan
@@ -72,7 +72,7 @@ class Operator:
     moves: bool = False
     indices_since: int | None = None
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The inputs' roles, in order."""
         return tuple(dict.fromkeys(entry.role for entry in self.takes))

@@ -1,19 +1,22 @@
 """A node in its case, read leniently: it answers for malformed nodes too, where the oracle only names the rule."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from .case import Case, Node, Shape, Tensor
+from .case import Case, Shape, Tensor
 from .operators import operator_of
+from .window import split
 
 _PER_AXIS = {"strides": 1, "dilations": 1, "kernel_shape": 1, "pads": 2, "output_padding": 1, "output_shape": 1}
 _CONTROLS = frozenset({"pads", "axes", "shape", "image_shape", "block_shape"})
 
 
 class Axis(NamedTuple):
-    """A window along one axis. `begin` and `end` are the pads in effect, however they were given."""
+    """A window along one axis, whose numbers, unlike those of `window.Axis`, may be anything.
+
+    `begin` and `end` are the pads in effect, however they were given.
+    """
 
     size: int
     kernel: int
@@ -36,51 +39,34 @@ class Axis(NamedTuple):
         return self.room // max(self.stride, 1) + 1
 
 
-@dataclass(frozen=True)
 class Site:
-    case: Case
-    position: int
-    shapes: Mapping[str, Shape]
+    """`inputs` names each input that is present, by its role. `controls` are the given ones that say what to do, as
+    attributes would, rather than carry data. `lists` holds every list of integers, be it an attribute or an input.
+    """
 
-    @cached_property
-    def node(self) -> Node:
-        return self.case.nodes[self.position]
+    def __init__(self, case: Case, position: int, shapes: Mapping[str, Shape]) -> None:
+        self.case, self.position, self.shapes = case, position, shapes
+        self.node = node = case.nodes[position]
+        self._operator = operator_of(node)
+        self.roles = self._operator.inputs if self._operator else ("x",)
+        self.inputs = {role: name for role, name in zip(self.roles, node.inputs, strict=False) if name}
+        self.controls = {role: name for role, name in self.inputs.items() if role in _CONTROLS and name in case.tensors}
+        self.lists = {name: value for name, value in node.attrs.items() if isinstance(value, tuple)}
+        for role, name in self.controls.items():
+            if (data := case.tensors[name].data).dtype.kind in "iu":
+                self.lists[role] = tuple(data.ravel().tolist())
+        self.windowed = "w" in self.roles or node.op.endswith(("Pool", "2Col", "2Im"))
 
-    @cached_property
+    @property
     def label(self) -> str:
         """The operator's name, numbered from its second use in the case."""
         earlier = self.case.ops[: self.position].count(self.node.op)
         return f"{self.node.op}#{earlier + 1}" if earlier else self.node.op
 
-    @cached_property
-    def roles(self) -> tuple[str, ...]:
-        operator = operator_of(self.node)
-        return tuple(operator.inputs) if operator else ("x",)
-
-    @cached_property
+    @property
     def attributes(self) -> frozenset[str]:
         """The attributes that the operator has at the case's opset."""
-        operator = operator_of(self.node)
-        return frozenset(operator.attributes(self.case.opset) if operator else ())
-
-    @cached_property
-    def inputs(self) -> dict[str, str]:
-        """The name of each input that is present, by its role."""
-        return {role: name for role, name in zip(self.roles, self.node.inputs, strict=False) if name}
-
-    @cached_property
-    def controls(self) -> dict[str, str]:
-        """The given inputs that say what to do, as attributes would, rather than carry data."""
-        return {role: name for role, name in self.inputs.items() if role in _CONTROLS and name in self.case.tensors}
-
-    @cached_property
-    def lists(self) -> dict[str, tuple[int, ...]]:
-        """Every list of integers, whether it is an attribute or an input."""
-        found = {name: value for name, value in self.node.attrs.items() if isinstance(value, tuple)}
-        for role, name in self.controls.items():
-            if (data := self.case.tensors[name].data).dtype.kind in "iu":
-                found[role] = tuple(data.ravel().tolist())
-        return found
+        return frozenset(self._operator.attributes(self.case.opset) if self._operator else ())
 
     def tensor(self, role: str) -> Tensor | None:
         return self.case.tensors.get(self.inputs.get(role, ""))
@@ -88,7 +74,7 @@ class Site:
     def shape(self, role: str) -> Shape:
         name = self.inputs.get(role, "")
         given = self.case.tensors.get(name)
-        return given.shape if given else self.shapes.get(name, ())
+        return given.data.shape if given else self.shapes.get(name, ())
 
     def origin(self, role: str) -> str | None:
         """The given tensor from which an input descends, through first inputs."""
@@ -111,10 +97,6 @@ class Site:
         return self.node.op.startswith("ConvTranspose")
 
     @property
-    def windowed(self) -> bool:
-        return "w" in self.roles or self.node.op.endswith(("Pool", "2Col", "2Im"))
-
-    @cached_property
     def spatial(self) -> Shape:
         """The sizes that the window slides over, or spreads from."""
         if "image_shape" in self.roles:
@@ -141,11 +123,12 @@ class Site:
         """The window along each spatial axis. A missing entry counts as its default."""
         if not self.windowed:
             return []
-        lists, count = self.lists, len(self.spatial)
+        lists, spatial = self.lists, self.spatial
+        count = len(spatial)
         kernel = self.shape("w")[2:] or lists.get("kernel_shape") or lists.get("block_shape", ())
         ones, pads = (1,) * count, lists.get("pads", ()) + (0,) * 2 * count
         windows = kernel + ones, lists.get("strides", ()) + ones, lists.get("dilations", ()) + ones
-        axes = [Axis(*entry) for entry in zip(self.spatial, *windows, pads, pads[count:], strict=False)]
+        axes = list(map(Axis, spatial, *windows, pads, pads[count:]))
         auto_pad = str(self.node.attrs.get("auto_pad", ""))
         if (auto_pad.startswith("SAME") or "output_shape" in lists) and len(self.output) == count + 2:
             extras = lists.get("output_padding", ()) + (0,) * count
@@ -154,9 +137,7 @@ class Site:
                     total = (axis.size - 1) * axis.stride + axis.span + extras[index] - out
                 else:
                     total = (out - 1) * axis.stride + axis.span - axis.size
-                total = max(total, 0)
-                begin = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-                axes[index] = axis._replace(begin=begin, end=total - begin)
+                axes[index] = Axis(*axis[:4], *split(max(total, 0), auto_pad))
         return axes
 
     @cached_property

@@ -1,12 +1,13 @@
 """Tags: the coarse traits of a case by which coverage is counted."""
 
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Sequence
 
 from .case import Case
 from .dtypes import DTYPES
 from .features import ABSURD, values_of
-from .site import Site, sites
-from .verdict import Invalid, Valid, Verdict
+from .site import Axis, Site, sites
+from .verdict import Invalid, Unspecified, Valid, Verdict
 
 _GROUPS = {
     "verdict": ("valid", "invalid", "unspecified"),
@@ -30,84 +31,88 @@ _GROUPS = {
 }
 TAGS = tuple(f"{group}: {value}" for group, values in _GROUPS.items() for value in values)
 _INDEX = {tuple(tag.split(": ")): index for index, tag in enumerate(TAGS)}
+_VERDICTS = {Valid: "valid", Invalid: "invalid", Unspecified: "unspecified"}
 
-_Found = Iterator[tuple[str, str]]
+_Found = set[tuple[str, str]]
 
 
 def tags(case: Case, verdict: Verdict) -> list[str]:
-    return [TAGS[index] for index in tag_indices(case, verdict)]
+    return [TAGS[index] for index in tag_indices(case, verdict, sites(case, verdict.shapes))]
 
 
-def tag_indices(case: Case, verdict: Verdict) -> list[int]:
-    return list({_INDEX[tag] for tag in _tags(case, verdict) if tag in _INDEX})
+def tag_indices(case: Case, verdict: Verdict, nodes: Sequence[Site]) -> list[int]:
+    found = {("verdict", _VERDICTS[type(verdict)]), ("opset", str(case.opset))}
+    _delivery(found, case, nodes[-1].origin("x") if nodes else None)
+    for site in nodes:
+        _options(found, site)
+        _sizes(found, site)
+        _window(found, site.axes if site.windowed else site.margins)
+        if site.windowed and site.axes and all(axis.kernel == 1 for axis in site.axes):
+            found.add(("window", "pointwise"))
+    return [_INDEX[tag] for tag in found if tag in _INDEX]
 
 
-def _tags(case: Case, verdict: Verdict) -> _Found:
-    yield "verdict", {Valid: "valid", Invalid: "invalid"}.get(type(verdict), "unspecified")
-    yield "opset", str(case.opset)
-    nodes = sites(case, verdict.shapes)
-    first = nodes[-1].origin("x") if nodes else None
+def _delivery(found: _Found, case: Case, first: str | None) -> None:
     for name, tensor in case.tensors.items():
-        yield "layout", tensor.layout
+        found.add(("layout", tensor.layout))
         if not tensor.constant:
-            yield "declared", tensor.declared
+            found.add(("declared", tensor.declared))
         if name == first:
-            yield "dtype", tensor.dtype
-            yield "rank", str(tensor.rank) if tensor.rank < 6 else "6+"
-            yield "data", values_of(tensor)
+            rank = str(tensor.rank) if tensor.rank < 6 else "6+"
+            found |= {("dtype", tensor.dtype), ("rank", rank), ("data", values_of(tensor))}
         if (name == first) == tensor.constant:
-            yield "input", "constant x" if tensor.constant else "fed parameter"
+            found.add(("input", "constant x" if tensor.constant else "fed parameter"))
     for name, taken in ("gradient", case.upstream), ("second run", case.rerun), ("second output", case.outputs[1:]):
         if taken:
-            yield "path", name
-    for site in nodes:
-        yield from _options(site)
-        yield from _geometry(site)
+            found.add(("path", name))
 
 
-def _options(site: Site) -> _Found:
+def _options(found: _Found, site: Site) -> None:
     for name, value in site.node.attrs.items():
         if isinstance(value, str):
-            yield name, value
+            found.add((name, value))
         elif any(value) if isinstance(value, tuple) else value:
-            yield "option", name
+            found.add(("option", name))
     for role in site.inputs:
-        yield "input", role
+        found.add(("input", role))
         if role.endswith("scale") and site.shape(role):
-            yield "input", "per-axis scale"
+            found.add(("input", "per-axis scale"))
 
 
-def _geometry(site: Site) -> _Found:
+def _sizes(found: _Found, site: Site) -> None:
     shape = site.shape("x")
     if site.windowed and len(shape) > 2:
         batch, channels = shape[:2]
-        yield "batch", str(batch) if batch < 2 else "2-15" if batch < 16 else "16+"
-        yield (
-            "channels",
-            str(channels) if channels < 2 else "2-7" if channels < 8 else "8-63" if channels < 64 else "64+",
-        )
+        found.add(("batch", _GROUPS["batch"][bisect((1, 2, 16), batch)]))
+        found.add(("channels", _GROUPS["channels"][bisect((1, 2, 8, 64), channels)]))
         if channels and not channels % 8:
-            yield "channels", "multiple of 8"
+            found.add(("channels", "multiple of 8"))
         if (group := site.number("group", 1)) > 1:
             multiplier = "" if site.out_channels == group else " with multiplier"
-            yield "group", "grouped" if group != channels else f"depthwise{multiplier}"
+            found.add(("group", "grouped" if group != channels else f"depthwise{multiplier}"))
     sizes = site.spatial if site.windowed else shape
     for size in sizes:
-        yield "size", str(size) if size < 32 else "32+"
+        found.add(("size", str(size) if size < 32 else "32+"))
     if site.windowed and len(set(sizes)) > 1:
-        yield "size", "non-square"
-    if site.axes and all(axis.kernel == 1 for axis in site.axes):
-        yield "window", "pointwise"
-    for axis in site.axes or site.margins:
+        found.add(("size", "non-square"))
+
+
+def _window(found: _Found, axes: Sequence[Axis]) -> None:
+    for axis in axes:
         size, kernel, stride, dilation, begin, end = axis
-        traits = (
-            ("window", "kernel 7+", kernel >= 7),
-            ("window", "strided", stride > 1),
-            ("window", "dilated", dilation > 1),
-            ("window", "stride beyond kernel", stride > axis.span),
-            ("window", "absurd", max(axis) >= ABSURD),
-            ("pads", "symmetric" if begin == end else "asymmetric", begin or end),
-            ("pads", "negative", begin < 0 or end < 0),
-            ("pads", "beyond size", begin > size or end > size),
-        )
-        yield from ((group_name, value) for group_name, value, holds in traits if holds)
+        if kernel >= 7:
+            found.add(("window", "kernel 7+"))
+        if stride > 1:
+            found.add(("window", "strided"))
+        if dilation > 1:
+            found.add(("window", "dilated"))
+        if stride > axis.span:
+            found.add(("window", "stride beyond kernel"))
+        if max(axis) >= ABSURD:
+            found.add(("window", "absurd"))
+        if begin or end:
+            found.add(("pads", "symmetric" if begin == end else "asymmetric"))
+        if begin < 0 or end < 0:
+            found.add(("pads", "negative"))
+        if begin > size or end > size:
+            found.add(("pads", "beyond size"))

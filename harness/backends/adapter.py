@@ -134,10 +134,14 @@ class Adapter(ABC):
     def classify(self, message: str) -> ErrorClass | None:
         return next((found for pattern, found in self.patterns if re.search(pattern, message)), None)
 
+    def kernel_key(self, case: Case, verdict: Verdict) -> Hashable | None:
+        """If one case with this key is unsupported at load time, so are all, and the others are not sent."""
+        return None
+
     def bundle_key(self, case: Case) -> tuple[Hashable, Hashable] | None:
         """For valid cases that can share a request: what they must have in common, and which kernels this one needs.
 
-        A case is bundled only once another with the same pair has passed alone, and is run alone if its bundle fails.
+        A case is bundled only once one with the same kernels has passed alone, and is run alone if its bundle fails.
         """
         return None
 

@@ -78,19 +78,22 @@ class _Ort(Adapter):
         job: dict[str, Any] = {"numpy": fits_numpy(case), "perturb": isinstance(verdict, Unspecified)}
         if watch := _watch(case, verdict):
             job["watch"] = watch
-        elif isinstance(verdict, Valid) and len(case.nodes) == 1:
-            # The worker remembers which kernels are missing, since a load that fails costs more than one that works.
-            node = case.nodes[0]
-            types = [name and case.tensors[name].dtype for name in node.inputs]
-            job["kernel"] = f"{node.op} {case.opset} {types} {[output.dtype for output in verdict.outputs.values()]}"
         return onnx_request(case, **job)
+
+    def kernel_key(self, case: Case, verdict: Verdict) -> Hashable | None:
+        # Other providers also decline a node for its attributes or shapes.
+        if self.provider.name != CPU or not isinstance(verdict, Valid) or len(case.nodes) > 1:
+            return None
+        node = case.nodes[0]
+        types = [name and case.tensors[name].dtype for name in node.inputs]
+        return node.domain, node.op, case.opset, tuple(types), *[verdict.outputs[y].dtype for y in case.outputs if y]
 
     def bundle_key(self, case: Case) -> tuple[Hashable, Hashable] | None:
         if not can_say(case):
             return None
         types = tuple([tensor.dtype for tensor in case.tensors.values()])
         empty = not all(tensor.data.size for tensor in case.tensors.values())
-        return (case.opset, bool(case.rerun)), (types, empty, *[_code_path(case, node) for node in case.nodes])
+        return (case.opset, bool(case.rerun)), (case.opset, types, empty, *[_code_path(case, node) for node in case.nodes])
 
     def bundle(self, cases: Sequence[Case]) -> Request:
         # This pass would merge equal constants of different cases, and so change which rewrites apply to each.

@@ -169,7 +169,7 @@ def _nested(array: Array) -> str:
 
 
 def _packed(array: Array, dtype: str) -> str:
-    text = base64.b64encode(zlib.compress(array.tobytes(), 9)).decode()
+    text = base64.b64encode(zlib.compress(array.tobytes())).decode()
     lines = "\n".join(f'    "{text[start : start + _WIDTH]}"' for start in range(0, len(text), _WIDTH))
     unpack = '__import__("zlib").decompress(__import__("base64").b64decode('
     return f"np.frombuffer({unpack}\n{lines}\n)), {dtype}){_reshape(array.shape)}.copy()"

@@ -29,7 +29,8 @@ def tally(results: Results, trials: Mapping[str, list[Trial]]) -> None:
         for trial in done:
             subject = trial.subject
             if subject not in traits:
-                traits[subject] = "+".join(chain_of(subject.case)), tag_indices(subject.case, subject.verdict)
+                tags = tag_indices(subject.case, subject.verdict, subject.sites)
+                traits[subject] = "+".join(chain_of(subject.case)), tags
             chain, tags = traits[subject]
             rows[chain].append((_COLUMNS.get(trial.result, _FAILED), tags))
             _count(results, backend, trial)
@@ -102,11 +103,10 @@ def _divergences(by_subject: Mapping[Subject, Mapping[str, Trial]]) -> list[Dive
         if not isinstance(subject.verdict, Unspecified) or all(_agree(first, other) for other in others):
             continue
         key = chain_of(subject.case), subject.verdict.reason
-        size = sum(tensor.data.size for tensor in subject.case.tensors.values())
         counts[key] += 1
-        if key not in found or size < found[key].size:
+        if key not in found or subject.elements < found[key].size:
             behaviours = {spec: _behaviour(trial) for spec, trial in trials.items()}
-            found[key] = Divergence(list(key[0]), key[1], 0, describe(subject.case), size, behaviours)
+            found[key] = Divergence(list(key[0]), key[1], 0, describe(subject.case), subject.elements, behaviours)
         found[key].count = counts[key]
     return list(found.values())
 

@@ -55,7 +55,7 @@ class Suspect:
             {name: value for name, value in features.items() if isinstance(value, str)},
             failure.outcome.message[:1000],
             failure.outcome.stderr[-2000:],
-            sum(tensor.data.size for tensor in subject.case.tensors.values()),
+            subject.elements,
             subject.case.digest.hex(),
         )
 
@@ -128,7 +128,7 @@ class Cause:
         return its_case_fits and (fits_it or _form(_telling(conditions)) == _form(_telling(self.conditions)))
 
     def predicts(self, subject: Subject) -> bool:
-        return self.covers(subject.case.ops, subject.rules) and all_hold(self.conditions, subject.features)
+        return self.covers(subject.case.ops, subject.rules) and all_hold(self.conditions, subject.lazy_features)
 
 
 def is_essential(condition: Condition) -> bool:

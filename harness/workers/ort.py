@@ -3,9 +3,8 @@
 The options are `provider`, `provider_options`, `session` (configuration entries), `probe` (a small valid model, in
 hexadecimal) and `variants`, which maps each variant's name to the fields of its `Setup`.
 
-A job may add `numpy` (NumPy has all its types), `perturb` (fill fresh memory even without a fence), `kernel` (a key
-for the kernel that it needs), `watch` (fusions, each with the operator that it absorbs and that operator's count) and
-`disabled_optimizers`.
+A job may add `numpy` (NumPy has all its types), `perturb` (fill fresh memory even without a fence), `watch` (fusions,
+each with the operator that it absorbs and that operator's count) and `disabled_optimizers`.
 """
 
 from __future__ import annotations
@@ -45,15 +44,12 @@ class OnnxRuntime:
         self._provider: str = options["provider"]
         self._setups: Mapping[str, Mapping[str, Any]] = options["variants"]
         self._settings = {name: self._session_options(setup) for name, setup in self._setups.items()}
-        self._missing: dict[tuple[str, str], str] = {}
 
     def describe(self) -> dict[str, str]:
         return {**_build, "provider": self._provider, "device": "CPU" if self._provider == _CPU else ort.get_device()}
 
     def run(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
         setup = self._setups[variant]
-        if reason := self._missing.get((job.get("kernel", ""), variant)):
-            raise Unsupported(reason)
         if setup["observes"]:
             return self._observe(job, model_of(arrays), setup)
         if setup["fence"] is None and not job.get("perturb"):
@@ -80,12 +76,7 @@ class OnnxRuntime:
 
     def _execute(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
         setup = self._setups[variant]
-        try:
-            session = self._load(job, model_of(arrays), setup, self._settings[variant])
-        except Unsupported as stop:
-            if "kernel" in job and self._provider == _CPU:
-                self._missing[job["kernel"], variant] = str(stop)
-            raise
+        session = self._load(job, model_of(arrays), setup, self._settings[variant])
         names = job["outputs"]
         outputs: dict[str, Typed] = {}
         shapes: dict[str, tuple[str, Any]] = {}
