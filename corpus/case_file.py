@@ -1,7 +1,8 @@
 """The case file: strict, versioned JSON that holds a case's values and executes nothing."""
 
 import math
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from ..oracles.case import Attribute, Case, Declared, Layout, Node, Tensor
 from ..oracles.dtypes import DTYPES
+from ..oracles.operators import OPERATORS
 from . import elements
 from .documents import json_text, quoted, read_json
-from .schema import Mismatch, from_plain, is_whole, spelled
+from .schema import Mismatch, check_format, from_plain, is_whole, spelled
 from .wiring import check_wiring, known_node
 
 FORMAT = 1
@@ -52,11 +54,13 @@ class _SavedCase:
     defect: Any = None
 
 
-def read_case(path: Path) -> Case:
-    return case_from_plain(read_json(path), str(path))
+def read_case(path: str | os.PathLike[str]) -> Case:
+    """The case in a case file or a corpus entry. Raises `BadInput`."""
+    return case_from_plain(read_json(Path(path)), os.fspath(path))
 
 
 def case_text(case: Case) -> str:
+    """The text of a case file."""
     return json_text(case_to_plain(case))
 
 
@@ -76,7 +80,7 @@ def case_to_plain(case: Case) -> dict[str, Any]:
 
 def case_from_plain(plain: Any, where: str = "") -> Case:
     try:
-        _check_format(plain)
+        check_format(plain, FORMAT)
         saved = from_plain(_SavedCase, plain, where, strict=True)
         case = Case(
             tuple(_node(node, position) for position, node in enumerate(saved.nodes)),
@@ -89,16 +93,6 @@ def case_from_plain(plain: Any, where: str = "") -> Case:
     except Mismatch as mismatch:
         raise mismatch.bad_input(where) from None
     return case
-
-
-def _check_format(plain: Any) -> None:
-    """Comes first, since a later format may differ in everything else."""
-    members = plain.items() if isinstance(plain, dict) else ()
-    version = next((value for key, value in members if key.casefold() == "format"), FORMAT)
-    if type(version) in (int, float) and version > FORMAT:
-        raise Mismatch(f"is in format {version}, and this convfuzz reads format {FORMAT}; upgrade convfuzz")
-    if version != FORMAT:
-        raise Mismatch(f"expected {FORMAT}, found {quoted(version)}", "format")
 
 
 def _plain_node(node: Node) -> dict[str, Any]:
@@ -136,9 +130,17 @@ def _plain_tensor(tensor: Tensor) -> dict[str, Any]:
 def _node(saved: _SavedNode, position: int) -> Node:
     try:
         attrs = {name: _attribute(value, name) for name, value in saved.attrs.items()}
-        return known_node(saved.op, saved.domain, saved.inputs, saved.outputs, attrs)
+        node = known_node(saved.op, saved.domain, saved.inputs, saved.outputs, attrs)
     except Mismatch as mismatch:
         raise mismatch.within("nodes", position) from None
+    # Some tools save 2 as 2.0. A float that is meant to stand where an integer belongs is written {"float": 2.0}.
+    known = OPERATORS[node.domain, node.op].attrs
+    integers = {
+        name: int(plain)
+        for name, plain in zip(node.attrs, saved.attrs.values(), strict=True)
+        if is_whole(plain) and name in known and known[name].kind is not float
+    }
+    return replace(node, attrs={**node.attrs, **integers})
 
 
 def _attribute(plain: Any, name: str) -> Attribute:

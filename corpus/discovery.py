@@ -8,7 +8,7 @@ from pathlib import Path
 from ..oracles.case import Case
 from ..oracles.dtypes import Array
 from .case_file import read_case
-from .documents import BadInput, suggestion, unreadable, visible_children
+from .documents import BadInput, unreadable, visible_children
 from .onnx_folder import DATA_SET, MODEL, read_test_data
 
 CASE_FILE = "case.json"
@@ -25,45 +25,35 @@ class Stored:
     outputs: Mapping[str, Array] = field(default_factory=dict)
 
 
-def find_cases(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Stored | BadInput]:
-    """Each path's cases in order of name, read as they are asked for. Each file that cannot be used gives one error."""
+def find_cases(paths: Iterable[str | os.PathLike[str]], *, skip: Path | None = None) -> Iterator[Stored | BadInput]:
+    """Each path's cases in order of name, read as they are asked for. Each file that cannot be used gives one error.
+
+    The folder `skip` is not searched.
+    """
     for given in paths:
         path = os.fspath(given)
         empty = True
-        for found in _under(path):
+        for found in _under(path, skip):
             empty = False
             yield found
         if empty:
             yield BadInput(f"{path}: holds no case: expected case files (*.json), findings or ONNX test data")
 
 
-def _under(path: str) -> Iterator[Stored | BadInput]:
-    if os.path.isdir(path):
-        yield from _walk(path)
-    elif not os.path.lexists(path):
-        yield _missing(path)
-    elif os.path.basename(path).lower() == _RESULTS:
+def _under(path: str, skip: Path | None) -> Iterator[Stored | BadInput]:
+    try:
+        os.stat(path)
+    except (OSError, ValueError) as error:
+        yield unreadable(Path(path), error)
+        return
+    if os.path.basename(path).lower() == _RESULTS:
         yield BadInput(f"{path}: holds a run's results, not a case; name its folder to replay the findings")
     else:
-        yield from _read(path, path)
+        yield from _walk(path, skip)
 
 
-def _missing(path: str) -> BadInput:
-    try:
-        os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        pass
-    except (OSError, ValueError) as error:
-        return unreadable(Path(path), error)
-    try:
-        siblings = [child.name for child in visible_children(Path(path).parent)]
-    except BadInput:
-        siblings = []
-    return BadInput(f"{path}: does not exist{suggestion(Path(path).name, siblings, most_listed=0)}")
-
-
-def _walk(root: str) -> Iterator[Stored | BadInput]:
-    seen: set[str] = set()
+def _walk(root: str, skip: Path | None) -> Iterator[Stored | BadInput]:
+    seen = {os.path.realpath(skip)} if skip else set()
     # Each entry is a path, and the source to report if it is a file.
     pending = [(root, root)]
     while pending:
@@ -106,15 +96,13 @@ def _entries(folder: str) -> list[tuple[str, str]]:
 
 def _read(path: str, source: str) -> Iterator[Stored | BadInput]:
     if path.lower().endswith(".onnx"):
-        first = True
+        # Only the first case goes by `source`; later ones go by their data set.
         for found in read_test_data(Path(path)):
             if isinstance(found, BadInput):
                 yield found
             else:
-                yield Stored(
-                    source if first else os.path.join(os.path.dirname(path), found.name), found.case, found.outputs
-                )
-                first = False
+                yield Stored(source or os.path.join(os.path.dirname(path), found.name), found.case, found.outputs)
+                source = ""
         return
     try:
         case = read_case(Path(path))

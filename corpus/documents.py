@@ -47,7 +47,7 @@ def quoted(value: object) -> str:
     return json.dumps(value, default=repr)
 
 
-def suggestion(name: str, known: Iterable[str], *, most_listed: int = 12) -> str:
+def suggestion(name: str, known: Iterable[str], *, most_listed: int = 40) -> str:
     """The end of a message about a name that is not among `known`."""
     names = {other.casefold(): other for other in known}
     if close := get_close_matches(name[:200].casefold(), names, n=1):
@@ -67,7 +67,12 @@ def file_size(path: Path) -> int:
 
 
 def unreadable(path: Path, error: Exception) -> BadInput:
-    return BadInput(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}")
+    if not isinstance(error, FileNotFoundError | NotADirectoryError) or os.path.lexists(path):
+        return BadInput(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}")
+    siblings = []
+    with suppress(OSError):
+        siblings = os.listdir(path.parent)
+    return BadInput(f"{path}: does not exist{suggestion(path.name, siblings, most_listed=0)}")
 
 
 def visible_children(folder: Path, *, missing_ok: bool = False) -> list[Path]:

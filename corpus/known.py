@@ -1,7 +1,7 @@
 """Known defects. Each is one file: a case file that also says which defect the case shows, and when."""
 
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -129,15 +129,14 @@ def _checked(defect: Defect, where: Path) -> Defect:
         except InvalidSpecifier:
             cause = f"{quoted(defect.versions)} is not a version specifier, such as '>=1.20,<1.28' or '==1.32.0'"
             raise Mismatch(cause, "versions") from None
+        rules = [rule.value for rule in Rule]
         names: dict[str, Any] = {
             "kind": spelled(defect.kind, KINDS, "kind", "kind"),
-            "rule": None
-            if defect.rule is None
-            else spelled(defect.rule, [rule.value for rule in Rule], "rule", "rule"),
+            "rule": None if defect.rule is None else spelled(defect.rule, rules, "rule", "rule"),
             "ops": tuple(spelled(op, OPERATOR_NAMES, "operator", "ops", at) for at, op in enumerate(defect.ops)),
             # The module of an `onnx:` backend keeps its letter case.
             "backend": defect.backend if ":" in defect.backend else defect.backend.lower(),
         }
     except Mismatch as mismatch:
         raise mismatch.within("defect").bad_input(str(where)) from None
-    return Defect(**vars(defect) | names)
+    return replace(defect, **names)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -51,12 +51,24 @@ def from_plain(cls: type[T], plain: Any, where: str = "", *, strict: bool = Fals
     return built
 
 
-def spelled(name: str, known: Iterable[str], what: str, *steps: str | int) -> str:
-    """The one of `known` that `name` is in some letter case."""
+def spelled(name: str, known: Collection[str], what: str, *steps: str | int) -> str:
+    """The one of `known` that `name` is, whatever its letter case and whether it has hyphens or underscores."""
+    if name in known:
+        return name
     for other in known:
-        if other.casefold() == name.casefold():
+        if other.casefold().replace("-", "_") == name.casefold().replace("-", "_"):
             return other
     raise Mismatch(f"unknown {what} {quoted(name)}{suggestion(name, known)}", *steps)
+
+
+def check_format(plain: Any, newest: int) -> None:
+    """Call this first, since a later format may differ in everything else."""
+    members = plain.items() if isinstance(plain, dict) else ()
+    version = next((value for key, value in members if key.casefold() == "format"), newest)
+    if type(version) in (int, float) and version > newest:
+        raise Mismatch(f"is in format {version}, and this convfuzz reads format {newest}; upgrade convfuzz")
+    if version != newest:
+        raise Mismatch(f"expected {newest}, found {quoted(version)}", "format")
 
 
 def is_whole(plain: Any) -> bool:
@@ -135,7 +147,7 @@ def _record_reader(cls: Any, strict: bool) -> Convert:
         if strict and not plain.keys() <= readers.keys():
             respelled = {spelled(str(key), readers, "key"): value for key, value in plain.items()}
             if len(respelled) < len(plain):
-                raise Mismatch("two keys differ in letter case alone")
+                raise Mismatch("two keys differ in letter case alone, or in - and _")
             plain = respelled
         if not required <= plain.keys():
             raise Mismatch(f"the key {quoted(min(required - plain.keys()))} is missing")

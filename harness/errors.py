@@ -1,7 +1,8 @@
 """Errors that end a command."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+
+from ..corpus import schema
 
 
 class UsageError(Exception):
@@ -13,11 +14,8 @@ class HarnessFailure(Exception):
 
 
 def spelled(name: str, choices: Iterable[str], what: str) -> str:
-    """The choice that `name` means, in whatever letter case, or an error with a suggestion."""
-    known = {choice.casefold(): choice for choice in choices}
-    wanted = name.strip().casefold()
-    if wanted in known:
-        return known[wanted]
-    close = get_close_matches(wanted, known, n=1)
-    hint = f"Did you mean {known[close[0]]}?" if close else f"Choose from: {', '.join(known.values())}."
-    raise UsageError(f"unknown {what} {name!r}. {hint}")
+    """A name that the user typed is read as one in a file is, but a slip is a `UsageError`."""
+    try:
+        return schema.spelled(name.strip(), list(choices), what)
+    except schema.Mismatch as mismatch:
+        raise UsageError(str(mismatch)) from None

@@ -13,8 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ..corpus.conditions import Condition
+from ..corpus.known import KINDS
 from . import coverage, status, text, timeline
-from .record import KINDS, Finding, Results, RuleTally, Tally
+from .record import Finding, Replay, Results, RuleTally, Tally
 
 MOST_REPLAYS = 500
 _STYLES = ("page.css", "findings.css", "tables.css")
@@ -41,7 +42,7 @@ def html_report(results: Results) -> str:
         bars=timeline.bars(results),
         discovery=timeline.discovery(results),
         replay_counts=Counter((replay.backend, replay.result) for replay in results.replays),
-        replays=sorted(results.replays, key=lambda replay: (replay.result not in KINDS, replay.result == "pass")),
+        replays=sorted(results.replays, key=_worst_first),
     )
     # The escapes hold no markup, so that one pass over the page covers every field there is or will be.
     return text.printable(page)
@@ -122,6 +123,10 @@ def _details(results: Results, standings: dict[str, dict[str, status.Standing]])
         "marks": status.MARKS,
         "operators": operators,
     }
+
+
+def _worst_first(replay: Replay) -> tuple[bool, int]:
+    return replay.result == "pass", KINDS.index(replay.result) if replay.result in KINDS else len(KINDS)
 
 
 def _anchor(finding: Finding) -> str:

@@ -160,3 +160,10 @@ def test_a_bad_case_is_refused_with_the_place_and_the_cause(part, change, cause)
     (plain[part][0] if part else plain).update(change)
     with pytest.raises(BadInput, match=rf"^a\.json: .*{cause}"):
         case_from_plain(plain, "a.json")
+
+
+def test_integers_that_a_tool_saved_with_a_point_are_still_integers(tmp_path):
+    plain = json.loads(SAMPLE.read_text(), parse_int=float)
+    plain["nodes"][0]["attrs"]["value"] = 1.0
+    (tmp_path / "case.json").write_text(json.dumps(plain))
+    assert case_text(read_case(str(tmp_path / "case.json"))) == case_text(read_case(SAMPLE))

@@ -62,7 +62,7 @@ def test_what_is_not_a_file_of_a_sane_size_is_refused_unread(tmp_path):
     (tmp_path / "loop").symlink_to("loop")
     with open(tmp_path / "huge", "wb") as file:
         file.truncate(documents.MAX_BYTES + 1)
-    causes = {"fifo": "not a regular file", "huge": "too large", "loop": "cannot be read", "absent": "No such file"}
+    causes = {"fifo": "not a regular file", "huge": "too large", "loop": "cannot be read", "absent": "does not exist"}
     for name, cause in {**causes, ".": "is a folder", os.devnull: "not a regular file"}.items():
         with pytest.raises(BadInput, match=cause):
             read_text(tmp_path / name)

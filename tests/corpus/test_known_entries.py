@@ -76,7 +76,7 @@ def test_an_unsafe_id_writes_nothing(tmp_path, name):
     ("old", "new", "cause"),
     [
         ('">=1.20,<1.28"', '"1.20 to 1.27"', "defect.versions: .* not a version specifier"),
-        ('"accepted_invalid"', '"accepted-invalid"', "did you mean 'accepted_invalid'"),
+        ('"accepted_invalid"', '"accepts_invalid"', "did you mean 'accepted_invalid'"),
         ('"stride-positive"', '"strides-positive"', "did you mean 'stride-positive'"),
         ('["MaxPool"]', '["MaxPol"]', "did you mean 'MaxPool'"),
         ('"conditions"', '"condition"', "did you mean 'conditions'"),

@@ -90,7 +90,7 @@ def test_external_data_gives_the_same_cases_and_must_be_there(tmp_path):
     path = resnet18([1, 3, 32, 32]).save(tmp_path, save_as_external_data=True, location="w.bin", size_threshold=0)
     assert lift(path, {}, CHAINS) == inline
     (tmp_path / "w.bin").unlink()
-    with pytest.raises(BadInput, match=r"net\.onnx: .*w\.bin: cannot be read"):
+    with pytest.raises(BadInput, match=r"net\.onnx: .*w\.bin: does not exist"):
         lift(path, {}, CHAINS)
 
 

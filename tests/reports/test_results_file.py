@@ -39,8 +39,8 @@ def test_the_promised_keys_are_written_even_at_their_defaults():
 @pytest.mark.parametrize(
     ("steps", "value", "cause"),
     [
-        (["format"], 2, "has format 2.*upgrade"),
-        (["format"], 0, "unknown format 0"),
+        (["format"], 2, "is in format 2.*upgrade"),
+        (["format"], 0, "format: expected 1, found 0"),
         (["cases"], "many", "cases: expected an integer"),
         (["fail_on"], "anything", "fail_on: unknown kind"),
         (["findings", 1, "kind"], "crush", r"findings\[1\].kind: .*did you mean 'crash'"),
@@ -66,7 +66,7 @@ def test_bad_results_are_refused_with_the_file_and_the_cause(tmp_path, steps, va
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(None, "cannot be read"), ('{"format": 1, "ca', "truncated"), ("[]", "not hold"), ('{"format": 1}', "not hold")],
+    [(None, "does not exist"), ('{"format": 1, "ca', "truncated"), ("[]", "not hold"), ('{"format": 1}', "not hold")],
 )
 def test_a_file_that_holds_no_results_is_refused(tmp_path, text, cause):
     if text is not None:
