@@ -78,12 +78,15 @@ def has_nvidia_driver() -> bool:
 
 def resolve(spec: str, settings: Settings, *, local: bool = True) -> Choice:
     """Paths are checked and made absolute if the backend runs on this host, which `local` says."""
-    named = {name.casefold(): name for name in settings.backends}
-    if name := named.get(spec.casefold()):
-        entry = settings.backends[name]
-        choice = _parse(entry.spec or name, Path(settings.root), local, ())
-        python = _interpreter(entry.python, Path(settings.root), local) if entry.python else choice.python
+    if name := next((name for name in settings.backends if name.casefold() == spec.casefold()), None):
+        entry, root = settings.backends[name], settings.file.parent
+        with settings.blamed(f"backends.{name}"):
+            choice = _parse(entry.spec or name, root, local, ())
+            python = _interpreter(entry.python, root, local) if entry.python else choice.python
         return replace(choice, spec=spec, python=python, env=entry.env, options=choice.options | entry.options)
+    if spec in settings.backend:
+        with settings.blamed("backend"):
+            return _parse(spec, settings.file.parent, local, tuple(settings.backends))
     return _parse(spec, Path.cwd(), local, tuple(settings.backends))
 
 
@@ -113,7 +116,7 @@ def _module(module: str, root: Path, local: bool) -> str:
         raise UsageError("backend 'onnx:' lacks a module's name or a file's path")
     if not local or not (module.endswith(".py") or os.sep in module):
         return module
-    if not (path := root / Path(module).expanduser()).is_file():
+    if not os.path.isfile(path := root / os.path.expanduser(module)):
         raise UsageError(f"backend onnx:{module}: there is no such file")
     return str(path.absolute())
 
@@ -122,8 +125,8 @@ def _interpreter(python: str, root: Path, local: bool) -> str:
     if not local:
         return python
     # Not resolved: a virtual environment's interpreter is a link, and is known by where the link lies.
-    path = root / Path(python).expanduser()
-    if (path / "bin" / "python").exists():
+    path = root / os.path.expanduser(python)
+    if os.path.exists(path / "bin" / "python"):
         path = path / "bin" / "python"
     if found := shutil.which(path.absolute()) or (os.sep not in python and shutil.which(python)):
         return str(found)

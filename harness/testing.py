@@ -6,10 +6,12 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from textwrap import indent
+from typing import get_args
 
 import pytest
 
-from ..reports.record import KINDS, Finding, Results
+from ..corpus.known import KINDS
+from ..reports.record import Finding, Results
 from ..reports.status import failing
 from ..reports.text import printable
 from .campaign.bench import Bench
@@ -19,12 +21,11 @@ from .campaign.messages import Hello
 from .campaign.plan import Chain, Lineup, Only, Plan, corpus_items, line_up, load_corpus, select_chains, setup_of
 from .errors import UsageError, spelled
 from .registry import DEFAULT, Choice
-from .settings import load_settings
+from .settings import check_number, load_settings
 
 __all__ = ["conformance_tests"]
 
 _CASES = 200
-_SORTS: tuple[Only, ...] = ("valid", "adversarial")
 
 
 def conformance_tests(
@@ -40,6 +41,8 @@ def conformance_tests(
     The arguments mean what the flags of `convfuzz run` mean, but `cases` counts per item (200 by default). The others
     default to `[tool.convfuzz]`.
     """
+    check_number("cases", cases)
+    check_number("seed", seed)
     settings = load_settings(Path.cwd())
     lineup = line_up(backends or settings.backend or DEFAULT, None, settings)
     chains, _ = select_chains([ops] if isinstance(ops, str) else ops or settings.op, lineup)
@@ -53,7 +56,7 @@ def conformance_tests(
         pytest.param(choice, chain, sort, id=f"{choice.spec}-{'+'.join(chain)}-{sort}")
         for choice in lineup.choices
         for chain in chains
-        for sort in _SORTS
+        for sort in get_args(Only)
     ]
 
     @pytest.mark.parametrize(("backend", "chain", "sort"), items)

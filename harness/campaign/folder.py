@@ -2,12 +2,11 @@
 
 import fcntl
 import os
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from ...corpus.case_file import case_text
-from ...corpus.documents import BadInput, write_atomically
+from ...corpus.documents import BadInput, read_bytes, write_atomically
 from ...corpus.onnx_folder import write_test_data
 from ...corpus.onnx_model import can_say
 from ...oracles.case import Case
@@ -17,13 +16,13 @@ from ...reports.html import html_report
 from ...reports.junit import junit_xml
 from ...reports.markdown import finding_report, job_summary
 from ...reports.record import Finding, Results
-from ...reports.results_file import read_results, results_text
+from ...reports.results_file import FILE_NAME, read_results, results_text
 from ..errors import UsageError
 
 DIGESTS = ".digests"
 
 _UNTRIAGED = "untriaged"
-_PAGES = ("index.html", "junit.xml", "summary.md")
+_PAGES = {"index.html": html_report, "junit.xml": junit_xml, "summary.md": job_summary}
 _FINDING_FILES = ("case.json", "report.md", "model.onnx", "test_data_set_*/*put_*.pb")
 
 
@@ -37,7 +36,11 @@ class Folder:
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(path, os.O_RDONLY)
-            self._claim()
+            try:
+                self._claim()
+            except BaseException:
+                self.close()
+                raise
         except BlockingIOError:
             raise UsageError(f"another run is writing to {path}; choose another folder with --out") from None
         except FileExistsError:
@@ -47,16 +50,16 @@ class Folder:
 
     def _claim(self) -> None:
         fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if names := sorted(name for name in os.listdir(self.path) if not name.startswith(".")):
+        names = sorted(name for name in os.listdir(self.path) if not name.startswith("."))
+        advice = "choose a new or empty folder with --out"
+        if FILE_NAME in names:
             try:
                 self.earlier = read_results(self.path)
             except BadInput as problem:
-                why = (
-                    f"results that cannot be read ({problem})"
-                    if "results.json" in names
-                    else f"other files ({names[0]})"
-                )
-                raise UsageError(f"{self.path} holds {why}; choose a new or empty folder with --out") from None
+                raise UsageError(f"{self.path} holds results that cannot be read ({problem}); {advice}") from None
+            names = [name for name in names if name in _PAGES and not _is_our_page(self.path / name)]
+        if names:
+            raise UsageError(f"{self.path} holds other files ({names[0]}); {advice}")
         write_atomically(self.path / ".writable", "x")
         (self.path / ".writable").unlink()
 
@@ -67,6 +70,9 @@ class Folder:
         """Take away the earlier run."""
         for finding in self.earlier.findings if self.earlier else ():
             folder = self.path / finding.path
+            if folder.is_symlink():
+                folder.unlink()
+                continue
             own = [file for pattern in _FINDING_FILES for file in folder.glob(pattern)]
             for file in *own, *(folder / Path(name).name for name in finding.reproducers):
                 file.unlink(missing_ok=True)
@@ -89,7 +95,10 @@ class Folder:
             write_test_data(folder, case, verdict.outputs if isinstance(verdict, Valid) else None)
 
     def copy_finding(self, source: Path, path: str) -> None:
-        shutil.copytree(source, self.path / path, dirs_exist_ok=True)
+        """Files alone, without their permissions. The source may have been downloaded, so no link is followed."""
+        for file in () if source.is_symlink() else source.rglob("*"):
+            if file.is_file() and not file.is_symlink():
+                write_atomically(self.path / path / file.relative_to(source), read_bytes(file))
 
     def save_untriaged(self, case: Case) -> None:
         write_atomically(self.path / _UNTRIAGED / f"{case.digest.hex()}.json", case_text(case))
@@ -110,11 +119,22 @@ class Folder:
         return self.path / self.PROGRESS
 
     def save_results(self, results: Results) -> None:
-        write_atomically(self.path / "results.json", results_text(results))
+        write_atomically(self.path / FILE_NAME, results_text(results))
 
     def save_reports(self, results: Results) -> None:
         self.save_results(results)
+        self.save_pages(results)
+
+    def save_pages(self, results: Results) -> None:
         for finding in results.findings:
             write_atomically(self.path / finding.path / "report.md", finding_report(finding, results))
-        for name, render in zip(_PAGES, (html_report, junit_xml, job_summary), strict=True):
+        for name, render in _PAGES.items():
             write_atomically(self.path / name, render(results))
+
+
+def _is_our_page(path: Path) -> bool:
+    """Each page names convfuzz near its start."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as page:
+        return b"convfuzz" in page.read(4096)

@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 from ...corpus.case_file import read_case
 from ...corpus.known import Defect, read_corpus, write_defect
 from ...reports.record import Finding, Results
-from ...reports.results_file import read_results
+from ...reports.results_file import read_results, results_path
 from ...reports.text import counted
 from ..errors import UsageError, spelled
 from ..settings import load_settings
@@ -22,7 +22,7 @@ def accept_findings(run: Path, ids: Sequence[str], corpus: Path | None, note: st
     if not (corpus := corpus or settings.path(settings.corpus)):
         raise UsageError("name your corpus with --corpus DIR, or with `corpus` in [tool.convfuzz]")
     results = read_results(run)
-    run = run.parent if run.is_file() else run
+    run = results_path(run).parent
     entries, problems = read_corpus(corpus)
     if problems:
         raise problems[0]

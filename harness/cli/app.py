@@ -1,12 +1,14 @@
 """The commands and their flags."""
 
+from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from .flags import Flags
+from .flags import Flags, Previous
 
 app = typer.Typer(
     add_completion=False,
@@ -16,40 +18,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-Backends = Annotated[
-    list[str] | None,
-    Option(
-        "--backend",
-        metavar="SPEC",
-        help="NAME, NAME==VERSION, NAME@/path/to/python or onnx:MODULE; repeatable. "
-        "Default: ort-cpu, torch-cpu, and their CUDA siblings where they work.",
-    ),
-]
-Ops = Annotated[
-    list[str] | None, Option("--op", metavar="NAME", help="An operator, or a chain such as Pad+Conv; repeatable.")
-]
-Baseline = Annotated[
-    str | None, Option(metavar="SPEC", help="Run this build too, and fail only on what it does not get wrong as well.")
-]
-Workers = Annotated[
-    int | None, Option("-n", "--workers", metavar="WORKERS", help="Local workers. Default: one per core, up to 8.")
-]
-Hosts = Annotated[
-    list[str] | None, Option("--tx", metavar="GATEWAY", help="A pytest-xdist gateway such as 4*ssh=HOST; repeatable.")
-]
-Corpora = Annotated[
-    list[Path] | None, Option("--corpus", metavar="DIR", help="Your own known defects, beside the shipped ones.")
-]
-NoCorpus = Annotated[bool, Option("--no-corpus", help="Replay no corpus, and treat no defect as known.")]
-FailOn = Annotated[
-    str | None, Option(metavar="KIND", help="The least kind of new finding that fails the run. Default: any.")
-]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Where the results go. Default: convfuzz-out/COMMAND.")]
-Shard = Annotated[str | None, Option(metavar="I/N", help="Do the I-th of N equal parts; merge them with `report`.")]
-Resume = Annotated[bool, Option("--resume", help="Carry on the stopped run in --out; give the same flags again.")]
-Previous = Annotated[
-    Path | None, Option(metavar="DIR", help="The run before this one, to show what is new, fixed and still failing.")
-]
+
+def _campaign(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., int]], None]:
+    """Register a command that takes `Flags` first, and returns its exit status. Typer sees each flag as a parameter."""
+    shared = [flag for name, flag in signature(Flags).parameters.items() if name not in without]
+
+    def register(command: Callable[..., int]) -> None:
+        def call(**given: Any) -> None:
+            flags = Flags(**{flag.name: given.pop(flag.name) for flag in shared})
+            raise typer.Exit(command(flags, **given))
+
+        _, *own = signature(command).parameters.values()
+        call.__signature__ = Signature([*own, *shared])  # type: ignore[attr-defined]
+        app.command(command.__name__, help=command.__doc__)(call)
+
+    return register
 
 
 def _print_version(wanted: bool) -> None:
@@ -72,93 +55,60 @@ def _about(
     """
 
 
-@app.command()
+@_campaign()
 def run(
-    backend: Backends = None,
-    op: Ops = None,
-    only: Annotated[str | None, Option(metavar="valid|adversarial", help="Generate one sort of case.")] = None,
+    flags: Flags,
+    only: Annotated[
+        str | None, Option(metavar="valid|adversarial", help="Generate one sort of case. Default: both.")
+    ] = None,
     cases: Annotated[int | None, Option(metavar="N", help="Run at least N distinct cases; repeatable exactly.")] = None,
     budget: Annotated[str | None, Option(metavar="TIME", help="Run for 300s, 10m or 2h. Default: 60s.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Default: a random one, which the report shows.")] = None,
-    workers: Workers = None,
-    out: Out = None,
-    corpus: Corpora = None,
-    no_corpus: NoCorpus = False,
-    fail_on: FailOn = None,
-    baseline: Baseline = None,
-    previous: Previous = None,
-    shard: Shard = None,
-    tx: Hosts = None,
-    resume: Resume = False,
-) -> None:
+) -> int:
     """Fuzz backends and write a conformance report."""
     from . import campaigns
 
-    flags = Flags(backend, workers, out, corpus, no_corpus, fail_on, baseline, tx, op, shard, resume, previous)
-    raise typer.Exit(campaigns.run(flags, only, cases, budget, seed))
+    return campaigns.run(flags, only, cases, budget, seed)
 
 
-@app.command()
+@_campaign(without=("op", "previous", "shard", "resume"))
 def replay(
+    flags: Flags,
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Cases, findings, ONNX test data, or their folders.")],
-    backend: Backends = None,
-    workers: Workers = None,
-    out: Out = None,
-    corpus: Corpora = None,
-    no_corpus: NoCorpus = False,
-    fail_on: FailOn = None,
-    baseline: Baseline = None,
-    tx: Hosts = None,
-) -> None:
+) -> int:
     """Run saved cases again, judged by the oracle."""
     from . import campaigns
 
-    raise typer.Exit(campaigns.replay(Flags(backend, workers, out, corpus, no_corpus, fail_on, baseline, tx), paths))
+    return campaigns.replay(flags, paths)
 
 
-@app.command()
+@_campaign(without=("previous",))
 def sweep(
-    backend: Backends = None,
-    op: Ops = None,
+    flags: Flags,
     size: Annotated[int | None, Option(metavar="N", help="The largest input size along an axis.")] = None,
     kernel: Annotated[int | None, Option(metavar="N", help="The largest kernel.")] = None,
     stride: Annotated[int | None, Option(metavar="N", help="The largest stride.")] = None,
     dilation: Annotated[int | None, Option(metavar="N", help="The largest dilation.")] = None,
     pad: Annotated[int | None, Option(metavar="N", help="The largest pad.")] = None,
     axes: Annotated[int | None, Option(metavar="N", help="How many axes vary.")] = None,
-    workers: Workers = None,
-    out: Out = None,
-    corpus: Corpora = None,
-    no_corpus: NoCorpus = False,
-    fail_on: FailOn = None,
-    baseline: Baseline = None,
-    shard: Shard = None,
-    tx: Hosts = None,
-    resume: Resume = False,
-) -> None:
+) -> int:
     """Try every geometry of an operator up to bounds, valid or not."""
     from . import campaigns
 
-    flags = Flags(backend, workers, out, corpus, no_corpus, fail_on, baseline, tx, op, shard, resume)
     bounds = {"size": size, "kernel": kernel, "stride": stride, "dilation": dilation, "pad": pad, "axes": axes}
-    raise typer.Exit(campaigns.sweep(flags, {name: bound for name, bound in bounds.items() if bound is not None}))
+    return campaigns.sweep(flags, {name: bound for name, bound in bounds.items() if bound is not None})
 
 
-@app.command()
+@_campaign(without=("op", "baseline", "previous", "shard", "tx", "resume"))
 def check(
-    model: Annotated[Path, Argument(metavar="MODEL.onnx")],
-    backend: Backends = None,
+    flags: Flags,
+    model: Annotated[Path, Argument(metavar="MODEL.onnx", help="A whole model, without test data.")],
     dim: Annotated[list[str] | None, Option(metavar="NAME=SIZE", help="A symbolic size; repeatable.")] = None,
-    workers: Workers = None,
-    out: Out = None,
-    corpus: Corpora = None,
-    no_corpus: NoCorpus = False,
-    fail_on: FailOn = None,
-) -> None:
-    """See whether backends compute a model's convolutions, pads and pools correctly."""
+) -> int:
+    """Test backends on a model's own convolutions, pads and pools."""
     from . import campaigns
 
-    raise typer.Exit(campaigns.check(Flags(backend, workers, out, corpus, no_corpus, fail_on), model, dim or []))
+    return campaigns.check(flags, model, dim or [])
 
 
 @app.command()
@@ -183,7 +133,7 @@ def accept(
     note: Annotated[str, Option(metavar="TEXT", help="What is known of the defects.")] = "",
     link: Annotated[str, Option(metavar="URL", help="Where they are tracked.")] = "",
 ) -> None:
-    """Add a run's findings to your corpus, so that they no longer fail a run."""
+    """Add a run's findings to your corpus of known defects."""
     from .accepting import accept_findings
 
     accept_findings(run, ids or [], corpus, note, link)

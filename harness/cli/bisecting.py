@@ -16,7 +16,7 @@ from ..backend import Backend
 from ..environments import releases_of
 from ..errors import UsageError
 from ..judging import Subject, Trial
-from ..registry import Choice, resolve
+from ..registry import BUILT_IN, Choice, resolve
 from ..settings import load_settings
 from ..triage.bisection import Edge, bisect
 from ..triage.inquiry import HANG_PATIENCE
@@ -39,6 +39,8 @@ class _Target:
 def bisect_finding(path: Path, backend: str | None, releases: Sequence[str]) -> None:
     target = _target(path)
     choice = resolve(backend or target.backend, load_settings(Path.cwd()))
+    if choice.python or choice.adapter not in BUILT_IN:
+        raise UsageError(f"{choice.spec} is one build; name a backend whose releases convfuzz installs with --backend")
     package = choice.adapter_class.package
     if not (releases or package):
         raise UsageError(f"convfuzz cannot list the releases of {choice.spec}; name them with --releases")
@@ -47,9 +49,18 @@ def bisect_finding(path: Path, backend: str | None, releases: Sequence[str]) -> 
     except (InvalidVersion, Unavailable) as error:
         raise UsageError(f"cannot list the releases: {error}") from None
     subject = Subject(target.case)
-    edges = bisect(ordered, lambda release: _test(replace(choice, version=release), subject, target), target.version)
-    if edges is None:
-        console.say(f"No release from {ordered[0]} to {ordered[-1]} fails in this way.", "bold")
+    passing = []
+
+    def test(release: str) -> Answer:
+        if (answer := _test(replace(choice, version=release), subject, target)) is Answer.PASSES:
+            passing.append(release)
+        return answer
+
+    if (edges := bisect(ordered, test, target.version)) is None:
+        if not passing:
+            raise UsageError(f"no release of {choice.spec} could be judged on this case")
+        judged = f"{len(passing)} of {len(ordered)} could be judged"
+        console.say(f"No release from {ordered[0]} to {ordered[-1]} fails in this way; {judged}.", "bold")
         return
     older, newer = edges
     console.say(_introduced(older), "bold")
@@ -98,7 +109,7 @@ def _read(trial: Trial, target: _Target) -> tuple[Answer, str]:
     if trial.result in ("pass", "unspecified"):
         return Answer.PASSES, "passes"
     why = f"it fails in another way ({trial.result})" if trial.failures else trial.reason or trial.result
-    return Answer.SILENT, f"skipped: {why.strip().rpartition(chr(10))[2]}"
+    return Answer.SILENT, "skipped: " + why.strip().rpartition("\n")[2]
 
 
 def _introduced(edge: Edge) -> str:

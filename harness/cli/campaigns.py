@@ -1,20 +1,25 @@
 """The commands that run a campaign: from flags to a plan."""
 
+import os
 import re
 import secrets
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
+from typing import cast, get_args
 
 from ...corpus.discovery import find_cases
-from ...corpus.documents import BadInput
+from ...corpus.documents import BadInput, quoted, suggestion
+from ...corpus.known import KINDS, SHIPPED, Defect
 from ...corpus.lifting import lift
 from ...oracles.evaluate import judge
+from ...oracles.features import features
 from ...oracles.verdict import Invalid, Unspecified
-from ...reports.record import KINDS, ModelCheck
+from ...reports.record import ModelCheck
 from ...reports.results_file import read_results
 from ...strategies.catalog import CHAINS
 from ...strategies.sweeps import SWEEPABLE, Bounds
@@ -24,39 +29,37 @@ from ..compare import disagreement
 from ..errors import UsageError, spelled
 from ..machine import usable_cores
 from ..packing import pack_case
-from ..settings import load_settings
+from ..registry import BUILT_IN
+from ..settings import check_number, load_settings, seconds_of
 from . import console
 from .flags import Flags
 from .session import Session
 
 _MOST_DEFAULT_WORKERS = 8
 _DEFAULT_BUDGET = "60s"
-_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 def run(flags: Flags, only: str | None, cases: int | None, budget: str | None, seed: int | None) -> int:
     if cases is not None and budget is not None:
         raise UsageError("give --cases or --budget, not both")
+    check_number("cases", cases)
+    check_number("seed", seed)
     session = _session("run", flags)
     settings, plan = session.settings, session.plan
     if cases is None and budget is None:
         cases, budget = settings.cases, None if settings.cases else settings.budget or _DEFAULT_BUDGET
-    if cases is not None and cases < 1:
-        raise UsageError(f"--cases must be at least 1, not {cases}")
-    plan.cases, plan.budget = cases, None if budget is None else _seconds(budget)
-    plan.chains, left_out = select_chains(flags.ops or settings.op, plan.lineup)
+    plan.cases, plan.budget = cases, None if budget is None else seconds_of(budget)
+    with nullcontext() if flags.op else settings.blamed("op"):
+        plan.chains, left_out = select_chains(flags.op or settings.op, plan.lineup)
     if left_out:
         console.say(f"--op leaves out these chains: {', '.join(map('+'.join, left_out))}")
     if only := only or settings.only:
-        sorts: dict[str, Only] = {"valid": "valid", "adversarial": "adversarial"}
-        plan.only = sorts[spelled(only, sorts, "sort of case")]
+        plan.only = cast(Only, spelled(only, get_args(Only), "sort of case"))
     plan.seed = next((each for each in (seed, settings.seed, session.resumed_seed) if each is not None), None)
     if plan.seed is None:
         if plan.shard != (1, 1):
             raise UsageError("shards must share a seed: give --seed")
         plan.seed = secrets.randbelow(10**9)
-    if plan.seed < 0:
-        raise UsageError(f"--seed must be 0 or more, not {plan.seed}")
     if seed is None:
         plan.command += f" --seed {plan.seed}"
     items = corpus_items(plan)
@@ -71,7 +74,7 @@ def run(flags: Flags, only: str | None, cases: int | None, budget: str | None, s
 def replay(flags: Flags, paths: Sequence[str]) -> int:
     session = _session("replay", flags)
     for path in paths:
-        if Path(path).resolve().is_relative_to(session.out.resolve()):
+        if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(session.out)):
             raise UsageError(f"{path} lies in the output folder {session.out}; choose another with --out")
     items = _items(session, paths)
     if (first := next(items, None)) is None:
@@ -83,7 +86,7 @@ def replay(flags: Flags, paths: Sequence[str]) -> int:
 def sweep(flags: Flags, given: dict[str, int]) -> int:
     session = _session("sweep", flags)
     plan = session.plan
-    names = [spelled(part, SWEEPABLE, "operator to sweep") for op in flags.ops or SWEEPABLE for part in op.split(",")]
+    names = [spelled(part, SWEEPABLE, "operator to sweep") for op in flags.op or SWEEPABLE for part in op.split(",")]
     plan.chains = [tuple(name.split("+")) for name in dict.fromkeys(names)]
     try:
         plan.bounds = asdict(Bounds(**given))
@@ -118,14 +121,14 @@ def check(flags: Flags, model: Path, dims: Sequence[str]) -> int:
 
 def _session(command: str, flags: Flags) -> Session:
     settings = load_settings(Path.cwd())
-    hosts = [gateway for entry in flags.hosts or () for gateway in _gateways(entry)]
+    hosts = [gateway for entry in flags.tx or () for gateway in _gateways(entry)]
     workers = flags.workers
     if workers is None:
         workers = 0 if hosts else settings.workers or min(usable_cores(), _MOST_DEFAULT_WORKERS)
-    if workers < (0 if hosts else 1):
-        raise UsageError(f"-n must be at least 1, not {workers}")
+    elif workers or not hosts:
+        check_number("workers", workers)
     plan = Plan(
-        line_up(flags.backends or (), flags.baseline, settings, local=workers > 0),
+        line_up(flags.backend or (), flags.baseline, settings, local=workers > 0),
         shard=_shard(flags.shard),
         fail_on=spelled(flags.fail_on or settings.fail_on or KINDS[-1], KINDS, "kind"),
         workers=workers + len(hosts),
@@ -134,16 +137,34 @@ def _session(command: str, flags: Flags) -> Session:
     out = flags.out or (command == "run" and settings.path(settings.out)) or Path("convfuzz-out", command)
     session = Session(plan, settings, out, ["popen"] * workers + hosts, flags.resume)
     if not flags.no_corpus:
-        folders = flags.corpora or list(filter(None, [settings.path(settings.corpus)]))
-        session.warnings += (f"The corpus {folder} does not exist yet." for folder in folders if not folder.exists())
-        plan.defects, problems = load_corpus(folders)
-        for problem in problems:
-            session.refuse(problem)
+        own = settings.path(settings.corpus)
+        _add_corpus(session, flags.corpus or ([own] if own else []))
     return session
 
 
+def _add_corpus(session: Session, folders: Sequence[Path]) -> None:
+    session.warnings += (f"The corpus {each} does not exist yet." for each in folders if not os.path.exists(each))
+    session.plan.defects, problems = load_corpus(folders)
+    for problem in problems:
+        session.refuse(problem)
+    for path, defect in session.plan.defects:
+        if path.parent != SHIPPED and (slip := _slip(defect)):
+            session.warnings.append(f"{path}: this entry may match nothing: {slip}")
+
+
+def _slip(defect: Defect) -> str:
+    """A mistyped name would silently make a known defect new. It is no error: a later release may know the name."""
+    if defect.backend not in BUILT_IN and not defect.backend.startswith("onnx:"):
+        return f"no backend is called {quoted(defect.backend)}{suggestion(defect.backend, BUILT_IN, most_listed=0)}"
+    known = features(defect.case, judge(defect.case, values=False))
+    for condition in defect.conditions:
+        if (name := condition.feature) not in known:
+            return f"its case has no feature {quoted(name)}{suggestion(name, known, most_listed=0)}"
+    return ""
+
+
 def _items(session: Session, paths: Sequence[str]) -> Iterator[Item]:
-    for stored in find_cases(paths):
+    for stored in find_cases(paths, skip=session.out):
         if isinstance(stored, BadInput):
             session.refuse(str(stored))
             continue
@@ -153,7 +174,7 @@ def _items(session: Session, paths: Sequence[str]) -> Iterator[Item]:
 
 
 def _gateways(entry: str) -> list[str]:
-    found = re.fullmatch(r"(?:(\d{1,4})\*)?((?:ssh=|socket=|vagrant_ssh=|popen).*)", entry)
+    found = re.fullmatch(r"(?:([1-9]\d{0,3})\*)?((?:ssh=|socket=|vagrant_ssh=|popen).*)", entry)
     if not found:
         raise UsageError(f"--tx takes a gateway such as ssh=HOST or 4*ssh=HOST//python=PATH, not {entry!r}")
     return [found[2]] * int(found[1] or 1)
@@ -164,10 +185,3 @@ def _shard(text: str | None) -> tuple[int, int]:
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise UsageError(f"--shard takes I/N with I from 1 to N, not {text!r}")
     return int(found[1]), int(found[2])
-
-
-def _seconds(text: str) -> float:
-    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(s|m|min|h|)", text.strip().lower())
-    if not found or not float(found[1]):
-        raise UsageError(f"--budget takes a time such as 300s, 10m or 2h, not {text!r}")
-    return float(found[1]) * _UNITS[found[2]]

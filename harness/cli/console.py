@@ -1,5 +1,6 @@
 """What the terminal shows. Foreign text is never read as markup or as control codes."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -23,8 +24,16 @@ _LISTED = 12
 _LOG_SECONDS = 10.0
 _STYLES = {"broken": "bold red", "failed": "bold red", "partial": "bold yellow", "passed": "bold green"}
 
-_out = Console(highlight=False, soft_wrap=True)
-_err = Console(stderr=True, highlight=False, soft_wrap=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Carry on unheard, as after `| head`. Rich would exit with status 1, which here means new findings."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
+_out = _Console(highlight=False, soft_wrap=True)
+_err = _Console(stderr=True, highlight=False, soft_wrap=True)
 
 
 def say(text: str, style: str = "") -> None:
@@ -42,7 +51,13 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         grid.add_column(heading, justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else printable(str(cell))) for cell in row))
-    Console(highlight=False, width=None if _out.is_terminal else 400).print(grid)
+    if _out.is_terminal:
+        _out.print(grid, soft_wrap=False)
+        return
+    # A log keeps each row on one line, and needs no padding at its end.
+    with (wide := Console(width=400)).capture() as captured:
+        wide.print(grid)
+    say("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 @contextmanager

@@ -1,19 +1,53 @@
-"""The flags that all campaigns share, as they were typed."""
+"""The flags that several campaigns share, as they were typed."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated
+
+from typer import Option
+
+Previous = Annotated[
+    Path | None, Option(metavar="DIR", help="The run before this one, to show what is new, fixed and still failing.")
+]
 
 
-class Flags(NamedTuple):
-    backends: list[str] | None
-    workers: int | None
-    out: Path | None
-    corpora: list[Path] | None
-    no_corpus: bool
-    fail_on: str | None
-    baseline: str | None = None
-    hosts: list[str] | None = None
-    ops: list[str] | None = None
-    shard: str | None = None
-    resume: bool = False
-    previous: Path | None = None
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    backend: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SPEC",
+            help="NAME, NAME==VERSION, NAME@/path/to/python or onnx:MODULE; repeatable. "
+            "Default: ort-cpu, torch-cpu, and their CUDA siblings where they work.",
+        ),
+    ] = None
+    op: Annotated[
+        list[str] | None, Option(metavar="NAME", help="An operator, or a chain such as Pad+Conv; repeatable.")
+    ] = None
+    workers: Annotated[
+        int | None, Option("-n", "--workers", metavar="WORKERS", help="Local workers. Default: one per core, up to 8.")
+    ] = None
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where the results go. Default: convfuzz-out/COMMAND.")] = (
+        None
+    )
+    corpus: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Your own known defects, beside the shipped ones; repeatable.")
+    ] = None
+    no_corpus: Annotated[bool, Option("--no-corpus", help="Replay no corpus, and treat no defect as known.")] = False
+    fail_on: Annotated[
+        str | None,
+        Option(metavar="KIND", help="The least kind of new finding that fails the run, such as crash. Default: any."),
+    ] = None
+    baseline: Annotated[
+        str | None, Option(metavar="SPEC", help="Run this build too, and fail only on what it gets right.")
+    ] = None
+    previous: Previous = None
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Do the I-th of N equal parts; merge them with `report`.")
+    ] = None
+    tx: Annotated[
+        list[str] | None, Option(metavar="GATEWAY", help="A pytest-xdist gateway such as 4*ssh=HOST; repeatable.")
+    ] = None
+    resume: Annotated[
+        bool, Option("--resume", help="Carry on the stopped run in --out; give the same flags again.")
+    ] = False

@@ -1,10 +1,13 @@
 """`convfuzz report`: merges runs, or writes one run's report again."""
 
+import os
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from ...reports.merge import follow, merge, origins
-from ...reports.results_file import read_results
+from ...reports.record import Results
+from ...reports.results_file import FILE_NAME, read_results, results_path
 from ..campaign.digests import Distinct
 from ..campaign.folder import DIGESTS, Folder
 from ..errors import UsageError
@@ -12,33 +15,40 @@ from . import console
 
 
 def merge_runs(runs: Sequence[Path], out: Path | None, previous: Path | None) -> int:
-    folders = list({(run.parent if run.is_file() else run).resolve(): None for run in runs})
-    parts = [read_results(folder) for folder in folders]
+    files = list({os.path.realpath(file): file for file in map(results_path, runs)}.values())
+    parts = [read_results(file) for file in files]
     before = read_results(previous) if previous else None
-    out = out or (folders[0] if len(folders) == 1 else Path("convfuzz-out", "report"))
-    in_place = out.resolve() in folders
-    if in_place and len(folders) > 1:
-        raise UsageError(f"{out} is one of the runs to merge; choose another folder with --out")
+    alone = len(files) == 1 and files[0].name == FILE_NAME
+    out = out or (files[0].parent if alone else Path("convfuzz-out", "report"))
+    in_place = os.path.realpath(out) in (os.path.realpath(file.parent) for file in files)
+    if in_place and not alone:
+        raise UsageError(f"{out} holds one of the runs to merge; choose another folder with --out")
     results = parts[0] if in_place else merge(parts)
     if before:
         follow(results, before)
     try:
-        folder = Folder(out)
-        if not in_place:
-            folder.clear()
-            folder.save_results(results)
-            for path, (position, source) in origins(parts).items():
-                if (folders[position] / source).is_dir():
-                    folder.copy_finding(folders[position] / source, path)
-            # Machines that ran the same seed ran the same cases, and those count once.
-            if all((each / DIGESTS).is_file() for each in folders):
-                distinct = Distinct()
-                for digests in ((each / DIGESTS).read_bytes() for each in folders):
-                    distinct.add(digests)
-                    folder.append_digests(digests)
-                results.cases, results.geometries = len(distinct.cases), len(distinct.geometries)
-        folder.save_reports(results)
+        with closing(Folder(out)) as folder:
+            if not in_place:
+                folder.clear()
+                _gather(folder, results, files, parts)
+            # Otherwise the file stays as it is: a later release may have added fields that this one would drop.
+            if before or not in_place:
+                folder.save_results(results)
+            folder.save_pages(results)
     except OSError as error:
         raise UsageError(f"cannot write {error.filename or out}: {error.strerror or error}") from None
     console.summarise(results, out)
     return console.exit_status(results)
+
+
+def _gather(folder: Folder, results: Results, files: Sequence[Path], parts: Sequence[Results]) -> None:
+    """Bring in the parts' findings. Machines that ran the same seed ran the same cases, and those count once."""
+    folder.save_results(results)
+    for path, (position, source) in origins(parts).items():
+        folder.copy_finding(files[position].parent / source, path)
+    if all(file.name == FILE_NAME and file.with_name(DIGESTS).is_file() for file in files):
+        distinct = Distinct()
+        for digests in (file.with_name(DIGESTS).read_bytes() for file in files):
+            distinct.add(digests)
+            folder.append_digests(digests)
+        results.cases, results.geometries = len(distinct.cases), len(distinct.geometries)

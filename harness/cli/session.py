@@ -1,5 +1,6 @@
 """One campaign from the command line: signals, progress, the reports and the exit status."""
 
+import os
 import signal
 import tempfile
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from ...reports.merge import follow
 from ...reports.record import ModelCheck, Results
+from ...reports.results_file import read_results
 from ..campaign.campaign import Campaign
 from ..campaign.checkpoint import Checkpoint
 from ..campaign.folder import Folder
@@ -40,8 +42,11 @@ class Session:
     def _checkpoint(self) -> Checkpoint | None:
         if not self.resume:
             return None
-        if not (path := self.out / Folder.PROGRESS).exists():
+        if not os.path.exists(path := self.out / Folder.PROGRESS):
             raise UsageError(f"{self.out} holds no stopped run to resume")
+        # A checkpoint has no format of its own: only the source that wrote it may read it, which the results name.
+        if {session.versions.get("source") for session in read_results(self.out).sessions} != {versions()["source"]}:
+            raise UsageError(f"another version of convfuzz began the run in {self.out}, so this one cannot resume it")
         return Checkpoint.load(path)
 
     @property
@@ -105,7 +110,6 @@ class Session:
             "shard": (last.shard or "1/1") != f"{index}/{shards}",
             "backends": asked != results.backends.keys(),
             "operators": results.operators != ["+".join(chain) for chain in plan.chains],
-            "version of convfuzz": last.versions.get("source") != versions()["source"],
         }
         for what, differs in differences.items():
             if differs:

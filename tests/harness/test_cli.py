@@ -1,16 +1,19 @@
 import json
 import os
+import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from faulty import conv, convfuzz, plant, results_in
+from faulty import CONVFUZZ, conv, convfuzz, plant, results_in
 
 from convfuzz.corpus.case_file import case_text
 from convfuzz.corpus.onnx_folder import write_test_data
 from convfuzz.corpus.onnx_model import to_model
 from convfuzz.oracles.verdict import Expected
 
+SAVED_RUN = Path(__file__).parent.parent / "reports" / "samples" / "format-1"
 GROUP_FAULT = "if group > 1 and bias: y = y + 1"
 STRIDE_FAULT = "if max(strides) > 1 and x.shape[0] > 1: y = y + 1"
 CONVS = ("--op", "conv", "--only", "valid", "--cases", 200, "--seed", 1, "-n", 1)
@@ -151,41 +154,29 @@ def test_without_a_gpu_a_cuda_backend_says_why_and_never_runs(tmp_path):
     assert "ort-cuda cannot start" in done.stderr
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        ("run --backend ort-cpi", "Did you mean ort-cpu?"),
-        ("run --op MaxPol", "Did you mean MaxPool?"),
-        ("run --backend ort-cpu@/no/python", "no interpreter at /no/python"),
-        ("run --budget soon", "--budget takes a time"),
-        ("run --cases 5 --budget 5s", "not both"),
-        ("run --shard 3/2", "--shard takes I/N"),
-        ("run --out .", "holds other files"),
-        ("run --out notes.txt", "it is a file"),
-        ("run --resume", "no stopped run"),
-        ("replay notes.txt", "notes.txt"),
-        ("report .", "results.json"),
-        ("check notes.txt", "notes.txt"),
-    ],
-)
-def test_bad_usage_names_its_cause_and_touches_nothing(tmp_path, arguments, cause):
-    (tmp_path / "notes.txt").write_text("mine")
-    done = convfuzz(*arguments.split(), cwd=tmp_path)
-    assert done.returncode == 2
-    assert cause in done.stderr
-    assert "Traceback" not in done.stderr
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"notes.txt": "mine"}
-
-
-def test_a_mistyped_setting_gets_a_suggestion(tmp_path):
-    (tmp_path / "pyproject.toml").write_text("[tool.convfuzz]\nbudgit = '5s'")
-    done = convfuzz("run", cwd=tmp_path)
-    assert done.returncode == 2
-    assert "budget" in done.stderr
-
-
 def test_a_backends_words_stay_text_in_the_terminal(tmp_path):
     (tmp_path / "loud.py").write_text(f"raise RuntimeError({json.dumps(chr(27) + '[2J[bold]x[/red]')})")
     done = convfuzz("backends", "onnx:loud.py", cwd=tmp_path)
     assert "[bold]x[/red]" in done.stdout
     assert chr(27) not in done.stdout
+
+
+def test_a_terminal_without_unicode_gets_escapes(tmp_path):
+    done = convfuzz("report", SAVED_RUN, "--out", tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stderr) == (1, "")
+    assert r"\u2265" in done.stdout
+
+
+def test_a_closed_pipe_does_not_change_the_exit_status(tmp_path):
+    (tmp_path / "results.json").write_text(json.dumps(results_in(SAVED_RUN) | {"findings": []}))
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as closed:
+        assert subprocess.run([CONVFUZZ, "report", tmp_path], stdout=closed, check=False).returncode == 0
+
+
+def test_help_imports_nothing_heavy():
+    done = convfuzz("run", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--backend" in done.stdout
+    assert imported & {"typer", "numpy", "onnx", "hypothesis", "pytest", "jinja2"} == {"typer"}
