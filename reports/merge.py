@@ -49,8 +49,11 @@ def absorb(total: Results, part: Results) -> None:
 def merge(parts: Sequence[Results]) -> Results:
     """The results of shards, or of different machines, as one. Different builds under one SPEC get a column each."""
     total = Results()
-    for part in _told_apart(parts):
+    parts = _told_apart(parts)
+    for part in parts:
         absorb(total, part)
+    for spec, backend in total.backends.items():
+        backend.may_idle = all(part.backends[spec].may_idle for part in parts if spec in part.backends)
     names = {backend.name for backend in total.backends.values()}
     total.unavailable = {spec: why for spec, why in total.unavailable.items() if spec not in names}
     total.fail_on = max((part.fail_on for part in parts), key=KINDS.index, default=total.fail_on)

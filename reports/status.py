@@ -106,6 +106,8 @@ def headline(results: Results) -> tuple[Literal["broken", "failed", "partial", "
         return "failed", f"{counted(count, 'finding')} {'fails' if count == 1 else 'fail'} the run"
     if cut_short(results):
         return "partial", "No failing finding so far"
+    if results.replays and not results.cases and all(replay.result == "unsupported" for replay in results.replays):
+        return "partial", "Nothing was judged: every case was unsupported"
     new = any(finding.status == "new" and finding.backend != results.baseline for finding in results.findings)
     return "passed", f"No new finding as bad as {results.fail_on}" if new else "No new findings"
 

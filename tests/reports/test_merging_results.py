@@ -16,6 +16,7 @@ from convfuzz.reports.record import (
     Sweep,
     Tally,
 )
+from convfuzz.reports.status import idle_backends
 
 
 def mutable_parts(value):
@@ -168,3 +169,9 @@ def test_history_is_carried_on_and_capped_however_often_it_is_followed():
     once = deepcopy(results)
     follow(results, previous)
     assert results == once
+
+
+@pytest.mark.parametrize(("excused", "idle"), [((True, True), []), ((True, False), ["ort-cpu"])])
+def test_a_backend_may_idle_in_the_whole_if_it_might_in_every_part(excused, idle):
+    parts = [Results(backends={"ort-cpu": BackendResults(may_idle=each)}) for each in excused]
+    assert idle_backends(merge(parts)) == idle

@@ -88,3 +88,9 @@ def test_coverage_names_what_only_other_backends_executed():
     assert each["torch-meta"].missing_pairs == {"dtype: float32": ["window: dilated"], "opset: 19": ["window: dilated"]}
     assert not each["ort-cpu"].missing_features
     assert not each["ort-cpu"].missing_pairs
+
+
+@pytest.mark.parametrize(("result", "level"), [("unsupported", "partial"), ("pass", "passed")])
+def test_a_replay_of_unsupported_cases_alone_is_not_called_passed(result, level):
+    backends = {"ort-cpu": BackendResults(may_idle=True)}
+    assert headline(Results(backends=backends, replays=[Replay("case.json", "ort-cpu", result)]))[0] == level
