@@ -56,7 +56,8 @@ class Unknown:
     sizes: frozenset[str] = field(default_factory=frozenset)
 
     def __str__(self) -> str:
-        return f"needs a size for {', '.join(map(quoted, sorted(self.sizes)))}" if self.sizes else self.cause
+        names = ", ".join(map(quoted, sorted(self.sizes)))
+        return f"needs a size for {names}; give it with --dim NAME=SIZE" if names else self.cause
 
 
 class ModelValues:

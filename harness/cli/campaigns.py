@@ -107,8 +107,7 @@ def check(flags: Flags, model: Path, dims: Sequence[str]) -> int:
     session.model = record = ModelCheck(model.name, lifted.nodes, len(nodes), len(lifted.cases), lifted.skipped)
     if not lifted.cases:
         reasons = "; ".join(list(dict.fromkeys(lifted.skipped.values()))[:5])
-        reasons += ". Give a symbolic size with --dim NAME=SIZE" * ("needs a size" in reasons)
-        raise UsageError(f"{model}: none of its {lifted.nodes} nodes can be checked: {reasons}")
+        raise UsageError(f"{model}: none of its nodes can be checked: {reasons}")
     for names, case in lifted.cases:
         verdict = judge(case, values=False)
         if isinstance(verdict, Unspecified):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 from ..backend import Backend
@@ -42,12 +43,9 @@ def _state(choice: Choice, setup: bool) -> dict[str, str] | str:
         adapter = choice.make()
         if setup:
             adapter.setup()
-        backend = Backend(choice.spec, adapter)
-        try:
+        with closing(Backend(choice.spec, adapter)) as backend:
             backend.start()
-        finally:
-            backend.close()
     except Unavailable as error:
         driverless = choice.adapter in DEFAULT_IF_WORKING and not has_nvidia_driver()
-        return f"{'no NVIDIA driver on this machine; ' * driverless}{error}"
+        return f"no NVIDIA driver on this machine; {error}" if driverless else str(error)
     return backend.details

@@ -96,7 +96,7 @@ def test_external_data_gives_the_same_cases_and_must_be_there(tmp_path):
 
 def test_symbolic_sizes_are_asked_for_by_name(tmp_path):
     path = resnet18(["batch", 3, "side", None]).save(tmp_path)
-    with pytest.raises(BadInput, match=r"needs a size for 'in:3', 'side'$"):
+    with pytest.raises(BadInput, match=r"needs a size for 'in:3', 'side'; give it with --dim"):
         lift(path, {"batch": 2}, CHAINS)
     with pytest.raises(BadInput, match="no symbolic size 'bacth'; did you mean 'batch'"):
         lift(path, {"bacth": 2}, CHAINS)
