@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from math import prod
 
+from ..corpus.known import KINDS
 from ..oracles.case import Case
 from ..oracles.evaluate import judge
 from ..oracles.features import Features, LazyFeatures, absurd_features
@@ -10,7 +11,6 @@ from ..oracles.rules import ErrorClass
 from ..oracles.site import sites
 from ..oracles.twins import hides_another_fault
 from ..oracles.verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
-from ..reports.record import KINDS
 from . import compare, deaths
 from .backends.adapter import Adapter, Variant
 from .outcome import Outcome

@@ -9,7 +9,7 @@ from ..oracles.dtypes import Array
 Status = Literal["ok", "rejected", "unsupported", "crash", "hang", "memory", "resource", "harness_error"]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Output:
     """`values` is None if the backend gives none, and a shape or a size is None if the backend leaves it open."""
 
@@ -18,7 +18,7 @@ class Output:
     values: Array | None = None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Outcome:
     status: Status
     outputs: Mapping[str, Output] = field(default_factory=dict)

@@ -34,14 +34,5 @@ def unpack_case(text: str) -> Case:
         }
         for listing, flags in zip(header["arrays"], header["flags"], strict=True)
     )
-    nodes = tuple(
-        Node(
-            op,
-            tuple(inputs),
-            tuple(outputs),
-            {k: tuple(v) if isinstance(v, list) else v for k, v in attrs.items()},
-            domain,
-        )
-        for op, inputs, outputs, attrs, domain in header["nodes"]
-    )
+    nodes = tuple(Node(*node) for node in header["nodes"])
     return Case(nodes, tensors, header["opset"], upstream=upstream.get(""), rerun=rerun)

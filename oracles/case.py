@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -50,8 +50,11 @@ class Tensor:
     def rank(self) -> int:
         return self.data.ndim
 
+    def _header(self) -> list[object]:
+        return [NAMES[self.data.dtype], self.data.shape, self.constant, self.declared, self.layout]
+
     def _identity(self) -> tuple[object, ...]:
-        return self.dtype, self.shape, self.constant, self.declared, self.layout, self.data.tobytes()
+        return *self._header(), self.data.tobytes()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tensor) and self._identity() == other._identity()
@@ -73,6 +76,18 @@ class Node:
     attrs: Mapping[str, Attribute] = field(default_factory=dict)
     domain: str = ""
 
+    def __post_init__(self) -> None:
+        """Take lists and NumPy integers for what they mean, or the oracle would call the attribute mistyped."""
+        object.__setattr__(self, "inputs", tuple(self.inputs))
+        object.__setattr__(self, "outputs", tuple(self.outputs))
+        object.__setattr__(self, "attrs", {name: _plain(value) for name, value in self.attrs.items()})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return tuple([entry if type(entry) is int else _plain(entry) for entry in value])
+    return _plain(value.tolist()) if isinstance(value, np.generic | np.ndarray) else value
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
@@ -87,6 +102,9 @@ class Case:
     opset: int
     upstream: Tensor | None = field(default=None, kw_only=True)
     rerun: Mapping[str, Tensor] = field(default_factory=dict, kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "nodes", tuple(self.nodes))
 
     @cached_property
     def ops(self) -> tuple[str, ...]:
@@ -124,9 +142,8 @@ class Case:
         groups = self.tensors, self.rerun, {"": self.upstream} if self.upstream else {}
         for group, tensors in enumerate(groups):
             for name in sorted(tensors):
-                *header, values = tensors[name]._identity()
-                state.update(repr((group, name, header)).encode())
-                state.update(values)  # type: ignore[arg-type]
+                state.update(repr((group, name, tensors[name]._header())).encode())
+                state.update(tensors[name].data.tobytes())
         return state.digest()
 
     def __eq__(self, other: object) -> bool:

@@ -75,13 +75,15 @@ def _is_huge(axis: Axis) -> bool:
 
 def _positions(axis: Axis, compact: bool, pitch: int) -> Array:
     dtype = object if _is_huge(axis) else np.int64
-    starts = np.arange(axis.windows).astype(dtype) * axis.stride - axis.begin
-    taps = np.arange(_inside(axis) if compact else axis.kernel).astype(dtype)[:, None]
+    starts = np.arange(axis.windows, dtype=dtype) * axis.stride - axis.begin
+    taps = np.arange(_inside(axis) if compact else axis.kernel, dtype=dtype)[:, None]
     if compact:
         taps = taps + np.maximum(-(starts // axis.dilation), 0)
     positions = starts + taps * axis.dilation
-    inside = (positions >= 0) & (positions < axis.size) & (taps < axis.kernel)
-    table = np.where(inside, positions * pitch, OUTSIDE).astype(np.int64)
+    inside = (positions >= 0) & (positions < axis.size)
+    if compact:
+        inside &= taps < axis.kernel
+    table = np.where(inside, positions * pitch, OUTSIDE).astype(np.int64, copy=False)
     table.flags.writeable = False
     return table
 

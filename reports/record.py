@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..corpus.conditions import Condition
-from ..corpus.known import KINDS as KINDS
+from ..corpus.known import KINDS
 
 FORMAT = 1
 

@@ -26,7 +26,7 @@ class Step:
     spatial: int = 0
 
     def node(self) -> Node:
-        return Node(self.op, tuple(self.inputs), self.outputs, dict(self.attrs), self.domain)
+        return Node(self.op, tuple(self.inputs), self.outputs, self.attrs, self.domain)
 
     def ints(self, name: str, default: Sequence[int] = ()) -> list[int]:
         value = self.attrs.get(name)

@@ -93,7 +93,12 @@ class _Ort(Adapter):
             return None
         types = tuple([tensor.dtype for tensor in case.tensors.values()])
         empty = not all(tensor.data.size for tensor in case.tensors.values())
-        return (case.opset, bool(case.rerun)), (case.opset, types, empty, *[_code_path(case, node) for node in case.nodes])
+        return (case.opset, bool(case.rerun)), (
+            case.opset,
+            types,
+            empty,
+            *[_code_path(case, node) for node in case.nodes],
+        )
 
     def bundle(self, cases: Sequence[Case]) -> Request:
         # This pass would merge equal constants of different cases, and so change which rewrites apply to each.

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from ...reports.record import KINDS
+from ...corpus.known import KINDS
 from ..triage.causes import Suspect
 from .backlog import Promise
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
-from ...reports.record import KINDS
+from ...corpus.known import KINDS
 from ..judging import FATAL
 from ..triage.causes import Cause, Group, Suspect, cause_of
 

@@ -135,7 +135,7 @@ class Campaign:
             causes = [*self.backlog.causes, *(each.cause for one in harvests for each in one.found if each.cause)]
             waiting = [*self.backlog, *self._unfinished(), *(each for one in harvests for each in one.suspects)]
             state = self._position, self._allowance.effort, self.ledger.digest_bytes
-            Checkpoint(results, *state, causes, waiting).save(folder.progress)
+            Checkpoint(results, *state, causes, waiting, self.plan.only).save(folder.progress)
         now = time.monotonic()
         self._earliest_checkpoint = now + (now - began) / _CHECKPOINT_SHARE
         self._next_checkpoint = max(now + _CHECKPOINT_SECONDS, self._earliest_checkpoint)

@@ -22,6 +22,7 @@ class Checkpoint:
     digest_bytes: int = 0
     causes: list[Cause] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
+    only: str | None = None
 
     def save(self, path: Path) -> None:
         kept, room = [], _SUSPECT_BYTES

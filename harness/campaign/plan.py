@@ -1,14 +1,13 @@
 """What a campaign is asked to do."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from ...corpus.known import SHIPPED, Defect, read_corpus
+from ...corpus.known import KINDS, SHIPPED, Defect, read_corpus
 from ...oracles.evaluate import judge
 from ...oracles.verdict import Valid
-from ...reports.record import KINDS
 from ...strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
 from ..errors import UsageError, spelled
 from ..packing import pack_case
@@ -50,8 +49,15 @@ class Plan:
 
 
 def line_up(specs: Sequence[str], baseline: str | None, settings: Settings, *, local: bool = True) -> Lineup:
-    asked = list(dict.fromkeys(specs or settings.backend))
-    lineup = Lineup([resolve(spec, settings, local=local) for spec in asked or DEFAULT], by_default=not asked)
+    asked = specs or settings.backend
+    lineup = Lineup([], by_default=not asked)
+    for spec in asked or DEFAULT:
+        choice = resolve(spec, settings, local=local)
+        if not any(
+            spec.casefold() == each.spec.casefold() and each == replace(choice, spec=each.spec)
+            for each in lineup.choices
+        ):
+            lineup.choices.append(choice)
     for name in () if asked else DEFAULT_IF_WORKING:
         if has_nvidia_driver() or not local:
             lineup.choices.append(Choice(name, name, optional=True))

@@ -110,6 +110,7 @@ class Session:
             "shard": (last.shard or "1/1") != f"{index}/{shards}",
             "backends": asked != results.backends.keys(),
             "operators": results.operators != ["+".join(chain) for chain in plan.chains],
+            "--only": self._checkpoint.only != plan.only,
         }
         for what, differs in differences.items():
             if differs:

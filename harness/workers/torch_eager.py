@@ -238,6 +238,9 @@ def preload(options: Mapping[str, Any]) -> None:
         x = torch.ones(2, 2, 4, 4, device=options["device"])
         functional.conv2d(x, x)
         functional.conv_transpose2d(x, x)
+        # These make oneDNN generate its matrix kernels, which would cost every new worker 40 ms.
+        y = functional.conv2d(x, w := torch.ones(2, 1, 2, 2, device=x.device), groups=2)
+        torch.ops.aten.convolution_backward(y, x, w, [2], [1, 1], [0, 0], [1, 1], False, [0, 0], 2, [True] * 3)
         functional.unfold(functional.max_pool2d(functional.pad(x, (1, 1)), 2), 2)
 
 
