@@ -15,8 +15,14 @@ from .onnx_request import onnx_request
 from .onnx_script import script
 from .ort_setup import check_keys
 
-# Left alone, the plugin computes in bfloat16 wherever the processor has it.
-_PROPERTIES = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+# Left alone, the plugin trades accuracy for speed: it computes in bfloat16 wherever the processor has it, and may
+# quantise the data that meets compressed weights.
+_PROPERTIES = {
+    "EXECUTION_MODE_HINT": "ACCURACY",
+    "INFERENCE_PRECISION_HINT": "f32",
+    "INFERENCE_NUM_THREADS": 1,
+    "ENABLE_CPU_PINNING": False,
+}
 _VARIANTS = (Variant("cpu", arithmetic=Arithmetic(loose_ties=True)),)
 
 _IMPORTS = """\
@@ -108,4 +114,5 @@ def _as_sent(case: Case) -> Case:
         return again.rank == case.tensors[name].rank if name in data else again.shape == case.tensors[name].shape
 
     tensors = {name: declared(name, tensor) for name, tensor in case.tensors.items()}
-    return replace(case, tensors=tensors, rerun=case.rerun if all(map(fits, case.rerun, case.rerun.values())) else {})
+    can_rerun = all(fits(name, again) for name, again in case.rerun.items())
+    return replace(case, tensors=tensors, rerun=case.rerun if can_rerun else {})

@@ -12,7 +12,7 @@ _WRAPPING = re.compile(
     re.VERBOSE,
 )
 
-_WORDS = {
+_PATTERNS = {
     ErrorClass.INTERNAL: (
         r"Any was not initialized|object is not initialized|vector::_M_|max_size\(\)|Buffer over-read",
         r"primitive descriptors list is empty|could not (?:construct|create) a|undefined (?:source memory|dims)",
@@ -42,7 +42,6 @@ _WORDS = {
         r"Unsupported type|one of the supported types|must be numeric|must be an integral number|Incorrect data type",
     ),
 }
-PATTERNS = tuple((pattern, found) for found, patterns in _WORDS.items() for pattern in patterns)
 
 
 def gist(message: str) -> str:
@@ -52,4 +51,4 @@ def gist(message: str) -> str:
 
 def classify(message: str) -> ErrorClass | None:
     text = gist(message)
-    return next((found for pattern, found in PATTERNS if re.search(pattern, text)), None)
+    return next((found for found, patterns in _PATTERNS.items() if re.search("|".join(patterns), text)), None)

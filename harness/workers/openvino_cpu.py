@@ -40,9 +40,8 @@ _NO_OPERATOR = "No conversion rule found for operations"
 class _Cpu:
     def __init__(self, properties: Mapping[str, Any]) -> None:
         self._core = openvino.Core()
-        self._properties = dict(properties)
         try:
-            self._core.set_property("CPU", self._properties)
+            self._core.set_property("CPU", dict(properties))
         except RuntimeError as error:
             raise Unavailable(" ".join(str(error).split())) from None
 
