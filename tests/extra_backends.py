@@ -30,8 +30,8 @@ def conv(x=(1, 2, 4, 5), w=(3, 2, 2, 2), dtype="float32", more=None, **attrs):
 
 
 @contextmanager
-def running(adapter_class, **options):
-    adapter = adapter_class(Build(options=options))
+def running(adapter_class, version=None, **options):
+    adapter = adapter_class(Build(version=version, options=options))
     backend = Backend(adapter.name, adapter)
     try:
         backend.start()

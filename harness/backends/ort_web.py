@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,14 +17,13 @@ from ...oracles.verdict import Arithmetic, Valid, Verdict
 from .. import workers
 from ..outcome import Outcome
 from ..workers.runtime import Unavailable, Unsupported
-from . import ort_limits, ort_web_install, ort_web_limits, ort_web_messages, ort_web_script
+from . import finite_math, ort_limits, ort_web_install, ort_web_limits, ort_web_messages, ort_web_script
 from .adapter import Adapter, Launch, Request, Symptom, Variant
 from .onnx_request import onnx_request
 from .ort_setup import check_keys
 from .ort_web_script import Setting
 
 _WORKER = Path(workers.__file__).parent / "web" / "worker.mjs"
-_PROBE = Case((Node("Relu", ("x",)),), {"x": Tensor(np.ones(1, np.float32))}, 13)
 _QUIET = {"logSeverityLevel": 4}
 _ON_WEBGPU = {
     **_QUIET,
@@ -36,6 +36,13 @@ _ON_WEBGPU = {
 }
 
 
+@cache
+def _probe(opset: int = 13) -> str:
+    """A model that every provider runs if it works at all, in base 64."""
+    case = Case((Node("Relu", ("x",)),), {"x": Tensor(np.ones(1, np.float32))}, opset)
+    return base64.b64encode(to_model(case, Valid({})).SerializeToString()).decode()
+
+
 class _OrtWeb(Adapter):
     settings: ClassVar[Mapping[str, Setting]]
     """For each variant, the bundle of the package that it loads and its session options."""
@@ -46,17 +53,17 @@ class _OrtWeb(Adapter):
         ort_web_install.install(self.build)
 
     def launch(self) -> Launch:
-        check_keys(self.build.options, ("package", "node", "npm", *("chromium", "gpu_flags") * self.in_browser))
+        browser_options = ("chromium", "gpu_flags") if self.in_browser else ()
+        check_keys(self.build.options, ("package", "node", "npm", *browser_options))
         node = ort_web_install.node(self.build)
         library = ort_web_install.library(self.build, self.name)
         for bundle, _ in self.settings.values():
             if not (library / "dist" / bundle).is_file():
                 raise Unavailable(f"{library} is not a built onnxruntime-web package: it has no dist/{bundle}")
-        probe = to_model(_PROBE, Valid({}))
         settings: dict[str, Any] = {
             "library": str(library),
             "variants": {name: setting._asdict() for name, setting in self.settings.items()},
-            "probe": base64.b64encode(probe.SerializeToString()).decode(),
+            "probe": _probe(),
         }
         if self.in_browser:
             settings["chromium"] = ort_web_install.chromium(self.build)
@@ -66,7 +73,9 @@ class _OrtWeb(Adapter):
     def request(self, case: Case, verdict: Verdict) -> Request:
         if reason := ort_web_limits.of_javascript(case, verdict):
             raise Unsupported(reason)
-        return onnx_request(*self._as_sent(case, verdict))
+        if self.in_browser and (reason := finite_math.limit(case, verdict)):
+            raise Unsupported(reason)
+        return onnx_request(*self._as_sent(case, verdict), probe=_probe(case.opset))
 
     def classify(self, message: str) -> ErrorClass | None:
         return ort_web_messages.classify(message)
@@ -144,11 +153,19 @@ class OrtWebWebgpu(_OrtWeb):
         "typescript": Setting("ort.all.min.mjs", _ON_WEBGPU),
         "native": Setting("ort.webgpu.min.mjs", _ON_WEBGPU),
     }
+    _has_native_kernels = True
+
+    def started(self, details: Mapping[str, str]) -> None:
+        super().started(details)
+        # In older releases this bundle, too, loads the TypeScript kernels, which the library calls JSEP.
+        bundle = Path(details["library"], "dist", self.settings["native"].bundle)
+        self._has_native_kernels = b"ort-wasm-simd-threaded.jsep" not in bundle.read_bytes()
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         # The shaders keep float16 sums in float16.
         narrow = Arithmetic(narrow=True, loose_ties=True)
-        return Variant("typescript", arithmetic=narrow), Variant("native", share=0.5, arithmetic=narrow)
+        typescript, native = Variant("typescript", arithmetic=narrow), Variant("native", share=0.5, arithmetic=narrow)
+        return (typescript, native) if self._has_native_kernels else (typescript,)
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         if self.details.get("float16") == "no" and "float16" in ort_web_limits.dtypes(case, verdict):

@@ -11,11 +11,11 @@ from .ort_limits import STOPS_ELSEWHERE
 _JAVASCRIPT_TYPES = frozenset(
     ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (4, 8, 16, 32, 64)))
 )
-_WEBGL_OPERATORS = frozenset(
-    ("Conv", "ConvTranspose", "Pad", "MaxPool", "AveragePool", "DepthToSpace", "Flatten", "Reshape")
-) | {"Add", "Mul", "Relu", "BatchNormalization"}
 _CONVOLUTIONS = "Conv", "ConvTranspose"
 _POOLS = "MaxPool", "AveragePool"
+_WEBGL_OPERATORS = frozenset(
+    (*_CONVOLUTIONS, *_POOLS, "Pad", "DepthToSpace", "Flatten", "Reshape", "Add", "Mul", "Relu", "BatchNormalization")
+)
 
 
 def dtypes(case: Case, verdict: Verdict) -> set[str]:
@@ -52,6 +52,8 @@ def _of_webgl_node(case: Case, node: Node, rules: tuple[Rule, ...]) -> str | Non
         return "WebGL pools have no ceil_mode"
     if node.op == "MaxPool" and (len(node.outputs) > 1 or node.attrs.get("storage_order")):
         return "WebGL's MaxPool gives no indices"
+    if node.op == "Flatten" and any(name in case.tensors and not case.tensors[name].rank for name in node.inputs[:1]):
+        return "WebGL's Flatten takes no scalar"
     if node.op == "Pad" and Rule.INPUT_COUNT not in rules:
         if any(name in case.feeds for name in node.inputs[1:]):
             return "WebGL's Pad takes its pads and value only as constants"
@@ -86,6 +88,7 @@ def of_webgpu(case: Case, verdict: Verdict, message: str) -> str | None:
         if missed and node.op in _CONVOLUTIONS and missed[1] not in node.attrs and isinstance(verdict, Invalid):
             return STOPS_ELSEWHERE
         pool, convolution = node.op in _POOLS, node.op in _CONVOLUTIONS
+        grouped = node.attrs.get("group", 1) != 1
         indices = len(node.outputs) > 1 or node.attrs.get("storage_order")
         for present, words, reason in (
             (pool and node.attrs.get("ceil_mode"), "ceil_mode kernel execution", "this pool has no ceil_mode"),
@@ -93,11 +96,7 @@ def of_webgpu(case: Case, verdict: Verdict, message: str) -> str | None:
             (pool and axes > 2, r"kernelShape.length > 2 is not", "this pool has at most two spatial axes"),
             (convolution and axes > 2, "only support 2-dimensional", "this ConvTranspose has at most two spatial axes"),
             (convolution and axes > 3, "greater than 5D is not", "this Conv has at most three spatial axes"),
-            (
-                convolution and axes == 3 and node.attrs.get("group", 1) != 1,
-                "not support grouped",
-                "3-D Conv has no groups",
-            ),
+            (convolution and axes == 3 and grouped, "not support grouped", "3-D Conv has no groups"),
         ):
             if present and re.search(words, message):
                 return reason
@@ -116,7 +115,10 @@ def _spatial_axes(case: Case) -> int:
 def _integers(case: Case) -> Iterator[int]:
     for node in case.nodes:
         for value in node.attrs.values():
-            yield from value if isinstance(value, tuple) else (value,) if isinstance(value, int) else ()
+            if isinstance(value, tuple):
+                yield from value
+            elif isinstance(value, int):
+                yield value
     for tensor in case.tensors.values():
         if tensor.dtype == "int64":
             yield from tensor.data.reshape(-1).tolist()

@@ -10,7 +10,7 @@ _WRAPPING = re.compile(
     r"|\n+(?:as ORT format|Shader source):[\s\S]*"
 )
 
-PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
+_PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
     (r"Invalid shape: \S+ is not an integer|Failed to compile shader", ErrorClass.INTERNAL),
     (r"Cannot read properties of|Invalid (?:typed )?array length", ErrorClass.INTERNAL),
     (r"requires \d(?: or \d)? inputs?|expect 1 inputs|Too few inputs|unrecognized input ''", ErrorClass.ARGUMENT),
@@ -47,5 +47,5 @@ def gist(message: str) -> str:
 
 def classify(message: str) -> ErrorClass | None:
     text = gist(message)
-    own = next((found for pattern, found in PATTERNS if re.search(pattern, text)), None)
+    own = next((found for pattern, found in _PATTERNS if re.search(pattern, text)), None)
     return own or (ort_messages.classify(unwrapped(message)) if "ERROR_CODE" in message else None)

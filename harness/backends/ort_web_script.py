@@ -6,12 +6,10 @@ import math
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...oracles.case import Case, Tensor, rerun_name
 from ...oracles.dtypes import SUB_BYTE_INTEGERS, Array
@@ -19,16 +17,10 @@ from ...oracles.verdict import Expected, Invalid, Unspecified, Valid, Verdict
 from . import script
 from .adapter import Symptom
 from .ort_web_messages import gist
+from .templating import render
 
 _WIDTH = 100
 _LONGEST_LISTING = 2000
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent / "templates"),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
 
 
 class Setting(NamedTuple):
@@ -57,7 +49,6 @@ def reproducers(
         "bundle": setting.bundle,
         "options": json.dumps(setting.options),
         "runs": [{_text(name): _tensor(tensor) for name, tensor in run.feeds.items()} for run in runs],
-        "library": _text(symptom.details.get("library", "node_modules/onnxruntime-web")),
         "expected": [],
         "must_reject": isinstance(verdict, Invalid),
         "misleading": None,
@@ -76,13 +67,14 @@ def reproducers(
             values["palette"] = _list(np.unique(script.widened(verdict.palette)))
         if baseline is not None:
             values["baseline"] = json.dumps(baseline.options)
-    name = "repro.mjs" if flags is None else "repro.html"
-    runner = _TEMPLATES.get_template(f"ort_web_{'node' if flags is None else 'browser'}.py.j2").render(
+    name, host = ("repro.mjs", "node") if flags is None else ("repro.html", "browser")
+    runner = render(
+        f"ort_web_{host}.py",
         summary=script.comment(symptom.summary),
         library=ascii(symptom.details.get("library", "node_modules/onnxruntime-web")),
         flags=[ascii(flag) for flag in flags or ()],
     )
-    return {name: _TEMPLATES.get_template(f"ort_web_{name}.j2").render(values), "repro.py": runner}
+    return {name: render(f"ort_web_{name}", **values), "repro.py": runner}
 
 
 def _listing(case: Case, model: bytes) -> str:

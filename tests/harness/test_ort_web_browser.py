@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from extra_backends import attempt, constant, conv, ramp, reproduce, running, single
 from faulty import is_gone, wait_for
 
 from convfuzz.harness.backends.ort_web import OrtWebWebgl, OrtWebWebgpu
+from convfuzz.oracles.case import Tensor
 
 pytestmark = pytest.mark.extras
 
@@ -75,12 +77,18 @@ def test_each_input_check_of_the_webgl_conv_is_a_classified_rejection(webgl, cas
         (conv(dtype="float64"), "float32 only"),
         (conv(dtype="float16", group=3), "float32 only"),
         (single("SpaceToDepth", attrs={"blocksize": 2}, x=ramp(1, 1, 2, 2)), "no WebGL kernel"),
+        (single("Flatten", attrs={"axis": 0}, x=constant(1, "float32")), "no scalar"),
+        (single("Relu", x=Tensor(np.float32([1, np.nan]))), "NaN or infinity"),
     ],
 )
 def test_webgl_limits_are_unsupported(webgl, case, limit):
     trial = attempt(webgl, case)
     assert trial.result == "unsupported"
     assert limit in trial.reason
+
+
+def test_a_shader_that_only_moves_data_must_keep_infinity(webgl):
+    assert attempt(webgl, single("Pad", x=Tensor(np.float32([np.inf])), pads=constant([1, 1]))).result == "pass"
 
 
 def test_webgl_refuses_stride_zero_only_by_accident(webgl):
@@ -107,6 +115,11 @@ def test_both_webgpu_implementations_run_and_are_told_apart(webgpu):
     wrong = attempt(webgpu, conv(x=(1, 6, 5, 5), w=(4, 6, 2, 2)))
     kinds = {failure.variant.name: failure.kind for failure in wrong.failures}
     assert kinds == {"typescript": "refused_valid", "native": "wrong_value"}
+
+
+def test_a_release_without_native_webgpu_kernels_has_no_such_variant():
+    with running(OrtWebWebgpu, "1.22.0") as old:
+        assert statuses(attempt(old, single("Relu", x=ramp(3)))) == {"typescript": "ok"}
 
 
 def test_webgpu_never_falls_back_to_wasm(webgpu):

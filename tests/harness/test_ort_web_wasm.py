@@ -94,6 +94,13 @@ def test_a_reproducer_shows_a_real_defect(wasm, case, kind, says, tmp_path):
     assert says in done.stdout
 
 
+def test_an_old_release_that_throws_addresses_is_not_blamed_for_a_newer_opset():
+    wide_pad = single("MaxPool", attrs={"kernel_shape": (2,), "dilations": (2,), "pads": (2, 0)}, x=ramp(1, 1, 4))
+    with running(OrtWebWasm, "1.22.0") as old:
+        assert attempt(old, single("Flatten", 23, x=ramp(2, 2))).reason == "the opset is newer than this release"
+        assert attempt(old, wide_pad).result == "refused_valid"
+
+
 def test_the_users_own_build_is_the_one_that_runs(wasm, tmp_path):
     own = tmp_path / "my build é"
     own.symlink_to(wasm.details["library"])

@@ -21,7 +21,7 @@ export async function start(bundle, options, model) {
   }
   ort = await import(`/dist/${bundle}`);
   session.configure(ort);
-  const loaded = await session.load(ort, decode(model), options);
+  const loaded = await session.load(ort, session.decode(model), options);
   probe = () => loaded.run({ x: new ort.Tensor("float32", [1], [1]) });
   await probe();
   const gl = ort.env.webgl?.context;
@@ -31,7 +31,7 @@ export async function start(bundle, options, model) {
 
 /** `spoiled` in the reply asks for a fresh page: some refusals leave the library refusing everything. */
 export async function run(options, job, encoded) {
-  const arrays = session.mapValues(encoded, (array) => ({ ...array, bytes: decode(array.bytes) }));
+  const arrays = session.mapValues(encoded, (array) => ({ ...array, bytes: session.decode(array.bytes) }));
   const running = session.run(ort, options, job, arrays);
   const reply = await Promise.race(lost ? [lost, running] : [running]);
   if (await isLost(ort.env.webgl?.context)) return crash("WebGL context lost");
@@ -49,8 +49,6 @@ async function isLost(gl) {
 }
 
 const crash = (message) => ({ status: "crash", message, replace: true });
-
-const decode = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
 
 function encode(bytes) {
   let text = "";

@@ -15,12 +15,13 @@ const STORAGE = {
   uint32: Uint32Array,
   uint64: BigUint64Array,
 };
+const NEWER_OPSET = "the opset is newer than this release";
 const UNSUPPORTED = [
   [/Could not find an implementation|Failed to find kernel|Provider type for .* is not set/, "no kernel for this type"],
   [/fallback to CPU EP has been explicitly disabled/, "no GPU kernel: the node would fall back to WebAssembly"],
   [/^Error: unsupported (?:data )?type: /, "the JavaScript API cannot return this type"],
   [/cannot resolve operator/, "no WebGL kernel for this operator"],
-  [/Unsupported model IR version|Opset \d+ is under development/, "the opset is newer than this release"],
+  [/Unsupported model IR version|Opset \d+ is under development/, NEWER_OPSET],
 ];
 const EXHAUSTED = /bad_alloc|Failed to allocate memory|allocation failed|Cannot enlarge memory/;
 
@@ -32,7 +33,12 @@ export function configure(ort) {
 // The library adds its own entries to the options that it is given.
 export const load = (ort, model, options) => ort.InferenceSession.create(model, structuredClone(options));
 
-/** Runs the job of ../onnx_job.py. Returns a reply's header, with `outputs`. Throws only for faults of our own. */
+export const decode = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+
+/**
+ * Runs the job of ../onnx_job.py, whose `probe` is a sound model of the same opset. Returns a reply's header, with
+ * `outputs`. Throws only for faults of our own.
+ */
 export async function run(ort, options, job, arrays) {
   const labels = job.rerun ? [job.outputs, job.rerun] : [job.outputs];
   const input = (run, name) => toTensor(ort, arrays[`${run + 1}:${name}`] ?? arrays[`1:${name}`]);
@@ -43,6 +49,9 @@ export async function run(ort, options, job, arrays) {
     session = await load(ort, arrays.model.bytes, options);
     for (const fed of feeds) results.push(await session.run(fed));
   } catch (error) {
+    if (isAddress(error) && !session && !(await canLoad(ort, decode(job.probe), options))) {
+      return { status: "unsupported", message: NEWER_OPSET, phase: "load" };
+    }
     const reply = failure(error, session ? "run" : "load");
     if (!reply.replace) await release(session).catch(() => (reply.replace = true));
     return reply;
@@ -64,8 +73,17 @@ export async function run(ort, options, job, arrays) {
 export const mapValues = (object, change) =>
   Object.fromEntries(Object.entries(object).map(([name, value]) => [name, change(value)]));
 
+// Older releases let a C++ exception escape as its address.
+const isAddress = (error) => typeof error === "number";
+
+async function canLoad(ort, model, options) {
+  const session = await load(ort, model, options).catch(() => null);
+  await release(session);
+  return session !== null;
+}
+
 function failure(error, phase) {
-  const message = String(error);
+  const message = isAddress(error) ? "a C++ exception without a message" : String(error);
   if (error instanceof WebAssembly.RuntimeError) {
     console.error(error.stack);
     return { status: "crash", message, phase, replace: true };
