@@ -1,20 +1,23 @@
 """The Arm Compute Library: its NEON functions, and the promise that its OpenCL functions need no padding."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from ...oracles.case import Case
 from ...oracles.rules import ErrorClass, Rule
 from ...oracles.verdict import Arithmetic, Invalid, Verdict
 from ..outcome import Outcome
-from ..workers.runtime import Unavailable
+from ..workers.runtime import Unavailable, Unsupported
 from ..workers.wire import Typed
-from . import acl_limits, acl_movement, acl_script, acl_vendor, acl_windows
-from .acl_call import Call, Layout, inputs, need
+from . import acl_limits, acl_movement, acl_quantisation, acl_script, acl_vendor, acl_windows, finite_math
+from .acl_call import Call, Layout, need
+from .acl_node import inputs
 from .acl_toolchain import OPENCL_FLAGS, STAND_IN_FLAGS, Toolchain, toolchain
 from .adapter import Adapter, Launch, Request, Symptom, Variant
+from .ort_setup import check_keys
 
 Translator = Callable[[Case, Verdict, Layout], Call]
 
@@ -28,33 +31,40 @@ _TRANSLATORS: dict[str, Translator] = {
     "SpaceToDepth": acl_movement.blocks,
     "Flatten": acl_movement.flatten,
     "Reshape": acl_movement.reshape,
-    "QuantizeLinear": acl_movement.quantize,
-    "DequantizeLinear": acl_movement.dequantize,
+    "QuantizeLinear": acl_quantisation.quantize,
+    "DequantizeLinear": acl_quantisation.dequantize,
 }
 _WINDOW_RULES = {Rule.STRIDE_POSITIVE, Rule.OUTPUT_NEGATIVE}
 _OPERAND_RULES = {Rule.DTYPE_MATCH, Rule.CHANNEL_MATCH, Rule.BIAS_SHAPE}
+_BLOCK_RULES = {Rule.BLOCKSIZE_POSITIVE, Rule.BLOCKSIZE_DIVIDES}
 # The other rules concern ONNX's own notation, or ranks, which a TensorShape does not keep.
 _SAYABLE_RULES = {
     "Conv": _WINDOW_RULES | _OPERAND_RULES | {Rule.DILATION_POSITIVE, Rule.GROUP_POSITIVE, Rule.GROUP_DIVIDES},
     "ConvTranspose": _WINDOW_RULES | _OPERAND_RULES,
     **dict.fromkeys(("MaxPool", "AveragePool"), _WINDOW_RULES | {Rule.KERNEL_POSITIVE}),
-    **{
-        op: {Rule.BLOCKSIZE_POSITIVE, Rule.BLOCKSIZE_DIVIDES} for op in ("DepthToSpace", "SpaceToDepth", "BatchToSpace")
-    },
+    **dict.fromkeys(("DepthToSpace", "SpaceToDepth", "BatchToSpace"), _BLOCK_RULES),
     "Reshape": {Rule.RESHAPE_COUNT},
     "WeightsReshape": _OPERAND_RULES,
 }
 _MOVES_DATA = {"PadLayer", "DepthToSpaceLayer", "SpaceToDepthLayer", "FlattenLayer", "ReshapeLayer"}
 _WITHOUT_LAYOUT = {"Flatten", "Reshape", "ElementwiseUnary"}
 _OPENCL_LIBRARIES = ("libOpenCL.so", "libGLES_mali.so", "libmali.so")
+_FAILED_OPENCL_CALL = re.compile(r"exception: (cl[A-Z]\w+)")
+
+
+class _Mode(NamedTuple):
+    share: float = 1.0
+    guarded: bool = False
+    threads: int = 1
 
 
 class _Acl(Adapter):
     patterns: ClassVar[Sequence[tuple[str, ErrorClass]]] = acl_limits.PATTERNS
     prefix: ClassVar[str]
     translators: ClassVar[Mapping[str, Translator]]
-    modes: ClassVar[Mapping[str, tuple[float, bool, int]]] = {"": (1.0, False, 1)}
-    """What follows the layout in a variant's name: its share, whether it is guarded, and its threads."""
+    modes: ClassVar[Mapping[str, _Mode]] = {"": _Mode()}
+    """By what follows the layout in a variant's name."""
+    options: ClassVar[tuple[str, ...]] = ("root", "cpu", "compiler", "mirror")
     deadline = 2.0
     share = 0.1
 
@@ -63,13 +73,14 @@ class _Acl(Adapter):
         self._command(toolchain(self.build, self.name, fetch=True))
 
     def launch(self) -> Launch:
+        check_keys(self.build.options, self.options)
         return Launch(command=self._command(self._toolchain()), env=self.build.env)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         arithmetic = self._arithmetic(case)
         return [
-            Variant(layout + suffix, share, guarded=guarded, arithmetic=arithmetic)
-            for suffix, (share, guarded, _) in self.modes.items()
+            Variant(layout + suffix, mode.share, guarded=mode.guarded, arithmetic=arithmetic)
+            for suffix, mode in self.modes.items()
             for layout in self._layouts(case)
         ]
 
@@ -81,8 +92,8 @@ class _Acl(Adapter):
         job = {
             "calls": {layout: self._job(call, case) for layout, call in calls.items()},
             "variants": {
-                layout + suffix: {"layout": layout, "guarded": guarded, "threads": threads}
-                for suffix, (_, guarded, threads) in self.modes.items()
+                layout + suffix: {"layout": layout, "guarded": mode.guarded, "threads": mode.threads}
+                for suffix, mode in self.modes.items()
                 for layout in calls
             },
         }
@@ -101,9 +112,9 @@ class _Acl(Adapter):
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         layout = next(layout for layout in self._layouts(case) if symptom.variant.name.startswith(layout))
         call = self._call(case, verdict, layout)
-        _, guarded, threads = self.modes[symptom.variant.name.removeprefix(layout)]
+        mode = self.modes[symptom.variant.name.removeprefix(layout)]
         setting = acl_script.Setting(
-            self.prefix, self._toolchain(), self._opencl(), self._keeps_padding(call), guarded, threads
+            self.prefix, self._toolchain(), self._opencl(), self._keeps_padding(call), mode.guarded, mode.threads
         )
         return acl_script.reproducers(call, case, verdict, symptom, setting)
 
@@ -150,7 +161,7 @@ class AclNeon(_Acl):
     about = "The Arm Compute Library's CPU functions, NCHW and NHWC; under qemu unless this is an Arm machine"
     prefix = "NE"
     translators = _TRANSLATORS
-    modes: ClassVar = {"": (1.0, False, 1), ", guard pages": (0.25, True, 1), ", 3 threads": (0.1, False, 3)}
+    modes: ClassVar = {"": _Mode(), ", guard pages": _Mode(0.25, guarded=True), ", 3 threads": _Mode(0.1, threads=3)}
 
     def _command(self, tools: Toolchain) -> list[str]:
         return tools.command(tools.compiled("neon.cpp", "driver"))
@@ -167,11 +178,23 @@ class AclCl(_Acl):
     prefix = "CL"
     translators = _TRANSLATORS | acl_vendor.TRANSLATORS
     vendor_ops: ClassVar[tuple[str, ...]] = tuple(acl_vendor.TRANSLATORS)
+    options = (*_Acl.options, "opencl")
 
     def launch(self) -> Launch:
         if self._opencl() is not None:
             self.deadline = 60.0  # Each case compiles its own kernels.
         return super().launch()
+
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        # The library builds kernels with -cl-fast-relaxed-math.
+        if self._opencl() is not None and (reason := finite_math.limit(case, verdict)):
+            raise Unsupported(reason)
+        return super().request(case, verdict)
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        if self._opencl() is None and (failed := _FAILED_OPENCL_CALL.fullmatch(outcome.message)):
+            return f"the stand-in driver cannot serve {failed[1]}"
+        return super().limit(case, verdict, outcome)
 
     def _command(self, tools: Toolchain) -> list[str]:
         folders = self._opencl()
@@ -193,7 +216,7 @@ class AclCl(_Acl):
         return layouts[:1] if grouped else layouts  # Groups are for NCHW alone.
 
     def _arithmetic(self, case: Case) -> Arithmetic:
-        return super()._arithmetic(case) if self.build.options.get("opencl") else Arithmetic()
+        return super()._arithmetic(case) if self._opencl() is not None else Arithmetic()
 
     def _job(self, call: Call, case: Case) -> dict[str, Any]:
         checks = {"keeps_padding": self._keeps_padding(call), "has_values": case.ops[0] not in self.vendor_ops}

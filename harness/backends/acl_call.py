@@ -5,12 +5,12 @@ The library lists dimensions from the fastest to the slowest: an NCHW image is (
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from ...oracles.case import Case, Node, Shape, Tensor
+from ...oracles.case import Shape, Tensor
 from ...oracles.dtypes import Array
 from ..workers.runtime import Unsupported
 
@@ -18,6 +18,8 @@ Layout = Literal["NCHW", "NHWC", "NDHWC"]
 Axes = tuple[int, ...]
 
 MAX_RANK = 6
+FLOATS = ("float32", "float16")
+QUANTISED = {"uint8": "QASYMM8", "int8": "QASYMM8_SIGNED"}
 TYPES = {
     "float16": "F16",
     "float32": "F32",
@@ -87,32 +89,15 @@ def need(condition: object, reason: str) -> None:
         raise Unsupported(reason)
 
 
-def inputs(case: Case, count: int) -> list[Tensor | None]:
-    """The node's first `count` inputs, with None for those that it omits."""
-    names = (*case.nodes[0].inputs, *[""] * count)
-    return [case.tensors.get(name) for name in names[:count]]
-
-
-def first_input(case: Case) -> Tensor:
-    return case.tensors[case.nodes[0].inputs[0]]
-
-
-def integer(node: Node, name: str, default: int) -> int:
-    value = node.attrs.get(name, default)
-    assert isinstance(value, int)
-    return value
-
-
-def integers(node: Node, name: str, default: Sequence[int] = ()) -> tuple[int, ...]:
-    value = node.attrs.get(name, tuple(default))
-    assert isinstance(value, tuple)
-    return value
-
-
 def unsigned(values: Sequence[int]) -> list[int]:
     need(all(value >= 0 for value in values), "the API takes unsigned integers, so it cannot say a negative one")
     need(all(value < 2**32 for value in values), "the API takes 32-bit integers")
     return list(values)
+
+
+def signed(value: int) -> int:
+    need(abs(value) < 2**31, "the API takes 32-bit integers")
+    return value
 
 
 def plain_axes(rank: int) -> Axes:
@@ -127,6 +112,11 @@ def image_axes(rank: int, layout: Layout) -> Axes:
     return (batch, channel, height, width) if rank == 4 else (batch, channel, width)
 
 
+def axes_of(rank: int, layout: Layout) -> Axes:
+    """For a function that takes any rank: only an image has a layout."""
+    return image_axes(rank, layout) if rank == 4 else plain_axes(rank)
+
+
 def sized(dtype: str, shape: Shape, axes: Axes, type: str | None = None) -> Operand:
     need(type or dtype in TYPES, f"the library has no {dtype}")
     need(len(shape) <= MAX_RANK, f"a tensor has at most {MAX_RANK} dimensions")
@@ -135,4 +125,9 @@ def sized(dtype: str, shape: Shape, axes: Axes, type: str | None = None) -> Oper
 
 
 def filled(tensor: Tensor, axes: Axes, type: str | None = None) -> Operand:
-    return Operand(tensor.dtype, sized(tensor.dtype, tensor.shape, axes, type).type, axes, tensor.shape, tensor.data)
+    return replace(sized(tensor.dtype, tensor.shape, axes, type), data=tensor.data)
+
+
+def moved(x: Tensor, axes: Axes, shape: Shape, output_axes: Axes) -> dict[str, Operand]:
+    """The operands of a function that turns `x` into a tensor of the same type and of `shape`."""
+    return {"x": filled(x, axes), "y": sized(x.dtype, shape, output_axes)}

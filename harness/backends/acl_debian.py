@@ -61,6 +61,6 @@ def _own_mirror() -> str:
     listing = ["apt-get", "indextargets", "--format=$(REPO_URI)"]
     labelled = tool([*listing, "Label: Debian"], "read apt's sources").split()
     every = tool([*listing, "--no-release-info", "Component: main"], "read apt's sources").split()
-    for address in (*labelled, *(address for address in every if address.rstrip("/").endswith("/debian"))):
-        return address
+    if mirrors := labelled or [address for address in every if address.rstrip("/").endswith("/debian")]:
+        return mirrors[0]
     raise Unavailable("apt's sources name no Debian mirror: set the option `mirror`, or `root` for your own build")

@@ -1,7 +1,7 @@
 """What the Arm Compute Library's messages mean, and which valid calls it declines on purpose."""
 
 from ...oracles.rules import ErrorClass
-from .acl_call import Call
+from .acl_call import FLOATS, Call
 
 # Most messages are the text of the condition that failed.
 PATTERNS = (
@@ -11,8 +11,6 @@ PATTERNS = (
     (r"dimension|different shapes|tensor_shape\(\)|is invalid|kernel_dims|[Bb]iases (size|should)", ErrorClass.SHAPE),
     (r"^exception: (vector|std::|basic_string)", ErrorClass.INTERNAL),
 )
-
-_COMPUTED_TYPES = ("float32", "float16")
 
 
 def limit(call: Call, prefix: str, version: str) -> str | None:
@@ -49,7 +47,7 @@ def _pool_limit(call: Call, prefix: str) -> str | None:
     kernel, pads, in_3d = call.arguments["kernel"], call.arguments["pads"], call.layout == "NDHWC"
     if prefix == "CL" and in_3d and call.arguments["rounding"] == "CEIL" and pads[::2] != pads[1::2]:
         return "OpenCL 3-D pooling rounds up only with symmetric pads"
-    takes_wide_pads = prefix == "NE" and not in_3d and call.operands["x"].dtype in _COMPUTED_TYPES
+    takes_wide_pads = prefix == "NE" and not in_3d and call.operands["x"].dtype in FLOATS
     if not takes_wide_pads and any(pad >= kernel[side // 2] for side, pad in enumerate(pads)):
         return "a pool's pads are smaller than its kernel"
     return None
@@ -76,7 +74,7 @@ def _pad_limit(call: Call, prefix: str) -> str | None:
     else:
         if count > 4:
             return "NEON Pad pads the four fastest dimensions only"
-        lacks_type = x.dtype not in _COMPUTED_TYPES and count > 2 if mirrored else x.dtype.endswith("64")
+        lacks_type = (x.dtype not in FLOATS and count > 2) if mirrored else x.dtype.endswith("64")
     return f"Pad has no kernel for this in {x.dtype}" if lacks_type else None
 
 

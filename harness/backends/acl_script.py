@@ -5,11 +5,9 @@ import math
 import re
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...oracles.case import Case
 from ...oracles.dtypes import DTYPES, Array
@@ -18,14 +16,8 @@ from . import script
 from .acl_call import Call, Operand
 from .acl_toolchain import FLAGS, INCLUDE_FOLDERS, LIBRARY_FOLDERS, OPENCL_FLAGS, SOURCES, STAND_IN_FLAGS, Toolchain
 from .adapter import Symptom
+from .templating import render
 
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent / "templates"),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
 _ELEMENTS = {"float32": "float", "float64": "double", "float16": "half", "bfloat16": "uint16_t", "bool": "uint8_t"}
 # What validate() and configure() take; a role stands for its tensor. The default is x, y.
 _SIGNATURES = {
@@ -69,8 +61,9 @@ def reproducers(call: Call, case: Case, verdict: Verdict, symptom: Symptom, sett
     if isinstance(verdict, Unspecified) and verdict.palette is not None:
         palette = _list(verdict.palette.ravel(), Operand(y.dtype, y.type, (0,)))
     signature = _SIGNATURES.get(call.function, "x y").split()
-    program = _TEMPLATES.get_template("acl_repro.cpp.j2").render(
-        setting._asdict(),
+    program = render(
+        "acl_repro.cpp",
+        **setting._asdict(),
         summary=_comment(symptom.summary),
         call=call,
         neon=neon,
@@ -93,7 +86,8 @@ def reproducers(call: Call, case: Case, verdict: Verdict, symptom: Symptom, sett
         memory=symptom.kind in ("memory", "crash"),
     )
     tools = setting.tools
-    runner = _TEMPLATES.get_template("acl_repro.py.j2").render(
+    runner = render(
+        "acl_repro.py",
         summary=script.comment(symptom.summary),
         root=ascii(str(tools.root)),
         includes=ascii(INCLUDE_FOLDERS),

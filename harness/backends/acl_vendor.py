@@ -4,15 +4,16 @@ from math import prod
 
 from ...oracles.case import Case
 from ...oracles.verdict import Verdict
-from .acl_call import Call, Layout, filled, first_input, image_axes, inputs, integer, need, plain_axes, sized
+from .acl_call import FLOATS, Call, Layout, filled, image_axes, moved, need, plain_axes, signed, sized
+from .acl_node import inputs, integer, required
 
 
 def weights_reshape(case: Case, verdict: Verdict, layout: Layout) -> Call:
-    x, bias = first_input(case), inputs(case, 2)[1]
+    x, bias = required(case), inputs(case, 2)[1]
     need(x.rank == 4, "filters have four dimensions")
     operands = {"x": filled(x, image_axes(4, layout))}
     if bias is not None:
-        need(bias.dtype in ("float32", "float16"), "a bias is appended to float weights only")
+        need(bias.dtype in FLOATS, "a bias is appended to float weights only")
         need(bias.rank == 1, "a TensorShape drops outer dimensions of size 1")
         operands["bias"] = filled(bias, (0,))
     operands["y"] = sized(x.dtype, (prod(x.shape[1:]) + (bias is not None), x.shape[0]), plain_axes(2))
@@ -21,8 +22,8 @@ def weights_reshape(case: Case, verdict: Verdict, layout: Layout) -> Call:
 
 def convert_fully_connected_weights(case: Case, verdict: Verdict, layout: Layout) -> Call:
     """The rows stand for the elements of an image, so any image with that many will do."""
-    x = first_input(case)
-    operands = {"x": filled(x, plain_axes(2)), "y": sized(x.dtype, x.shape, plain_axes(2))}
+    x = required(case)
+    operands = moved(x, plain_axes(2), x.shape, plain_axes(2))
     rows = x.shape[0]
     need(rows > 1, "a TensorShape drops outer dimensions of size 1")
     width = next((factor for factor in range(2, rows) if rows % factor == 0), 1)
@@ -30,20 +31,19 @@ def convert_fully_connected_weights(case: Case, verdict: Verdict, layout: Layout
 
 
 def batch_to_space(case: Case, verdict: Verdict, layout: Layout) -> Call:
-    x, block = first_input(case), integer(case.nodes[0], "blocksize", 0)
-    need(abs(block) < 2**31, "the API takes 32-bit integers")
+    x, block = required(case), signed(integer(case.nodes[0], "blocksize", 0))
     n, c, h, w = x.shape
     step, axes = max(block, 1), image_axes(4, layout)
-    operands = {"x": filled(x, axes), "y": sized(x.dtype, (max(n // step**2, 1), c, h * step, w * step), axes)}
+    operands = moved(x, axes, (max(n // step**2, 1), c, h * step, w * step), axes)
     return Call("BatchToSpaceLayer", layout, operands, {"block_x": block, "block_y": block})
 
 
 def elementwise_unary(case: Case, verdict: Verdict, layout: Layout) -> Call:
     """The unary functions share one kernel, and negation takes the most types."""
-    x = first_input(case)
-    need(x.dtype in ("float32", "float16"), f"there is no unary function in {x.dtype}")
+    x = required(case)
+    need(x.dtype in FLOATS, f"there is no unary function in {x.dtype}")
     axes = plain_axes(x.rank)
-    return Call("NegLayer", layout, {"x": filled(x, axes), "y": sized(x.dtype, x.shape, axes)})
+    return Call("NegLayer", layout, moved(x, axes, x.shape, axes))
 
 
 TRANSLATORS = {

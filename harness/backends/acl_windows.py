@@ -7,23 +7,9 @@ from typing import Any
 
 from ...oracles.case import Case, Node, Shape, Tensor
 from ...oracles.verdict import Valid, Verdict
-from .acl_call import (
-    Axes,
-    Call,
-    Layout,
-    Operand,
-    filled,
-    first_input,
-    image_axes,
-    inputs,
-    integer,
-    integers,
-    need,
-    unsigned,
-)
+from .acl_call import FLOATS, QUANTISED, Axes, Call, Layout, Operand, filled, image_axes, need, plain_axes, unsigned
+from .acl_node import inputs, integer, integers, required
 
-_FLOATS = ("float32", "float16")
-_QUANTISED = {"uint8": "QASYMM8", "int8": "QASYMM8_SIGNED"}
 WINOGRAD_CHANNELS = 16
 _FFT_KERNEL = 6
 _SAME = ("SAME_UPPER", "SAME_LOWER")
@@ -92,9 +78,9 @@ def deconvolution(case: Case, verdict: Verdict, layout: Layout) -> Call:
 
 
 def pooling(case: Case, verdict: Verdict, layout: Layout) -> Call:
-    node, x = case.nodes[0], first_input(case)
+    node, x = case.nodes[0], required(case)
     need(x.rank in (3, 4, 5), "pooling has one to three spatial axes")
-    need(x.dtype in _FLOATS or x.dtype in _QUANTISED, f"there is no pooling in {x.dtype}")
+    need(x.dtype in FLOATS or x.dtype in QUANTISED, f"there is no pooling in {x.dtype}")
     need(not any(node.outputs[1:]), "pooling indices are offsets into the library's own buffer")
     need({*integers(node, "dilations")} <= {1}, "pooling has no dilation")
     kernel = integers(node, "kernel_shape")
@@ -111,8 +97,8 @@ def pooling(case: Case, verdict: Verdict, layout: Layout) -> Call:
             geometry = zip(x.shape[2:], kernel, strides, pads, pads[len(kernel) :], strict=False)
             sizes = tuple(-((k - n - begin - end) // s) + 1 for n, k, s, begin, end in geometry)
             need(sizes == verdict.shapes[case.outputs[0]][2:], "CEIL keeps a last window that starts past the data")
-    source = filled(x, image_axes(x.rank, layout), _QUANTISED.get(x.dtype))
-    if x.dtype in _QUANTISED:
+    source = filled(x, image_axes(x.rank, layout), QUANTISED.get(x.dtype))
+    if x.dtype in QUANTISED:
         source = replace(source, scales=[1.0])
     operands = {"x": source, "y": replace(source, shape=None, data=None)}
     function = "Pooling3dLayer" if x.rank == 5 else "PoolingLayer"
@@ -120,11 +106,9 @@ def pooling(case: Case, verdict: Verdict, layout: Layout) -> Call:
 
 
 def _convolved(case: Case) -> tuple[Tensor, Tensor, Tensor | None]:
-    x, w, bias = inputs(case, 3)
-    assert x is not None
-    assert w is not None
+    x, w, bias = required(case), required(case, 1), inputs(case, 3)[2]
     need(x.rank in (3, 4, 5), "convolution has one to three spatial axes")
-    need(x.dtype in _FLOATS, f"there is no convolution in {x.dtype}")
+    need(x.dtype in FLOATS, f"there is no convolution in {x.dtype}")
     if bias is not None:
         need(bias.rank == 1 or prod(bias.shape[:-1]) > 1, "a TensorShape drops outer dimensions of size 1")
     return x, w, bias
@@ -133,7 +117,7 @@ def _convolved(case: Case) -> tuple[Tensor, Tensor, Tensor | None]:
 def _operands(x: Tensor, axes: Axes, w: Tensor, weight_axes: Axes, bias: Tensor | None) -> dict[str, Operand]:
     operands = {"x": filled(x, axes), "w": filled(w, weight_axes)}
     if bias is not None:
-        operands["bias"] = filled(bias, tuple(reversed(range(bias.rank))))
+        operands["bias"] = filled(bias, plain_axes(bias.rank))
     return {**operands, "y": replace(operands["x"], shape=None, data=None)}
 
 

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from extra_backends import attempt, conv, running
 
 from convfuzz.harness.backends import acl_toolchain
 from convfuzz.harness.backends.acl import AclCl, AclNeon
@@ -31,6 +32,7 @@ def test_missing_programs_are_named_with_their_packages(tmp_path, monkeypatch):
     ("build", "complaint"),
     [
         (Build(version="22.02"), "Debian has 20.08 and 24.11"),
+        (Build(options={"rot": "x"}), "did you mean root"),
         (Build(options={"root": "no such folder"}), "no arm_compute headers"),
         (Build(version="24.11", options={"opencl": "no such folder"}), "no folder with libOpenCL.so"),
     ],
@@ -57,6 +59,16 @@ def test_an_own_build_is_the_one_that_runs(tmp_path, monkeypatch):
         worker.close()
     assert details["version"] == "20.08"
     assert details["library"].startswith(str(root))
+
+
+def test_a_call_that_the_stand_in_lacks_is_not_the_librarys_refusal(tmp_path, monkeypatch):
+    sources = shutil.copytree(acl_toolchain.SOURCES, tmp_path / "sources")
+    stand_in = sources / "stand_in_opencl.cpp"
+    stand_in.write_text(stand_in.read_text().replace("clCreateKernel", "gone"))
+    monkeypatch.setattr(acl_toolchain, "SOURCES", sources)
+    with running(AclCl) as backend:
+        trial = attempt(backend, conv())
+    assert (trial.result, trial.reason) == ("unsupported", "the stand-in driver cannot serve clCreateKernel")
 
 
 def test_a_product_is_rebuilt_only_when_its_source_changes(tmp_path, monkeypatch):
