@@ -21,6 +21,7 @@ _IMPORT_FILE = """\
 import importlib.util
 import os
 
+os.environ['ORT_DISABLE_TELEMETRY'] = '1'
 path = {path!r}
 sys.path.append(os.path.dirname(path))
 spec = importlib.util.spec_from_file_location('_backend_under_test', path)
@@ -31,6 +32,7 @@ _IMPORT_MODULE = """\
 import importlib
 import os
 
+os.environ['ORT_DISABLE_TELEMETRY'] = '1'
 sys.path.append(os.getcwd())
 backend = importlib.import_module({name!r})"""
 
@@ -49,7 +51,6 @@ def load(model):
 
 class OnnxBackend(Adapter):
     about = "any module or file that offers ONNX's backend API, prepare(model).run(inputs)"
-    patterns = onnx_messages.PATTERNS
 
     def __init__(self, build: Build) -> None:
         super().__init__(build)
@@ -92,7 +93,7 @@ class OnnxBackend(Adapter):
             case,
             verdict,
             symptom,
-            imports=imports.replace("import os\n", 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"', 1),
+            imports=imports,
             version=f"{self.name!r}, getattr(backend, '__version__', '')",
             load=_LOAD.format(entry=entry, device=device),
             gist=ort_messages.gist(symptom.outcome.message) or None,

@@ -8,7 +8,7 @@ from . import ort_messages
 _NATIVE = re.compile(r"\[ONNXRuntimeError\]|\[(?:Shape|Type)InferenceError\]|^(?:Validation|Inference)Error: ")
 _ATTRIBUTE = r"(?:strides?|dilations?|pads|padding|output_padding|groups?|block_?size|kernel[_ ](?:shape|sizes?))"
 
-PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
+_PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
     # Python's, NumPy's and C++'s own words for an accident.
     (
         r"(?:list|tuple|string|assignment) index out of range|index -?\d+ is out of bounds for|too many indices"
@@ -66,7 +66,7 @@ def classify(message: str) -> ErrorClass | None:
     if _DOUBTFUL.search(message):
         return None
     text = message.partition(": ")[2]
-    if found := next((found for pattern, found in PATTERNS if re.search(pattern, text)), None):
+    if found := next((found for pattern, found in _PATTERNS if re.search(pattern, text)), None):
         return found
     named = [found for found, words in _VOCABULARY.items() if words.search(text)]
     if not named:

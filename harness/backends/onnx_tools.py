@@ -43,7 +43,6 @@ class OnnxReference(_OnnxTool):
     name = "onnx-reference"
     about = "onnx.reference, the evaluator in Python that comes with the specification"
     worker = "onnx_reference"
-    patterns = onnx_messages.PATTERNS
     deadline = 3.0
     share = 0.25
 
@@ -78,7 +77,6 @@ class OnnxShapeInference(_OnnxTool):
     name = "onnx-shape-inference"
     about = "ONNX's node checker and strict shape inference: shapes and rejections only"
     worker = "onnx_inference"
-    patterns = ort_messages.PATTERNS
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         return (Variant("strict"),)
