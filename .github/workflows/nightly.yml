@@ -123,6 +123,7 @@ jobs:
           path: |
             report
             carried/corpus
+      # A job that runs out of time is cancelled rather than failed.
       - name: Fail if a part is missing
-        if: ${{ !cancelled() && (needs.fuzz.result != 'success' || needs.gpu.result == 'failure') }}
+        if: ${{ !cancelled() && (contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled')) }}
         run: exit 1
