@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import sqrt
 
-from ...corpus.conditions import all_hold
+from ...corpus.conditions import Condition, all_hold
 from ...corpus.known import Defect
 from ...oracles.case import Case
+from ...oracles.features import absurd_features
 from ...reports.record import Finding
 from ...strategies.catalog import chain_of
 from ..backend import Backend
@@ -34,6 +35,8 @@ _SURE = 3
 _SURE_IF_CHEAP = 8
 _RATE_ATTEMPTS = 10
 _DELAYED_TIMES = 8
+_HARMLESS_LOOP = 8
+_RETREAT = (2, 4, 8)
 
 
 @dataclass
@@ -87,7 +90,7 @@ class Inquiry:
             attempts=1 if first.repeats == first.attempts else 4 * first.attempts // first.repeats,
             peer=self.peer,
             shared=suspect.shared,
-            shun=self._other_defects(suspect),
+            shun=self._out_of_bounds(suspect),
             stopped=self.stopped,
         )
         conclusion = self._pursue(suspect, prober, first, times)
@@ -144,6 +147,7 @@ class Inquiry:
     def _pursue(self, suspect: Suspect, prober: Prober, first: _Rate, times: int) -> Conclusion:
         scale = sqrt(self.backend.adapter.share)
         recognised: list[Conclusion] = []
+        trail = [first.trial.subject]
 
         def recognise(subject: Subject) -> bool:
             known = self._recognise(self._like(suspect, subject, prober.failure), prober)
@@ -153,7 +157,7 @@ class Inquiry:
         prober.allow(int(_SHRINK_STEPS * scale))
         with contextlib.suppress(Spent):
             if not recognise(prober.subject):
-                shrink(prober, recognised=recognise)
+                shrink(prober, trail, recognised=recognise)
         if recognised:
             return recognised[0]
         prober.allow(int(_EXPLAIN_STEPS * scale))
@@ -161,10 +165,13 @@ class Inquiry:
         complete = not self.stopped()
         if not complete and any(cause.is_akin(suspect) for cause in self._all(suspect)):
             return Conclusion(postponed=True)
-        last = self._rate(suspect, prober.subject, times=times, final=True)
-        if not last.failure and last.trial.subject is not first.trial.subject:
-            complete, last = False, self._rate(suspect, first.trial.subject, times=times, final=True)
-        if not last.failure:
+        # Probes are hasty, so the smallest case may not bear a patient look. Then go back, in growing strides.
+        retreat = () if self.stopped() else (trail[-back] for back in _RETREAT if back < len(trail))
+        for subject in dict.fromkeys((prober.subject, *retreat, trail[0])):
+            if (last := self._rate(suspect, subject, times=times, final=True)).failure:
+                break
+            complete = False
+        else:
             return Conclusion() if suspect.kind == "hang" else self._unrepeated(suspect, first)
         if complete and last.trial.subject.rules:
             explanation = replace(explanation, neighbour=mended_neighbour(prober) or explanation.neighbour)
@@ -197,12 +204,20 @@ class Inquiry:
     def _all(self, suspect: Suspect) -> list[Cause]:
         return [*self.causes, *(Cause.of(each, suspect.backend, suspect.shared) for each in self._defects(suspect))]
 
-    def _other_defects(self, suspect: Suspect) -> Callable[[Subject], bool]:
-        """Where probes must not go: into a known hang, or into a known fast path that would pass for this defect."""
+    def _out_of_bounds(self, suspect: Suspect) -> Callable[[Subject], bool]:
+        """Where probes must not go: into a known hang, or into a known fast path that would pass for this defect.
+
+        And a hang may be a loop over an absurd argument. That may be taken away, but to lower it would leave a case
+        that is merely slow.
+        """
         hangs = [cause for cause in self.causes if (cause.backend, cause.kind) == (suspect.backend, "hang")]
         others = [cause for cause in self._all(suspect) if cause.is_simpler_than(suspect)]
         others += hangs if suspect.kind != "hang" else []
-        return lambda subject: any(cause.predicts(subject) for cause in others)
+        loops = absurd_features(suspect.features) if suspect.kind == "hang" else []
+        lowered = [Condition(name, least=_HARMLESS_LOOP + 1, most=suspect.numbers[name] - 1) for name in loops]
+        return lambda subject: (
+            any(cause.predicts(subject) for cause in others) or any(each.holds(subject.features) for each in lowered)
+        )
 
     def _like(self, suspect: Suspect, subject: Subject, failure: Failure) -> Suspect:
         return Suspect.of(suspect.backend, subject, failure, suspect.shared)

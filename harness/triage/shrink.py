@@ -8,8 +8,8 @@ from .knobs import knobs_of
 from .probing import Answer, Prober
 
 
-def shrink(prober: Prober, *, recognised: Callable[[Subject], bool] = lambda subject: False) -> None:
-    """Leave the smallest case found in `prober.subject`, also when `Spent` is raised.
+def shrink(prober: Prober, trail: list[Subject], *, recognised: Callable[[Subject], bool]) -> None:
+    """Leave the smallest case found in `prober.subject`, and the steps to it in `trail`, also when `Spent` is raised.
 
     Stop early, after a full pass or a restatement, at a case that is `recognised`.
     """
@@ -22,6 +22,7 @@ def shrink(prober: Prober, *, recognised: Callable[[Subject], bool] = lambda sub
             if simpler := _simpler(prober, knobs[name], visited):
                 prober.subject, progressed = simpler, True
                 visited.add(simpler.case.digest)
+                trail.append(simpler)
                 if knobs[name].restates and recognised(simpler):
                     return
                 knobs = knobs_of(prober.subject.case)

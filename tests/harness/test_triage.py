@@ -70,6 +70,15 @@ def test_an_imported_crash_or_hang_is_shrunk(tmp_path, monkeypatch, fault, kind)
     assert case.nodes[0].attrs == {"strides": (2,)}
 
 
+def test_a_loop_over_an_absurd_argument_is_shrunk_to_a_case_that_still_hangs(tmp_path, monkeypatch):
+    monkeypatch.setattr("convfuzz.harness.backends.onnx_backend.OnnxBackend.deadline", 0.2)
+    spec = plant(tmp_path, "time.sleep(max(strides) / 2**20)", declines=False)
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv(**LARGE, strides=(2, 2**30))]).findings
+    case = read_case(tmp_path / "out" / finding.path / "case.json")
+    assert (finding.kind, finding.shrunk) == ("hang", True)
+    assert (case.tensors["x"].data.size, case.nodes[0].attrs) == (1, {"strides": (2**30,)})
+
+
 def test_a_crash_has_its_signal_and_native_frames(tmp_path):
     spec = plant(tmp_path, "if group > 1: np.lib.stride_tricks.as_strided(x, (2,), (1 << 44,)).sum()")
     (finding,) = campaign(spec, tmp_path / "out", replay=[conv(group=2)]).findings
