@@ -94,7 +94,7 @@ class Backend:
             for trial, variants in wanted.items():
                 self._bundler.add(trial, variants)
             self._bundler.run()
-        tasks = []
+        tasks: list[_Task] = []
         for trial, variants in wanted.items():
             if trial.runs:
                 variants = [variant for variant in variants if variant.share < 1]

@@ -1,31 +1,16 @@
 """Where units of work are done: one set of running backends."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from traceback import format_exc
 
-from ...corpus.known import Defect
-from ...oracles.case import Case
 from ...oracles.describe import describe
-from ...oracles.verdict import Invalid, Valid
-from ...reports.record import BackendResults, Fixed, Replay, Sweep
-from ...strategies.batches import draw_batch
-from ...strategies.catalog import chain_of
-from ...strategies.sweeps import Bounds, sweep_of
-from ..backend import Backend, takes_share
-from ..judging import Failure, Subject, Trial
+from ..backend import Backend
 from ..machine import versions
-from ..packing import pack_case, unpack_case
-from ..triage.causes import Cause, Suspect, cause_of
-from ..triage.inquiry import HANG_PATIENCE, Conclusion, Inquiry
+from ..packing import unpack_case
 from ..workers.runtime import Unavailable
-from .messages import Found, Harvest, Hello, Item, Order, Setup
-from .tally import tally
-
-_CASES_SENT_PER_GROUP = 12
-_KNOWN_CRASH_SHARE = 1 / 16
-_UNITS_PER_REMOVAL = 3
+from .job import Job
+from .messages import Harvest, Hello, Order, Setup
 
 
 class Bench:
@@ -58,223 +43,20 @@ class Bench:
 
     def perform(self, order: Order) -> Harvest:
         began = time.monotonic()
-        unit = _Unit(self, order)
+        job = Job(order, self.backends, self.defects, self.setup.baseline, self.interrupted)
         try:
-            getattr(unit, order.work)()
+            getattr(job, order.work)()
         except Exception:
             about = f"\n{describe(unpack_case(order.suspect.case))}" if order.suspect else f" {order.index}"
-            unit.harvest.results.harness_errors += 1
-            unit.harvest.results.errors.append(f"in {order.work} unit{about}\n{format_exc()}")
+            job.harvest.results.harness_errors += 1
+            job.harvest.results.errors.append(f"in {order.work} unit{about}\n{format_exc()}")
             for backend in self.backends.values():
                 backend.retire()
         for spec, backend in self.backends.items():
             if order.work != "fuzz" and backend.restarts_quickly:
                 backend.retire()  # Failing cases may have damaged it.
             if backend.lost_workers:
-                unit.results(spec).lost_workers, backend.lost_workers = backend.lost_workers, 0
-        unit.harvest.cut_short |= order.work != "triage" and unit.stopped()
-        unit.harvest.seconds = time.monotonic() - began
-        return unit.harvest
-
-
-class _Unit:
-    def __init__(self, bench: Bench, order: Order) -> None:
-        self.bench, self.order = bench, order
-        self.harvest = Harvest()
-        self.backends = {spec: bench.backends[spec] for spec in order.backends}
-        self.causes = list(order.causes)
-        self._deadline = None if order.seconds is None else time.monotonic() + order.seconds
-        self._sent: Counter[object] = Counter()
-        self._checks_left = int(not order.index % _UNITS_PER_REMOVAL)
-
-    def stopped(self) -> bool:
-        return self.bench.interrupted() or (self._deadline is not None and time.monotonic() > self._deadline)
-
-    def results(self, spec: str) -> BackendResults:
-        return self.harvest.results.backends.setdefault(spec, BackendResults())
-
-    def fuzz(self) -> None:
-        order = self.order
-        cases = draw_batch(order.seed, order.index, order.count, list(map(tuple, order.chains)), order.only)
-        self._generated(list(dict.fromkeys(cases)), sampled=True)
-
-    def sweep(self) -> None:
-        op = "+".join(self.order.chains[0])
-        plan = sweep_of(op, Bounds(**self.order.bounds))
-        ran = self._generated(plan.cases(self.order.index, self.order.index + self.order.count), sampled=False)
-        valid, invalid = (sum(isinstance(subject.verdict, kind) for subject in ran) for kind in (Valid, Invalid))
-        self.harvest.results.sweeps = [Sweep(op, plan.bounds, plan.total, valid, invalid, len(ran) - valid - invalid)]
-
-    def triage(self) -> None:
-        suspect = self.order.suspect
-        assert suspect is not None
-        self._conclude(self._inquiry(suspect.backend).conclude(suspect, unpack_case(suspect.case)))
-
-    def replay(self) -> None:
-        items = {Subject(unpack_case(item.case)): item for item in self.order.items}
-        trials = {}
-        for spec, backend in self.backends.items():
-            subjects = [subject for subject, item in items.items() if spec in (item.backends or [spec])]
-            done = backend.examine(subjects, every_variant=True, stopped=self.stopped)
-            trials[spec] = [each for trial in done if trial and (each := self._confirmed(backend, trial))]
-            for culprit in backend.take_culprits():
-                if culprit.subject not in items:
-                    self._file(spec, culprit, {})
-        self._checks_left = len(items) * len(trials)
-        peers = self._by_subject(trials)
-        for spec, done_trials in trials.items():
-            for trial in done_trials:
-                item = items[trial.subject]
-                result = "unsupported" if trial.result in ("inconclusive", "harness_error") else trial.result
-                self.harvest.results.replays.append(Replay(item.source, spec, result, _detail(trial)))
-                self._file(spec, trial, peers, settled=self._check_entry(spec, item, trial, peers))
-        tally(self.harvest.results, trials)
-
-    def _generated(self, cases: Sequence[Case], *, sampled: bool) -> list[Subject]:
-        subjects = list(map(Subject, cases))
-        fastest = max(backend.adapter.share for backend in self.backends.values())
-        trials = {}
-        for spec, backend in sorted(self.backends.items(), key=lambda entry: -entry[1].adapter.share):
-            name, share = backend.adapter.name, backend.adapter.share / fastest if sampled else 1
-            offered = [subject for subject in subjects if takes_share(subject.case, name, share)]
-            trials[spec] = self._examine(backend, offered, sampled)
-        peers = self._by_subject(trials)
-        for spec, done in trials.items():
-            for trial in dict.fromkeys((*done, *self.backends[spec].take_culprits())):
-                self._file(spec, trial, peers)
-        tally(self.harvest.results, trials)
-        ran = list(dict.fromkeys(trial.subject for done in trials.values() for trial in done))
-        self.harvest.digests = b"".join(subject.case.digest + subject.case.geometry for subject in ran).hex()
-        return ran
-
-    def _examine(self, backend: Backend, subjects: list[Subject], sampled: bool) -> list[Trial]:
-        """A known hang is not waited for again, and a known crash only now and then."""
-        mine = [cause for cause in (*self.causes, *self.order.hanging) if cause.backend == backend.spec]
-        hangs = [cause for cause in mine if cause.kind in ("hang", "")]
-        crashes = [cause for cause in mine if cause.kind == "crash" and sampled]
-        avoided = set()
-
-        def shun(subject: Subject) -> bool:
-            spared = crashes and not takes_share(subject.case, "crash", _KNOWN_CRASH_SHARE)
-            if any(cause.predicts(subject) for cause in (*hangs, *(crashes if spared else ()))):
-                avoided.add(subject)
-            return subject in avoided
-
-        def on_hang(subject: Subject) -> None:
-            if sampled:
-                hangs.append(Cause.likeness(backend.spec, subject.case.ops, subject.rules))
-
-        done = backend.examine(subjects, shun=shun, on_hang=on_hang, stopped=self.stopped)
-        trials = list(filter(None, done))
-        results = self.results(backend.spec)
-        results.offered, results.avoided = len(trials) + len(avoided), len(avoided)
-        return trials
-
-    def _confirmed(self, backend: Backend, trial: Trial) -> Trial | None:
-        """A replay's result is final, so a hang that nothing explains gets the longer deadline at once."""
-        if failure := trial.failure("hang"):
-            suspect = Suspect.of(backend.spec, trial.subject, failure)
-            known = (Cause.of(defect, backend.spec) for defect in self._defects(backend.spec))
-            if not cause_of(suspect, (*self.causes, *known)):
-                if self.stopped():
-                    return None
-                return backend.probe(trial.subject, variant=failure.variant.name, patience=HANG_PATIENCE)
-        return trial
-
-    def _check_entry(self, spec: str, item: Item, trial: Trial, peers: dict[tuple[str, Subject], Trial]) -> str:
-        """Report a corpus entry of this backend as known or as fixed. Returns the kind of failure that this settles."""
-        name = self.backends[spec].adapter.name
-        defect = next((each for each in self.bench.defects if each.id == item.defect and each.backend == name), None)
-        if defect is None or spec == self.bench.setup.baseline:
-            return ""
-        if not trial.failure(defect.kind):
-            if trial.result in ("pass", "unspecified") and not defect.flaky:
-                ops = list(chain_of(defect.case))
-                self.harvest.results.fixed.append(Fixed(defect.id, spec, defect.kind, ops, defect.summary, defect.link))
-            return ""
-        shared = self._is_shared(spec, trial, defect.kind, peers)
-        if defect not in self._defects(spec) or (self._peer(spec) and not shared):
-            return ""
-        self._conclude(self._inquiry(spec).adopt(defect, shared, trial) or Conclusion())
-        return defect.kind
-
-    def _file(self, spec: str, trial: Trial, peers: dict[tuple[str, Subject], Trial], settled: str = "") -> None:
-        """Count each failure towards the finding that explains it, or send it to triage."""
-        for failure in {each.kind: each for each in reversed(trial.failures) if each.kind != settled}.values():
-            shared = self._is_shared(spec, trial, failure.kind, peers)
-            if spec == self.bench.setup.baseline and (shared or not self._peer(spec)):
-                continue
-            subject = trial.subject
-            suspect = Suspect.of(spec, subject, failure, shared)
-            suspect.stubborn = self.order.work == "replay"
-            if cause := cause_of(suspect, self.causes):
-                self._conclude(Conclusion(counted=cause))
-                if not (survivor := self._survivor(spec, subject, failure, cause)):
-                    continue
-                subject, suspect = survivor, Suspect.of(spec, survivor, failure, shared)
-            self._sent[suspect.group] += 1
-            if self._sent[suspect.group] <= _CASES_SENT_PER_GROUP or self.order.work == "replay":
-                suspect.case = pack_case(subject.case)
-            self.harvest.suspects.append(suspect)
-
-    def _survivor(self, spec: str, subject: Subject, failure: Failure, cause: Cause) -> Subject | None:
-        """Test whether a cause hides another: for every replayed failure, and now and then a generated one."""
-        if self._checks_left <= 0 or self.backends[spec].adapter.share < 1 or failure.kind == "hang":
-            return None
-        if self.order.work != "replay" and not takes_share(subject.case, "removal", 1 / 8):
-            return None
-        self._checks_left -= 1
-        survivor = self._inquiry(spec).survivor(subject, failure, cause)
-        if self.order.work == "fuzz" and self.backends[spec].restarts_quickly:
-            self.backends[spec].retire()
-        return survivor
-
-    def _conclude(self, conclusion: Conclusion) -> None:
-        harvest = self.harvest
-        harvest.steps += conclusion.steps
-        harvest.cut_short |= conclusion.postponed
-        harvest.extensions += filter(None, [conclusion.extension])
-        if cause := conclusion.counted:
-            key = f"{cause.backend} {cause.id}"
-            harvest.counts[key] = harvest.counts.get(key, 0) + 1
-        if conclusion.finding and conclusion.case:
-            harvest.found.append(Found(conclusion.finding, pack_case(conclusion.case), conclusion.cause))
-
-    def _inquiry(self, spec: str) -> Inquiry:
-        return Inquiry(self.backends[spec], self.causes, self._defects(spec), self._peer(spec), self.stopped)
-
-    def _defects(self, spec: str) -> list[Defect]:
-        backend = self.backends[spec]
-        version = backend.details.get("version", "")
-        return [each for each in self.bench.defects if each.backend == backend.adapter.name and each.affects(version)]
-
-    def _peer(self, spec: str) -> Backend | None:
-        """The build that this one is compared with. A baseline stands for its namesakes, or for all if it has none."""
-        baseline = self.backends.get(self.bench.setup.baseline)
-        if baseline is None:
-            return None
-        others = [backend for backend in self.backends.values() if backend is not baseline]
-        compared = [backend for backend in others if backend.adapter.name == baseline.adapter.name] or others
-        if spec == baseline.spec:
-            return next(iter(compared), None)
-        return baseline if self.backends[spec] in compared else None
-
-    def _is_shared(self, spec: str, trial: Trial, kind: str, peers: dict[tuple[str, Subject], Trial]) -> bool:
-        if (peer := self._peer(spec)) is None:
-            return False
-        theirs = peers.get((peer.spec, trial.subject)) or peer.probe(trial.subject)
-        # What the candidate cannot run, or still gets wrong, it has not fixed.
-        unfixed = spec == self.bench.setup.baseline and theirs.result not in ("pass", "unspecified")
-        return unfixed or theirs.failure(kind) is not None
-
-    @staticmethod
-    def _by_subject(trials: dict[str, list[Trial]]) -> dict[tuple[str, Subject], Trial]:
-        return {(spec, trial.subject): trial for spec, done in trials.items() for trial in done}
-
-
-def _detail(trial: Trial) -> str:
-    if trial.result == "inconclusive":
-        return "it ran out of memory, or out of time on a very large result"
-    if trial.result == "unspecified":
-        return getattr(trial.subject.verdict, "reason", "")
-    return "" if trial.judged else trial.reason.strip().rpartition("\n")[2]
+                job.results(spec).lost_workers, backend.lost_workers = backend.lost_workers, 0
+        job.harvest.cut_short |= order.work != "triage" and job.stopped()
+        job.harvest.seconds = time.monotonic() - began
+        return job.harvest

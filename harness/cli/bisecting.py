@@ -19,7 +19,7 @@ from ..judging import Subject, Trial
 from ..registry import BUILT_IN, Choice, resolve
 from ..settings import load_settings
 from ..triage.bisection import Edge, bisect
-from ..triage.inquiry import HANG_PATIENCE
+from ..triage.confirming import HANG_PATIENCE
 from ..triage.probing import Answer
 from ..workers.runtime import Unavailable
 from . import console

@@ -13,27 +13,22 @@ from ...reports.record import Finding
 from ...strategies.catalog import chain_of
 from ..backend import Backend
 from ..backends.adapter import Variant
-from ..judging import FATAL, Failure, Subject, Trial
+from ..judging import Failure, Subject, Trial
 from ..outcome import Outcome
 from ..packing import pack_case
 from . import wording
 from .causes import Cause, Suspect, cause_of, finding_id, is_essential
+from .confirming import RATE_ATTEMPTS, Rate, confirm
 from .evidence import with_evidence
 from .explain import Explanation, absurd_conditions, explain, mended_neighbour
 from .knobs import knobs_of
 from .probing import Answer, Prober, Spent
 from .shrink import shrink
 
-HANG_PATIENCE = 5.0
-"""A hang is confirmed with this many times the usual deadline."""
-
-_FIRST_HANG_PATIENCE = 0.5
 _SHRINK_STEPS = 1500
 _EXPLAIN_STEPS = 900
 _REMOVAL_STEPS = 40
-_SURE = 3
-_SURE_IF_CHEAP = 8
-_RATE_ATTEMPTS = 10
+_REMOVAL_ROUNDS = 3
 _DELAYED_TIMES = 8
 _HARMLESS_LOOP = 8
 _RETREAT = (2, 4, 8)
@@ -53,15 +48,6 @@ class Conclusion:
 
 
 @dataclass
-class _Rate:
-    repeats: int
-    attempts: int
-    trial: Trial
-    failure: Failure | None
-    dies_unguarded: Failure | None = None
-
-
-@dataclass
 class Inquiry:
     """`defects` are the corpus's entries for this build, and `causes` the findings of the run so far."""
 
@@ -73,11 +59,13 @@ class Inquiry:
 
     def conclude(self, suspect: Suspect, case: Case) -> Conclusion:
         subject = Subject(case)
-        first = self._rate(suspect, subject)
+        first = confirm(self.backend, suspect, subject, self.stopped)
         times = 1
         if not first.failure and suspect.kind == "crash":
             times = _DELAYED_TIMES
-            first = max(first, self._rate(suspect, subject, times=times), key=lambda rate: rate.repeats)
+            first = max(
+                first, confirm(self.backend, suspect, subject, self.stopped, times=times), key=lambda rate: rate.repeats
+            )
         if suspect.kind == "memory" and first.dies_unguarded:
             return self.conclude(replace(suspect, kind="crash", signature=first.dies_unguarded.signature), case)
         if not first.failure:
@@ -99,7 +87,7 @@ class Inquiry:
 
     def adopt(self, defect: Defect, shared: bool, trial: Trial | None = None) -> Conclusion | None:
         """A corpus entry as this run's finding, if its own case still fails."""
-        for _ in range(_RATE_ATTEMPTS if defect.flaky else 1):
+        for _ in range(RATE_ATTEMPTS if defect.flaky else 1):
             trial = trial or self.backend.probe(Subject(defect.case))
             if failure := trial.failure(defect.kind):
                 break
@@ -144,7 +132,7 @@ class Inquiry:
                     return found[0] if found[1] is Answer.FAILS else None
         return None
 
-    def _pursue(self, suspect: Suspect, prober: Prober, first: _Rate, times: int) -> Conclusion:
+    def _pursue(self, suspect: Suspect, prober: Prober, first: Rate, times: int) -> Conclusion:
         scale = sqrt(self.backend.adapter.share)
         recognised: list[Conclusion] = []
         trail = [first.trial.subject]
@@ -168,7 +156,7 @@ class Inquiry:
         # Probes are hasty, so the smallest case may not bear a patient look. Then go back, in growing strides.
         retreat = () if self.stopped() else (trail[-back] for back in _RETREAT if back < len(trail))
         for subject in dict.fromkeys((prober.subject, *retreat, trail[0])):
-            if (last := self._rate(suspect, subject, times=times, final=True)).failure:
+            if (last := confirm(self.backend, suspect, subject, self.stopped, times=times, final=True)).failure:
                 break
             complete = False
         else:
@@ -179,7 +167,7 @@ class Inquiry:
 
     def _recognise(self, suspect: Suspect, prober: Prober) -> Conclusion | None:
         """A fitting cause holds only if the failure goes away with its conditions. If not, follow what is left."""
-        for _ in range(_SURE):
+        for _ in range(_REMOVAL_ROUNDS):
             if not (cause := cause_of(suspect, self.causes) or cause_of(suspect, self._all(suspect))):
                 return None
             if not (survivor := self._survivor(prober, cause)):
@@ -222,33 +210,7 @@ class Inquiry:
     def _like(self, suspect: Suspect, subject: Subject, failure: Failure) -> Suspect:
         return Suspect.of(suspect.backend, subject, failure, suspect.shared)
 
-    def _rate(self, suspect: Suspect, subject: Subject, *, times: int = 1, final: bool = False) -> _Rate:
-        """Run a case alone in a fresh worker: a few times if it always fails, and more often if not.
-
-        Later attempts share a worker where they can, because every fork starts from the same state.
-        """
-        hang, quick = suspect.kind == "hang", self.backend.restarts_quickly
-        sure = 1 if hang or not quick else _SURE if suspect.kind in FATAL else _SURE_IF_CHEAP
-        patience = _FIRST_HANG_PATIENCE if hang else 1.0
-        if hang and final:
-            patience = HANG_PATIENCE / (2 if self.stopped() else 1)
-        rate = _Rate(0, 0, Trial(subject), None)
-        while rate.attempts < (sure if rate.repeats == rate.attempts else _RATE_ATTEMPTS if quick else _SURE):
-            every_variant = final and not rate.failure and not hang
-            variant = None if every_variant else rate.failure.variant.name if rate.failure else suspect.variant
-            trial = self.backend.probe(
-                subject, variant=variant, fresh=not rate.attempts, patience=patience, times=times
-            )
-            rate.attempts += 1
-            rate.repeats += bool(failure := trial.failure(suspect.kind))
-            rate.dies_unguarded = rate.dies_unguarded or trial.failure("crash")
-            if not rate.failure:
-                rate.trial, rate.failure = trial, failure
-            if hang and (failure or self.stopped()):
-                break
-        return rate
-
-    def _unrepeated(self, suspect: Suspect, rate: _Rate) -> Conclusion:
+    def _unrepeated(self, suspect: Suspect, rate: Rate) -> Conclusion:
         """A failure that was seen once. All that is left of it is what the suspect remembers."""
         subject = rate.trial.subject
         offered = self.backend.adapter.variants(subject.case, subject.verdict)
@@ -256,9 +218,9 @@ class Inquiry:
         message = suspect.message or f"one run gave a {suspect.kind.replace('_', ' ')} that no later run repeated"
         outcome = Outcome("crash", message=message, stderr=suspect.stderr)
         failure = Failure(suspect.kind, variant, outcome, suspect.signature)
-        return self._report(suspect, _Rate(0, rate.attempts, rate.trial, failure), None)
+        return self._report(suspect, Rate(0, rate.attempts, rate.trial, failure), None)
 
-    def _report(self, suspect: Suspect, rate: _Rate, explanation: Explanation | None) -> Conclusion:
+    def _report(self, suspect: Suspect, rate: Rate, explanation: Explanation | None) -> Conclusion:
         assert rate.failure is not None
         subject = rate.trial.subject
         suspect = self._like(suspect, subject, rate.failure)

@@ -113,6 +113,11 @@ def test_bad_usage_names_its_cause_and_touches_nothing(convfuzz, line, cause):
     assert cause in output
 
 
+def test_a_backend_that_is_named_twice_runs_once(session_of):
+    plan = session_of("run --no-corpus --backend ort-cpu --backend ORT-CPU --backend ort-cpu").plan
+    assert [choice.spec for choice in plan.lineup.choices] == ["ort-cpu"]
+
+
 def test_the_sample_of_settings_in_format_1_still_reads(session_of, tmp_path):
     put("pyproject.toml", SETTINGS)
     session = session_of("run")

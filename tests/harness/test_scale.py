@@ -120,6 +120,7 @@ def test_a_killed_run_still_opens_and_resumes(flags, alone, tmp_path):
         run.kill()
     wait_for(lambda: all(map(is_gone, family)))
     assert results_in(tmp_path)["sessions"][0]["ended"] == "unfinished"
+    assert "a change of --only" in convfuzz(*arguments, "--only", "adversarial", "--resume").stderr
     assert convfuzz(*arguments, "--resume").returncode == 1
     assert ids(tmp_path) == ids(alone)
     assert results_in(tmp_path)["cases"] >= 1500
