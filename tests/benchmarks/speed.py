@@ -26,14 +26,15 @@ class Measured:
     def __init__(self, *command, one_core=False, sample=False):
         first = min(os.sched_getaffinity(0))
         pin = (lambda: os.sched_setaffinity(0, {first})) if one_core else None
-        self.peak, self._cpu = 0, {}
+        self.peak, self.share_in_workers = 0, 0.0
         began = time.monotonic()
         with psutil.Popen(
             list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, preexec_fn=pin
         ) as run:
             while sample and run.poll() is None:
                 self._sample(run)
-                time.sleep(0.5)
+                with suppress(psutil.TimeoutExpired):
+                    run.wait(2)
             self.output = run.communicate()[0].decode()
         self.seconds = time.monotonic() - began
         assert run.returncode in (0, 1), self.output
@@ -42,12 +43,10 @@ class Measured:
         with suppress(psutil.Error):
             family = [run, *run.children(recursive=True)]
             self.peak = max(self.peak, sum(each.memory_full_info().pss for each in family))
-            for each in family:
-                self._cpu[each.pid] = "supervisor.py" in " ".join(each.cmdline()), sum(each.cpu_times()[:2])
-
-    @property
-    def share_in_workers(self):
-        return sum(cpu for worker, cpu in self._cpu.values() if worker) / sum(cpu for _, cpu in self._cpu.values())
+            workers = [each for each in family if "supervisor.py" in " ".join(each.cmdline())]
+            if workers:  # A parent's times include those of its children that have ended.
+                inside, whole = (sum(sum(each.cpu_times()[:4]) for each in part) for part in (workers, family))
+                self.share_in_workers = inside / whole
 
 
 def campaign(*flags, **options):
