@@ -16,8 +16,7 @@ from . import acl_limits, acl_movement, acl_quantisation, acl_script, acl_vendor
 from .acl_call import Call, Layout, need
 from .acl_node import inputs
 from .acl_toolchain import OPENCL_FLAGS, STAND_IN_FLAGS, Toolchain, toolchain
-from .adapter import Adapter, Launch, Request, Symptom, Variant
-from .ort_setup import check_keys
+from .adapter import Adapter, Launch, Request, Symptom, Variant, check_keys
 
 Translator = Callable[[Case, Verdict, Layout], Call]
 

@@ -4,12 +4,14 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any, ClassVar
 
 from ...oracles.case import Case
 from ...oracles.rules import ErrorClass
 from ...oracles.verdict import Arithmetic, Verdict
 from ..outcome import Outcome
+from ..workers.runtime import Unavailable
 from ..workers.wire import Typed
 
 
@@ -21,6 +23,14 @@ class Build:
     version: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def check_keys(options: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    """Raise `Unavailable` if a build has an option that its backend does not take."""
+    for key in options:
+        if key not in known:
+            hint = "".join(f" (did you mean {near}?)" for near in get_close_matches(key, known, 1))
+            raise Unavailable(f"unknown option {key!r}{hint}; this backend takes {', '.join(known) or 'none'}")
 
 
 @dataclass(frozen=True)

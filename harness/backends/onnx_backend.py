@@ -10,10 +10,9 @@ from ...oracles.verdict import Verdict
 from ..outcome import Outcome
 from ..workers.runtime import Unavailable
 from . import onnx_messages, ort_limits, ort_messages
-from .adapter import Adapter, Build, Launch, Request, Symptom, Variant
+from .adapter import Adapter, Build, Launch, Request, Symptom, Variant, check_keys
 from .onnx_request import onnx_request
 from .onnx_script import script
-from .ort_setup import check_keys
 
 _VARIANTS = Variant("plain"), Variant("guard-end", 0.03, guarded=True), Variant("guard-start", 0.015, guarded=True)
 

@@ -9,10 +9,9 @@ from ...oracles.verdict import Arithmetic, Invalid, Valid, Verdict
 from ..outcome import Outcome
 from ..workers.runtime import Unsupported
 from . import onnx_messages, ort_limits, ort_messages
-from .adapter import Adapter, Launch, Request, Symptom, Variant
+from .adapter import Adapter, Launch, Request, Symptom, Variant, check_keys
 from .onnx_request import onnx_request
 from .onnx_script import inference_script, script
-from .ort_setup import check_keys
 
 _LOOPING = frozenset(("Conv", "ConvInteger", "QLinearConv", "ConvTranspose", "MaxPool", "AveragePool", "Col2Im"))
 _MOST_STEPS = 100_000

@@ -10,10 +10,9 @@ from ...oracles.verdict import Arithmetic, Verdict
 from ..outcome import Outcome
 from ..workers.runtime import Unavailable, Unsupported
 from . import openvino_limits, openvino_messages
-from .adapter import Adapter, Launch, Request, Symptom, Variant
+from .adapter import Adapter, Launch, Request, Symptom, Variant, check_keys
 from .onnx_request import onnx_request
 from .onnx_script import script
-from .ort_setup import check_keys
 
 # Left alone, the plugin trades accuracy for speed: it computes in bfloat16 wherever the processor has it, and may
 # quantise the data that meets compressed weights.

@@ -37,7 +37,6 @@ def _variants(arithmetic: Arithmetic, *rows: tuple[str, float, Setup]) -> dict[V
 class _Ort(Adapter):
     default_provider: ClassVar[str]
     setups: ClassVar[Mapping[Variant, Setup]]
-    patterns = ort_messages.PATTERNS
 
     @cached_property
     def provider(self) -> Provider:
@@ -93,12 +92,8 @@ class _Ort(Adapter):
             return None
         types = tuple([tensor.dtype for tensor in case.tensors.values()])
         empty = not all(tensor.data.size for tensor in case.tensors.values())
-        return (case.opset, bool(case.rerun)), (
-            case.opset,
-            types,
-            empty,
-            *[_code_path(case, node) for node in case.nodes],
-        )
+        kernels = case.opset, types, empty, *[_code_path(case, node) for node in case.nodes]
+        return (case.opset, bool(case.rerun)), kernels
 
     def bundle(self, cases: Sequence[Case]) -> Request:
         # This pass would merge equal constants of different cases, and so change which rewrites apply to each.

@@ -23,7 +23,7 @@ _BOILERPLATE = re.compile(
 
 _WINDOW = r"(?:strides?|dilations?|pads|padding|output[_ ]padding|output_shape|kernel_shape|block_shape)"
 
-PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
+_PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
     # The standard library's words, for what no check of the runtime caught.
     (
         r"narrowing_error|length_error|vector::|InlinedVector|max_size\(\)|bad_array_new_length|Divide by zero",
@@ -76,4 +76,4 @@ def classify(message: str) -> ErrorClass | None:
     text = _FAILED_CONDITION.sub("", gist(message))
     if _AMBIGUOUS.search(text):
         return None
-    return next((found for pattern, found in PATTERNS if re.search(pattern, text)), None)
+    return next((found for pattern, found in _PATTERNS if re.search(pattern, text)), None)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, Literal, Self
 
 from ..workers.cuda import DEVICE_MEMORY_CAP
 from ..workers.runtime import Unavailable
+from .adapter import check_keys
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
@@ -50,13 +50,6 @@ class Provider:
     def env(self) -> dict[str, str]:
         """This also reaches the providers and releases that have no `use_tf32`, such as TensorRT."""
         return {"NVIDIA_TF32_OVERRIDE": "0"} if self.name != CPU and self.options.get("use_tf32", "0") == "0" else {}
-
-
-def check_keys(options: Mapping[str, Any], known: tuple[str, ...]) -> None:
-    for key in options:
-        if key not in known:
-            hint = "".join(f" (did you mean {near}?)" for near in get_close_matches(key, known, 1))
-            raise Unavailable(f"unknown option {key!r}{hint}; this backend takes {', '.join(known) or 'none'}")
 
 
 def _entries(options: Mapping[str, Any], key: str) -> dict[str, str]:

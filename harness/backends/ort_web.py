@@ -18,9 +18,8 @@ from .. import workers
 from ..outcome import Outcome
 from ..workers.runtime import Unavailable, Unsupported
 from . import finite_math, ort_limits, ort_web_install, ort_web_limits, ort_web_messages, ort_web_script
-from .adapter import Adapter, Launch, Request, Symptom, Variant
+from .adapter import Adapter, Launch, Request, Symptom, Variant, check_keys
 from .onnx_request import onnx_request
-from .ort_setup import check_keys
 from .ort_web_script import Setting
 
 _WORKER = Path(workers.__file__).parent / "web" / "worker.mjs"

@@ -21,14 +21,16 @@ def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | 
     overflows = isinstance(verdict, Invalid) and Rule.SIZE_OVERFLOW in verdict.rules
     for step in translate(case, verdict).job["steps"]:
         sizes = integer_arguments([step])
+        beyond_int32 = any(size not in _INT32 for size in sizes)
         if min(sizes, default=0) < _LOWEST_SIZE:
             return "torch cannot hold a size below -2^62"
-        if on_purpose and "_pool" in step.function and any(size not in _INT32 for size in sizes):
+        if on_purpose and "_pool" in step.function and beyond_int32:
             return "torch's pools take 32-bit arguments"
         padding = step.options.get("padding")
-        if isinstance(verdict, Valid) and "conv" in step.function and isinstance(padding, tuple) and max(padding) >> 61:
+        pads_hugely = isinstance(padding, tuple) and max(padding, default=0) >= 2**61
+        if pads_hugely and "conv" in step.function and isinstance(verdict, Valid):
             return "torch's convolutions take padding below 2^62, less the input's size"
-        if any(size not in _INT32 for size in sizes) and _TOO_LARGE.search(message) and not overflows:
+        if beyond_int32 and _TOO_LARGE.search(message) and not overflows:
             return "so large an argument asks for a buffer that cannot be allocated"
         quantises_spatially = step.function == "torch.quantize_per_channel" and step.args[3] > 1
         if quantises_spatially and _has_channels_last(case) and "only for axis = 0 or 1" in message:

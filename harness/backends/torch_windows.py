@@ -156,8 +156,10 @@ def _conv_transpose(site: Site, *, bias: int = 2, pads: Sizes | None = None) -> 
     if begins != ends:
         site.require_valid()
         # output_padding gives back at the end what padding took, so it can say a pad that is smaller there.
-        axes_ = list(zip(begins, ends, extra, window.strides, strict=True))
-        returned = [min(max(begin - end, 0), stride - 1 - more) for begin, end, more, stride in axes_]
+        returned = [
+            min(max(begin - end, 0), stride - 1 - more)
+            for begin, end, more, stride in zip(begins, ends, extra, window.strides, strict=True)
+        ]
         ends = tuple(end + back for end, back in zip(ends, returned, strict=True))
         if min(ends) < 0:
             raise Unsupported("torch cannot grow the output by a whole stride")

@@ -77,14 +77,14 @@ class OnnxRuntime:
     def _execute(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
         setup = self._setups[variant]
         session = self._load(job, model_of(arrays), setup, self._settings[variant])
-        names = job["outputs"]
+        names, fence = job["outputs"], setup["fence"]
         outputs: dict[str, Typed] = {}
         shapes: dict[str, tuple[str, Any]] = {}
         for feeds, labels in runs_of(job, arrays):
-            if job["numpy"] and setup["fence"] is None:
+            if job["numpy"] and fence is None:
                 reply = _run(session, feeds, names)
             else:
-                reply = run_bound(session, feeds, names, setup["fence"] and setup["fence"] == "end")
+                reply = run_bound(session, feeds, names, None if fence is None else fence == "end")
             for name, label in zip(names, labels):
                 if name in reply.outputs:
                     outputs[label] = reply.outputs[name]

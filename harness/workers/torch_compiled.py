@@ -19,8 +19,16 @@ from .torch_steps import DECOMPOSED, definition, traits
 from .wire import Typed
 
 _SCRATCH = "scratch-"
-_SHARED: dict[str, Any] = {}
-exec(DECOMPOSED, _SHARED)
+
+
+def _defined(name: str, source: str) -> Any:
+    """What `source` defines under `name`. The same source goes into reproducers."""
+    scope: dict[str, Any] = {"torch": torch, "F": torch.nn.functional}
+    exec(source, scope)
+    return scope[name]
+
+
+_Decomposed = _defined("Decomposed", DECOMPOSED)
 
 
 class Compiled(Eager):
@@ -31,7 +39,7 @@ class Compiled(Eager):
     def run(self, job: Job, arrays: Mapping[str, Typed], variant: str) -> Reply:
         self._traits = traits(variant)
         try:
-            with _scratch() if "inductor" in self._traits else _SHARED["Decomposed"]():
+            with _scratch() if "inductor" in self._traits else _Decomposed():
                 return super().run(job, arrays, variant)
         except Rejected:
             # An eager run tells emulation from the tested calls, and finds missing kernels.
@@ -43,9 +51,7 @@ class Compiled(Eager):
     def forward(self, job: Job, values: Values) -> list[Any]:
         if not self._traits:
             return super().forward(job, values)
-        scope: dict[str, Any] = {"torch": torch, "F": torch.nn.functional}
-        exec(definition(job), scope)
-        model = scope["model"]
+        model = _defined("model", definition(job))
         if "inductor" in self._traits:
             model = torch.compile(model, dynamic="dynamic" in self._traits)
         try:

@@ -36,7 +36,7 @@ def statement(step: Step) -> str:
 
 
 def definition(job: Mapping[str, Any]) -> str:
-    """The job as the source of a function `model`, from its inputs to a tuple of its outputs."""
+    """The job as the source of a function `model`, from its inputs to a list of its outputs."""
     body = [*map(statement, job["steps"]), f"return [{', '.join(job['outputs'].values())}]"]
     return f"def model({', '.join(job['inputs'])}):\n" + "".join(f"    {line}\n" for line in body)
 
