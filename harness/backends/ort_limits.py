@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from ...oracles.case import Case, Node
 from ...oracles.rules import ErrorClass, Rule
 from ...oracles.verdict import Invalid, Verdict
+from ..workers.cuda import CUDNN_DECLINES
 from .ort_messages import classify
 
 STOPS_ELSEWHERE = "it stops at something other than the broken rule"
@@ -60,6 +61,7 @@ _COMPUTED_SIZE = re.compile(r"Invalid input shape: |Padded image extent|Calculat
 _MAY_LEAVE_NO_OUTPUT = frozenset((Rule.PADS_NONNEGATIVE, Rule.ATTR_LENGTH, Rule.OUTPUT_PADDING_RANGE))
 _NODE = re.compile(r"Op \((\w+)\)|while running (\w+) node|op_type:(\w+)")
 _ABSURD = 2**31 - 1
+_MAX_CUDNN_RANK = 5
 
 
 def limit(case: Case, verdict: Verdict, message: str) -> str | None:
@@ -67,6 +69,11 @@ def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     many_axes = any(node.op in _POOLS and len(_ints(node, "kernel_shape")) > 3 for node in case.nodes)
     if many_axes and "unsupported pooling size" in message.lower():
         return "pools have at most three spatial axes"
+    if CUDNN_DECLINES.search(message):
+        if any(len(shape) > _MAX_CUDNN_RANK for shape in verdict.shapes.values()):
+            return "cuDNN takes at most three spatial axes"
+        if _has_absurd_entry(case):
+            return "cuDNN takes 32-bit arguments"
     if "only supports precision" in message and any(node.attrs.get("precision") for node in case.nodes):
         return "QuantizeLinear has no kernel for this precision"
     if isinstance(verdict, Invalid) and _stops_elsewhere(case, verdict, message):

@@ -3,7 +3,7 @@
 import re
 
 from ...oracles.rules import ErrorClass
-from ..workers.cuda import ACCIDENT
+from ..workers.cuda import ACCIDENT, CUDNN_DECLINES
 
 _SIGNATURE = r"[^(]*?::[^(]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?:::<lambda\([^)]*\)>)?(?: \[with [^\]]*\])? "
 _BOILERPLATE = re.compile(
@@ -62,7 +62,7 @@ _PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
 )
 
 # One message for faults of several classes.
-_AMBIGUOUS = re.compile(r"mismatch in unification|\) tensor of type int64")
+_AMBIGUOUS = re.compile(rf"mismatch in unification|\) tensor of type int64|{CUDNN_DECLINES.pattern}")
 _FAILED_CONDITION = re.compile(r"^.* was false\. ?(?=\S)", re.DOTALL)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ...oracles.case import Case
 from ...oracles.rules import ErrorClass, Rule
 from ...oracles.verdict import Invalid, Valid, Verdict
+from ..workers.cuda import CUDNN_DECLINES
 from ..workers.torch_steps import Step
 from .torch_translate import translate
 
@@ -26,6 +27,8 @@ def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | 
             return "torch cannot hold a size below -2^62"
         if on_purpose and "_pool" in step.function and beyond_int32:
             return "torch's pools take 32-bit arguments"
+        if beyond_int32 and CUDNN_DECLINES.search(message):
+            return "cuDNN takes 32-bit arguments"
         padding = step.options.get("padding")
         pads_hugely = isinstance(padding, tuple) and max(padding, default=0) >= 2**61
         if pads_hugely and "conv" in step.function and isinstance(verdict, Valid):

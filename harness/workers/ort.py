@@ -35,6 +35,7 @@ _M_PERTURB = -6
 _PERTURB_WITH_NAN = 0x100
 _mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda option, value: 0)
 _NUMPY_REFUSES = re.compile(r"array is too big|Maximum allowed dimension|negative dimensions are not allowed")
+_RETRY_REFUSED = "Conflicting session configuration"
 _NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIlLqQefd"}
 
 
@@ -114,7 +115,9 @@ class OnnxRuntime:
         except MemoryError:
             raise
         except Exception as error:
-            message = f"{type(error).__name__}: {error}"
+            # Older releases ignore `enable_fallback` and retry on the CPU, whose refusal would hide the first error.
+            first = error.__cause__ if error.__cause__ and _RETRY_REFUSED in str(error) else error
+            message = f"{type(first).__name__}: {first}"
         else:
             session.disable_fallback()
             if self._provider not in session.get_providers():

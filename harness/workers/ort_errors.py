@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .cuda import DEAD_CONTEXT, FAILED_CALL
+from .cuda import DEAD_CONTEXT, DEVICE_FULL, FAILED_CALL
 from .runtime import DeviceFault, Exhausted, Rejected, Stopped, Unsupported
 
 MISSING_KERNEL = re.compile(r"(?:Could not find an implementation for|Failed to find kernel for) ([\w.]+)")
@@ -21,8 +21,8 @@ _UNSUPPORTED = [
     )
 ]
 _OUT_OF_MEMORY = re.compile(
-    r"bad_alloc|Failed to allocate memory|Available memory of \d+ is smaller|out of memory|STATUS_\w*ALLOC\w*_FAILED"
-    r"|array is too big|Maximum allowed dimension"
+    r"bad_alloc|Failed to allocate memory|Available memory of \d+ is smaller"
+    rf"|array is too big|Maximum allowed dimension|{DEVICE_FULL}"
 )
 
 

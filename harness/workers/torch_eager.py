@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from . import guard
-from .cuda import DEAD_CONTEXT, DEVICE_MEMORY_CAP, FAILED_CALL
+from .cuda import DEAD_CONTEXT, DEVICE_FULL, DEVICE_MEMORY_CAP, FAILED_CALL
 from .runtime import MAX_OUTPUT_BYTES, DeviceFault, Exhausted, Rejected, Reply, Stopped, Unavailable, Unsupported
 from .torch_steps import MAX_UPSTREAM_ELEMENTS, fence_side, placement, settings, traits
 from .wire import Typed, storage
@@ -24,7 +24,7 @@ from .wire import Typed, storage
 Job = Mapping[str, Any]
 Values = dict[str, Any]
 
-_EXHAUSTED = re.compile(r"can't allocate memory|bad_alloc|out of memory|Cannot allocate memory|ALLOC\w*_FAILED")
+_EXHAUSTED = re.compile(rf"can't allocate memory|bad_alloc|Cannot allocate memory|{DEVICE_FULL}")
 _NO_KERNEL = re.compile(r"not implemented for '[\w.]+'|Could not run '[\w:.]+' with arguments from the '\w+' backend")
 _LACKING_IN_NUMPY = ("bfloat16", "float8_")
 
@@ -104,7 +104,7 @@ class Eager:
                 result = call(*args, **options)
                 self._synchronise()
             except Exception as error:
-                raise verdict_on(error, tested=tested, phase="forward") from error
+                raise verdict_on(self._device_error() or error, tested=tested, phase="forward") from error
             values.update(zip(targets, result if len(targets) > 1 else (result,)))
         return [values[name] for name in job["outputs"].values()]
 
@@ -115,12 +115,20 @@ class Eager:
             gradients = torch.autograd.grad(output, leaves, upstream, allow_unused=True)
             self._synchronise()
         except Exception as error:
-            raise verdict_on(error, tested=True, phase="backward") from error
+            raise verdict_on(self._device_error() or error, tested=True, phase="backward") from error
         return [torch.zeros_like(leaf) if found is None else found for leaf, found in zip(leaves, gradients)]
 
     def _synchronise(self) -> None:
         if self._device == "cuda":
             torch.cuda.synchronize()
+
+    def _device_error(self) -> Exception | None:
+        """torch reports a kernel's fault inside cuDNN as a missing engine, and the next case would be blamed for it."""
+        try:
+            self._synchronise()
+        except RuntimeError as error:
+            return error
+        return None
 
     def _select(self, variant: str) -> None:
         wanted, self._at_end, self._gradients = _parsed(variant, self._device)

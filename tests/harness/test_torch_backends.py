@@ -203,11 +203,16 @@ def test_names_from_a_case_never_reach_source_code():
     assert {*job["inputs"], *job["outputs"].values()} == {"t", "t_"}
 
 
+CUDA_ADVICE = "\nCompile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.\n"
+
+
 @pytest.mark.parametrize(
     ("words", "status"),
     [
         ("CUDA error: an illegal memory access was encountered", "crash"),
-        ("CUDA error: invalid configuration argument", "rejected"),
+        (f"CUDA error: device-side assert triggered{CUDA_ADVICE}", "crash"),
+        (f"CUDA error: invalid configuration argument{CUDA_ADVICE}", "rejected"),
+        (f"CUDA error: out of memory{CUDA_ADVICE}", "resource"),
         ("cuDNN error: CUDNN_STATUS_BAD_PARAM", "rejected"),
         ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", "resource"),
     ],
@@ -220,6 +225,13 @@ def test_any_device_error_costs_the_worker_and_only_a_dead_context_is_a_crash(wo
     assert outcome.status == status
     assert run_steps(worker, relu).status == "ok"
     assert worker.generation > generation
+
+
+def test_a_missing_cudnn_engine_is_excused_only_beyond_32_bits():
+    refusal = Outcome("rejected", message="RuntimeError: GET was unable to find an engine to execute this computation")
+    for stride, excused in (2, False), (2**32, True):
+        case = case_of("Conv", {"strides": (stride,)}, x=counting(1, 1, 4), w=counting(1, 1, 2))
+        assert bool(TorchCuda(Build()).limit(case, Subject(case).verdict, refusal)) == excused
 
 
 def test_cuda_says_why_it_is_unavailable():
