@@ -1,8 +1,4 @@
-"""The text of `repro.py` for a backend that runs ONNX models.
-
-`script` writes the whole file around a backend's own `load`. A backend that cannot be driven from Python takes
-`model_source` alone.
-"""
+"""The text of `repro.py` for a backend that runs ONNX models, written around the backend's own `load`."""
 
 import math
 import re
@@ -19,11 +15,10 @@ from ...oracles.dtypes import is_float
 from ...oracles.verdict import Expected, Invalid, Unspecified, Valid, Verdict
 from ..workers.onnx_job import BEYOND_NUMPY
 from .adapter import Symptom
-from .script import FENCE, check, check_palette, comment, literal, number, watchdog
+from .script import FENCE, SHOWN_CHARACTERS, check, check_palette, comment, literal, number, standard_imports, watchdog
 
 _BEYOND_NUMPY_CODES = frozenset(ELEMENT_TYPES[name] for name in BEYOND_NUMPY)
 _PARAMETERS = ("op_type", "inputs", "outputs", "name", "doc_string", "domain", "overload")
-_SHOWN_CHARACTERS = 600
 _ROUNDING = {"float64": 1e-7, "float32": 1e-4, "float16": 1e-2}
 """How far reordered sums may move a result, as a fraction of its largest element."""
 
@@ -36,20 +31,17 @@ ordinary = abs(plain) < 2.0**100  # NaN, infinity and the lowest number all stan
 np.testing.assert_allclose(y[ordinary], plain[ordinary], rtol=0, atol={slack})"""
 
 _LOAD_INFERENCE = """
-from types import SimpleNamespace
-
-
 def load(model):
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = model.ir_version, {'': model.opset_import[0].version}
     for node in model.graph.node:
         onnx.checker.check_node(node, context)
     graph = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph
-    types = {value.name: value.type.tensor_type for value in [*graph.output, *graph.value_info]}
+    declared = {value.name: value.type.tensor_type for value in [*graph.output, *graph.value_info]}
     results = []
-    for tensor in (types[output.name] for output in graph.output):
+    for tensor in (declared[output.name] for output in graph.output):
         sizes = [size.dim_value if size.HasField('dim_value') else None for size in tensor.shape.dim]
-        results.append(SimpleNamespace(type=tensor.elem_type, shape=sizes if tensor.HasField('shape') else None))
+        results.append(types.SimpleNamespace(type=tensor.elem_type, shape=sizes if tensor.HasField('shape') else None))
     return lambda feeds: results
 """
 
@@ -93,24 +85,22 @@ def script(
     """
     guarded = symptom.variant.guarded
     parts = [
-        _heading(verdict, symptom),
         _imports(case, imports),
         f"print({version}, '| onnx', onnx.__version__, '| NumPy', np.__version__, flush=True)",
         model_source(case, verdict if declare_outputs else None),
-        f"\n{FENCE}" if guarded else "",
-        f"\n{load.strip()}\n",
+        f"\n{FENCE}\n\n{load.strip()}\n" if guarded else f"\n{load.strip()}\n",
     ]
     if symptom.kind == "hang":
         parts.append(watchdog())
     if not fences and (guarded or symptom.kind == "memory"):
         parts.append(_guarded_inputs(case, symptom))
     parts.append(_demonstration(case, verdict, symptom, baseline, gist or symptom.outcome.message, not fences))
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return _file(_heading(verdict, symptom), parts)
 
 
 def inference_script(case: Case, verdict: Verdict, symptom: Symptom, gist: str) -> str:
     """Like `script`, for ONNX's shape inference, whose results are types and not arrays."""
-    parts = [_heading(verdict, symptom), _imports(case, "").strip(), "print('onnx', onnx.__version__, flush=True)"]
+    parts = [_imports(case, "").strip(), "print('onnx', onnx.__version__, flush=True)"]
     parts += model_source(case), _LOAD_INFERENCE
     if symptom.kind == "hang":
         parts.append(watchdog())
@@ -119,13 +109,13 @@ def inference_script(case: Case, verdict: Verdict, symptom: Symptom, gist: str) 
     else:
         expected = [(verdict.outputs[name].dtype, verdict.outputs[name].shape) for name in case.outputs if name]
         parts.append(f"results, expected = load(model)(feeds), {expected}\n{_CHECK_INFERRED}")
-    return "\n\n".join(parts) + "\n"
+    return _file(_heading(verdict, symptom), parts)
 
 
 def model_source(case: Case, verdict: Verdict | None = None) -> str:
     """Statements that define `model` as `to_model` gives it, `feeds`, and for a second run `second_feeds`.
 
-    They assume `np`, `TensorProto`, `helper` and `numpy_helper`, and `ml_dtypes` unless the case `fits_numpy`.
+    They assume what `_imports` and `standard_imports` give.
     """
     constants = {name: tensor for name, tensor in case.tensors.items() if tensor.constant}
     inputs = [_value_info(name, tensor.dtype, declared_input(case, name)) for name, tensor in case.feeds.items()]
@@ -151,9 +141,10 @@ def model_source(case: Case, verdict: Verdict | None = None) -> str:
                     f"nodes[{position}].attribute.append(helper.make_attribute({name!r}, {_attribute(value)}{typed}))"
                 )
     lines += [f"inputs = {_display('[', inputs, ']')}", f"outputs = {_display('[', outputs, ']')}"]
-    initializers = ", [numpy_helper.from_array(data, name) for name, data in constants.items()]" * bool(constants)
+    if constants:
+        lines.append("initializers = [numpy_helper.from_array(data, name) for name, data in constants.items()]")
     lines += [
-        f"graph = helper.make_graph(nodes, 'case', inputs, outputs{initializers})",
+        f"graph = helper.make_graph(nodes, 'case', inputs, outputs{', initializers' if constants else ''})",
         f"model = helper.make_model(graph, opset_imports=[{opsets}], ir_version={ir_version(case.opset)})",
     ]
     return "\n".join(lines)
@@ -170,10 +161,15 @@ def expectation(verdict: Verdict, symptom: Symptom) -> str:
     return f"an error, or one consistent result. The specification fixes none: {verdict.reason}"
 
 
+def _file(heading: str, parts: list[str]) -> str:
+    body = "\n\n".join(parts)
+    return "\n\n".join(filter(None, (heading, standard_imports(body), body))) + "\n"
+
+
 def _heading(verdict: Verdict, symptom: Symptom) -> str:
     lines = [symptom.summary, "", f"Expected: {expectation(verdict, symptom)}"]
     if message := symptom.outcome.message:
-        lines.append(f"Observed: {message[:_SHOWN_CHARACTERS]}")
+        lines.append(f"Observed: {message[:SHOWN_CHARACTERS].strip()}")
     build = ", ".join(f"{key} {symptom.details[key]}" for key in ("version", "commit") if key in symptom.details)
     lines += [
         f"Seen with {build or 'this build'} ({symptom.variant.name}).",
@@ -185,8 +181,7 @@ def _heading(verdict: Verdict, symptom: Symptom) -> str:
 def _imports(case: Case, own: str) -> str:
     narrow = "" if fits_numpy(case) else "import ml_dtypes\n"
     return (
-        f"import sys\n\n{narrow}import numpy as np\nimport onnx\n"
-        f"from onnx import TensorProto, helper, numpy_helper\n\n{own.strip()}"
+        f"{narrow}import numpy as np\nimport onnx\nfrom onnx import TensorProto, helper, numpy_helper\n\n{own.strip()}"
     )
 
 
@@ -222,8 +217,10 @@ def _demonstration(
     refused = "print('refused:', error)\nsys.exit(0)"
     shapes = "[y.shape for y in results]"
     if kind == "error_class" or (kind == "crash" and not symptom.outcome.signal):
-        words = _longest_phrase(gist)
-        refused = f"print('refused:', error)\nsys.exit({words!r} in f'{{type(error).__name__}}: {{error}}')"
+        refused = (
+            f"print('refused:', error)\nsymptom = {_longest_phrase(gist)!r}\n"
+            "sys.exit(1 if symptom in f'{type(error).__name__}: {error}' else 0)"
+        )
     if kind in ("accepted_invalid", "error_class"):
         return f"{_attempt(runs, refused)}\nsys.exit(f'accepted, with outputs of shape {{{shapes}}}')"
     if kind in ("crash", "hang", "memory"):

@@ -10,14 +10,12 @@ from .ort_messages import gist
 from .ort_regression import regression_test
 from .ort_setup import CPU, CUDA, Provider, Setup
 
-_IF_USED = {"ctypes.": "import ctypes\n", "SimpleNamespace": "from types import SimpleNamespace\n"}
-
 _PLAIN = "return lambda feeds: session.run(None, feeds)"
 
 _SHAPES_ONLY = """\
 def run(feeds):  # The output is too large to become a NumPy array.
     values = {name: ort.OrtValue.ortvalue_from_numpy(data) for name, data in feeds.items()}
-    return [SimpleNamespace(shape=y.shape()) for y in session.run_with_ort_values(None, values)]
+    return [types.SimpleNamespace(shape=y.shape()) for y in session.run_with_ort_values(None, values)]
 
 return run"""
 
@@ -83,17 +81,13 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provid
     if symptom.kind == "accepted_invalid" and any(y.values is None for y in symptom.outcome.outputs.values()):
         runner = _SHAPES_ONLY if runner == _PLAIN else runner
     perturb = setup.fence is not None or isinstance(verdict, Unspecified)
-    load = _load(provider, setup, runner, perturb)
-    env = {"ORT_DISABLE_TELEMETRY": "1", **provider.env}
-    imports = "".join(line for name, line in _IF_USED.items() if name in load) + "import os\n\n"
-    imports += "".join(f'os.environ["{name}"] = "{value}"\n' for name, value in env.items())
     text = script(
         case,
         verdict,
         symptom,
-        imports=f"{imports}import onnxruntime as ort",
+        imports=_imports(provider),
         version="'onnxruntime', ort.__version__",
-        load=load,
+        load=_load(provider, setup, runner, perturb),
         declare_outputs=False,
         baseline="load(model, ort.GraphOptimizationLevel.ORT_DISABLE_ALL)",
         gist=gist(symptom.outcome.message),
@@ -101,6 +95,17 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provid
     )
     test = regression_test(case, verdict, symptom)
     return {"repro.py": text} | ({"regression_test.cc": test} if test else {})
+
+
+def _imports(provider: Provider) -> str:
+    env = {"ORT_DISABLE_TELEMETRY": "1", **provider.env}
+    lines = [*(f"os.environ[{name!r}] = {value!r}" for name, value in env.items()), "import onnxruntime as ort", ""]
+    if provider.name == CUDA:
+        lines.append("if hasattr(ort, 'preload_dlls'):\n    ort.preload_dlls()")
+    if provider.name != CPU:
+        # Otherwise a build without the provider would refuse the model, and so pass for a fix.
+        lines.append(f"assert {provider.name!r} in ort.get_available_providers(), 'this build lacks the provider'")
+    return "\n".join(lines)
 
 
 def _load(provider: Provider, setup: Setup, runner: str, perturb: bool) -> str:
@@ -114,12 +119,15 @@ def _load(provider: Provider, setup: Setup, runner: str, perturb: bool) -> str:
     lines += [f"options.add_session_config_entry({key!r}, {value!r})" for key, value in provider.session.items()]
     if perturb:
         lines.append(_PERTURB)
-    if provider.name == CUDA:
-        lines.append("getattr(ort, 'preload_dlls', lambda: None)()")
     chosen = (provider.name, provider.options) if provider.options else provider.name
-    lines.append(f"session = ort.InferenceSession(model.SerializeToString(), options, providers=[{chosen!r}])")
-    if provider.name != CPU:
-        lines.append("session.disable_fallback()")
+    if provider.name == CPU:
+        lines.append(f"session = ort.InferenceSession(model.SerializeToString(), options, providers=[{chosen!r}])")
+    else:
+        lines += [
+            f"providers = [{chosen!r}]",
+            "session = ort.InferenceSession(model.SerializeToString(), options, providers, enable_fallback=False)",
+            "session.disable_fallback()  # For releases that ignore enable_fallback.",
+        ]
     level = "ORT_ENABLE_ALL" if setup.optimise else "ORT_DISABLE_ALL"
     body = "\n".join([*lines, runner if runner == _PLAIN else f"\n{runner}"])
     return f"def load(model, level=ort.GraphOptimizationLevel.{level}):\n{textwrap.indent(body, '    ')}"

@@ -1,7 +1,11 @@
-"""Source text that every `repro.py` shares. It assumes `import numpy as np`, and runs on NumPy 1 and 2."""
+"""Source text that every `repro.py` shares. It runs on NumPy 1 and 2.
+
+It assumes `import numpy as np`, and what `standard_imports` gives for it.
+"""
 
 import base64
 import math
+import re
 import textwrap
 import zlib
 
@@ -11,22 +15,24 @@ from ...oracles.dtypes import NAMES, Array, is_float
 from ...oracles.verdict import Expected
 from ..workers.onnx_job import BEYOND_NUMPY
 
+SHOWN_CHARACTERS = 600
+"""How much of a runtime's message an opening comment quotes."""
+
 _WIDTH = 100
 _SPELLED_OUT = 400
 """Larger arrays are written compactly."""
 _LONGEST_PERIOD = 64
+_STANDARD_MODULES = ("base64", "ctypes", "faulthandler", "mmap", "os", "sys", "types", "zlib")
 
 FENCE = '''\
 def fenced(array, at_end):
     """A copy that ends at, or starts after, an unreadable page, so that a stray access faults."""
-    import ctypes, mmap
-
     page = mmap.PAGESIZE
     room = -(-array.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     memory[:] = 0xFF
-    for offset in 0, page + room:
-        ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + offset), ctypes.c_size_t(page), 0)
+    for address in memory.ctypes.data, memory.ctypes.data + page + room:
+        ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), ctypes.c_size_t(page), 0)
     copy = np.ndarray(array.shape, array.dtype, memory, page + room - array.nbytes if at_end else page)
     copy[...] = array
     return copy
@@ -44,9 +50,15 @@ def comment(text: str) -> str:
     return "\n".join(f"# {line}".rstrip() for line in lines)
 
 
+def standard_imports(source: str) -> str:
+    """The statements that import the standard modules which `source` uses and does not import itself."""
+    used = set(re.findall(r"(?<![\w./])(\w+)\.[A-Za-z]", source)) - set(re.findall(r"(?m)^import (\w+)$", source))
+    return "\n".join(f"import {module}" for module in _STANDARD_MODULES if module in used)
+
+
 def watchdog(seconds: float = 10) -> str:
-    """Statements that end the script with status 1, and show where it stood, once `seconds` have passed."""
-    return f"import faulthandler\n\nfaulthandler.dump_traceback_later({seconds:g}, exit=True)  # Give up on a hang."
+    """A statement that ends the script with status 1, and shows where it stood, once `seconds` have passed."""
+    return f"faulthandler.dump_traceback_later({seconds:g}, exit=True)  # Give up on a hang."
 
 
 def widened(array: Array) -> Array:
@@ -171,5 +183,4 @@ def _nested(array: Array) -> str:
 def _packed(array: Array, dtype: str) -> str:
     text = base64.b64encode(zlib.compress(array.tobytes())).decode()
     lines = "\n".join(f'    "{text[start : start + _WIDTH]}"' for start in range(0, len(text), _WIDTH))
-    unpack = '__import__("zlib").decompress(__import__("base64").b64decode('
-    return f"np.frombuffer({unpack}\n{lines}\n)), {dtype}){_reshape(array.shape)}.copy()"
+    return f"np.frombuffer(zlib.decompress(base64.b64decode(\n{lines}\n)), {dtype}){_reshape(array.shape)}.copy()"

@@ -20,8 +20,8 @@ from ..workers.wire import Typed, storage
 _MAX_EMULATED_ELEMENTS = 1 << 22
 _LACKING = {"int4", "uint4", "int2", "uint2", "float4_e2m1fn", "float8_e8m0fnu"}
 _USED_BY_SCRIPTS = frozenset(
-    "abs actual allowed before bound close ctypes error expected faulthandler fenced float "  # noqa: SIM905
-    "model np print re self str stray sys torch upstream".split()
+    "abs actual allowed base64 before bound close ctypes error expected faulthandler fenced float "  # noqa: SIM905
+    "memory mmap model np os print self str stray sys torch tuple type types upstream zlib".split()
 )
 
 

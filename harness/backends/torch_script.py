@@ -21,6 +21,7 @@ from .torch_translate import translate
 _IMPORTS = "import numpy as np\nimport torch\nimport torch.nn.functional as F"
 _PERTURB = f"ctypes.CDLL(None).mallopt(-6, {torch_steps.PERTURB})  # glibc's M_PERTURB, so that unwritten memory shows."
 _DEFAULT_SETTINGS = ("torch.backends.mkldnn.enabled = True", "torch._C._set_nnpack_enabled(True)")
+_SYNCHRONISE = "torch.cuda.synchronize()"
 _HANG_SECONDS = {"eager": 10, "compiled": 600}
 
 
@@ -43,12 +44,17 @@ class _Writer:
         self.changes_input = symptom.outcome.status == "memory"
 
     def repro(self) -> str:
-        details = self.symptom.details
-        seen = f"Seen with torch {details.get('version', '')} on {details.get('device', self.device)}."
-        return _paragraphs(
-            script.comment(f"{self.symptom.summary}\n{seen}\nThe exit status is 0 once this is fixed."),
-            self._preamble(_IMPORTS),
-            'print("torch", torch.__version__)',
+        details, message = self.symptom.details, self.symptom.outcome.message
+        heading = [
+            self.symptom.summary,
+            f"Observed: {message[: script.SHOWN_CHARACTERS].strip()}" if message else "",
+            f"Seen with torch {details.get('version', '')} on {details.get('device', self.device)}.",
+            "The exit status is 0 once this is fixed.",
+        ]
+        return self._file(
+            "\n".join(filter(None, heading)),
+            _IMPORTS,
+            'print("torch", torch.__version__, flush=True)',
             self._settings(),
             self._inputs(),
             *self._body(in_test=False),
@@ -62,22 +68,22 @@ class _Writer:
         setup += [_PERTURB] * self._needs_perturbed_memory
         body = _paragraphs("\n".join(setup), self._inputs(), *self._body(in_test=True))
         imports = f"{_IMPORTS}\nfrom torch.testing._internal.common_utils import run_tests, TestCase"
-        return _paragraphs(
-            "# For PyTorch's own suite: paste the method into the operator's test class.",
-            self._preamble(imports),
+        return self._file(
+            "For PyTorch's own suite: paste the method into the operator's test class.",
+            imports,
             f"\nclass TestRegression(TestCase):\n{self._test_decorators()}    def test_{name}(self):\n"
             + textwrap.indent(f"{script.comment(self.symptom.summary)}\n{body}", " " * 8),
             'if __name__ == "__main__":\n    run_tests()',
         )
 
-    def _preamble(self, imports: str) -> str:
-        return _paragraphs(
-            "import ctypes" if self._needs_perturbed_memory else "",
-            "import re" if self.symptom.kind == "error_class" else "",
+    def _file(self, heading: str, imports: str, *parts: str) -> str:
+        body = _paragraphs(
             imports,
             torch_steps.DECOMPOSED if "decomposed" in self.traits else "",
             f"\n{script.FENCE}" if self.at_end is not None else "",
-        ).rstrip()
+            *parts,
+        )
+        return _paragraphs(script.comment(heading), script.standard_imports(body), body.rstrip())
 
     @cached_property
     def _needs_perturbed_memory(self) -> bool:
@@ -130,20 +136,20 @@ class _Writer:
             yield f'{name} = torch.empty({data.shape}, dtype={dtype}, device="meta")'
             return
         yield f"{name} = {self._tensor(data)}"
-        if layout == "channels_last" and data.size and data.ndim in (4, 5) and self.at_end is None:
+        if self.at_end is None and layout == "contiguous":
+            return
+        if self.at_end is None and layout == "channels_last" and data.size and data.ndim in (4, 5):
             yield f"{name} = {name}.clone(memory_format=torch.channels_last{'_3d' * (data.ndim == 5)})"
-            return
-        yield from self._moved(name, layout, str(place.size), f"{data.shape}, {place.strides}, {place.offset}")
-
-    def _moved(self, name: str, layout: str, size: str, geometry: str) -> Iterator[str]:
-        """Statements that move a tensor to its place in a buffer whose other bytes are poisoned."""
-        if layout == "contiguous" and self.at_end is None:
-            return
-        poison = f"np.full({size} * {name}.itemsize, 0xFF, np.uint8)"
-        if self.at_end is not None:
-            poison = f"fenced({poison}, at_end={self.at_end})"
-        buffer = f"torch.from_numpy({poison}){self._to_device}.view({name}.dtype)" if size != "0" else name
-        yield f"{name} = {buffer}.as_strided({geometry}).copy_({name})  # {layout}"
+        elif not place.size or (self.at_end is None and layout == "channels_last"):
+            yield f"{name} = {name}.new_empty_strided({data.shape}, {place.strides}).copy_({name})  # {layout}"
+        else:
+            # 0xFF in every byte is NaN, which shows if the kernel reads between or beside the elements.
+            memory = f"np.full({place.size * data.itemsize}, 0xFF, np.uint8)"
+            if self.at_end is not None:
+                memory = f"fenced({memory}, at_end={self.at_end})"
+            geometry = f"{data.shape}, {place.strides}" + (f", {place.offset}" if place.offset else "")
+            yield f"memory = torch.from_numpy({memory}){self._to_device}.view({dtype})"
+            yield f"{name} = memory.as_strided({geometry}).copy_({name})  # {layout}"
 
     @property
     def _to_device(self) -> str:
@@ -162,7 +168,7 @@ class _Writer:
         if self.leaves:
             lines += self._backward()
         if self.device == "cuda":
-            lines.append("torch.cuda.synchronize()")
+            lines.append(_SYNCHRONISE)
         text = "\n".join(lines)
         return f"with Decomposed():\n{_indented(text)}" if "decomposed" in self.traits else text
 
@@ -185,6 +191,12 @@ class _Writer:
         yield f"[{gradients}] = torch.autograd.grad({y}, [{leaves}], upstream, materialize_grads=True)"
 
     def _body(self, *, in_test: bool) -> list[str]:
+        body = self._demonstration(in_test)
+        if self.device == "cuda" and self.symptom.kind == "crash" and not isinstance(self.verdict, Valid):
+            body.append(f"{_SYNCHRONISE}  # A kernel's fault looks like a refusal, but fails every later call too.")
+        return body
+
+    def _demonstration(self, in_test: bool) -> list[str]:
         computation, kind = self._computation(), self.symptom.kind
         if kind == "accepted_invalid" or (isinstance(self.verdict, Invalid) and kind != "error_class" and in_test):
             if in_test:
@@ -192,12 +204,11 @@ class _Writer:
             accepted = f'raise SystemExit(f"accepted, with a result of shape {{tuple({self.output}.shape)}}")'
             return [f"{_refusable(computation)}\nelse:\n    {accepted}"]
         if kind == "error_class":
-            pattern = next(pattern for pattern, _ in PATTERNS if re.search(pattern, self.symptom.outcome.message))
-            blamed = f"re.search({pattern!r}, f'{{type(error).__name__}}: {{error}}')"
-            return [
-                f"{_refusable(computation)}\n    assert not {blamed}, 'the message does not name the fault'\n"
-                'else:\n    raise AssertionError("accepted")'
-            ]
+            message = self.symptom.outcome.message
+            words = next(found[0] for pattern, _ in PATTERNS if (found := re.search(pattern, message)))
+            said = "type(error).__name__" if message.startswith(words) else "str(error)"
+            check = f'assert {words!r} not in {said}, "the message does not name the fault"'
+            return [f'{_refusable(computation)}\n    {check}\nelse:\n    raise AssertionError("accepted")']
         checks = list(self._checks(in_test))
         if isinstance(self.verdict, Valid):
             return [computation, *checks]

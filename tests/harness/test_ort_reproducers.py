@@ -1,4 +1,6 @@
 import ast
+import base64
+import zlib
 from dataclasses import replace
 
 import ml_dtypes
@@ -8,9 +10,10 @@ import pytest
 from onnx_cases import conv, execute, padded_conv, quantise, ramp, reproducers, rerun_conv, running, single
 
 from convfuzz.corpus.onnx_model import can_say, to_model
-from convfuzz.harness.backends.adapter import Build
+from convfuzz.harness.backends.adapter import Build, Symptom, Variant
 from convfuzz.harness.backends.onnx_script import model_source
-from convfuzz.harness.backends.ort import OrtCpu
+from convfuzz.harness.backends.ort import OrtCpu, OrtCuda
+from convfuzz.harness.outcome import Outcome
 from convfuzz.oracles.case import Case, Node, Tensor
 from convfuzz.oracles.evaluate import judge
 from convfuzz.strategies.batches import draw_batch
@@ -39,7 +42,7 @@ def test_the_scripts_model_is_the_one_that_was_run():
     odd = Case((Node("Pad", (HOSTILE,), attrs={"name": 1, "not a name": (), "value": -0.0}),), {HOSTILE: ramp(2)}, 7)
     for case in filter(can_say, [odd, *draw_batch(2, 0, 150, CHAINS, None)]):
         for verdict in None, judge(case, values=False):
-            scope = {"np": np, "ml_dtypes": ml_dtypes, "onnx": onnx, **vars(onnx)}
+            scope = {"np": np, "ml_dtypes": ml_dtypes, "onnx": onnx, "base64": base64, "zlib": zlib, **vars(onnx)}
             exec(model_source(case, verdict), scope)
             assert plain(scope["model"]) == plain(to_model(case, verdict))
             for name, tensor in case.feeds.items():
@@ -75,6 +78,15 @@ def test_the_script_of_a_real_defect_fails_and_shows_it(ort, tmp_path, case, kin
 def test_the_script_passes_where_the_runtime_is_right(ort, tmp_path, case, kind, variant):
     result = execute(reproducers(ort, case, kind, variant)["repro.py"], tmp_path)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_cuda_script_does_not_pass_for_want_of_cuda(ort, tmp_path):
+    case = conv(strides=(0, 1))
+    symptom = Symptom("accepted_invalid", Variant("unoptimised"), Outcome("ok"), "", {})
+    source = OrtCuda(Build()).reproducers(case, judge(case), symptom)["repro.py"]
+    if "CUDAExecutionProvider" not in ort.details["providers"]:
+        assert "lacks the provider" in execute(source, tmp_path).stderr
+    assert "refused:" in execute(source.replace("CUDAExecution", "AzureExecution"), tmp_path).stdout
 
 
 def test_foreign_text_stays_text(ort):

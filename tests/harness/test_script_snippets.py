@@ -15,7 +15,9 @@ def run(source, **variables):
 
 
 def assert_round_trip(array):
-    back = eval(script.literal(array), {"np": np})
+    source, scope = f"back = {script.literal(array)}", {"np": np}
+    exec(f"{script.standard_imports(source)}\n{source}", scope)
+    back = scope["back"]
     wanted = script.widened(array)
     assert (back.dtype, back.shape) == (wanted.dtype, wanted.shape)
     assert back.flags.writeable
@@ -88,7 +90,13 @@ def test_the_palette_check_finds_a_stray_value():
         run(source, y=np.array([2, 3.0]))
 
 
+def test_only_the_standard_modules_in_use_are_imported():
+    source = "import os\nos.abort()\nsys.exit(x.ctypes.data, mmap.PAGESIZE, '/src/types.h')"
+    assert script.standard_imports(source) == "import mmap\nimport sys"
+
+
 def status_of(source):
+    source = f"{script.standard_imports(source)}\n{source}"
     return subprocess.run([sys.executable, "-c", source], capture_output=True, check=False).returncode
 
 
@@ -99,4 +107,4 @@ def test_the_watchdog_ends_a_hang():
 @pytest.mark.parametrize(("at_end", "index", "status"), [(True, 2, 0), (True, 3, -signal.SIGSEGV)])
 def test_the_fence_snippet_faults_only_outside_the_array(at_end, index, status):
     read = f"x = fenced(np.ones(3, np.uint8), {at_end}); ctypes.string_at(x.ctypes.data + {index}, 1)"
-    assert status_of(f"import ctypes, numpy as np\n{script.FENCE}\n{read}") == status
+    assert status_of(f"import numpy as np\n{script.FENCE}\n{read}") == status

@@ -13,6 +13,7 @@ from convfuzz.harness.backends.torch import TorchCompile, TorchCpu, TorchCuda, T
 from convfuzz.harness.cache import cache_folder
 from convfuzz.harness.judging import Subject
 from convfuzz.harness.outcome import Outcome
+from convfuzz.harness.workers.torch_steps import placement
 from convfuzz.oracles.case import Tensor
 
 REFUSE = "def refuse(*args, **options): raise RuntimeError('kernel size should be greater than zero')\n"
@@ -144,6 +145,31 @@ def test_a_script_for_a_hang_gives_up():
 def test_a_script_for_the_decompositions_runs():
     case = replace(CONV, nodes=(replace(CONV.nodes[0], attrs={}),))
     assert status_of(claimed(TorchCompile, case, "decomposed+gradients", "wrong_value")["repro.py"]) == 0
+
+
+def test_a_cuda_script_tells_a_dead_context_from_a_refusal():
+    invalid = case_of("Conv", {"strides": (0,)}, x=counting(1, 1, 4), w=counting(1, 1, 2))
+    for source in claimed(TorchCuda, invalid, "cudnn", "crash", "crash").values():
+        on_cpu = source.replace('.to("cuda")', "")
+        assert status_of(on_cpu, "torch.cuda.synchronize = lambda: None") == 0
+        assert status_of(on_cpu, f"{REFUSE}torch.cuda.synchronize = refuse") != 0
+
+
+@pytest.mark.parametrize("layout", ["channels_last", "strided", "offset"])
+@pytest.mark.parametrize("shape", [(2, 2, 1), (2, 3, 1, 1), (0, 2, 2)])
+def test_a_script_lays_its_input_out_as_the_worker_does(shape, layout):
+    source = claimed(TorchCpu, case_of("Relu", x=counting(*shape, layout=layout)), "native", "wrong_value")["repro.py"]
+    _, strides, offset = placement(shape, layout)
+    assert status_of(f"{source}\nassert (x.stride(), x.storage_offset()) == {strides, offset}") == 0
+
+
+def test_a_script_for_a_misleading_error_wants_other_words():
+    invalid = case_of("Conv", {"strides": (0,)}, x=counting(1, 1, 4), w=counting(1, 1, 2))
+    for name, words in ("RuntimeError", "could not create a descriptor"), ("ZeroDivisionError", "division by zero"):
+        symptom = Symptom("error_class", Variant("native"), Outcome("rejected", message=f"{name}: {words}"), "", {})
+        source = TorchCpu(Build()).reproducers(invalid, Subject(invalid).verdict, symptom)["repro.py"]
+        fault = f"def refuse(*args, **options): raise {name}({words!r})\nF.conv1d = refuse"
+        assert (status_of(source), status_of(source, fault)) == (0, 1)
 
 
 def test_a_cuda_script_turns_tf32_off():
