@@ -3,7 +3,7 @@
 import re
 
 from ...oracles.rules import ErrorClass
-from ..workers.cuda import ACCIDENT
+from ..workers.cuda import ACCIDENT, CUDNN_DECLINES
 
 _SIGNATURE = r"[^(]*?::[^(]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?:::<lambda\([^)]*\)>)?(?: \[with [^\]]*\])? "
 _BOILERPLATE = re.compile(
@@ -23,7 +23,7 @@ _BOILERPLATE = re.compile(
 
 _WINDOW = r"(?:strides?|dilations?|pads|padding|output[_ ]padding|output_shape|kernel_shape|block_shape)"
 
-PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
+_PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
     # The standard library's words, for what no check of the runtime caught.
     (
         r"narrowing_error|length_error|vector::|InlinedVector|max_size\(\)|bad_array_new_length|Divide by zero",
@@ -62,7 +62,7 @@ PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
 )
 
 # One message for faults of several classes.
-_AMBIGUOUS = re.compile(r"mismatch in unification|\) tensor of type int64")
+_AMBIGUOUS = re.compile(rf"mismatch in unification|\) tensor of type int64|{CUDNN_DECLINES.pattern}")
 _FAILED_CONDITION = re.compile(r"^.* was false\. ?(?=\S)", re.DOTALL)
 
 
@@ -76,4 +76,4 @@ def classify(message: str) -> ErrorClass | None:
     text = _FAILED_CONDITION.sub("", gist(message))
     if _AMBIGUOUS.search(text):
         return None
-    return next((found for pattern, found in PATTERNS if re.search(pattern, text)), None)
+    return next((found for pattern, found in _PATTERNS if re.search(pattern, text)), None)
