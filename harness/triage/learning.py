@@ -15,7 +15,7 @@ _PRICE = 1.9
 _PRICE_OF_THE_LAST_FEATURE = 0.01
 _VAGUE = ("largest argument", "result")
 """Features that only say worse what another says."""
-_MOST_CONDITIONS = 6
+_MOST_CONDITIONS = 9
 _OPENINGS = 12
 _DECISIVE = 2
 _CONSISTENT = 6
