@@ -1,10 +1,10 @@
 """A case: a short chain of nodes and the tensors that they read. It can say any bad thing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -14,6 +14,9 @@ Shape = tuple[int, ...]
 Attribute = int | float | str | tuple[int, ...]
 Declared = Literal["static", "symbolic", "unknown"]
 Layout = Literal["contiguous", "channels_last", "strided", "offset"]
+
+_DECLARATIONS: tuple[Declared, ...] = get_args(Declared)
+_LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +36,17 @@ class Tensor:
         data = np.asarray(self.data, order="C")
         if data.dtype not in NAMES:
             raise ValueError(f"a tensor cannot hold elements of type {data.dtype}")
+        if type(self.constant) is not bool:
+            raise TypeError(f"constant must be True or False, not {self.constant!r}")
+        if self.declared not in _DECLARATIONS:
+            raise ValueError(f"declared must be one of {', '.join(_DECLARATIONS)}, not {self.declared!r}")
+        if self.layout not in _LAYOUTS:
+            raise ValueError(f"layout must be one of {', '.join(_LAYOUTS)}, not {self.layout!r}")
         if data.flags.writeable:
             data = data.copy()
             data.flags.writeable = False
-        object.__setattr__(self, "data", data)
+        if data is not self.data:
+            object.__setattr__(self, "data", data)
 
     @property
     def dtype(self) -> str:
@@ -77,16 +87,15 @@ class Node:
     domain: str = ""
 
     def __post_init__(self) -> None:
-        """Take lists and NumPy integers for what they mean, or the oracle would call the attribute mistyped."""
-        object.__setattr__(self, "inputs", tuple(self.inputs))
-        object.__setattr__(self, "outputs", tuple(self.outputs))
-        object.__setattr__(self, "attrs", {name: _plain(value) for name, value in self.attrs.items()})
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple | list):
-        return tuple([entry if type(entry) is int else _plain(entry) for entry in value])
-    return _plain(value.tolist()) if isinstance(value, np.generic | np.ndarray) else value
+        if not isinstance(self.op, str):
+            raise TypeError(f"op must be an operator's name, not {self.op!r}")
+        if type(self.attrs) is not dict and not isinstance(self.attrs, Mapping):
+            raise TypeError(f"attrs must map names to values, and is a {type(self.attrs).__name__}")
+        object.__setattr__(self, "inputs", _tuple_of(str, self.inputs, "inputs"))
+        object.__setattr__(self, "outputs", _tuple_of(str, self.outputs, "outputs"))
+        object.__setattr__(self, "attrs", {name: _attribute(name, value) for name, value in self.attrs.items()})
+        if self.domain == "ai.onnx":
+            object.__setattr__(self, "domain", "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +113,16 @@ class Case:
     rerun: Mapping[str, Tensor] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "nodes", tuple(self.nodes))
+        object.__setattr__(self, "nodes", _tuple_of(Node, self.nodes, "nodes"))
+        # Copies, because the digests are cached.
+        object.__setattr__(self, "tensors", _by_name(self.tensors, "tensors"))
+        object.__setattr__(self, "rerun", _by_name(self.rerun, "rerun"))
+        if isinstance(self.opset, np.integer):
+            object.__setattr__(self, "opset", int(self.opset))
+        if type(self.opset) is not int:
+            raise TypeError(f"opset must be an integer, not {self.opset!r}")
+        if self.upstream is not None and not isinstance(self.upstream, Tensor):
+            raise TypeError(f"upstream must be a Tensor, not {type(self.upstream).__name__}")
 
     @cached_property
     def ops(self) -> tuple[str, ...]:
@@ -151,6 +169,51 @@ class Case:
 
     def __hash__(self) -> int:
         return hash(self.digest)
+
+
+def _tuple_of(kind: type, given: object, what: str) -> tuple[object, ...]:
+    if type(given) is not tuple:
+        # A string would pass for a sequence of one-letter names.
+        if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+            raise TypeError(f"{what} must be a sequence of {kind.__name__}, not {type(given).__name__}")
+        given = tuple(given)
+    for entry in given:
+        if not isinstance(entry, kind):
+            raise TypeError(f"each of {what} must be a {kind.__name__}, not {type(entry).__name__}")
+    return given
+
+
+def _by_name(tensors: Mapping[str, Tensor], what: str) -> dict[str, Tensor]:
+    """A bare array has enough of a Tensor's attributes to get a verdict, and a wrong one."""
+    if type(tensors) is not dict and not isinstance(tensors, Mapping):
+        raise TypeError(f"{what} must map names to Tensors, and is a {type(tensors).__name__}")
+    for name, tensor in tensors.items():
+        if not isinstance(name, str) or not isinstance(tensor, Tensor):
+            raise TypeError(f"{what} must map names to Tensors, and maps {name!r} to a {type(tensor).__name__}")
+    return dict(tensors)
+
+
+def _attribute(name: str, value: Any) -> Attribute:
+    """Take other spellings for what they mean, or the oracle would call the attribute mistyped."""
+    # The usual spellings come first, since every generated node passes through here.
+    if type(value) is tuple:
+        for entry in value:
+            if type(entry) is not int:
+                break
+        else:
+            return value
+    elif type(value) is int or type(value) is str:
+        return value
+    match value.tolist() if isinstance(value, np.generic | np.ndarray) else value:
+        case int() as number:
+            return int(number)
+        case (float() | str()) as scalar:
+            return scalar
+        case bytes() as text:
+            return text.decode()
+        case [*entries] if all(isinstance(entry, int | np.integer) for entry in entries):
+            return tuple(map(int, entries))
+    raise TypeError(f"the attribute {name!r} must be an integer, a float, a string or integers, not {value!r}")
 
 
 def rerun_name(output: str) -> str:
