@@ -41,6 +41,8 @@ class _Step(NamedTuple):
 
 def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) -> Verdict:
     """Say whether `case` is valid, invalid or unspecified. With `values=False` no result is computed."""
+    if not isinstance(case, Case):
+        raise TypeError(f"only a Case can be judged, not a {type(case).__name__}")
     known = {name: Operand(tensor.dtype, tensor.data.shape, tensor.data) for name, tensor in case.tensors.items()}
     shapes = {name: tensor.data.shape for name, tensor in case.tensors.items()}
     steps = [_check(node, case.opset, arithmetic, known, shapes) for node in case.nodes]
@@ -65,7 +67,7 @@ def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) 
     outputs = {name: _expected(known[name], numbers.get(name)) for name in case.outputs if name}
     if case.rerun:
         second = judge(case.second_run(), arithmetic=arithmetic, values=values)
-        if not isinstance(second, Valid) or not case.rerun.keys() <= case.feeds.keys():
+        if not isinstance(second, Valid) or not _can_feed_again(case):
             return Unspecified(Zone.SECOND_RUN.value, None, shapes)
         outputs.update({rerun_name(name): expected for name, expected in second.outputs.items()})
     for name in differentiated:
@@ -106,6 +108,12 @@ def _invalid(steps: list[_Step], first: int, shapes: Mapping[str, Shape]) -> Inv
     consequences = dict.fromkeys(rule for step in steps for rule in step.call.consequences if rule not in rules)
     doubtful = first < len(steps) - 1 or any(step.call.zones for step in steps)
     return Invalid(tuple(rules), first, shapes, tuple(consequences), doubtful)
+
+
+def _can_feed_again(case: Case) -> bool:
+    """A loaded model keeps its constants, and the types of its inputs."""
+    feeds = case.feeds
+    return all(name in feeds and tensor.dtype == feeds[name].dtype for name, tensor in case.rerun.items())
 
 
 def _palette(steps: list[_Step]) -> Array | None:

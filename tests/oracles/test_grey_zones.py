@@ -32,7 +32,11 @@ UNSPECIFIED = {
         Case((Node("Relu", ("s",), ("t",)), Node("Reshape", ("x", "t"))), {"s": Tensor(ints(5)), "x": Tensor(X)}, 22)
     ],
     Zone.NOT_A_VECTOR: [single("Reshape", X, of(5, "int64")), single("Pad", X, ints(1, 1), None, of(0, "int64"))],
-    Zone.SECOND_RUN: [replace(single("Conv", X, W), rerun={"i0": Tensor(ones(1, 2, 5))})],
+    Zone.SECOND_RUN: [
+        replace(single("Conv", X, W), rerun={"i0": Tensor(ones(1, 2, 5))}),
+        replace(single("Relu", X), rerun={"i0": Tensor(ones(1, 1, 5, dtype="float64"))}),
+        replace(single("Relu", X), rerun={"nowhere": Tensor(X)}),
+    ],
     Zone.EMPTY_AXIS: [
         single("Conv", ones(1, 0, 5), ones(1, 0, 2)),
         single("Conv", X, ones(0, 1, 2)),
