@@ -13,6 +13,13 @@ from .catalog import CHAINS, ENTRIES, Chain
 from .choices import Choices, swarms
 from .generate import adversarial_case, faults_of, valid_case
 
+_NEVER_ALONE = {
+    # Another rank makes Pad's own list too long or too short.
+    *((("Pad", op), Rule.INPUT_RANK) for op in ("Conv", "MaxPool", "AveragePool")),
+    # Around a pool the scales are scalars, for which no axis is read.
+    *((("DequantizeLinear", op, "QuantizeLinear"), Rule.AXIS_RANGE) for op in ("MaxPool", "AveragePool")),
+}
+
 
 def _unknown(kind: str, name: object, known: list[str]) -> InvalidArgument:
     by_lower_case = {option.lower(): option for option in known}
@@ -63,7 +70,7 @@ def adversarial_cases(*ops: str, rule: Rule | str | None = None) -> st.SearchStr
     if rule is not None and rule not in list(Rule):
         raise _unknown("rule", rule, [known.value for known in Rule])
     broken = None if rule is None else Rule(rule)
-    chains = tuple(chain for chain in _chains(ops) if faults_of(chain, broken))
+    chains = tuple(chain for chain in _chains(ops) if faults_of(chain, broken) and (chain, broken) not in _NEVER_ALONE)
     if not chains:
-        raise InvalidArgument(f"The rule {str(rule)!r} does not apply to {' or '.join(ops)}.")
+        raise InvalidArgument(f"No case of {' or '.join(ops)} breaks the rule {str(rule)!r} and no other.")
     return _adversarial(chains, broken)

@@ -1,3 +1,6 @@
+from random import Random
+
+import numpy as np
 import pytest
 from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
@@ -8,6 +11,8 @@ from convfuzz.oracles.rules import Rule
 from convfuzz.oracles.verdict import Invalid, Valid
 from convfuzz.strategies import adversarial_cases, valid_cases
 from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
+from convfuzz.strategies.choices import Choices
+from convfuzz.strategies.generate import adversarial_case
 
 NAMES = ["+".join(chain) for chain in CHAINS + VENDOR_CHAINS]
 
@@ -29,6 +34,17 @@ def test_a_named_rule_is_broken_alone(rule, data):
     verdict = judge(data.draw(adversarial_cases(rule=rule.value)))
     assert isinstance(verdict, Invalid)
     assert verdict.rules == (rule,)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_rule_that_is_accepted_for_a_chain_can_be_drawn(name):
+    choices = Choices(Random(0).randrange, np.random.PCG64(0), frozenset())
+    for rule in Rule:
+        try:
+            adversarial_cases(name, rule=rule)
+        except InvalidArgument:
+            continue
+        assert any(adversarial_case(choices, tuple(name.split("+")), rule) for _ in range(30)), rule
 
 
 @settings(max_examples=1)
@@ -55,7 +71,8 @@ def test_shrinking_keeps_only_what_the_failure_needs():
         (lambda: valid_cases("Gemm"), "Choose from Conv"),
         (lambda: valid_cases(["Conv"]), "no operator or chain"),
         (lambda: adversarial_cases("Conv", rule="bias_shape"), "Did you mean 'bias-shape'"),
-        (lambda: adversarial_cases("Flatten", rule=Rule.BIAS_SHAPE), "'bias-shape' does not apply to Flatten"),
+        (lambda: adversarial_cases("Flatten", rule=Rule.BIAS_SHAPE), "No case of Flatten breaks the rule 'bias-shape'"),
+        (lambda: adversarial_cases("Pad+Conv", rule="input-rank"), "breaks the rule 'input-rank' and no other"),
     ],
 )
 def test_bad_options_are_refused_before_any_draw(build, message):
