@@ -63,6 +63,11 @@ class Call:
             self.consequences += consequences
         return holds
 
+    def entail(self, applies: bool, rule: Rule) -> None:
+        """Note a consequence that a fault has only sometimes."""
+        if applies:
+            self.consequences.append(rule)
+
     def doubt(self, applies: bool, zone: Zone) -> bool:
         if applies:
             self.zones.append(zone)

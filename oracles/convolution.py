@@ -148,7 +148,9 @@ def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
                 bias = Numbers(bias.values, rounding if bias.error is None else bias.error + rounding)
             bias = bias.moved(conv.per_channel)
         # A transposed kernel may add each tap's contribution into the output itself.
-        stores = count + 1 if call.arithmetic.narrow else taps + 1 if transposed else 2
+        stores = taps + 1 if transposed else 2
+        if call.arithmetic.narrow:
+            stores = count + 1
         special = partial(meets_padding, x, w)
         return products(
             forward, x, w, bias, call.form, count=count, stores=stores, transform=transform, when_special=special

@@ -8,7 +8,9 @@ _SHOWN = 12
 
 
 def describe(case: Case) -> str:
-    lines = [f"{_call(node)}  # opset {case.opset}" for node in case.nodes[:1]] + list(map(_call, case.nodes[1:]))
+    lines = [_call(node) for node in case.nodes]
+    if lines:
+        lines[0] += f"  # opset {case.opset}"
     lines += (f"{name}: {_tensor(tensor)}" for name, tensor in case.tensors.items())
     lines += (f"{name} in a second run: {_tensor(tensor)}" for name, tensor in case.rerun.items())
     if case.upstream:
@@ -28,11 +30,19 @@ def _call(node: Node) -> str:
     arguments += (
         f"{name}={list(value) if isinstance(value, tuple) else value!r}" for name, value in node.attrs.items()
     )
-    return f"{', '.join(node.outputs)} = {'.'.join(filter(None, (node.domain, node.op)))}({', '.join(arguments)})"
+    op = f"{node.domain}.{node.op}" if node.domain else node.op
+    return f"{', '.join(node.outputs)} = {op}({', '.join(arguments)})"
 
 
 def _tensor(tensor: Tensor) -> str:
-    notes = ["constant"] if tensor.constant else [f"{tensor.declared} shape"] * (tensor.declared != "static")
-    notes += [tensor.layout] * (tensor.layout != "contiguous")
-    values = [*map(number, tensor.data.ravel()[:_SHOWN]), *["..."] * (tensor.data.size > _SHOWN)]
-    return f"{tensor.dtype}{list(tensor.shape)}{''.join(f', {note}' for note in notes)} = [{', '.join(values)}]"
+    notes = [f"{tensor.dtype}{list(tensor.shape)}"]
+    if tensor.constant:
+        notes.append("constant")
+    elif tensor.declared != "static":
+        notes.append(f"{tensor.declared} shape")
+    if tensor.layout != "contiguous":
+        notes.append(tensor.layout)
+    values = [number(value) for value in tensor.data.ravel()[:_SHOWN]]
+    if tensor.data.size > _SHOWN:
+        values.append("...")
+    return f"{', '.join(notes)} = [{', '.join(values)}]"

@@ -6,12 +6,13 @@ more basic ones, and an explanation prefers them.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from math import prod
 
 import numpy as np
 
 from .case import Case, Tensor
-from .site import Axis, Site, sites
+from .site import LooseAxis, Site, sites
 from .verdict import Unspecified, Verdict
 
 Features = dict[str, int | str]
@@ -65,7 +66,7 @@ class LazyFeatures:
         return found.get(name)
 
     def all(self) -> Features:
-        self.get("")
+        self.get("")  # No feature has this name, so the search goes to the end.
         return self._found
 
 
@@ -76,7 +77,7 @@ def features(case: Case, verdict: Verdict) -> Features:
 def _features(case: Case, verdict: Verdict, nodes: Sequence[Site]) -> _Found:
     for site in nodes:
         prefix = site.label + " "
-        for source in _sizes, _window, _margins, _attributes, _inputs:
+        for source in _sizes, _window, _margins, _attributes, _arguments, _inputs:
             for name, value in source(site):
                 yield prefix + name, value
     declared = {tensor.declared for tensor in case.tensors.values() if not tensor.constant}
@@ -122,7 +123,9 @@ def values_of(tensor: Tensor) -> str:
         return "huge"
     if data.dtype.kind == "f" and np.rint(data).tobytes() != data.tobytes():
         return "fractional"
-    return "negative" if low < 0 else "positive" if high else "zero"
+    if low < 0:
+        return "negative"
+    return "positive" if high else "zero"
 
 
 def _alignment(size: int) -> int:
@@ -142,8 +145,8 @@ def _sizes(site: Site) -> _Found:
     yield "rank", len(site.spatial) + 2 if "image_shape" in site.roles else len(shape)
     if site.windowed and shape:
         batched = len(shape) >= (4 if site.node.op == "Im2Col" else 3)
-        yield "batch", shape[0] if batched else 1
-        channels = shape[batched] if len(shape) > batched else 1
+        batch, channels = shape[:2] if batched else (1, shape[0])
+        yield "batch", batch
         if "block_shape" in site.roles:
             channels //= max(prod(site.lists.get("block_shape", ())), 1)
         yield "channels", channels
@@ -156,7 +159,7 @@ def _sizes(site: Site) -> _Found:
             yield "output channel alignment", _alignment(outputs)
             yield "w rank", len(site.shape("w"))
         yield "channel alignment", _alignment(channels)
-        yield "batch alignment", _alignment(shape[0] if batched else 1)
+        yield "batch alignment", _alignment(batch)
     if sizes := site.spatial if site.windowed else shape:
         yield from _spread("size", sizes)
         yield "width", sizes[-1]
@@ -166,7 +169,7 @@ def _sizes(site: Site) -> _Found:
     yield "element count", prod(shape)
 
 
-def _pads(axes: Sequence[Axis]) -> _Found:
+def _pads(axes: Sequence[LooseAxis]) -> _Found:
     begins, ends = [axis.begin for axis in axes], [axis.end for axis in axes]
     yield "pad", max(0, *begins, *ends)
     yield "negative pad", -min(0, *begins, *ends)
@@ -206,10 +209,8 @@ def _margins(site: Site) -> _Found:
     if margins := site.margins:
         yield from _pads(margins)
         padded = [index for index, axis in enumerate(margins) if axis.begin or axis.end]
-        yield (
-            "pad beyond the last element",
-            max(0, *(max(axis.begin, axis.end, 0) - max(axis.size - 1, 0) for axis in margins)),
-        )
+        excesses = [max(axis.begin, axis.end, 0) - max(axis.size - 1, 0) for axis in margins]
+        yield "pad beyond the last element", max(0, *excesses)
         yield "padded axis count", len(padded)
         yield "padded depth", len(margins) - padded[0] if padded else 0
         yield "smallest cropped size", min(axis.size + min(axis.begin, 0) + min(axis.end, 0) for axis in margins)
@@ -224,26 +225,32 @@ def _attributes(site: Site) -> _Found:
             if name != "group":
                 yield name, value if isinstance(value, int | str) else DEFAULTS[name]
         elif name == "mode":
-            yield name, str(value) if value is not None else "constant" if site.node.op == "Pad" else "DCR"
+            default = "constant" if site.node.op == "Pad" else "DCR"
+            yield name, default if value is None else str(value)
         elif isinstance(value, int):
             yield name, value
         elif isinstance(value, float):
             yield name, "non-zero" if value else "zero"
     for name in sorted(known):
         yield f"{name} attribute", "given" if name in attrs else "omitted"
+
+
+def _arguments(site: Site) -> _Found:
+    """Of the integers that a node is given, in attributes and inputs alike."""
     misfits = {
         name: len(values) - due
         for name, values in site.lists.items()
-        if (due := site.due_length(name)) not in (None, len(values)) and due is not None
+        if (due := site.due_length(name)) is not None and due != len(values)
     }
     yield "list of the wrong length", " and ".join(sorted(misfits)) or "none"
-    length = "right" if not misfits else "long" if min(misfits.values()) > 0 else "short"
-    yield "list length", "empty" if any(not site.lists[name] for name in misfits) else length
-    numbers = [value for value in attrs.values() if isinstance(value, int)]
-    yield (
-        "largest argument",
-        max((abs(each) for values in (numbers, *site.lists.values()) for each in values), default=0),
-    )
+    if not misfits:
+        yield "list length", "right"
+    elif any(not site.lists[name] for name in misfits):
+        yield "list length", "empty"
+    else:
+        yield "list length", "long" if min(misfits.values()) > 0 else "short"
+    scalars = [value for value in site.node.attrs.values() if isinstance(value, int)]
+    yield "largest argument", max(map(abs, chain(scalars, *site.lists.values())), default=0)
     for name in "axes", "shape":
         if values := site.lists.get(name):
             yield f"smallest {name} entry", min(values)
@@ -256,10 +263,8 @@ def _inputs(site: Site) -> _Found:
     yield "dtype", dtype
     for role in site.roles:
         if role != "x":
-            yield (
-                role if role not in ("pads", "axes", "value") else f"{role} input",
-                ("given" if role in site.inputs else "absent"),
-            )
+            name = f"{role} input" if role in ("pads", "axes", "value") else role
+            yield name, "given" if role in site.inputs else "absent"
         if (tensor := site.tensor(role)) is None:
             continue
         if role != "x":

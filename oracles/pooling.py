@@ -53,7 +53,7 @@ def check_pool(call: Call) -> Pool | None:
     if not output_sizes(call, window, tuple([axis.windows for axis in axes])):
         return None
     if ceil and any(map(_starts_past_data, axes)) and not call.doubt(call.opset < 22, Zone.CEIL_LAST_WINDOW):
-        axes = tuple(axis._replace(windows=axis.windows - _starts_past_data(axis)) for axis in axes)
+        axes = tuple(axis._replace(windows=axis.windows - 1) if _starts_past_data(axis) else axis for axis in axes)
     call.doubt(not call.zones and any(map(_has_empty_window, axes)), Zone.EMPTY_WINDOW)
     return Pool(x, axes)
 

@@ -12,7 +12,7 @@ _PER_AXIS = {"strides": 1, "dilations": 1, "kernel_shape": 1, "pads": 2, "output
 _CONTROLS = frozenset({"pads", "axes", "shape", "image_shape", "block_shape"})
 
 
-class Axis(NamedTuple):
+class LooseAxis(NamedTuple):
     """A window along one axis, whose numbers, unlike those of `window.Axis`, may be anything.
 
     `begin` and `end` are the pads in effect, however they were given.
@@ -119,7 +119,7 @@ class Site:
         return None
 
     @cached_property
-    def axes(self) -> list[Axis]:
+    def axes(self) -> list[LooseAxis]:
         """The window along each spatial axis. A missing entry counts as its default."""
         if not self.windowed:
             return []
@@ -128,7 +128,7 @@ class Site:
         kernel = self.shape("w")[2:] or lists.get("kernel_shape") or lists.get("block_shape", ())
         ones, pads = (1,) * count, lists.get("pads", ()) + (0,) * 2 * count
         windows = kernel + ones, lists.get("strides", ()) + ones, lists.get("dilations", ()) + ones
-        axes = list(map(Axis, spatial, *windows, pads, pads[count:]))
+        axes = list(map(LooseAxis, spatial, *windows, pads, pads[count:]))
         auto_pad = str(self.node.attrs.get("auto_pad", ""))
         if (auto_pad.startswith("SAME") or "output_shape" in lists) and len(self.output) == count + 2:
             extras = lists.get("output_padding", ()) + (0,) * count
@@ -137,18 +137,18 @@ class Site:
                     total = (axis.size - 1) * axis.stride + axis.span + extras[index] - out
                 else:
                     total = (out - 1) * axis.stride + axis.span - axis.size
-                axes[index] = Axis(*axis[:4], *split(max(total, 0), auto_pad))
+                axes[index] = LooseAxis(*axis[:4], *split(max(total, 0), auto_pad))
         return axes
 
     @cached_property
-    def margins(self) -> list[Axis]:
+    def margins(self) -> list[LooseAxis]:
         """Pad's amounts along each axis of its input, as windows of one element."""
         if self.node.op != "Pad":
             return []
         shape, pads = self.shape("x"), self.lists.get("pads", ())
-        chosen = [axis + len(shape) * (axis < 0) for axis in self.lists.get("axes", range(len(shape)))]
+        chosen = [axis + len(shape) if axis < 0 else axis for axis in self.lists.get("axes", range(len(shape)))]
         amounts = dict(zip(chosen, zip(pads, pads[len(pads) // 2 :], strict=False), strict=False))
-        return [Axis(size, 1, 1, 1, *amounts.get(axis, (0, 0))) for axis, size in enumerate(shape)]
+        return [LooseAxis(size, 1, 1, 1, *amounts.get(axis, (0, 0))) for axis, size in enumerate(shape)]
 
 
 def sites(case: Case, shapes: Mapping[str, Shape]) -> list[Site]:

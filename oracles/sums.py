@@ -117,7 +117,9 @@ def _inherited(contract: Callable[[Array, Array], Array], a: Profile, b: Profile
 
 
 def _sum(first: Array | None, second: Array | None) -> Array | None:
-    return second if first is None else first if second is None else first + second
+    if first is None:
+        return second
+    return first if second is None else first + second
 
 
 def _keep_free(result: Numbers, source: Numbers) -> Numbers:

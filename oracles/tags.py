@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .case import Case
 from .dtypes import DTYPES
 from .features import ABSURD, values_of
-from .site import Axis, Site, sites
+from .site import LooseAxis, Site, sites
 from .verdict import Invalid, Unspecified, Valid, Verdict
 
 _GROUPS = {
@@ -60,8 +60,10 @@ def _delivery(found: _Found, case: Case, first: str | None) -> None:
         if name == first:
             rank = str(tensor.rank) if tensor.rank < 6 else "6+"
             found |= {("dtype", tensor.dtype), ("rank", rank), ("data", values_of(tensor))}
-        if (name == first) == tensor.constant:
-            found.add(("input", "constant x" if tensor.constant else "fed parameter"))
+            if tensor.constant:
+                found.add(("input", "constant x"))
+        elif not tensor.constant:
+            found.add(("input", "fed parameter"))
     for name, taken in ("gradient", case.upstream), ("second run", case.rerun), ("second output", case.outputs[1:]):
         if taken:
             found.add(("path", name))
@@ -97,7 +99,7 @@ def _sizes(found: _Found, site: Site) -> None:
         found.add(("size", "non-square"))
 
 
-def _window(found: _Found, axes: Sequence[Axis]) -> None:
+def _window(found: _Found, axes: Sequence[LooseAxis]) -> None:
     for axis in axes:
         size, kernel, stride, dilation, begin, end = axis
         if kernel >= 7:

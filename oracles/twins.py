@@ -17,7 +17,7 @@ def hides_another_fault(case: Case) -> bool:
             due = site.due_length(name)
             if name == "output_shape" and due and len(values) == due + 2:
                 attrs[name] = values[2:]
-            elif site.windowed and (due not in (None, len(values)) and name != "kernel_shape"):
+            elif site.windowed and name != "kernel_shape" and due not in (None, len(values)):
                 attrs.pop(name, None)
         if attrs.get("auto_pad", "NOTSET") != "NOTSET":
             attrs.pop("pads", None)

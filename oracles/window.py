@@ -100,8 +100,7 @@ def output_sizes(call: Call, window: Window, sizes: Shape) -> bool:
     """Check the spatial sizes of an output. False if they make no shape."""
     smallest = min(sizes)
     if min(window.pads) < 0:
-        if smallest < 0:
-            call.consequences.append(Rule.OUTPUT_NEGATIVE)
+        call.entail(smallest < 0, Rule.OUTPUT_NEGATIVE)
         return False
     call.doubt(smallest == 0, Zone.EMPTY_OUTPUT)
     return call.require(smallest >= 0, Rule.OUTPUT_NEGATIVE)

@@ -16,7 +16,8 @@ def check_weights_reshape(call: Call) -> Plan | None:
     if x is None or call.doubt(len(x) != 4 or 0 in x, Zone.VENDOR_SHAPE):
         return None
     call.require(bias in (None, x[:1]), Rule.BIAS_SHAPE)
-    return Plan((prod(x[1:]) + ("bias" in call.inputs), x[0]))
+    rows = prod(x[1:])
+    return Plan((rows + 1 if "bias" in call.inputs else rows, x[0]))
 
 
 def check_convert_fully_connected_weights(call: Call) -> Plan | None:

@@ -20,7 +20,8 @@ def check_depth_to_space(call: Call) -> Plan | None:
     if (found := read_block(call)) is None:
         return None
     (n, c, h, w), b = found
-    if not call.require(c % b**2 == 0, Rule.BLOCKSIZE_DIVIDES, *[Rule.SIZE_OVERFLOW] * (b**2 >= 2**63)):
+    if not call.require(c % b**2 == 0, Rule.BLOCKSIZE_DIVIDES):
+        call.entail(b**2 >= 2**63, Rule.SIZE_OVERFLOW)
         return None
     c //= b**2
     if call.attrs.get("mode") == "CRD":
@@ -32,7 +33,8 @@ def check_space_to_depth(call: Call) -> Plan | None:
     if (found := read_block(call)) is None:
         return None
     (n, c, h, w), b = found
-    if not call.require(h % b == w % b == 0, Rule.BLOCKSIZE_DIVIDES, *[Rule.SIZE_OVERFLOW] * (c * b**2 >= 2**63)):
+    if not call.require(h % b == w % b == 0, Rule.BLOCKSIZE_DIVIDES):
+        call.entail(c * b**2 >= 2**63, Rule.SIZE_OVERFLOW)
         return None
     order = (0, 1, 3, 5, 2, 4) if call.attrs.get("mode") == "CRD" else (0, 3, 5, 1, 2, 4)
     return rearrange((n, c * b**2, h // b, w // b), (n, c, h // b, b, w // b, b), order)

@@ -62,13 +62,12 @@ def _plan(call: Call, x: Shape, window: Window, axes: tuple[Axis, ...]) -> Plan 
     counts = [axis.windows for axis in axes]
     matches = min(counts) >= 0 and prod(counts) == x[-1]
     if min(window.pads) < 0:
-        call.consequences += [] if matches else [Rule.COL2IM_BLOCKS]
+        call.entail(not matches, Rule.COL2IM_BLOCKS)
         return None
-    # The count is computed from padded sizes, which a kernel may find too large before it compares.
-    huge = prod(counts) >= 2**63 or any(
-        axis.size + axis.begin + axis.end >= 2**63 or axis.span >= 2**63 for axis in axes
-    )
-    call.require(matches, Rule.COL2IM_BLOCKS, *[Rule.SIZE_OVERFLOW] * huge)
+    if not call.require(matches, Rule.COL2IM_BLOCKS):
+        # The count is computed from padded sizes, which a kernel may find too large before it compares.
+        extents = [max(axis.size + axis.begin + axis.end, axis.span) for axis in axes]
+        call.entail(max(prod(counts), *extents) >= 2**63, Rule.SIZE_OVERFLOW)
     taps = prod(window.kernel)
     shape = (*x[:-2], x[-2] // taps, *[axis.size for axis in axes])
 

@@ -25,7 +25,7 @@ def check(call: Call) -> Plan | None:
     axes = window.slide(x[-2:])
     fits = all(axis.windows >= 1 for axis in axes)
     if min(window.pads) < 0:
-        call.consequences += [] if fits else [Rule.IM2COL_ONE_BLOCK]
+        call.entail(not fits, Rule.IM2COL_ONE_BLOCK)
         return None
     if not call.require(fits, Rule.IM2COL_ONE_BLOCK):
         return None

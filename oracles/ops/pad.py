@@ -77,9 +77,12 @@ def _fill(call: Call) -> Array | None:
 def _edges(call: Call) -> list[Edges] | None:
     x = call.shape("x")
     pads = call.attrs.get("pads") if call.opset < 11 else call.integers("pads")
-    axes = call.integers("axes") if "axes" in call.inputs else None if x is None else tuple(range(len(x)))
-    if "axes" in call.inputs and axes is not None and call.doubt(call.shape("axes") != (len(axes),), Zone.NOT_A_VECTOR):
-        return None
+    if "axes" in call.inputs:
+        axes = call.integers("axes")
+        if axes is not None and call.doubt(call.shape("axes") != (len(axes),), Zone.NOT_A_VECTOR):
+            return None
+    else:
+        axes = None if x is None else tuple(range(len(x)))
     usable = pads is not None and call.require(
         (call.opset < 11 or call.shape("pads") == (len(pads),))
         and (len(pads) % 2 == 0 if axes is None else len(pads) == 2 * len(axes)),

@@ -28,7 +28,8 @@ def check(call: Call) -> Plan | None:
         if call.doubt(stated == 0, Zone.RESHAPE_AMBIGUOUS):
             return None
         shape[shape.index(-1)] = prod(x) // stated
-    if not call.require(prod(shape) == prod(x), Rule.RESHAPE_COUNT, *[Rule.SIZE_OVERFLOW] * (stated >= 2**63)):
+    if not call.require(prod(shape) == prod(x), Rule.RESHAPE_COUNT):
+        call.entail(stated >= 2**63, Rule.SIZE_OVERFLOW)
         return None
     return rearrange(tuple(shape))
 
