@@ -17,6 +17,7 @@ from .generate import adversarial_case, faults_of, valid_case
 
 _SWARM_SIZE = 64
 _VALID_SHARE = 60
+_WIDELY_LOADED = tuple(opset for opset in OPSETS if opset <= 26)
 
 
 def _draw_swarms(seed: int, count: int) -> list[Swarm]:
@@ -60,7 +61,7 @@ def _schedule(chains: Sequence[Chain], index: int, count: int, offset: float) ->
 def draw_batch(
     seed: int, index: int, count: int, chains: Sequence[Chain], only: Literal["valid", "adversarial"] | None = None
 ) -> list[Case]:
-    """Batch `index` of the campaign `seed`: `count` cases, the same on every machine.
+    """Batch `index` of the campaign `seed`: `count` cases, the same wherever Hypothesis's version is.
 
     The recipes are those of the public strategies. Hypothesis draws the swarms; the choices within a swarm come from a
     seeded generator, because a Hypothesis draw for each would cost several times as much as running the case.
@@ -79,7 +80,7 @@ def draw_batch(
         c.swarm = drawn[at * len(drawn) // count]
         case = None
         if only != "valid" and faults_of(chain) and (only or not c.chance(_VALID_SHARE)):
-            c.opsets = OPSETS[:-2] if c.chance(40) else few
+            c.opsets = _WIDELY_LOADED if c.chance(40) else few
             while case is None:
                 case = adversarial_case(c, chain)
         c.opsets = few

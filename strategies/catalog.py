@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..oracles.case import Case
-from . import chains, columns, conv, conv_transpose, integer_conv, pad, pool, quantize, rearrange, vendor
+from . import chains, columns, conv, conv_transpose, integer_conv, pad, pool, quantisation, rearrange, vendor
 from .draft import Fault, Recipe
 from .faults import MIXED_TYPES, UNIVERSAL_FAULTS
 
@@ -28,8 +28,8 @@ _STANDARD: Mapping[Chain, Entry] = {
     ("Col2Im",): Entry(columns.col2im, 10),
     ("ConvInteger",): Entry(integer_conv.conv_integer, 6),
     ("QLinearConv",): Entry(integer_conv.qlinear_conv, 8),
-    ("QuantizeLinear",): Entry(quantize.quantize_linear, 6),
-    ("DequantizeLinear",): Entry(quantize.dequantize_linear, 5),
+    ("QuantizeLinear",): Entry(quantisation.quantize_linear, 6),
+    ("DequantizeLinear",): Entry(quantisation.dequantize_linear, 5),
     ("DepthToSpace",): Entry(rearrange.depth_to_space, 4),
     ("SpaceToDepth",): Entry(rearrange.space_to_depth, 3),
     ("Flatten",): Entry(rearrange.flatten, 2),
@@ -69,8 +69,8 @@ _OWN_FAULTS: Mapping[str, tuple[Fault, ...]] = {
     "Col2Im": columns.COL2IM_FAULTS,
     "ConvInteger": (*integer_conv.CONV_INTEGER_FAULTS, MIXED_TYPES),
     "QLinearConv": (*integer_conv.QLINEAR_CONV_FAULTS, MIXED_TYPES),
-    "QuantizeLinear": (*quantize.QUANTIZE_FAULTS, MIXED_TYPES),
-    "DequantizeLinear": (*quantize.DEQUANTIZE_FAULTS, MIXED_TYPES),
+    "QuantizeLinear": (*quantisation.QUANTIZE_FAULTS, MIXED_TYPES),
+    "DequantizeLinear": (*quantisation.DEQUANTIZE_FAULTS, MIXED_TYPES),
     "DepthToSpace": rearrange.BLOCK_FAULTS,
     "SpaceToDepth": rearrange.BLOCK_FAULTS,
     "Flatten": rearrange.FLATTEN_FAULTS,

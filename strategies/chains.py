@@ -10,11 +10,11 @@ from ..oracles.dtypes import Array
 from . import sizes
 from .choices import Choices
 from .conv import Convolution, conv_draft, draw_convolution
-from .draft import Draft, Fault, Step, draw_dtype
+from .draft import Draft, Fault, Step, draw_dtype, has_attribute
 from .integer_conv import quantised_operands
 from .pad import Margins, add_pad, draw_fill, draw_margins, draw_mode, padded_shape
 from .pool import draw_pooling, pool_input
-from .quantize import full_range, scales, zero_points
+from .quantisation import full_range, scales, zero_points
 from .values import Data, cast, integers, sample, special_values
 from .windows import Window, draw_window, spatial_rank
 
@@ -45,7 +45,7 @@ def _carve(c: Choices, shape: Shape, mode: str, twist: str, kernel: Sequence[int
     most, symmetric = c.pick((1, 2, 2, 3, 5)), c.chance(40)
     for axis in range(c.below(2) if twist == "leading axes" else 2, len(shape)):
         spare = max(0, (shape[axis] - 1) // (2 if mode == "reflect" else 1))
-        begin = c.between(min(1, spare) * symmetric, min(most, spare))
+        begin = c.between(min(1, spare) if symmetric else 0, min(most, spare))
         end = min(begin if symmetric else c.between(0, most), spare - begin)
         limit = kernel[axis - 2] - 1 if kernel and axis >= 2 else most
         margins[axis] = (min(begin, limit), min(end, limit))
@@ -89,7 +89,7 @@ def pad_pool(op: str, c: Choices) -> Draft:
     data = _data(c, opset, op, "Pad")
     if op == "MaxPool" and c.chance(25):
         data = Data(data.dtype, data.style, "negative")
-    pooling = draw_pooling(c, op, opset, _consumer_window(c, dilates=opset >= (10 if op == "MaxPool" else 19)))
+    pooling = draw_pooling(c, op, opset, _consumer_window(c, dilates=has_attribute(op, opset, "dilations")))
     if op == "MaxPool" and c.chance(15) and opset >= 8:
         pooling.step.outputs = ("y", "indices")
     return _behind_pad(c, Draft(opset, [pooling.step], {"x": pool_input(c, op, data, pooling.x)}), data)
@@ -118,13 +118,13 @@ def pad_pad(c: Choices) -> Draft:
 
 def _conv_before(c: Choices, op: str) -> tuple[Draft, Data, Convolution]:
     opset = c.opset()
-    data, shape = _data(c, opset, "Conv", op), draw_convolution(c)
-    return conv_draft(c, opset, data, shape, headroom=4), data, shape
+    data, layer = _data(c, opset, "Conv", op), draw_convolution(c)
+    return conv_draft(c, opset, data, layer, headroom=4), data, layer
 
 
 def conv_arithmetic(op: str, c: Choices) -> Draft:
-    draft, data, shape = _conv_before(c, op)
-    y, ones = shape.y, (1,) * len(shape.window.axes)
+    draft, data, layer = _conv_before(c, op)
+    y, ones = layer.y, (1,) * len(layer.window.axes)
     per_channel = ((y[1], *ones), (1, y[1], *ones))
     others = [(), (1,), y, y, y[1:], y[-1:], (y[0], 1, *ones), (1, 1, *y[2:]), (1, 1, y[1], *ones), (1, *ones)]
     others = [other for other in others if prod(other) < 30_000]
@@ -134,8 +134,8 @@ def conv_arithmetic(op: str, c: Choices) -> Draft:
 
 
 def conv_batch_normalization(c: Choices) -> Draft:
-    draft, data, shape = _conv_before(c, "BatchNormalization")
-    filters = shape.w[:1]
+    draft, data, layer = _conv_before(c, "BatchNormalization")
+    filters = layer.w[:1]
     for name in "scale", "shift", "mean":
         draft.arrays[name] = data.plain(c, filters, 3)
     # A variance near epsilon shows a fusion that drops or misplaces it.
@@ -167,8 +167,8 @@ OPERAND_FAULTS = (Fault(None, _misfit, 10),)
 
 def _dequantize(name: str, arrays: dict[str, Array]) -> Step:
     inputs = [part for part in (name, f"{name}_scale", f"{name}_zero_point") if part in arrays]
-    attrs = {"axis": 0} if arrays[f"{name}_scale"].ndim else {}
-    return Step("DequantizeLinear", inputs, {**attrs}, outputs=(f"real_{name}",))
+    per_axis = arrays[f"{name}_scale"].ndim > 0
+    return Step("DequantizeLinear", inputs, {"axis": 0} if per_axis else {}, outputs=(f"real_{name}",))
 
 
 def _between_quantisers(opset: int, step: Step, arrays: dict[str, Array]) -> Draft:
@@ -180,14 +180,14 @@ def _between_quantisers(opset: int, step: Step, arrays: dict[str, Array]) -> Dra
 
 
 def quantised_conv(c: Choices) -> Draft:
-    shape = draw_convolution(c)
-    arrays = quantised_operands(c, shape)
+    layer = draw_convolution(c)
+    arrays = quantised_operands(c, layer)
     opset = c.opset(13 if arrays["w_scale"].ndim else 10)
     if "bias" in arrays:
         arrays["bias_scale"] = np.asarray(arrays["x_scale"] * arrays["w_scale"] * np.float32(2 if c.chance(8) else 1))
         if c.chance(60):
             arrays["bias_zero_point"] = integers(c, arrays["bias_scale"].shape, "int32", 0, 0)
-    step = shape.step(c, "Conv", [name for name in ("x", "w", "bias") if name in arrays])
+    step = layer.step(c, "Conv", [name for name in ("x", "w", "bias") if name in arrays])
     return _between_quantisers(opset, step, arrays)
 
 

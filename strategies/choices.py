@@ -17,7 +17,7 @@ T = TypeVar("T")
 OPSETS = tuple(range(7, 29))
 
 
-class Feature(IntEnum):
+class Aspect(IntEnum):
     """What a swarm boosts or suppresses."""
 
     STRIDE = auto()
@@ -38,11 +38,11 @@ class Feature(IntEnum):
     DYNAMIC_SHAPES = auto()
 
 
-Swarm = frozenset[Feature]
+Swarm = frozenset[Aspect]
 
 # Only booleans are drawn: Hypothesis mixes constants from local source files into draws of any other type.
-swarms: st.SearchStrategy[Swarm] = st.tuples(*[st.booleans()] * len(Feature)).map(
-    lambda flags: frozenset(feature for feature, on in zip(Feature, flags, strict=True) if on)
+swarms: st.SearchStrategy[Swarm] = st.tuples(*[st.booleans()] * len(Aspect)).map(
+    lambda flags: frozenset(aspect for aspect, on in zip(Aspect, flags, strict=True) if on)
 )
 
 
@@ -74,10 +74,10 @@ class Choices:
     def chance(self, percent: int) -> bool:
         return self.below(100) >= 100 - percent
 
-    def uses(self, feature: Feature, percent: int) -> bool:
+    def uses(self, aspect: Aspect, percent: int) -> bool:
         """True `percent` of the time over all swarms, and as far from that as possible within one."""
         swing = percent if percent < 50 else 100 - percent
-        return self.below(100) >= 100 - percent + (-swing if feature in self.swarm else swing)
+        return self.below(100) >= 100 - percent + (-swing if aspect in self.swarm else swing)
 
     def some(self, count: int) -> list[int]:
         """Positions below `count`, at least one: a single one, all of them, or any subset."""

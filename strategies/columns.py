@@ -5,17 +5,15 @@ from math import prod
 from ..oracles.dtypes import FLOATS
 from ..oracles.rules import Rule
 from . import sizes
-from .choices import Choices, Feature
-from .conv import near
+from .choices import Aspect, Choices
 from .draft import Draft, Fault, Step, draw_dtype
+from .slips import entry, near, not_positive, omit, other_length
 from .values import Data, vector
 from .window_faults import (
     STEP_FAULTS,
+    entries_not_positive,
     listed,
-    make_not_positive,
     negative_pads,
-    not_positive,
-    other_length,
     overflowing_pads,
     overflowing_span,
     oversized_kernel,
@@ -43,12 +41,12 @@ def _fitted(c: Choices, rank: int, symmetric: bool) -> tuple[Window, int, int]:
 
 
 def _torch_dtype(c: Choices) -> str:
-    return c.pick(FLOATS[1:]) if c.uses(Feature.OTHER_TYPES, 45) else "float32"
+    return c.pick(FLOATS[1:]) if c.uses(Aspect.OTHER_TYPES, 45) else "float32"
 
 
 def im2col(c: Choices) -> Draft:
     window, batch, channels = _fitted(c, 2, symmetric=True)
-    shape = (batch, channels, *window.image)[c.chance(25) :]
+    shape = (channels, *window.image) if c.chance(25) else (batch, channels, *window.image)
     step = Step("Im2Col", ["x"], {"kernel_shape": window.kernel, **spell(c, window)}, "torch", spatial=2)
     return Draft(c.opset(), [step], {"x": Data.draw(c, _torch_dtype(c)).input(c, shape)})
 
@@ -57,9 +55,14 @@ def col2im(c: Choices) -> Draft:
     opset, torch = c.opset(18), c.chance(40)
     rank = 2 if torch else c.weighted({2: 60, 3: 37, 4: 3})
     window, batch, channels = _fitted(c, rank, symmetric=torch)
-    dtype = _torch_dtype(c) if torch else draw_dtype(c, opset, "Col2Im") if c.chance(60) else "float32"
+    dtype = "float32"
+    if torch:
+        dtype = _torch_dtype(c)
+    elif c.chance(60):
+        dtype = draw_dtype(c, opset, "Col2Im")
     taps = prod(window.kernel)
-    shape = (batch, channels * taps, prod(window.output(window.image)))[torch and c.chance(35) :]
+    columns = channels * taps, prod(window.output(window.image))
+    shape = columns if torch and c.chance(35) else (batch, *columns)
     data = Data.draw(c, dtype if dtype != "bool" else "float32")
     if data.dtype not in FLOATS:
         data = Data(data.dtype)
@@ -69,7 +72,8 @@ def col2im(c: Choices) -> Draft:
         "image_shape": vector(window.image),
         "block_shape": vector(window.kernel),
     }
-    return Draft(opset, [Step("Col2Im", list(arrays), spell(c, window), "torch" * torch, spatial=rank)], arrays)
+    step = Step("Col2Im", list(arrays), spell(c, window), "torch" if torch else "", spatial=rank)
+    return Draft(opset, [step], arrays)
 
 
 def _wrong_rank(c: Choices, draft: Draft, step: Step) -> None:
@@ -93,7 +97,7 @@ def _wrong_channels(c: Choices, draft: Draft, step: Step) -> None:
 
 
 def _wrong_blocks(c: Choices, draft: Draft, step: Step) -> None:
-    draft.resize_axis("x", -1, near(c, sum(draft.shape("x")[-1:])))
+    draft.resize_axis("x", -1, near(c, entry(draft.shape("x"), -1)))
 
 
 def _vector_length(c: Choices, draft: Draft, step: Step) -> None:
@@ -166,14 +170,10 @@ def _one_axis(c: Choices, draft: Draft, step: Step) -> None:
     draft.resize("x", (1, kernel, size - kernel + 1))
 
 
-def _no_kernel(c: Choices, draft: Draft, step: Step) -> None:
-    step.attrs.pop("kernel_shape", None)
-
-
 IM2COL_FAULTS = (
     *STEP_FAULTS,
-    Fault(Rule.KERNEL_POSITIVE, make_not_positive("kernel_shape")),
-    Fault(Rule.ATTR_REQUIRED, _no_kernel, 1),
+    Fault(Rule.KERNEL_POSITIVE, entries_not_positive("kernel_shape")),
+    Fault(Rule.ATTR_REQUIRED, omit("kernel_shape"), 1),
     Fault(Rule.PADS_NONNEGATIVE, negative_pads),
     Fault(Rule.ATTR_LENGTH, wrong_length("strides", "dilations", "kernel_shape", "pads"), 3),
     Fault(Rule.IM2COL_RANK, _wrong_rank, 3),

@@ -9,11 +9,14 @@ from ..oracles.case import Shape
 from ..oracles.dtypes import NAMES, is_float
 from ..oracles.rules import Rule
 from . import sizes
-from .choices import Choices, Feature
+from .choices import Aspect, Choices
 from .draft import Draft, Fault, Step, draw_dtype
+from .slips import near, other_rank, scalar_not_positive
 from .values import Data, cast, sprinkle
-from .window_faults import FORWARD_FAULTS, not_positive, other_rank, set_kernel, set_some
+from .window_faults import FORWARD_FAULTS, set_kernel, set_some
 from .windows import Window, draw_window, fit_window, spatial_rank, spell, spell_defaults, stretch
+
+_PER_FILTER = ("bias", "w_scale", "w_zero_point", "bias_scale")
 
 
 @dataclass
@@ -54,7 +57,7 @@ def draw_counts(c: Choices, window: Window) -> list[int]:
     """Batch, groups, and channels and filters per group."""
     batch = sizes.batch(c)
     channels, filters = sizes.channels(c, typical=window.typical), sizes.channels(c, typical=window.typical)
-    if not c.uses(Feature.GROUPS, 42):
+    if not c.uses(Aspect.GROUPS, 42):
         return [batch, 1, channels, filters]
     if c.chance(50):
         return [batch, max(2, channels), 1, c.pick((1, 1, 1, 2, 2, 3, 4))]
@@ -82,12 +85,12 @@ def draw_convolution(c: Choices, window: Window | None = None) -> Convolution:
     return Convolution(window, *fit_window(c, window, draw_counts(c, window), cost))
 
 
-def conv_draft(c: Choices, opset: int, data: Data, shape: Convolution, headroom: int = 1) -> Draft:
-    x, w = data.factors(c, shape.x, shape.w, shape.terms, headroom)
+def conv_draft(c: Choices, opset: int, data: Data, layer: Convolution, headroom: int = 1) -> Draft:
+    x, w = data.factors(c, layer.x, layer.w, layer.terms, headroom)
     arrays = {"x": x, "w": w}
-    if c.uses(Feature.BIAS, 55):
-        arrays["bias"] = data.plain(c, shape.w[:1], 20)
-    step = shape.step(c, "Conv", list(arrays))
+    if c.uses(Aspect.BIAS, 55):
+        arrays["bias"] = data.plain(c, layer.w[:1], 20)
+    step = layer.step(c, "Conv", list(arrays))
     if c.chance(4) and "bias" not in arrays:
         step.inputs.append("")
     return Draft(opset, [step], arrays)
@@ -96,11 +99,6 @@ def conv_draft(c: Choices, opset: int, data: Data, shape: Convolution, headroom:
 def conv(c: Choices) -> Draft:
     opset = c.opset()
     return conv_draft(c, opset, Data.draw(c, draw_dtype(c, opset, "Conv")), draw_convolution(c))
-
-
-def near(c: Choices, size: int) -> int:
-    """Another size, such as a slip would give."""
-    return c.pick([other for other in (size + 1, size - 1, 2 * size, size // 2, 1, size + 5, 0) if 0 <= other != size])
 
 
 def _transposed(step: Step) -> bool:
@@ -136,17 +134,13 @@ def _channel_mismatch(c: Choices, draft: Draft, step: Step) -> None:
         draft.resize_axis(name, axis, near(c, shape[axis] // unit) * unit)
 
 
-def _group_not_positive(c: Choices, draft: Draft, step: Step) -> None:
-    step.attrs["group"] = not_positive(c)
-
-
 def _group_indivisible(c: Choices, draft: Draft, step: Step) -> None:
     group = step.attrs["group"] = c.between(2, 4)
     odd = group * c.between(0, 2) + c.between(1, group - 1)
     per_group = (*draft.shape("w"), 1, 1)[1]
     draft.resize_axis("w", 0, odd)
     draft.resize_axis("x", 1, odd if _transposed(step) else per_group * group)
-    for name in ("bias", "w_scale", "w_zero_point", "bias_scale"):
+    for name in _PER_FILTER:
         if name in draft.arrays and draft.shape(name):
             draft.resize(name, (_filters(draft, step),))
 
@@ -184,7 +178,7 @@ def _no_channels(c: Choices, draft: Draft, step: Step) -> None:
         draft.resize_axis("w", inputs, 0)
     else:
         draft.resize_axis("w", outputs, 0)
-        for name in ("bias", "w_scale", "w_zero_point", "bias_scale"):
+        for name in _PER_FILTER:
             if name in draft.arrays:
                 draft.resize_axis(name, 0, 0)
 
@@ -199,7 +193,7 @@ def _infinite_weight(c: Choices, draft: Draft, step: Step) -> None:
 WEIGHT_FAULTS = (
     Fault(Rule.WEIGHT_RANK, _weight_rank, 4),
     Fault(Rule.CHANNEL_MATCH, _channel_mismatch, 3),
-    Fault(Rule.GROUP_POSITIVE, _group_not_positive, 3),
+    Fault(Rule.GROUP_POSITIVE, scalar_not_positive("group"), 3),
     Fault(Rule.GROUP_DIVIDES, _group_indivisible),
     Fault(Rule.KERNEL_SHAPE_MATCH, _kernel_mismatch),
     Fault(Rule.KERNEL_POSITIVE, _empty_kernel),

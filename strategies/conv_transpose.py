@@ -3,22 +3,15 @@
 from math import prod
 
 from ..oracles.rules import Rule
+from ..oracles.window import SAME
 from . import sizes
-from .choices import Choices, Feature
+from .choices import Aspect, Choices
 from .conv import BIAS_FAULT, WEIGHT_FAULTS, Convolution, draw_counts, weight_cost
 from .draft import Draft, Fault, Step, draw_dtype
+from .slips import entry, negative, other_length
 from .values import Data, vector
-from .window_faults import (
-    PADS_FAULTS,
-    WINDOW_FAULTS,
-    kernel_of,
-    listed,
-    negative,
-    other_length,
-    set_some,
-    wrong_length,
-)
-from .windows import SAME, Axis, Window, draw_window, spatial_rank
+from .window_faults import PADS_FAULTS, WINDOW_FAULTS, kernel_of, listed, set_some, wrong_length
+from .windows import Axis, Window, draw_window, spatial_rank
 
 DYNAMIC = "ConvTransposeWithDynamicPads"
 
@@ -27,7 +20,7 @@ def _uncropped(axis: Axis, size: int) -> int:
     return (size - 1) * axis.stride + axis.span
 
 
-def _draw_shape(c: Choices, window: Window) -> Convolution:
+def _draw_layer(c: Choices, window: Window) -> Convolution:
     if window.auto_pad in SAME:
         for axis in window.axes:
             axis.stride = min(axis.stride, axis.span)
@@ -68,14 +61,14 @@ def _stretch(c: Choices, window: Window) -> None:
 
 
 def _draft(c: Choices, op: str, opset: int, dtype: str, window: Window) -> Draft:
-    shape, data = _draw_shape(c, window), Data.draw(c, dtype)
-    x, w = data.factors(c, shape.x, (shape.x[1], shape.filters, *window.kernel), shape.terms)
+    layer, data = _draw_layer(c, window), Data.draw(c, dtype)
+    x, w = data.factors(c, layer.x, (layer.x[1], layer.filters, *window.kernel), layer.terms)
     arrays = {"x": x, "w": w}
     if op == DYNAMIC:
         arrays["pads"] = vector(window.pads)
-    if c.uses(Feature.BIAS, 55):
-        arrays["bias"] = data.plain(c, (shape.group * shape.filters,), 20)
-    step = shape.step(c, op, list(arrays), pads=op != DYNAMIC)
+    if c.uses(Aspect.BIAS, 55):
+        arrays["bias"] = data.plain(c, (layer.group * layer.filters,), 20)
+    step = layer.step(c, op, list(arrays), pads=op != DYNAMIC)
     if c.chance(55):
         step.attrs["output_padding"] = tuple(
             c.pick((min(axis.stride, 8) - 1, c.below(min(axis.stride, 8)))) for axis in window.axes
@@ -160,12 +153,12 @@ def _overflow(c: Choices, draft: Draft, step: Step) -> None:
 
 
 def _set_output_shape(step: Step, shape: list[int]) -> None:
-    step.attrs["output_shape"] = tuple(max(min(size, sizes.INT64_MAX), -(2**63)) for size in shape)
+    step.attrs["output_shape"] = tuple(map(sizes.clamp_to_int64, shape))
 
 
 def _output_shape_length(c: Choices, draft: Draft, step: Step) -> None:
     natural = _natural_sizes(draft, step)
-    leading = [*draft.shape("x")[:1], sum(draft.shape("w")[1:2]) * step.integer("group", 1)]
+    leading = [*draft.shape("x")[:1], entry(draft.shape("w"), 1) * step.integer("group", 1)]
     _set_output_shape(step, leading + natural if c.chance(40) else other_length(c, natural, 2))
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..oracles.case import Case, Declared, Layout, Tensor
 from ..oracles.dtypes import FLOATS, NAMES, Array
-from .choices import Choices, Feature
+from .choices import Aspect, Choices
 from .draft import Draft
 from .values import integers
 
 _DECLARATIONS: tuple[Declared, ...] = ("static", "symbolic", "unknown")
-_LAYOUTS: tuple[Layout, ...] = ("contiguous", "strided", "offset", "channels_last", "channels_last", "channels_last")
+_DATA = ("x", "w", "bias", "operand")
 _DIFFERENTIABLE = {"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads", "Pad", "MaxPool", "AveragePool"}
 _DIFFERENTIABLE |= {"Im2Col", "Col2Im", "DepthToSpace", "SpaceToDepth"}
 
@@ -30,22 +30,30 @@ def _declaration(c: Choices, hostile: bool) -> Declared | None:
         # Shape inference hides the checks that a kernel lacks.
         weights: dict[Declared | None, int] = {"static": 3, "symbolic": 1, "unknown": 5, None: 1}
         return c.weighted(weights)
-    return c.pick((*_DECLARATIONS[1:], None)) if c.uses(Feature.DYNAMIC_SHAPES, 42) else "static"
+    return c.pick((*_DECLARATIONS[1:], None)) if c.uses(Aspect.DYNAMIC_SHAPES, 42) else "static"
+
+
+def _layout(c: Choices, name: str, rank: int) -> Layout:
+    layouts: list[Layout] = ["strided", "offset"] if name == "x" else ["contiguous", "strided", "offset"]
+    if rank > 2:
+        layouts += ["channels_last"] * 3
+    return c.pick(layouts)
 
 
 def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
     read = {name for step in draft.steps for name in step.inputs}
+    # The percentage of parameters that are fed. A fusion needs them constant.
     feeding = c.weighted({0: 78, 25: 16, 100: 6} if len(draft.steps) > 1 else {0: 45, 50: 25, 100: 30})
     declared = _declaration(c, hostile)
-    rearranged = c.uses(Feature.LAYOUTS, 10 if hostile else 42)
+    rearranged = c.uses(Aspect.LAYOUTS, 10 if hostile else 42)
     tensors = {}
     for name, data in draft.arrays.items():
         if name not in read:
             continue
         constant = c.chance(5) if name == "x" else feeding == 0 or not c.chance(feeding)
         layout: Layout = "contiguous"
-        if rearranged and data.ndim and name in ("x", "w", "bias", "operand"):
-            layout = c.pick(_LAYOUTS[name == "x" : 6 if data.ndim > 2 else 3])
+        if rearranged and data.ndim and name in _DATA:
+            layout = _layout(c, name, data.ndim)
         tensors[name] = Tensor(
             _frozen(data),
             constant=constant,
@@ -63,7 +71,7 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
 def _other_values(name: str, data: Array) -> Array | None:
     if name.startswith("pads"):
         return np.roll(data, len(data) // 2) if data.ndim == 1 else None
-    return np.roll(np.flip(data), 1) if name in ("x", "w", "bias", "operand") and data.size else None
+    return np.roll(np.flip(data), 1) if name in _DATA and data.size else None
 
 
 def second_runs(c: Choices, case: Case) -> Iterator[Case]:
@@ -78,7 +86,9 @@ def second_runs(c: Choices, case: Case) -> Iterator[Case]:
         if (name == "x" or c.chance(70)) and (data := _other_values(name, tensor.data)) is not None
     }
     if (pads := others.get("pads")) is not None and pads.data.size and c.chance(60):
-        others["pads"] = replace(pads, data=pads.data + (np.arange(pads.data.size) == pads.data.size - 1))
+        wider = pads.data.copy()
+        wider[-1:] += 1
+        others["pads"] = replace(pads, data=wider)
     if x.rank and x.data.size < 20_000:
         loose = replace(x, declared=x.declared if x.declared != "static" else "symbolic")
         image = tuple(max(1, size + c.pick((1, 2, 3, 0, -1, -2))) for size in x.shape[2:])

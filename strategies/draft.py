@@ -11,7 +11,7 @@ from ..oracles.case import Attribute, Node, Shape
 from ..oracles.dtypes import FLOATS, INTEGERS, Array
 from ..oracles.operators import OPERATORS, Operator
 from ..oracles.rules import Rule
-from .choices import Choices, Feature
+from .choices import Aspect, Choices
 
 
 @dataclass
@@ -66,10 +66,10 @@ class Draft:
     def shape(self, name: str) -> Shape:
         return self.arrays[name].shape
 
-    def then(self, step: Step, link: str = "t") -> None:
+    def then(self, step: Step) -> None:
         """Append a step that reads the result so far as its first input."""
-        self.steps[-1].outputs = (link,)
-        step.inputs[0] = link
+        self.steps[-1].outputs = ("t",)
+        step.inputs[0] = "t"
         self.steps.append(step)
 
     def copy(self) -> "Draft":
@@ -95,7 +95,7 @@ def _operator(op: str) -> Operator:
 
 
 @cache
-def allowed_dtypes(op: str, opset: int) -> tuple[str, ...]:
+def _allowed_dtypes(op: str, opset: int) -> tuple[str, ...]:
     return tuple(sorted(_operator(op).dtypes(opset)))
 
 
@@ -108,13 +108,13 @@ def has_attribute(op: str, opset: int, name: str) -> bool:
 def _other_dtypes(ops: tuple[str, ...], opset: int) -> tuple[str, ...]:
     """Each type but float32 that all the operators allow, repeated in proportion to how widely it is implemented."""
     weights = {"float16": 16, "float64": 10, "bfloat16": 12, "int8": 5, "uint8": 5, "int32": 4, "int64": 4}
-    order = sorted(allowed_dtypes(ops[0], opset), key=lambda name: (name not in FLOATS, name not in INTEGERS))
-    shared = [name for name in order if name != "float32" and all(name in allowed_dtypes(op, opset) for op in ops)]
+    order = sorted(_allowed_dtypes(ops[0], opset), key=lambda name: (name not in FLOATS, name not in INTEGERS))
+    shared = [name for name in order if name != "float32" and all(name in _allowed_dtypes(op, opset) for op in ops)]
     return tuple(name for name in shared for _ in range(weights.get(name, 1)))
 
 
 def draw_dtype(c: Choices, opset: int, *ops: str) -> str:
     others = _other_dtypes(ops, opset)
-    if c.uses(Feature.OTHER_TYPES, 22 if c.small else 47) and others:
+    if c.uses(Aspect.OTHER_TYPES, 22 if c.small else 47) and others:
         return c.pick(others)
     return "float32"

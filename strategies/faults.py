@@ -7,7 +7,7 @@ from ..oracles.operators import operator_of
 from ..oracles.rules import Rule
 from .choices import Choices
 from .draft import Draft, Fault, Step
-from .sizes import EXTREMES, INT64_MAX
+from .sizes import EXTREMES, clamp_to_int64
 from .values import integers, vector
 from .window_faults import set_some
 
@@ -18,23 +18,21 @@ def _given(draft: Draft, step: Step) -> list[str]:
     return [name for name in step.inputs if name in draft.arrays]
 
 
-def _is_index(draft: Draft, name: str) -> bool:
+def _is_index(name: str) -> bool:
     """Whether an array holds sizes, pads or axes rather than data."""
     return name.startswith(("pads", "axes")) or name.endswith("shape")
 
 
 def _retype(c: Choices, draft: Draft, name: str, dtype: str) -> None:
     data = draft.arrays[name]
-    draft.arrays[name] = data.astype(DTYPES[dtype]) if _is_index(draft, name) else integers(c, data.shape, dtype, 1, 3)
+    draft.arrays[name] = data.astype(DTYPES[dtype]) if _is_index(name) else integers(c, data.shape, dtype, 1, 3)
 
 
 def _forbidden_type(c: Choices, draft: Draft, step: Step) -> None:
-    others = [name for name in _given(draft, step) if _is_index(draft, name) or name.endswith("scale")]
+    others = [name for name in _given(draft, step) if _is_index(name) or name.endswith("scale")]
     if others and c.chance(35):
         name = c.pick(others)
-        _retype(
-            c, draft, name, c.pick(("int32", "float32", "uint8") if _is_index(draft, name) else ("float64", "int8"))
-        )
+        _retype(c, draft, name, c.pick(("int32", "float32", "uint8") if _is_index(name) else ("float64", "int8")))
         return
     operator = operator_of(step.node())
     allowed = operator.dtypes(draft.opset) if operator else ()
@@ -42,7 +40,7 @@ def _forbidden_type(c: Choices, draft: Draft, step: Step) -> None:
     dtype = c.pick(forbidden or [name for name in DTYPES if name not in allowed] or ["bool"])
     old = draft.arrays["x"].dtype
     for name, data in list(draft.arrays.items()):
-        kept = _is_index(draft, name) or (step.op == "QuantizeLinear" and draft.opset < 19 and name != "x")
+        kept = _is_index(name) or (step.op == "QuantizeLinear" and draft.opset < 19 and name != "x")
         if data.dtype == old and not kept:
             _retype(c, draft, name, dtype)
 
@@ -51,7 +49,7 @@ def _mixed_types(c: Choices, draft: Draft, step: Step) -> None:
     if step.op == "Pad" and not step.input(2) and draft.opset >= 11:
         draft.arrays["fill"] = np.zeros((), draft.arrays["x"].dtype)
         step.connect(2, "fill")
-    if names := [name for name in _given(draft, step) if not _is_index(draft, name)]:
+    if names := [name for name in _given(draft, step) if not _is_index(name)]:
         name = c.pick(names[::-1])
         dtype = NAMES[draft.arrays[name].dtype]
         kin = FLOATS[:3] if dtype in FLOATS else ("int8", "uint8")
@@ -77,7 +75,7 @@ def _knobs(draft: Draft, step: Step) -> list[str]:
         operator = operator_of(step.node())
         known = operator.attributes(draft.opset) if operator else ()
         names += [name for name in ("strides", "dilations", "pads") if name in known and name not in names]
-    return names + [name for name in _given(draft, step) if _is_index(draft, name) and draft.arrays[name].size]
+    return names + [name for name in _given(draft, step) if _is_index(name) and draft.arrays[name].size]
 
 
 def _entries(draft: Draft, step: Step, name: str) -> list[int]:
@@ -87,7 +85,7 @@ def _entries(draft: Draft, step: Step, name: str) -> list[int]:
 
 
 def _store(draft: Draft, step: Step, name: str, entries: list[int]) -> None:
-    entries = [max(-INT64_MAX - 1, min(INT64_MAX, entry)) for entry in entries]
+    entries = [clamp_to_int64(entry) for entry in entries]
     if name in step.inputs:
         draft.arrays[name] = vector(entries)
     else:

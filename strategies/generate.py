@@ -26,16 +26,21 @@ def faults_of(chain: Chain, rule: Rule | None = None) -> tuple[tuple[str, Fault]
     faults = [(op, fault) for op in chain for fault in FAULTS.get(op, ()) if rule in (None, fault.rule)]
     # A fusion reads the pads of both of its nodes before any kernel has checked them.
     fused = (Rule.PAD_LENGTH, Rule.ATTR_LENGTH, Rule.PADS_NONNEGATIVE) if chain[:-1] == ("Pad",) else ()
-    return tuple(pair for pair in faults for _ in range(pair[1].weight * (3 if pair[1].rule in fused else 1)))
+    return tuple((op, fault) for op, fault in faults for _ in range(fault.weight * (3 if fault.rule in fused else 1)))
 
 
 @cache
 def _grey_faults(chain: Chain) -> tuple[tuple[str, Fault], ...]:
-    return tuple(pair for pair in faults_of(chain) if pair[1].rule is None)
+    return tuple((op, fault) for op, fault in faults_of(chain) if fault.rule is None)
 
 
 def _apply(c: Choices, draft: Draft, op: str, change: Change) -> None:
     change(c, draft, c.pick([step for step in draft.steps if step.op == op]))
+
+
+def _disturb(c: Choices, draft: Draft, chain: Chain) -> None:
+    """A change that aims at no rule, and assumes nothing of the draft."""
+    _apply(c, draft, c.pick(chain), c.pick((nudge, nudge, extremes)))
 
 
 def _affordable(case: Case, verdict: Verdict, *, hopeless: bool = False) -> bool:
@@ -75,7 +80,7 @@ def valid_case(c: Choices, chain: Chain) -> Case:
             op, fault = c.pick(greys)
             _apply(c, bolder, op, fault.apply)
         else:
-            _apply(c, bolder, c.pick(chain), c.pick((nudge, nudge, extremes)))
+            _disturb(c, bolder, chain)
         case = deliver(c, bolder)
     if case is None or not _still_valid(case):
         case = deliver(c, draft)
@@ -84,24 +89,19 @@ def valid_case(c: Choices, chain: Chain) -> Case:
     return case
 
 
-def _spoil(c: Choices, draft: Draft, chain: Chain, kind: str, first: tuple[str, Fault]) -> None:
-    op, fault = first
-    _apply(c, draft, op, {"extreme": extremes, "nudge": nudge}.get(kind, fault.apply))
-    if kind == "several":
-        # A second change of any kind, but one that assumes nothing of what the first has left.
-        _apply(c, draft, c.pick(chain), c.pick((nudge, nudge, extremes)))
-
-
 def adversarial_case(c: Choices, chain: Chain, rule: Rule | None = None) -> Case | None:
     """A case that is not valid, or breaks `rule` and no other. None if a few attempts gave none."""
     kind = "one" if rule else c.weighted({"one": 78, "nudge": 5, "extreme": 11, "several": 6})
-    first = c.pick(faults_of(chain, rule))
-    aim = first[1].rule if kind == "one" else None
+    op, fault = c.pick(faults_of(chain, rule))
+    aim = fault.rule if kind == "one" else None
+    change = {"extreme": extremes, "nudge": nudge}.get(kind, fault.apply)
     c = replace(c, small=not c.chance(15))
     fallback = None
     for _ in range(_ATTEMPTS):
         draft = ENTRIES[chain].recipe(c)
-        _spoil(c, draft, chain, kind, first)
+        _apply(c, draft, op, change)
+        if kind == "several":
+            _disturb(c, draft, chain)
         if any(data.size > MOST_ELEMENTS for data in draft.arrays.values()):
             continue
         case = deliver(c, draft, hostile=True)

@@ -5,30 +5,31 @@ from math import sqrt
 import numpy as np
 
 from ..oracles.dtypes import Array
+from ..oracles.ops.qlinear_conv import QLINEAR_CONV
 from ..oracles.rules import Rule
-from .choices import Choices, Feature
-from .conv import BIAS_FAULT, WEIGHT_FAULTS, Convolution, draw_convolution, near
+from .choices import Aspect, Choices
+from .conv import BIAS_FAULT, WEIGHT_FAULTS, Convolution, draw_convolution
 from .draft import Draft, Fault, Step
-from .quantize import full_range, scales, zero_points
+from .quantisation import full_range, scales, zero_points
+from .slips import entry, near
 from .values import integers
 from .window_faults import FORWARD_FAULTS
 
-_OPERANDS = ("x", "x_scale", "x_zero_point", "w", "w_scale", "w_zero_point", "y_scale", "y_zero_point", "bias")
 
-
-def _integer_operands(c: Choices, shape: Convolution, per_channel: bool) -> dict[str, Array]:
+def _integer_operands(c: Choices, layer: Convolution, per_channel: bool) -> dict[str, Array]:
     x_type, w_type = c.weighted(
         {("uint8", "uint8"): 30, ("uint8", "int8"): 35, ("int8", "int8"): 30, ("int8", "uint8"): 5}
     )
-    parameters, narrow_x = shape.w[:1] if per_channel else (), (x_type, w_type) == ("int8", "uint8")
+    parameters = layer.w[:1] if per_channel else ()
     # Without VNNI, x86 kernels saturate on pairs of uint8 by larger int8 products; that is documented.
-    w = integers(c, shape.w, w_type, -64, 64) if w_type == "int8" else full_range(c, shape.w, w_type)
+    narrow_x = (x_type, w_type) == ("int8", "uint8")
+    w = integers(c, layer.w, w_type, -64, 64) if w_type == "int8" else full_range(c, layer.w, w_type)
     if w_type == "int8" and c.chance(55):
         w_zero_point = np.zeros(parameters, w.dtype)
     else:
         w_zero_point = zero_points(c, c.pick(((), parameters)), w_type)
     return {
-        "x": integers(c, shape.x, x_type, -64, 64) if narrow_x else full_range(c, shape.x, x_type),
+        "x": integers(c, layer.x, x_type, -64, 64) if narrow_x else full_range(c, layer.x, x_type),
         "w": w,
         "x_zero_point": integers(c, (), x_type, -64, 64) if narrow_x else zero_points(c, (), x_type),
         "w_zero_point": np.resize(w_zero_point, parameters),
@@ -36,31 +37,32 @@ def _integer_operands(c: Choices, shape: Convolution, per_channel: bool) -> dict
 
 
 def conv_integer(c: Choices) -> Draft:
-    opset, shape = c.opset(10), draw_convolution(c)
-    arrays = _integer_operands(c, shape, per_channel=c.chance(12))
+    opset, layer = c.opset(10), draw_convolution(c)
+    arrays = _integer_operands(c, layer, per_channel=c.chance(12))
     points = c.pick(([], ["x_zero_point"], ["", "w_zero_point"], *[["x_zero_point", "w_zero_point"]] * 4))
-    return Draft(opset, [shape.step(c, "ConvInteger", ["x", "w", *points])], arrays)
+    return Draft(opset, [layer.step(c, "ConvInteger", ["x", "w", *points])], arrays)
 
 
-def quantised_operands(c: Choices, shape: Convolution) -> dict[str, Array]:
+def quantised_operands(c: Choices, layer: Convolution) -> dict[str, Array]:
     """QLinearConv's operands, with an output scale that spreads the results over the output's range."""
-    arrays = _integer_operands(c, shape, per_channel=c.chance(40))
+    arrays = _integer_operands(c, layer, per_channel=c.chance(40))
     x_scale = arrays["x_scale"] = scales(c, ())
     w_scale = arrays["w_scale"] = scales(c, arrays["w_zero_point"].shape)
-    typical = 4000 * sqrt(shape.terms) * (1 + sqrt(shape.terms) / 8)
+    typical = 4000 * sqrt(layer.terms) * (1 + sqrt(layer.terms) / 8)
     divisor = 2 ** round(np.log2(typical / 40)) * c.pick((1, 1, 2, 0.25, 1.37, 0.71))
     arrays["y_scale"] = np.array(float(x_scale) * float(w_scale.max()) * divisor, np.float32)
     other = "int8" if arrays["x"].dtype == np.uint8 else "uint8"
     arrays["y_zero_point"] = zero_points(c, (), other if c.chance(5) else str(arrays["x"].dtype))
-    if c.uses(Feature.BIAS, 55):
-        arrays["bias"] = integers(c, shape.w[:1], "int32", -20_000, 20_000)
+    if c.uses(Aspect.BIAS, 55):
+        arrays["bias"] = integers(c, layer.w[:1], "int32", -20_000, 20_000)
     return arrays
 
 
 def qlinear_conv(c: Choices) -> Draft:
-    opset, shape = c.opset(10), draw_convolution(c)
-    arrays = quantised_operands(c, shape)
-    return Draft(opset, [shape.step(c, "QLinearConv", [name for name in _OPERANDS if name in arrays])], arrays)
+    opset, layer = c.opset(10), draw_convolution(c)
+    arrays = quantised_operands(c, layer)
+    inputs = [role for role in QLINEAR_CONV.inputs if role in arrays]
+    return Draft(opset, [layer.step(c, "QLinearConv", inputs)], arrays)
 
 
 def _parameters(step: Step, owner: str) -> list[str]:
@@ -68,7 +70,7 @@ def _parameters(step: Step, owner: str) -> list[str]:
 
 
 def _wrong_length(c: Choices, draft: Draft, step: Step) -> None:
-    owner, filters = c.pick("wwxy"), sum(draft.shape("w")[:1])
+    owner, filters = c.pick("wwxy"), entry(draft.shape("w"), 0)
     shape = c.pick(((near(c, filters),), (filters, 2))) if owner == "w" else (c.pick((2, filters, 0)),)
     for name in _parameters(step, owner):
         draft.resize(name, shape)

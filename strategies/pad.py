@@ -9,10 +9,10 @@ from ..oracles.case import Shape
 from ..oracles.dtypes import NAMES, Array
 from ..oracles.rules import Rule
 from . import sizes
-from .choices import Choices, Feature
+from .choices import Aspect, Choices
 from .draft import Change, Draft, Fault, Step, draw_dtype
+from .slips import omit, other_length
 from .values import Data, cast, integers, sample, special_values, vector
-from .window_faults import other_length
 
 Margins = list[tuple[int, int]]
 """The begin and end pad of every axis."""
@@ -41,7 +41,7 @@ def draw_margins(c: Choices, shape: Shape, mode: str) -> Margins:
     rank = len(shape)
     # Trailing axes alone are what models pad, and what most kernels have fast paths for.
     padded = range(rank - c.between(1, max(1, min(3, rank - 1))), rank) if c.chance(55) else c.some(rank)
-    crops, wide, symmetric = c.uses(Feature.CROP, 32), c.chance(28), not c.uses(Feature.ASYMMETRY, 78)
+    crops, wide, symmetric = c.uses(Aspect.CROP, 32), c.chance(28), not c.uses(Aspect.ASYMMETRY, 78)
     margins = [(0, 0)] * rank
     room = max(4 * prod(shape), 20_000)
     for axis in padded:
@@ -163,10 +163,6 @@ def _wrong_length(c: Choices, draft: Draft, step: Step) -> None:
             draft.resize(step.inputs[1], c.pick(((1, len(pads)), (2, half), (half, 2), (len(pads), 1), ())))
 
 
-def _no_pads(c: Choices, draft: Draft, step: Step) -> None:
-    step.attrs.pop("pads", None)
-
-
 def _unknown_mode(c: Choices, draft: Draft, step: Step) -> None:
     too_early = ("wrap",) * 3 if draft.opset < 19 else ()
     step.attrs["mode"] = c.pick(("circular", "replicate", "symmetric", "CONSTANT", "", *too_early))
@@ -237,7 +233,7 @@ def _scalar(c: Choices, draft: Draft, step: Step) -> None:
 
 PAD_FAULTS = (
     Fault(Rule.PAD_LENGTH, _wrong_length, 10),
-    Fault(Rule.ATTR_REQUIRED, _no_pads, 1),
+    Fault(Rule.ATTR_REQUIRED, omit("pads"), 1),
     Fault(Rule.MODE_VALUE, _unknown_mode),
     Fault(Rule.PAD_VALUE_SCALAR, _fill_of_shape((2,), (0,), (2, 2), (1, 3))),
     Fault(Rule.AXIS_RANGE, _bad_axes(repeated=False), 3),

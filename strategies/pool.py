@@ -8,12 +8,14 @@ import numpy as np
 from ..oracles.case import Shape
 from ..oracles.dtypes import NAMES, Array, is_float
 from ..oracles.rules import Rule
+from ..oracles.window import SAME
 from . import sizes
-from .choices import Choices, Feature
+from .choices import Aspect, Choices
 from .draft import Draft, Fault, Step, draw_dtype, has_attribute
+from .slips import input_of_other_rank, omit
 from .values import Data, cast, sprinkle
-from .window_faults import FORWARD_FAULTS, make_not_positive, other_rank, overflowing_span, set_some
-from .windows import SAME, Axis, Window, draw_window, fit_window, spatial_rank, spell, spell_defaults, stretch
+from .window_faults import FORWARD_FAULTS, entries_not_positive, overflowing_span, set_some
+from .windows import Axis, Window, draw_window, fit_window, spatial_rank, spell, spell_defaults, stretch
 
 
 @dataclass
@@ -58,7 +60,7 @@ def draw_pooling(c: Choices, op: str, opset: int, window: Window | None = None) 
     # Only opset 22 settles what ceil_mode does with a window that starts past the data, or overhangs the padding.
     settled = opset >= 22 or window.auto_pad in SAME
     may_ceil = settled or all(_last_start(axis) < axis.size for axis in window.axes)
-    if c.uses(Feature.CEIL_MODE, 45) and opset >= 10 and window.auto_pad != "VALID" and may_ceil:
+    if c.uses(Aspect.CEIL_MODE, 45) and opset >= 10 and window.auto_pad != "VALID" and may_ceil:
         attrs["ceil_mode"] = 1
     overhangs = "ceil_mode" in attrs and any(
         _last_start(axis) < axis.size and _last_start(axis) + axis.span > axis.size + axis.end for axis in window.axes
@@ -94,10 +96,6 @@ def max_pool(c: Choices) -> Draft:
 
 def average_pool(c: Choices) -> Draft:
     return _pool(c, "AveragePool")
-
-
-def _no_kernel(c: Choices, draft: Draft, step: Step) -> None:
-    step.attrs.pop("kernel_shape", None)
 
 
 def _window_of_padding(c: Choices, draft: Draft, step: Step) -> None:
@@ -152,11 +150,11 @@ def _auto_pad_at_opset_11(c: Choices, draft: Draft, step: Step) -> None:
 
 _POOL_FAULTS = (
     *FORWARD_FAULTS,
-    Fault(Rule.ATTR_REQUIRED, _no_kernel, 1),
-    Fault(Rule.ATTR_LENGTH, lambda c, draft, step: other_rank(c, draft, "x")),
-    Fault(Rule.KERNEL_POSITIVE, make_not_positive("kernel_shape"), 3),
+    Fault(Rule.ATTR_REQUIRED, omit("kernel_shape"), 1),
+    Fault(Rule.ATTR_LENGTH, input_of_other_rank),
+    Fault(Rule.KERNEL_POSITIVE, entries_not_positive("kernel_shape"), 3),
     Fault(None, _window_of_padding, 3),
-    Fault(Rule.OUTPUT_NEGATIVE, overflowing_span, 2),
+    Fault(Rule.OUTPUT_NEGATIVE, overflowing_span),
     Fault(None, _ceil_corner, 6),
     Fault(None, _odd_flag, 1),
     Fault(Rule.SIZE_OVERFLOW, _overflowing_kernel, 1),

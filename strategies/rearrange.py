@@ -6,10 +6,9 @@ from ..oracles.case import Shape
 from ..oracles.rules import Rule
 from . import sizes
 from .choices import Choices
-from .conv import near
 from .draft import Change, Draft, Fault, Step, draw_dtype, has_attribute
+from .slips import entry, input_of_other_rank, near, omit, other_rank, scalar_not_positive
 from .values import Data, vector
-from .window_faults import not_positive, other_rank
 
 
 def _moving(c: Choices, opset: int, step: Step, shape: Shape) -> Draft:
@@ -58,7 +57,8 @@ def flatten(c: Choices) -> Draft:
 def _regroup(c: Choices, shape: Shape) -> list[int]:
     """Another shape of the same element count, which may keep some leading axes."""
     kept = c.below(len(shape) + 1) if c.chance(45) else 0
-    rest = [1] * c.between(int(prod(shape[kept:]) != 1), 4)
+    fewest = 0 if prod(shape[kept:]) == 1 else 1
+    rest = [1] * c.between(fewest, 4)
     for size in shape[kept:] if rest else ():
         factor = next((factor for factor in (2, 3, 5) if size % factor == 0), 1)
         rest[c.below(len(rest))] *= factor
@@ -86,21 +86,13 @@ def reshape(c: Choices) -> Draft:
     return draft
 
 
-def _blocksize(c: Choices, draft: Draft, step: Step) -> None:
-    step.attrs["blocksize"] = not_positive(c)
-
-
-def _no_blocksize(c: Choices, draft: Draft, step: Step) -> None:
-    step.attrs.pop("blocksize", None)
-
-
 def _indivisible(c: Choices, draft: Draft, step: Step) -> None:
     axis = 1 if step.op == "DepthToSpace" else c.pick((2, 3))
     block = step.integer("blocksize", 2)
     if c.chance(25):
         step.attrs["blocksize"] = c.pick((block % 9 + 1, 2**16, 2**32, c.pick(sizes.EXTREMES)))
     else:
-        draft.resize_axis("x", axis, max(1, sum(draft.shape("x")[axis : axis + 1]) + c.pick((1, -1, block % 9))))
+        draft.resize_axis("x", axis, max(1, entry(draft.shape("x"), axis) + c.pick((1, -1, block % 9))))
 
 
 def _unknown_mode(c: Choices, draft: Draft, step: Step) -> None:
@@ -131,8 +123,8 @@ def _wrong_count(c: Choices, draft: Draft, step: Step) -> None:
 def _with_entries(*entries: int) -> Change:
     def change(c: Choices, draft: Draft, step: Step) -> None:
         target = [size or 1 for size in draft.shape("x")][c.below(2) :]
-        for entry in entries:
-            target.insert(c.below(len(target) + 1), entry)
+        for size in entries:
+            target.insert(c.below(len(target) + 1), size)
         draft.arrays["shape"] = vector(target)
 
     return change
@@ -155,10 +147,10 @@ def _copy_beyond_rank(c: Choices, draft: Draft, step: Step) -> None:
 
 
 BLOCK_FAULTS = (
-    Fault(Rule.BLOCKSIZE_POSITIVE, _blocksize, 3),
-    Fault(Rule.ATTR_REQUIRED, _no_blocksize, 1),
+    Fault(Rule.BLOCKSIZE_POSITIVE, scalar_not_positive("blocksize"), 3),
+    Fault(Rule.ATTR_REQUIRED, omit("blocksize"), 1),
     Fault(Rule.BLOCKSIZE_DIVIDES, _indivisible, 5),
-    Fault(Rule.INPUT_RANK, lambda c, draft, step: other_rank(c, draft, "x"), 3),
+    Fault(Rule.INPUT_RANK, input_of_other_rank, 3),
     Fault(Rule.MODE_VALUE, _unknown_mode, 1),
 )
 FLATTEN_FAULTS = (Fault(Rule.AXIS_RANGE, _axis_out_of_range, 8),)

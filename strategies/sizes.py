@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import prod
 
-from .choices import Choices, Feature
+from .choices import Aspect, Choices
 
 INT64_MAX = 2**63 - 1
 EXTREMES = (
@@ -19,7 +19,11 @@ _VAST = (255, 256, 257, 300, 384, 511, 512, 512, 513, 640, 1024, 1025)
 _GIANT = (1251, 1300, 2049, 4097, 32_769, 65_535, 65_536, 65_537, 70_000)
 
 
-def large(c: Choices) -> int:
+def clamp_to_int64(value: int) -> int:
+    return max(-INT64_MAX - 1, min(INT64_MAX, value))
+
+
+def _large(c: Choices) -> int:
     match c.weighted({"medium": 38, "edge": 32, "aligned": 14, "any": 13, "vast": 3}):
         case "medium":
             return c.between(4, 20)
@@ -33,19 +37,19 @@ def large(c: Choices) -> int:
 
 
 def batch(c: Choices) -> int:
-    if c.uses(Feature.LARGE_BATCH, 15) and not c.small:
-        return c.pick((c.between(4, 9), 16, 17, c.between(16, 40), large(c)))
+    if c.uses(Aspect.LARGE_BATCH, 15) and not c.small:
+        return c.pick((c.between(4, 9), 16, 17, c.between(16, 40), _large(c)))
     return c.weighted({1: 48, 2: 30, 3: 17, 0: 5})
 
 
 def channels(c: Choices, *, typical: bool = False) -> int:
     if typical and not c.small and c.chance(60):
         return c.pick((3, 4, 8, 8, 16, 16, 16, 24, 32, 32, 48, 64, 128))
-    return large(c) if c.uses(Feature.MANY_CHANNELS, 36) and not c.small else c.between(1, 4)
+    return _large(c) if c.uses(Aspect.MANY_CHANNELS, 36) and not c.small else c.between(1, 4)
 
 
 def length(c: Choices) -> int:
-    return large(c) if c.uses(Feature.LONG_AXES, 29) and not c.small else c.between(1, 9)
+    return _large(c) if c.uses(Aspect.LONG_AXES, 29) and not c.small else c.between(1, 9)
 
 
 def fit(c: Choices, sizes: Sequence[int], floors: Sequence[int], cost: Callable[[list[int]], int] = prod) -> list[int]:

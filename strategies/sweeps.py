@@ -1,6 +1,6 @@
 """Every geometry of an operator within small bounds, valid or not."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache, partial
 from math import gcd, prod
@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..oracles.case import Attribute, Case, Node, Shape, Tensor
+from ..oracles.operators import OPERATORS
+from ..oracles.window import SAME
 from .conv_transpose import DYNAMIC
 from .values import vector
 
 _OPSET = 22
-_AUTO_PADS = ("VALID", "SAME_UPPER", "SAME_LOWER")
+_AUTO_PADS = ("VALID", *SAME)
+_SCALES = {"x_scale": 1, "w_scale": 1, "y_scale": 3}
 _MOST = {"size": 64, "kernel": 16, "stride": 64, "dilation": 64, "pad": 64, "axes": 3}
 
 _Point = Mapping[str, Any]
@@ -32,7 +35,7 @@ class Bounds:
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
-            least, value = int(name != "pad"), getattr(self, name)
+            least, value = 0 if name == "pad" else 1, getattr(self, name)
             if not least <= value <= _MOST[name]:
                 raise ValueError(f"the bound on {name} must be from {least} to {_MOST[name]}, not {value}")
 
@@ -78,7 +81,7 @@ class SweepPlan:
         return found
 
 
-def _span(low: int, high: int) -> range:
+def _inclusive(low: int, high: int) -> range:
     return range(low, high + 1)
 
 
@@ -126,28 +129,26 @@ def _windowed(op: str, point: _Point) -> Case:
                 *lists, point["output_shape less the natural size"], strict=True
             )
         )
-    inputs = tuple(tensors)
     if quantised:
         tensors |= {"x_zero_point": _constant(3, "int8"), "w_zero_point": _constant(0, "int8")}
-        inputs = tuple(tensors)
     if op == "QLinearConv":
-        tensors |= {f"{name}_scale": _constant(1 + 2 * (name == "y"), "float32") for name in "xwy"}
+        tensors |= {name: _constant(scale, "float32") for name, scale in _SCALES.items()}
         tensors["y_zero_point"] = _constant(-1, "int8")
-        inputs = tuple(name + part for name in "xwy" for part in ("", "_scale", "_zero_point") if name + part != "y")
+    inputs = tuple(role for role in OPERATORS[domain, op].inputs if role in tensors)
     return Case((Node(op, inputs, attrs=attrs, domain=domain),), tensors, _OPSET)
 
 
 def _window_options(bounds: Bounds, *, least_kernel: int) -> dict[str, Sequence[int]]:
     return {
-        "size": _span(0, bounds.size),
-        "kernel": _span(least_kernel, bounds.kernel),
-        "stride": _span(-1, bounds.stride),
-        "dilation": _span(-1, bounds.dilation),
+        "size": _inclusive(0, bounds.size),
+        "kernel": _inclusive(least_kernel, bounds.kernel),
+        "stride": _inclusive(-1, bounds.stride),
+        "dilation": _inclusive(-1, bounds.dilation),
     }
 
 
 def _pad_options(low: int, high: int, name: str = "pad") -> dict[str, Sequence[int]]:
-    return {f"{name} begin": _span(low, high), f"{name} end": _span(low, high)}
+    return {f"{name} begin": _inclusive(low, high), f"{name} end": _inclusive(low, high)}
 
 
 def _flags(op: str) -> dict[str, Sequence[int]]:
@@ -159,12 +160,14 @@ def _window_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
     build, flags = partial(_windowed, op), _flags(op)
     window = _window_options(bounds, least_kernel=-1 if op.endswith("Pool") else 0)
     if op.startswith("ConvTranspose"):
-        window["output_padding"] = _span(-1, max(bounds.stride, bounds.dilation))
+        window["output_padding"] = _inclusive(-1, max(bounds.stride, bounds.dilation))
     yield _Grid(build, flags, window | _pad_options(-1, bounds.pad), bounds.axes)
     if op != DYNAMIC:
         yield _Grid(build, {**flags, "auto_pad": _AUTO_PADS}, window, bounds.axes)
     if op == "ConvTranspose":
-        yield _Grid(build, {}, window | {"output_shape less the natural size": _span(-2 * bounds.pad, 1)}, bounds.axes)
+        yield _Grid(
+            build, {}, window | {"output_shape less the natural size": _inclusive(-2 * bounds.pad, 1)}, bounds.axes
+        )
 
 
 def _padded(op: str, point: _Point) -> Case:
@@ -178,8 +181,8 @@ def _padded(op: str, point: _Point) -> Case:
 def _chain_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
     """The consumer's own sweep covers its bad attributes, so here they are all positive."""
     build, flags = partial(_padded, op), _flags(op)
-    window = {name: _span(1, getattr(bounds, name)) for name in ("kernel", "stride", "dilation")}
-    options = {"size": _span(0, bounds.size), **window, **_pad_options(-1, bounds.pad, "Pad")}
+    window = {name: _inclusive(1, getattr(bounds, name)) for name in ("kernel", "stride", "dilation")}
+    options = {"size": _inclusive(0, bounds.size), **window, **_pad_options(-1, bounds.pad, "Pad")}
     yield _Grid(build, flags, options | _pad_options(0, min(1, bounds.pad)), bounds.axes)
     yield _Grid(build, {**flags, "auto_pad": _AUTO_PADS}, options, bounds.axes)
 
@@ -196,7 +199,7 @@ def _pad(point: _Point) -> Case:
 
 
 def _pad_grids(bounds: Bounds, *, twice: bool = False) -> Iterator[_Grid]:
-    modes, sizes = ("constant", "reflect", "edge", "wrap"), {"size": _span(0, bounds.size)}
+    modes, sizes = ("constant", "reflect", "edge", "wrap"), {"size": _inclusive(0, bounds.size)}
     if twice:
         pads = _pad_options(-1, bounds.pad, "first pad") | _pad_options(-1, bounds.pad)
         yield _Grid(_pad, {"first mode": modes, "mode": modes}, sizes | pads, bounds.axes)
@@ -242,9 +245,9 @@ def _blocks(op: str, point: _Point) -> Case:
 
 def _block_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
     channels, size = (2 * bounds.kernel**2, bounds.size) if op == "DepthToSpace" else (2, bounds.size + bounds.kernel)
-    once: dict[str, Sequence[Any]] = {"mode": ("DCR", "CRD"), "blocksize": _span(-1, bounds.kernel)}
-    once |= {"batch": _span(0, 2), "channels": _span(0, channels)}
-    yield _Grid(partial(_blocks, op), once, {"size": _span(0, size)}, 2)
+    once: dict[str, Sequence[Any]] = {"mode": ("DCR", "CRD"), "blocksize": _inclusive(-1, bounds.kernel)}
+    once |= {"batch": _inclusive(0, 2), "channels": _inclusive(0, channels)}
+    yield _Grid(partial(_blocks, op), once, {"size": _inclusive(0, size)}, 2)
 
 
 def _flatten(point: _Point) -> Case:
@@ -253,9 +256,12 @@ def _flatten(point: _Point) -> Case:
 
 def _flatten_grids(bounds: Bounds) -> Iterator[_Grid]:
     most = bounds.axes + 3
-    for rank in _span(0, most):
+    for rank in _inclusive(0, most):
         yield _Grid(
-            _flatten, {"rank": (rank,), "axis": _span(-most - 1, most + 1)}, {"size": _span(0, bounds.size)}, rank
+            _flatten,
+            {"rank": (rank,), "axis": _inclusive(-most - 1, most + 1)},
+            {"size": _inclusive(0, bounds.size)},
+            rank,
         )
 
 
@@ -266,12 +272,12 @@ def _reshape(point: _Point) -> Case:
 
 
 def _reshape_grids(bounds: Bounds) -> Iterator[_Grid]:
-    ranks = _span(0, bounds.axes + 1)
+    ranks = _inclusive(0, bounds.axes + 1)
     for rank in ranks:
         for new_rank in ranks:
             once = {"rank": (rank,), "new rank": (new_rank,), "allowzero": (0, 1)}
-            target = {f"new size {at}": _span(-2, bounds.size) for at in range(new_rank)}
-            yield _Grid(_reshape, {**once, **target}, {"size": _span(0, bounds.size)}, rank)
+            target = {f"new size {at}": _inclusive(-2, bounds.size) for at in range(new_rank)}
+            yield _Grid(_reshape, {**once, **target}, {"size": _inclusive(0, bounds.size)}, rank)
 
 
 _WINDOWED = ("Conv", "ConvTranspose", DYNAMIC, "ConvInteger", "QLinearConv", "MaxPool", "AveragePool")
@@ -301,13 +307,23 @@ def _describe(op: str, grids: Sequence[_Grid]) -> dict[str, str]:
         described["auto_pad"] += ", each in place of pads"
     if "rank" not in described:
         described["axes that vary"] = str(grids[0].axes)
+    return described | {"fixed": ", ".join(_fixed(op, described))}
+
+
+def _fixed(op: str, varied: Container[str]) -> list[str]:
     fixed = ["int8" if op in ("ConvInteger", "QLinearConv") else "float32", "static shapes", "constant parameters"]
-    fixed.append(f"opset {_OPSET}" + " (28 for CRD)" * (op == "SpaceToDepth"))
-    fixed += ["batch 1", "2 channels"] * ("batch" not in described and "rank" not in described)
-    fixed += ["2 filters", "one group", "no bias"] * ("Conv" in op)
-    fixed += ["Pad in constant mode"] * ("Pad begin" in described) + ["a fill of 0"] * op.startswith("Pad")
-    fixed += ["the other axis of size 2 with kernel 1"] * ("varying axis" in described)
-    return described | {"fixed": ", ".join(fixed)}
+    fixed.append(f"opset {_OPSET} (28 for CRD)" if op == "SpaceToDepth" else f"opset {_OPSET}")
+    if "batch" not in varied and "rank" not in varied:
+        fixed += "batch 1", "2 channels"
+    if "Conv" in op:
+        fixed += "2 filters", "one group", "no bias"
+    if "Pad begin" in varied:
+        fixed.append("Pad in constant mode")
+    if op.startswith("Pad"):
+        fixed.append("a fill of 0")
+    if "varying axis" in varied:
+        fixed.append("the other axis of size 2 with kernel 1")
+    return fixed
 
 
 def sweep_of(op: str, bounds: Bounds) -> SweepPlan:

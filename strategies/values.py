@@ -11,7 +11,7 @@ import numpy as np
 
 from ..oracles.case import Shape
 from ..oracles.dtypes import DTYPES, FLOATS, Array, is_float
-from .choices import Choices, Feature
+from .choices import Aspect, Choices
 
 Style = Literal["integers", "real", "special"]
 Sign = Literal["mixed", "negative", "positive"]
@@ -102,7 +102,7 @@ class Data:
     @staticmethod
     def draw(c: Choices, dtype: str) -> "Data":
         style: Style = "integers"
-        if c.uses(Feature.REAL_DATA, 20) and dtype in FLOATS:
+        if c.uses(Aspect.REAL_DATA, 20) and dtype in FLOATS:
             style = "real"
         elif c.chance(10 if dtype in FLOATS else 35):
             style = "special"

@@ -6,10 +6,9 @@ from ..oracles.case import Attribute, Shape
 from ..oracles.rules import Rule
 from . import sizes
 from .choices import Choices
-from .conv import near
 from .draft import Draft, Fault, Step
+from .slips import input_of_other_rank, near, scalar_not_positive
 from .values import Data
-from .window_faults import not_positive, other_rank
 
 
 def _layer(c: Choices, op: str, shapes: dict[str, Shape], **attrs: Attribute) -> Draft:
@@ -48,18 +47,14 @@ def _wrong_bias(c: Choices, draft: Draft, step: Step) -> None:
     step.connect(1, "bias")
 
 
-def _blocksize(c: Choices, draft: Draft, step: Step) -> None:
-    step.attrs["blocksize"] = not_positive(c)
-
-
 _EMPTY = Fault(None, lambda c, draft, step: draft.resize_axis("x", -1, 0), 1)
-_RANK = Fault(Rule.INPUT_RANK, lambda c, draft, step: other_rank(c, draft, "x"))
+_RANK = Fault(Rule.INPUT_RANK, input_of_other_rank)
 
 VENDOR_FAULTS = {
     "WeightsReshape": (Fault(Rule.BIAS_SHAPE, _wrong_bias), _EMPTY),
     "ConvertFullyConnectedWeights": (_RANK, _EMPTY),
     "BatchToSpace": (
-        Fault(Rule.BLOCKSIZE_POSITIVE, _blocksize),
+        Fault(Rule.BLOCKSIZE_POSITIVE, scalar_not_positive("blocksize")),
         Fault(Rule.BLOCKSIZE_DIVIDES, lambda c, draft, step: draft.resize_axis("x", 0, draft.shape("x")[0] + 1)),
         _RANK,
         _EMPTY,

@@ -1,23 +1,20 @@
 """Ways to break the attributes that all windowed operators share."""
 
 from ..oracles.rules import Rule
+from ..oracles.window import SAME
 from .choices import Choices
 from .draft import Change, Draft, Fault, Step
 from .sizes import EXTREMES, INT64_MAX
-from .windows import SAME
+from .slips import entry, negative, not_positive, other_length
 
 
-def not_positive(c: Choices) -> int:
-    return c.weighted({0: 50, -1: 28, -2: 8, -3: 4, -(2**31): 3, -(2**32) + 1: 3, -(2**63): 4})
-
-
-def negative(c: Choices) -> int:
-    return c.weighted({-1: 62, -2: 18, -5: 8, -(2**31): 4, -(2**32): 4, -(2**63): 4})
+def _neutral(name: str) -> int:
+    return 0 if name in ("pads", "output_padding") else 1
 
 
 def listed(step: Step, name: str) -> list[int]:
     """An attribute list, or its default."""
-    default = [0] * 2 * step.spatial if name == "pads" else [int(name != "output_padding")] * step.spatial
+    default = [_neutral(name)] * (2 * step.spatial if name == "pads" else step.spatial)
     return step.ints(name, default) or default
 
 
@@ -34,14 +31,7 @@ def set_some(c: Choices, step: Step, name: str, value: int) -> None:
     step.attrs[name] = tuple(values)
 
 
-def other_length(c: Choices, values: list[int], filler: int) -> list[int]:
-    count = len(values)
-    lengths = (count - 1, count + 1, count + 2, count // 2, 2 * count, count - 2, count + 4, 1, 0)
-    length = c.pick([length for length in lengths if 0 <= length != count])
-    return (values + [filler] * length)[:length]
-
-
-def make_not_positive(name: str) -> Change:
+def entries_not_positive(name: str) -> Change:
     return lambda c, draft, step: set_some(c, step, name, not_positive(c))
 
 
@@ -53,7 +43,7 @@ def wrong_length(*names: str) -> Change:
             values = list(draft.shape(step.inputs[1])[2:])
         if name == "pads":
             step.attrs.pop("auto_pad", None)
-        step.attrs[name] = tuple(other_length(c, values, int(name not in ("pads", "output_padding"))))
+        step.attrs[name] = tuple(other_length(c, values, _neutral(name)))
 
     return change
 
@@ -62,12 +52,12 @@ def negative_pads(c: Choices, draft: Draft, step: Step) -> None:
     set_some(c, step, "pads", negative(c))
 
 
-def unknown_auto_pad(c: Choices, draft: Draft, step: Step) -> None:
+def _unknown_auto_pad(c: Choices, draft: Draft, step: Step) -> None:
     step.attrs.pop("pads", None)
     step.attrs["auto_pad"] = c.pick(("SAME", "same_upper", "valid", "FULL", "SAME_UPPER "))
 
 
-def auto_pad_with_pads(c: Choices, draft: Draft, step: Step) -> None:
+def _auto_pad_with_pads(c: Choices, draft: Draft, step: Step) -> None:
     step.attrs["pads"] = tuple(listed(step, "pads"))
     if c.chance(60):
         set_some(c, step, "pads", 1)
@@ -104,8 +94,8 @@ def oversized_kernel(*, negative_output: bool) -> Change:
         pads, strides, dilations = (listed(step, name) for name in ("pads", "strides", "dilations"))
         image = draft.shape("x")[-step.spatial :]
         for axis in c.some(step.spatial):
-            padded = sum(image[axis : axis + 1]) + sum(pads[axis :: step.spatial])
-            stride, dilation = sum(strides[axis : axis + 1]), sum(dilations[axis : axis + 1])
+            padded = entry(image, axis) + sum(pads[axis :: step.spatial])
+            stride, dilation = entry(strides, axis), entry(dilations, axis)
             span = padded + (stride + c.between(1, 3) if negative_output else 1)
             if dilation > 0 and 0 < span < 40:
                 set_kernel(draft, step, axis, -(-(span - 1) // dilation) + 1)
@@ -124,7 +114,7 @@ def overflowing_span(c: Choices, draft: Draft, step: Step) -> None:
     step.attrs["dilations"] = tuple(dilations)
 
 
-def negative_same_padding(c: Choices, draft: Draft, step: Step) -> None:
+def _negative_same_padding(c: Choices, draft: Draft, step: Step) -> None:
     step.attrs.pop("pads", None)
     step.attrs["auto_pad"] = c.pick(SAME)
     set_some(c, step, "strides", c.between(2, 7))
@@ -132,11 +122,11 @@ def negative_same_padding(c: Choices, draft: Draft, step: Step) -> None:
         step.attrs.pop("dilations", None)
 
 
-def empty_axis(c: Choices, draft: Draft, step: Step) -> None:
+def _empty_axis(c: Choices, draft: Draft, step: Step) -> None:
     draft.resize_axis("x", -1 - c.below(max(1, step.spatial)), 0)
 
 
-def low_rank(c: Choices, draft: Draft, step: Step) -> None:
+def _low_rank(c: Choices, draft: Draft, step: Step) -> None:
     rank = c.pick((2, 1, 0))
     for name in ("x", "w") if c.chance(60) else ("x",):
         if name in draft.arrays:
@@ -146,28 +136,23 @@ def low_rank(c: Choices, draft: Draft, step: Step) -> None:
             step.attrs.pop(name, None)
 
 
-def other_rank(c: Choices, draft: Draft, name: str) -> None:
-    shape = draft.shape(name)
-    draft.resize(name, c.pick((shape[:-1], (*shape, 1), (*shape, 2), shape[1:], (1, *shape), shape[:2], shape[:1], ())))
-
-
 STEP_FAULTS = (
-    Fault(Rule.STRIDE_POSITIVE, make_not_positive("strides"), 3),
-    Fault(Rule.DILATION_POSITIVE, make_not_positive("dilations")),
+    Fault(Rule.STRIDE_POSITIVE, entries_not_positive("strides"), 3),
+    Fault(Rule.DILATION_POSITIVE, entries_not_positive("dilations")),
 )
 
 WINDOW_FAULTS = (
     *STEP_FAULTS,
-    Fault(Rule.INPUT_RANK, low_rank),
-    Fault(Rule.AUTO_PAD_VALUE, unknown_auto_pad, 1),
-    Fault(None, negative_same_padding),
-    Fault(None, empty_axis),
+    Fault(Rule.INPUT_RANK, _low_rank),
+    Fault(Rule.AUTO_PAD_VALUE, _unknown_auto_pad, 1),
+    Fault(None, _negative_same_padding),
+    Fault(None, _empty_axis),
 )
 
 PADS_FAULTS = (
     Fault(Rule.PADS_NONNEGATIVE, negative_pads, 3),
     Fault(Rule.ATTR_LENGTH, wrong_length("pads"), 3),
-    Fault(Rule.AUTO_PAD_WITH_PADS, auto_pad_with_pads, 1),
+    Fault(Rule.AUTO_PAD_WITH_PADS, _auto_pad_with_pads, 1),
 )
 
 FORWARD_FAULTS = (

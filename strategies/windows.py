@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from ..oracles.case import Attribute, Shape
+from ..oracles.window import SAME
 from . import sizes
-from .choices import Choices, Feature
-
-SAME = ("SAME_UPPER", "SAME_LOWER")
+from .choices import Aspect, Choices
 
 
 @dataclass(slots=True)
@@ -89,12 +88,13 @@ def _steps(c: Choices, rank: int, used: bool) -> list[int]:
 
 def _pad(c: Choices, axes: list[Axis]) -> None:
     style = c.weighted({"within": 55, "half": 22, "one": 8, "beyond": 15})
-    asymmetric = c.uses(Feature.ASYMMETRY, 45)
+    asymmetric = c.uses(Aspect.ASYMMETRY, 45)
     for axis in axes:
         most = {"one": 1, "beyond": axis.span + 2}.get(style, max(1, axis.kernel - 1))
         if len(axes) > 2:
             most = min(most, 4)
-        axis.begin = axis.span // 2 if style == "half" else c.between(style == "one", most)
+        least = 1 if style == "one" else 0
+        axis.begin = axis.span // 2 if style == "half" else c.between(least, most)
         axis.end = c.between(0, most) if asymmetric else axis.begin
     if asymmetric and c.chance(25):
         side = c.pick(("begin", "end"))
@@ -116,15 +116,15 @@ def _network_window(c: Choices, rank: int, auto_pads: bool) -> Window:
 def draw_window(c: Choices, rank: int, *, dilates: bool = True, auto_pads: bool = True) -> Window:
     """A window whose sizes are wishes: `fit_window` makes them valid and affordable."""
     kernels = _kernels(c, rank)
-    strides = _steps(c, rank, c.uses(Feature.STRIDE, 46))
-    dilations = _steps(c, rank, c.uses(Feature.DILATION, 38) and dilates)
+    strides = _steps(c, rank, c.uses(Aspect.STRIDE, 46))
+    dilations = _steps(c, rank, c.uses(Aspect.DILATION, 38) and dilates)
     if c.chance(5):
         strides = kernels
     axes = [Axis(sizes.length(c), *parts) for parts in zip(kernels, strides, dilations, strict=True)]
     window = Window(axes)
-    if c.uses(Feature.AUTO_PAD, 27) and auto_pads:
+    if c.uses(Aspect.AUTO_PAD, 27) and auto_pads:
         window.auto_pad = c.pick(("VALID", *SAME, *SAME))
-    elif c.uses(Feature.PADS, 72):
+    elif c.uses(Aspect.PADS, 72):
         _pad(c, axes)
     snug = c.chance(7)
     for axis in axes:

@@ -4,30 +4,32 @@ import numpy as np
 
 from ..oracles.case import Shape
 from ..oracles.dtypes import DTYPES, FLOATS, NAMES, Array, is_float
+from ..oracles.quantisation import ONNX_TYPES
 from ..oracles.rules import Rule
 from . import sizes
-from .choices import Choices, Feature
-from .conv import near
+from .choices import Aspect, Choices
 from .draft import Draft, Fault, Step
+from .slips import near
 from .values import cast, integers, limits, sample, special_values, sprinkle, uniform
 
-# The first opset, the share of cases and the number in ONNX's TensorProto of each quantised type.
+# The first opset and the share of cases of each quantised type.
 _QUANTISED = {
-    "uint8": (10, 30, 2),
-    "int8": (10, 30, 3),
-    "uint16": (21, 9, 4),
-    "int16": (21, 9, 5),
-    "uint4": (21, 6, 21),
-    "int4": (21, 6, 22),
-    "uint2": (25, 3, 25),
-    "int2": (25, 3, 26),
-    "float8_e4m3fn": (19, 5, 17),
-    "float8_e4m3fnuz": (19, 2, 18),
-    "float8_e5m2": (19, 4, 19),
-    "float8_e5m2fnuz": (19, 2, 20),
-    "float4_e2m1fn": (23, 2, 23),
+    "uint8": (10, 30),
+    "int8": (10, 30),
+    "uint16": (21, 9),
+    "int16": (21, 9),
+    "uint4": (21, 6),
+    "int4": (21, 6),
+    "uint2": (25, 3),
+    "int2": (25, 3),
+    "float8_e4m3fn": (19, 5),
+    "float8_e4m3fnuz": (19, 2),
+    "float8_e5m2": (19, 4),
+    "float8_e5m2fnuz": (19, 2),
+    "float4_e2m1fn": (23, 2),
 }
-_REALS = {"float32": 1, "float16": 10, "bfloat16": 16}
+_REALS = ("float32", "float16", "bfloat16")
+_TYPE_NUMBERS = {dtype: number for number, dtype in ONNX_TYPES.items()}
 _POWERS_OF_TWO = np.array([1, 0.5, 2, 0.25, 4, 0.125, 1 / 64, 1 / 16])
 _HUGE = np.array([3e9, -3e9, 1e10, -1e10, 2.0**31, -(2.0**31), 2.0**32, 7e4, -7e4, 1e30, -1e30, np.inf, -np.inf, -0.0])
 
@@ -62,17 +64,17 @@ def zero_points(c: Choices, shape: Shape, dtype: str) -> Array:
 
 
 def _quantised_dtype(c: Choices, opset: int) -> str:
-    return c.weighted({name: share for name, (since, share, _) in _QUANTISED.items() if since <= opset})
+    return c.weighted({name: share for name, (since, share) in _QUANTISED.items() if since <= opset})
 
 
 def _real_dtype(c: Choices, opset: int) -> str:
-    return c.pick(("float16", "float16", "bfloat16")) if c.uses(Feature.OTHER_TYPES, 45) and opset >= 19 else "float32"
+    return c.pick(("float16", "float16", "bfloat16")) if c.uses(Aspect.OTHER_TYPES, 45) and opset >= 19 else "float32"
 
 
 def _granularity(c: Choices, opset: int, step: Step) -> tuple[Shape, Shape]:
     """Choose the shapes of the input and of the parameters, and set the attributes that relate them."""
     shape = sizes.any_shape(c, c.weighted({1: 20, 2: 22, 3: 18, 4: 30, 5: 7, 0: 3}))
-    kind = c.weighted({"tensor": 40, "axis": 40 * (opset >= 13), "blocked": 30 * (opset >= 21)})
+    kind = c.weighted({"tensor": 40, "axis": 40 if opset >= 13 else 0, "blocked": 30 if opset >= 21 else 0})
     # From opset 21 the text has a vector quantised per tensor only.
     if kind == "tensor" or not shape or (kind == "axis" and len(shape) == 1 and opset >= 21):
         if c.chance(15) and opset >= 13 and shape:
@@ -80,7 +82,7 @@ def _granularity(c: Choices, opset: int, step: Step) -> tuple[Shape, Shape]:
         return shape, ()
     axis = c.below(len(shape))
     if axis != 1 or c.chance(50):
-        step.attrs["axis"] = axis - len(shape) * c.chance(35)
+        step.attrs["axis"] = axis - len(shape) if c.chance(35) else axis
     if kind == "axis":
         return shape, (shape[axis],)
     block = step.attrs["block_size"] = c.pick((2, 3, 4, 1, 5, 8, 16, 32, max(1, shape[axis]), shape[axis] + 1))
@@ -123,14 +125,14 @@ def quantize_linear(c: Choices) -> Draft:
         scale = np.asarray(-scale)
     source = "int32" if c.chance(6) and real == "float32" and not 19 <= opset < 23 else real
     if c.chance(15) and opset >= 23:
-        source = c.pick(tuple(_REALS))
+        source = c.pick(_REALS)
     if c.chance(12) and opset >= 23:
-        step.attrs["precision"] = c.pick(tuple(_REALS.values()))
+        step.attrs["precision"] = _TYPE_NUMBERS[c.pick(_REALS)]
     arrays = {"x": _reals(c, shape, _spread(scale, shape, step), source, quantised), "scale": scale}
     if c.chance(80) or (quantised != "uint8" and opset < 21):
         arrays["zero_point"] = zero_points(c, parameters, quantised)
     if opset >= 21 and (c.chance(15) or (len(arrays) == 2 and quantised != "uint8")):
-        step.attrs["output_dtype"] = _QUANTISED[quantised][2]
+        step.attrs["output_dtype"] = _TYPE_NUMBERS[quantised]
     if opset >= 19 and c.chance(50 if is_float(quantised) else 10):
         step.attrs["saturate"] = c.pick((1, 0))
     step.inputs = list(arrays)
@@ -150,7 +152,7 @@ def dequantize_linear(c: Choices) -> Draft:
         wide = quantised == "int32"
         arrays["zero_point"] = np.zeros(parameters, np.int32) if wide else zero_points(c, parameters, quantised)
     if c.chance(20) and opset >= 23:
-        step.attrs["output_dtype"] = c.pick(tuple(_REALS.values()))
+        step.attrs["output_dtype"] = _TYPE_NUMBERS[c.pick(_REALS)]
     step.inputs = list(arrays)
     return Draft(opset, [step], arrays)
 
