@@ -38,9 +38,7 @@ def entries_not_positive(name: str) -> Change:
 def wrong_length(*names: str) -> Change:
     def change(c: Choices, draft: Draft, step: Step) -> None:
         name = c.pick(names)
-        values = listed(step, name)
-        if name == "kernel_shape" and step.input(1) in draft.arrays:
-            values = list(draft.shape(step.inputs[1])[2:])
+        values = kernel_of(draft, step) if name == "kernel_shape" else listed(step, name)
         if name == "pads":
             step.attrs.pop("auto_pad", None)
         step.attrs[name] = tuple(other_length(c, values, _neutral(name)))
@@ -71,8 +69,8 @@ def overflowing_pads(c: Choices, draft: Draft, step: Step) -> None:
 
 
 def kernel_of(draft: Draft, step: Step) -> list[int]:
-    if step.input(1) in draft.arrays and "Conv" in step.op:
-        return list(draft.shape(step.inputs[1])[2:])
+    if "Conv" in step.op and "w" in draft.arrays:
+        return list(draft.shape("w")[2:])
     return step.ints("kernel_shape")
 
 
