@@ -1,26 +1,44 @@
-"""A malformed list stops the oracle before it can check the sizes. A runtime that ignores the list may get that far."""
+"""A malformed window stops the oracle before it can check the sizes. A lenient runtime may get that far."""
 
 from dataclasses import replace
+from math import prod
 
-from .case import Case
-from .evaluate import judge
-from .site import sites
+import numpy as np
+
+from .case import Case, Node, Tensor
+from .evaluate import MAX_ELEMENTS, judge
+from .site import Site, sites
 from .verdict import Valid
+
+_POSITIVE = ("strides", "dilations", "kernel_shape")
 
 
 def hides_another_fault(case: Case) -> bool:
-    """Whether the case has lists that a lenient runtime could ignore, and is not valid without them either."""
-    nodes = []
-    for site in sites(case, judge(case, values=False).shapes):
-        attrs = dict(site.node.attrs)
-        for name, values in site.lists.items():
-            due = site.due_length(name)
-            if name == "output_shape" and due and len(values) == due + 2:
-                attrs[name] = values[2:]
-            elif site.windowed and name != "kernel_shape" and due not in (None, len(values)):
-                attrs.pop(name, None)
-        if attrs.get("auto_pad", "NOTSET") != "NOTSET":
-            attrs.pop("pads", None)
-        nodes.append(replace(site.node, attrs=attrs))
-    twin = replace(case, nodes=tuple(nodes))
+    """Whether the case has a malformed window, and is not valid with that mended either."""
+    nodes = sites(case, judge(case, values=False).shapes)
+    weights = {name: _with_taps(case.tensors[name]) for site in nodes if (name := site.origin("w"))}
+    twin = replace(case, nodes=tuple(map(_mended, nodes)), tensors={**case.tensors, **weights})
     return twin != case and not isinstance(judge(twin, values=False), Valid)
+
+
+def _mended(site: Site) -> Node:
+    attrs = dict(site.node.attrs)
+    for name, values in site.lists.items():
+        due = site.due_length(name)
+        if name == "output_shape" and due and len(values) == due + 2:
+            attrs[name] = values[2:]
+        elif site.windowed and name != "kernel_shape" and due not in (None, len(values)):
+            attrs.pop(name, None)
+        elif name in _POSITIVE:
+            attrs[name] = tuple(max(value, 1) for value in values)
+    if attrs.get("auto_pad", "NOTSET") != "NOTSET":
+        attrs.pop("pads", None)
+    return replace(site.node, attrs=attrs)
+
+
+def _with_taps(weight: Tensor) -> Tensor:
+    channels, kernel = weight.shape[:2], weight.shape[2:]
+    shape = (*channels, *(size or 1 for size in kernel))
+    if shape == weight.shape or prod(filter(None, shape)) > MAX_ELEMENTS:
+        return weight
+    return replace(weight, data=np.zeros(shape, weight.data.dtype))

@@ -10,6 +10,7 @@ from convfuzz.harness.compare import mismatch
 from convfuzz.harness.judging import Subject, Trial, assess
 from convfuzz.harness.outcome import Outcome, Output
 from convfuzz.oracles.case import Case, Node, Tensor, gradient_name
+from convfuzz.oracles.twins import hides_another_fault
 from convfuzz.oracles.verdict import Expected, Unspecified
 
 NAN, INF = float("nan"), float("inf")
@@ -122,10 +123,17 @@ def test_an_absurd_argument_may_be_named_instead_of_the_rule_but_not_by_accident
         assert backend.probe(Subject(conv(strides=(0,), pads=(2**40, 0)))).result == result
 
 
-@pytest.mark.parametrize(("size", "result"), [(5, "error_class"), (1, "pass")])
-def test_a_runtime_that_ignores_a_malformed_list_may_name_a_fault_behind_it(tmp_path, size, result):
+@pytest.mark.parametrize("window", [{"strides": ()}, {"strides": (1, -1)}, {"dilations": (0, 1)}])
+def test_a_lenient_runtime_may_name_a_fault_behind_a_malformed_window(tmp_path, window):
     with started(plant(tmp_path, "raise ValueError('dimension mismatch')", declines=False)) as backend:
-        assert backend.probe(Subject(conv(size, kernel=4, strides=()))).result == result
+        results = [backend.probe(Subject(conv(size, kernel=4, axes=2, **window))).result for size in (5, 1)]
+    assert results == ["error_class", "pass"]
+
+
+def test_an_empty_kernel_axis_hides_an_oversized_one():
+    case = conv(3, axes=2)
+    weights = [Tensor(np.ones((1, 1, 0, size), np.float32)) for size in (3, 6)]
+    assert [hides_another_fault(replace(case, tensors={**case.tensors, "w": w})) for w in weights] == [False, True]
 
 
 @pytest.mark.parametrize(("pad", "result"), [(2**40, "refused_valid"), (2**62, "unsupported")])
