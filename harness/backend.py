@@ -1,5 +1,6 @@
 """A running backend: puts cases to its worker, and blames each death on the right case."""
 
+import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -21,6 +22,9 @@ from .workers.runtime import Unsupported
 _RUNS_PER_MESSAGE = 64
 _ELEMENTS_PER_DEADLINE = 100_000
 _TRIES_ALONE = 10
+_TRIES_IF_KILLED = 8
+_PROMPT_DEATHS = 5
+_PROMPT_SECONDS = 0.25
 _REMEMBERED_RUNS = 256
 
 
@@ -254,13 +258,24 @@ class Backend:
         return died
 
     def _run_alone(self, runs: Sequence[Run], backtrace: bool = False) -> Outcome:
-        """The last outcome. A death by a signal that anyone could have sent counts only if it keeps happening."""
-        for attempt in range(3):
+        """The last outcome.
+
+        A death by a signal that anyone could have sent is the case's own only if it keeps coming at once. A slow case
+        gives someone else, such as the kernel's OOM killer, time to strike again and again.
+        """
+        prompt = 0
+        for kills in range(_TRIES_IF_KILLED):
+            self._worker.start()
+            began = time.monotonic()
             *_, outcome = self._worker.run(runs, backtrace=backtrace)
             if not deaths.may_be_from_outside(outcome):
-                self.lost_workers += attempt
-                break
-        return outcome
+                self.lost_workers += kills
+                return outcome
+            prompt = prompt + 1 if time.monotonic() - began < _PROMPT_SECONDS else 0
+            if prompt == _PROMPT_DEATHS:
+                return outcome
+        self.lost_workers += _TRIES_IF_KILLED
+        return Outcome("resource", message="its worker was killed again and again")
 
 
 def _may_have_done_damage(trial: Trial) -> bool:

@@ -211,7 +211,7 @@ class Job:
 
 def _detail(trial: Trial) -> str:
     if trial.result == "inconclusive":
-        return "it ran out of memory, or out of time on a very large result"
+        return "it ran out of memory, was killed, or ran out of time on a very large result"
     if trial.result == "unspecified":
         return getattr(trial.subject.verdict, "reason", "")
     return "" if trial.judged else trial.reason.strip().rpartition("\n")[2]

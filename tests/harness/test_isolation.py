@@ -26,6 +26,7 @@ def results_by_size(backend):
         ("os._exit(7)", "crash", "exit status 7"),
         ("raise SystemExit(7)", "crash", "exit status 7"),
         ("os.kill(os.getpid(), signal.SIGKILL)", "crash", "SIGKILL"),
+        ("time.sleep(0.3), os.kill(os.getpid(), signal.SIGKILL)", "inconclusive", ""),
         ("sum(iter(lambda: 1, 0))", "hang", ""),
         ("time.sleep(1000)", "hang", ""),
         ("[np.ones(1 << 24) for _ in range(64)], time.sleep(1000)", "inconclusive", ""),
