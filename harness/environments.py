@@ -13,6 +13,8 @@ from .workers.runtime import Unavailable
 
 # A release that was built against NumPy 1 seldom says so in its requirements, and fails on import.
 _NUMPY_1_BEFORE = {"onnxruntime": "1.19", "onnxruntime-gpu": "1.19", "torch": "2.3", "onnx": "1.17"}
+# pip only warns of an extra that an old release lacks.
+_EXTRAS = {"onnxruntime-gpu": "[cuda,cudnn]"}
 
 
 def interpreter_for(package: str, version: str) -> str:
@@ -25,7 +27,7 @@ def interpreter_for(package: str, version: str) -> str:
     with building(folder):
         if not (ready.exists() and python.exists()):
             old = release < Version(_NUMPY_1_BEFORE.get(package, "0"))
-            _build(folder, f"{package}=={release}", "numpy<2" if old else "numpy")
+            _build(folder, f"{package}{_EXTRAS.get(package, '')}=={release}", "numpy<2" if old else "numpy")
             ready.touch()
     return str(python)
 
