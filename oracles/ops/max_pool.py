@@ -31,7 +31,8 @@ def check(call: Call) -> Plan | None:
         candidates = _candidates(inputs["x"], taps)
         places = np.minimum(np.take_along_axis(taps.table, candidates.argmax(axis=1), axis=0), taps.size - 1)
         if call.attrs.get("storage_order"):
-            places = np.ravel_multi_index(np.unravel_index(places, pool.x[2:]), pool.x[2:], order="F")
+            # Not `unravel_index`: NumPy 2.4's is wrong beyond 8,192 indices if their last axis has size 1.
+            places = np.arange(taps.size).reshape(pool.x[2:], order="F").ravel()[places]
         places = places + taps.size * np.arange(len(places))[:, None]
         return Numbers(places.reshape(shape)).freed((candidates.sum(axis=1) != 1).reshape(shape))
 

@@ -118,6 +118,12 @@ def test_indices_count_through_channels_and_ties_are_free():
     assert columns.values.ravel()[[0, 1, 3]].tolist() == [2, 2, 11]
 
 
+def test_column_major_indices_are_right_in_a_large_batch():
+    x = of(np.eye(6)[np.arange(10_000) % 6].reshape(-1, 1, 2, 3))
+    indices = result(single("MaxPool", x, kernel_shape=(2, 3), storage_order=1, outputs=("y", "i")), "i")
+    assert indices.values.ravel().tolist() == [6 * sample + (0, 2, 4, 1, 3, 5)[sample % 6] for sample in range(10_000)]
+
+
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
 def test_pad_is_numpy_s_on_the_cropped_input(mode):
     x = ramp(5, 2)
