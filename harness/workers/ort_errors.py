@@ -13,6 +13,7 @@ _UNSUPPORTED = [
     (re.compile(pattern), reason)
     for pattern, reason in (
         (r"Unsupported model IR version|Opset \d+ is under development", "the opset is newer than this release"),
+        (r"MLDataType for: tensor\(\w+\) is not currently registered", "this release lacks the element type"),
         (r"fallback to CPU EP has been explicitly disabled", "the provider does not take this node"),
         (
             r"can't be converted to MLDataType|No corresponding Numpy type",

@@ -89,8 +89,15 @@ def preload(options: Mapping[str, Any]) -> None:
     if shutil.which(compiler) is None:
         raise Unavailable(f"torch.compile needs a C++ compiler, and {compiler} is not on the PATH")
     x = torch.ones(1, 1, 4, 32, requires_grad=True)
-    output = torch.compile(lambda x: torch.nn.functional.avg_pool2d(x, 2))(x)
-    torch.autograd.grad(output, x, torch.ones_like(output))
+    try:
+        output = torch.compile(lambda x: torch.nn.functional.avg_pool2d(x, 2))(x)
+        torch.autograd.grad(output, x, torch.ones_like(output))
+    except Exception as error:
+        # The message holds the compiler's whole command and log.
+        lines = str(error).splitlines() or [type(error).__name__]
+        cause = next((line for line in lines if "error:" in line or "cannot find" in line), lines[0])
+        hint = "; inductor cannot link if torch's path has a space" if " " in torch.__file__ else ""
+        raise Unavailable(f"torch.compile fails on a small pool: {cause[:200]}{hint}") from None
     member("torch._dynamo.reset")()
 
 

@@ -105,6 +105,11 @@ def test_a_device_error_costs_the_worker(message, status, replace):
     assert (stop.status, stop.replace) == (status, replace)
 
 
+def test_an_element_type_that_a_release_lacks_is_unsupported():
+    said = "Fail: Exception during loading: MLDataType for: tensor(float8e8m0) is not currently registered or supported"
+    assert meaning(said, "load").status == "unsupported"
+
+
 @pytest.mark.parametrize(
     ("message", "error_class"),
     [
