@@ -1,37 +1,22 @@
-"""A running backend: puts cases to its worker, and blames each death on the right case."""
+"""A running backend: puts cases to its worker, and has each outcome judged."""
 
-import time
-from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import replace
 from traceback import format_exc
-from typing import NamedTuple
 from zlib import crc32
 
 from ..oracles.case import Case
 from ..oracles.verdict import Valid
-from . import deaths
 from .backends.adapter import Adapter, Variant
+from .blame import Blamer, Task
 from .bundling import Bundler
 from .isolation import Run, Worker
-from .judging import UNREPEATED, Subject, Trial, assess
+from .judging import Subject, Trial, assess
 from .outcome import Outcome
 from .workers.runtime import Unsupported
 
 _RUNS_PER_MESSAGE = 64
 _ELEMENTS_PER_DEADLINE = 100_000
-_TRIES_ALONE = 10
-_TRIES_IF_KILLED = 8
-_PROMPT_DEATHS = 5
-_PROMPT_SECONDS = 0.25
-_REMEMBERED_RUNS = 256
-
-
-class _Task(NamedTuple):
-    trial: Trial
-    variants: Sequence[Variant]
-    run: Run
 
 
 def takes_share(case: Case, name: str, share: float) -> bool:
@@ -47,13 +32,10 @@ class Backend:
         launch = adapter.launch()
         self._worker = Worker(launch)
         self.restarts_quickly = not launch.command and not adapter.starts_a_device
-        self._history: deque[_Task] = deque(maxlen=_REMEMBERED_RUNS)
-        self._history_generation = 0
+        self._blamer = Blamer(adapter, self._worker, self.restarts_quickly)
         self._bundler = Bundler(adapter, self._worker)
         self._missing_kernels: dict[Hashable, str] = {}
         self.details: dict[str, str] = {}
-        self.lost_workers = 0
-        self._culprits: list[Trial] = []
 
     def start(self) -> None:
         self.details = self._worker.start()
@@ -65,8 +47,13 @@ class Backend:
 
     def take_culprits(self) -> list[Trial]:
         """Trials that had ended when they were found to have killed a later one."""
-        culprits, self._culprits = self._culprits, []
+        culprits, self._blamer.culprits = self._blamer.culprits, []
         return culprits
+
+    def take_lost_workers(self) -> int:
+        """How many workers someone else has killed since the last call."""
+        lost, self._blamer.lost_workers = self._blamer.lost_workers, 0
+        return lost
 
     def retire(self) -> None:
         self._worker.retire()
@@ -98,7 +85,7 @@ class Backend:
             for trial, variants in wanted.items():
                 self._bundler.add(trial, variants)
             self._bundler.run()
-        tasks: list[_Task] = []
+        tasks: list[Task] = []
         for trial, variants in wanted.items():
             if trial.runs:
                 variants = [variant for variant in variants if variant.share < 1]
@@ -134,7 +121,7 @@ class Backend:
                 self._worker.retire()
             for each in variants:
                 run = task.run._replace(variants=[each.name] * times)
-                trial.runs.append((each, self._run_alone([run], backtrace)))
+                trial.runs.append((each, self._blamer.run_alone([run], backtrace)))
         assess(trial, self.adapter)
         return trial
 
@@ -144,7 +131,7 @@ class Backend:
             return [variant for variant in offered if not variant.observes]
         return [variant for variant in offered if takes_share(subject.case, variant.name, variant.share)]
 
-    def _task(self, trial: Trial, variants: Sequence[Variant], patience: float = 1.0) -> list[_Task]:
+    def _task(self, trial: Trial, variants: Sequence[Variant], patience: float = 1.0) -> list[Task]:
         """The task for a trial, or none if the adapter has settled it already."""
         case = trial.subject.case
         try:
@@ -158,7 +145,7 @@ class Backend:
             return []
         trial.emulated = request.emulated
         deadline = self.adapter.deadline * patience * (1 + trial.subject.elements / _ELEMENTS_PER_DEADLINE)
-        return [_Task(trial, variants, Run(request, [variant.name for variant in variants], deadline))]
+        return [Task(trial, variants, Run(request, [variant.name for variant in variants], deadline))]
 
     def _conclude(self, trial: Trial) -> None:
         """Judge a trial that ran alone, and learn from it what need not run alone, or at all, in future."""
@@ -177,7 +164,7 @@ class Backend:
 
     def _run_tasks(
         self,
-        queue: deque[_Task],
+        queue: deque[Task],
         shun: Callable[[Subject], bool],
         on_hang: Callable[[Subject], object],
         stopped: Callable[[], bool],
@@ -202,80 +189,25 @@ class Backend:
                     break
                 queue.extendleft(reversed(rest))
                 if variants := task.variants[done:]:
-                    queue.appendleft(_Task(task.trial, variants, task.run._replace(variants=task.run.variants[done:])))
+                    queue.appendleft(Task(task.trial, variants, task.run._replace(variants=task.run.variants[done:])))
                 break
         return skipped
 
-    def _take(self, task: _Task, outcomes: Iterator[Outcome]) -> int | None:
+    def _take(self, task: Task, outcomes: Iterator[Outcome]) -> int | None:
         """Record a task's outcomes. If the worker was lost on the way, return how many variants are done."""
         for done, variant in enumerate(task.variants):
             outcome = next(outcomes, None)
             if outcome is None:
                 return done
-            if self._history_generation != self._worker.generation:
-                self._history_generation = self._worker.generation
-                self._history.clear()
             if outcome.status == "crash":
-                outcome = self._blame(task, variant, outcome)
+                outcome = self._blamer.blame(task, variant, outcome)
                 task.trial.runs.append((variant, outcome))
                 return done + 1
             task.trial.runs.append((variant, outcome))
             if outcome.status == "hang":
                 return done + 1
-        self._history.append(task)
+        self._blamer.remember(task)
         return None
-
-    def _blame(self, task: _Task, variant: Variant, death: Outcome) -> Outcome:
-        """The case's own outcome, given that a worker died while running it."""
-        run = task.run._replace(variants=[variant.name])
-        earlier = list(self._history)
-        alone = self._run_alone([run])
-        if alone.status == "crash":
-            return alone
-        if deaths.may_be_from_outside(death):
-            self.lost_workers += 1
-            return alone
-        tries = _TRIES_ALONE if self.restarts_quickly else 1
-        if not earlier or any(self._dies([task]) for _ in range(tries)) or not self._dies([*earlier, task]):
-            return replace(death, phase=UNREPEATED)  # It is kept, and triage will call it flaky.
-        # The culprit opens the shortest stretch of earlier runs that still ends in a death.
-        spared = bisect_left(
-            range(len(earlier)), True, lo=1, key=lambda start: not self._dies([*earlier[start:], task])
-        )
-        if not all(self._dies([*earlier[spared - 1 :], task]) for _ in range(2)):
-            return replace(death, phase=UNREPEATED)
-        culprit = earlier[spared - 1].trial
-        delayed = replace(death, message=f"{death.message} in a later call")
-        culprit.runs.append((culprit.runs[0][0], delayed))
-        assess(culprit, self.adapter)
-        self._culprits.append(culprit)
-        return alone
-
-    def _dies(self, tasks: Sequence[_Task]) -> bool:
-        self._worker.retire()
-        died = self._run_alone([task.run for task in tasks]).status == "crash"
-        self._worker.retire()
-        return died
-
-    def _run_alone(self, runs: Sequence[Run], backtrace: bool = False) -> Outcome:
-        """The last outcome.
-
-        A death by a signal that anyone could have sent is the case's own only if it keeps coming at once. A slow case
-        gives someone else, such as the kernel's OOM killer, time to strike again and again.
-        """
-        prompt = 0
-        for kills in range(_TRIES_IF_KILLED):
-            self._worker.start()
-            began = time.monotonic()
-            *_, outcome = self._worker.run(runs, backtrace=backtrace)
-            if not deaths.may_be_from_outside(outcome):
-                self.lost_workers += kills
-                return outcome
-            prompt = prompt + 1 if time.monotonic() - began < _PROMPT_SECONDS else 0
-            if prompt == _PROMPT_DEATHS:
-                return outcome
-        self.lost_workers += _TRIES_IF_KILLED
-        return Outcome("resource", message="its worker was killed again and again")
 
 
 def _may_have_done_damage(trial: Trial) -> bool:

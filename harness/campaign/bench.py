@@ -55,8 +55,8 @@ class Bench:
         for spec, backend in self.backends.items():
             if order.work != "fuzz" and backend.restarts_quickly:
                 backend.retire()  # Failing cases may have damaged it.
-            if backend.lost_workers:
-                job.results(spec).lost_workers, backend.lost_workers = backend.lost_workers, 0
+            if lost := backend.take_lost_workers():
+                job.results(spec).lost_workers = lost
         job.harvest.cut_short |= order.work != "triage" and job.stopped()
         job.harvest.seconds = time.monotonic() - began
         return job.harvest

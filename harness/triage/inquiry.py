@@ -218,7 +218,10 @@ class Inquiry:
         message = suspect.message or f"one run gave a {suspect.kind.replace('_', ' ')} that no later run repeated"
         outcome = Outcome("crash", message=message, stderr=suspect.stderr)
         failure = Failure(suspect.kind, variant, outcome, suspect.signature)
-        return self._report(suspect, Rate(0, rate.attempts, rate.trial, failure), None)
+        conclusion = self._report(suspect, Rate(0, rate.attempts, rate.trial, failure), None)
+        if conclusion.finding and suspect.kind == "crash":
+            conclusion.finding.note = "This case was running when a worker died. An earlier one may be the cause."
+        return conclusion
 
     def _report(self, suspect: Suspect, rate: Rate, explanation: Explanation | None) -> Conclusion:
         assert rate.failure is not None

@@ -59,6 +59,18 @@ def test_damage_that_kills_a_later_case_is_blamed_on_its_source(tmp_path):
     assert [size for size, trial in trials.items() if trial.result != "pass"] == [5]
 
 
+def test_damage_that_is_seldom_fatal_is_traced_by_repeating_the_earlier_cases(tmp_path):
+    once = str(tmp_path / "once")
+    fault = f"""
+        if x.shape[-1] == 5: state["overflows"] = state.get("overflows", 0) + 1
+        unlucky = x.shape[-1] == 9 and not os.path.exists({once!r}) and open({once!r}, "w")
+        if x.shape[-1] == 9 and (unlucky or state.get("overflows", 0) > 3): os.abort()
+    """
+    with started(plant(tmp_path, fault)) as backend:
+        trials = results_by_size(backend)
+    assert [size for size, trial in trials.items() if trial.result != "pass"] == [5]
+
+
 def test_a_worker_killed_from_outside_blames_no_case(tmp_path):
     fault = f"""
         if x.shape[-1] == 7 and not os.path.exists({str(tmp_path / "once")!r}):
@@ -67,7 +79,7 @@ def test_a_worker_killed_from_outside_blames_no_case(tmp_path):
     """
     with started(plant(tmp_path, fault)) as backend:
         assert {trial.result for trial in results_by_size(backend).values()} == {"pass"}
-        assert backend.lost_workers == 1
+        assert backend.take_lost_workers() == 1
 
 
 def test_a_hung_worker_does_not_outlive_a_killed_harness(tmp_path):

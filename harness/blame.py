@@ -1,0 +1,110 @@
+"""Finds out whose fault a worker's death was: the case in flight, an earlier one, or nobody's."""
+
+import time
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from . import deaths
+from .backends.adapter import Adapter, Variant
+from .isolation import Run, Worker
+from .judging import UNREPEATED, Trial, assess
+from .outcome import Outcome
+
+_TRIES_ALONE = 10
+_REPEATS_OF_DAMAGE = 6
+_TRIES_IF_KILLED = 8
+_PROMPT_DEATHS = 5
+_PROMPT_SECONDS = 0.25
+_REMEMBERED_RUNS = 256
+
+
+class Task(NamedTuple):
+    trial: Trial
+    variants: Sequence[Variant]
+    run: Run
+
+
+class Blamer:
+    """`culprits` had ended when they were found to have killed a later trial. `lost_workers` were killed by others."""
+
+    def __init__(self, adapter: Adapter, worker: Worker, restarts_quickly: bool) -> None:
+        self._adapter, self._worker, self._restarts_quickly = adapter, worker, restarts_quickly
+        self._history: deque[Task] = deque(maxlen=_REMEMBERED_RUNS)
+        self._generation = 0
+        self.culprits: list[Trial] = []
+        self.lost_workers = 0
+
+    def remember(self, task: Task) -> None:
+        """The present worker has survived this task."""
+        if self._generation != self._worker.generation:
+            self._generation = self._worker.generation
+            self._history.clear()
+        self._history.append(task)
+
+    def blame(self, task: Task, variant: Variant, death: Outcome) -> Outcome:
+        """The case's own outcome, given that a worker died while running it."""
+        run = task.run._replace(variants=[variant.name])
+        earlier = list(self._history) if self._generation == self._worker.generation else []
+        alone = self.run_alone([run])
+        if alone.status == "crash":
+            return alone
+        if deaths.may_be_from_outside(death):
+            self.lost_workers += 1
+            return alone
+        tries = _TRIES_ALONE if self._restarts_quickly else 1
+        is_flaky = not earlier or any(self._dies([task]) for _ in range(tries))
+        if is_flaky or not (found := self._culprit(earlier, task)):
+            return replace(death, phase=UNREPEATED)  # It is kept, and triage will call it flaky.
+        found.trial.runs.append((found.variants[0], replace(death, message=f"{death.message} in a later call")))
+        assess(found.trial, self._adapter)
+        self.culprits.append(found.trial)
+        return alone
+
+    def _culprit(self, earlier: Sequence[Task], victim: Task) -> Task | None:
+        """The earlier run, of one variant, that opens the shortest stretch which still ends in a death.
+
+        Whether an overflow is fatal depends on what lies behind the buffer, so a second search repeats every run.
+        """
+        for times in (1, _REPEATS_OF_DAMAGE) if self._restarts_quickly else (1,):
+            runs = [
+                Task(task.trial, [variant], task.run._replace(variants=[variant.name] * times))
+                for task in earlier
+                for variant in task.variants
+            ]
+            if self._dies([*runs, victim]):
+                start = self._last_fatal_start([*runs, victim])
+                if all(self._dies([*runs[start:], victim]) for _ in range(2)):
+                    return runs[start]
+        return None
+
+    def _last_fatal_start(self, tasks: Sequence[Task]) -> int:
+        return bisect_left(range(len(tasks) - 1), True, lo=1, key=lambda start: not self._dies(tasks[start:])) - 1
+
+    def _dies(self, tasks: Sequence[Task]) -> bool:
+        self._worker.retire()
+        died = self.run_alone([task.run for task in tasks]).status == "crash"
+        self._worker.retire()
+        return died
+
+    def run_alone(self, runs: Sequence[Run], backtrace: bool = False) -> Outcome:
+        """The last outcome.
+
+        A death by a signal that anyone could have sent is the case's own only if it keeps coming at once. A slow case
+        gives someone else, such as the kernel's OOM killer, time to strike again and again.
+        """
+        prompt = 0
+        for kills in range(_TRIES_IF_KILLED):
+            self._worker.start()
+            began = time.monotonic()
+            *_, outcome = self._worker.run(runs, backtrace=backtrace)
+            if not deaths.may_be_from_outside(outcome):
+                self.lost_workers += kills
+                return outcome
+            prompt = prompt + 1 if time.monotonic() - began < _PROMPT_SECONDS else 0
+            if prompt == _PROMPT_DEATHS:
+                return outcome
+        self.lost_workers += _TRIES_IF_KILLED
+        return Outcome("resource", message="its worker was killed again and again")
