@@ -6,7 +6,7 @@ from math import prod
 from ..corpus.known import KINDS
 from ..oracles.case import Case
 from ..oracles.evaluate import judge
-from ..oracles.features import Features, LazyFeatures, absurd_features
+from ..oracles.features import Features, LazyFeatures, absurd_features, values_of
 from ..oracles.rules import ErrorClass
 from ..oracles.site import sites
 from ..oracles.twins import hides_another_fault
@@ -67,6 +67,12 @@ class Subject:
                     axis.size + axis.begin + axis.end + axis.stride * site.number("ceil_mode", 0),
                 )
         return max(sizes, default=0) >= _INT64_MAX
+
+    @property
+    def has_a_void_scale(self) -> bool:
+        """Whether it quantises by a scale of 0, NaN or infinity. That fixes no value, so refusing it is no fault."""
+        scales = (site.tensor("scale" if site.node.op == "QuantizeLinear" else "y_scale") for site in self.sites)
+        return any(not scale.data.all() or values_of(scale) == "non-finite" for scale in scales if scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +158,9 @@ def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter:
         return "unsupported"
     if isinstance(verdict, Valid) and subject.overflows_on_the_way:
         trial.reason = trial.reason or "a size on the way to the result does not fit in 64 bits"
+        return "unsupported"
+    if isinstance(verdict, Valid) and subject.has_a_void_scale:
+        trial.reason = trial.reason or "a scale to quantise by is 0 or not finite"
         return "unsupported"
     if subject.is_large:
         return "inconclusive"

@@ -140,3 +140,12 @@ def test_an_empty_kernel_axis_hides_an_oversized_one():
 def test_a_padded_extent_beyond_int64_may_be_refused(tmp_path, pad, result):
     with started(plant(tmp_path, "raise OverflowError('too large')", declines=False)) as backend:
         assert backend.probe(Subject(conv(pads=(pad, pad), strides=(pad,)))).result == result
+
+
+@pytest.mark.parametrize(("scale", "result"), [(0.5, "refused_valid"), (0, "unsupported"), (INF, "unsupported")])
+def test_a_scale_that_fixes_no_value_may_be_refused(scale, result):
+    tensors = {"x": Tensor(np.ones(2, np.float32)), "scale": Tensor(np.float32(scale))}
+    trial = Trial(Subject(Case([Node("QuantizeLinear", ("x", "scale"))], tensors, 19)))
+    trial.runs.append((Variant("plain"), Outcome("rejected", message="the scale is out of range")))
+    assess(trial, OrtCpu(Build()))
+    assert trial.result == result
