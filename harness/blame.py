@@ -14,7 +14,7 @@ from .judging import UNREPEATED, Trial, assess
 from .outcome import Outcome
 
 _TRIES_ALONE = 10
-_REPEATS_OF_DAMAGE = 6
+_REPEATS_OF_DAMAGE = 8
 _TRIES_IF_KILLED = 8
 _PROMPT_DEATHS = 5
 _PROMPT_SECONDS = 0.25
@@ -25,6 +25,10 @@ class Task(NamedTuple):
     trial: Trial
     variants: Sequence[Variant]
     run: Run
+
+
+def _repeated(task: Task, variant: Variant, times: int) -> Task:
+    return Task(task.trial, [variant], task.run._replace(variants=[variant.name] * times))
 
 
 class Blamer:
@@ -64,24 +68,29 @@ class Blamer:
         return alone
 
     def _culprit(self, earlier: Sequence[Task], victim: Task) -> Task | None:
-        """The earlier run, of one variant, that opens the shortest stretch which still ends in a death.
+        """The earlier run, of one variant, that did the damage.
 
-        Whether an overflow is fatal depends on what lies behind the buffer, so a second search repeats every run.
+        Whether an overflow is fatal depends on what lies behind the buffer, and an innocent run can change that. So
+        the best proof is a run that kills a worker all by itself when it is repeated.
         """
-        for times in (1, _REPEATS_OF_DAMAGE) if self._restarts_quickly else (1,):
-            runs = [
-                Task(task.trial, [variant], task.run._replace(variants=[variant.name] * times))
-                for task in earlier
-                for variant in task.variants
-            ]
-            if self._dies([*runs, victim]):
-                start = self._last_fatal_start([*runs, victim])
-                if all(self._dies([*runs[start:], victim]) for _ in range(2)):
-                    return runs[start]
-        return None
+        runs = [_repeated(task, variant, 1) for task in earlier for variant in task.variants]
+        opener = self._opener(runs, victim)
+        if not self._restarts_quickly:
+            return opener
+        return (opener and self._fatal_alone([opener])) or self._fatal_alone(runs) or opener
 
-    def _last_fatal_start(self, tasks: Sequence[Task]) -> int:
-        return bisect_left(range(len(tasks) - 1), True, lo=1, key=lambda start: not self._dies(tasks[start:])) - 1
+    def _opener(self, runs: Sequence[Task], victim: Task) -> Task | None:
+        """The first of the shortest stretch of runs that still ends in a death."""
+        if not self._dies([*runs, victim]):
+            return None
+        start = bisect_left(range(len(runs)), True, lo=1, key=lambda at: not self._dies([*runs[at:], victim])) - 1
+        return runs[start] if all(self._dies([*runs[start:], victim]) for _ in range(2)) else None
+
+    def _fatal_alone(self, runs: Sequence[Task]) -> Task | None:
+        if not self._dies([_repeated(run, run.variants[0], _REPEATS_OF_DAMAGE) for run in runs]):
+            return None
+        half = len(runs) // 2
+        return self._fatal_alone(runs[half:]) or self._fatal_alone(runs[:half]) if half else runs[0]
 
     def _dies(self, tasks: Sequence[Task]) -> bool:
         self._worker.retire()

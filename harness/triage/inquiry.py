@@ -220,7 +220,7 @@ class Inquiry:
         failure = Failure(suspect.kind, variant, outcome, suspect.signature)
         conclusion = self._report(suspect, Rate(0, rate.attempts, rate.trial, failure), None)
         if conclusion.finding and suspect.kind == "crash":
-            conclusion.finding.note = "This case was running when a worker died. An earlier one may be the cause."
+            conclusion.finding.note = "The worker had run other cases too, and one of those may be the cause."
         return conclusion
 
     def _report(self, suspect: Suspect, rate: Rate, explanation: Explanation | None) -> Conclusion:

@@ -64,11 +64,21 @@ def test_damage_that_is_seldom_fatal_is_traced_by_repeating_the_earlier_cases(tm
     fault = f"""
         if x.shape[-1] == 5: state["overflows"] = state.get("overflows", 0) + 1
         unlucky = x.shape[-1] == 9 and not os.path.exists({once!r}) and open({once!r}, "w")
-        if x.shape[-1] == 9 and (unlucky or state.get("overflows", 0) > 3): os.abort()
+        if unlucky or state.get("overflows", 0) > 3: os.abort()
     """
     with started(plant(tmp_path, fault)) as backend:
         trials = results_by_size(backend)
     assert [size for size, trial in trials.items() if trial.result != "pass"] == [5]
+
+
+def test_a_case_that_only_arranges_the_heap_is_not_blamed_for_the_damage(tmp_path):
+    fault = """
+        state[x.shape[-1]] = state.get(x.shape[-1], 0) + 1
+        if (x.shape[-1] == 9 and 4 in state and 6 in state) or state.get(6, 0) > 3: os.abort()
+    """
+    with started(plant(tmp_path, fault)) as backend:
+        trials = results_by_size(backend)
+    assert [size for size, trial in trials.items() if trial.result != "pass"] == [6]
 
 
 def test_a_worker_killed_from_outside_blames_no_case(tmp_path):
