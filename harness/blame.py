@@ -68,15 +68,17 @@ class Blamer:
         return alone
 
     def _culprit(self, earlier: Sequence[Task], victim: Task) -> Task | None:
-        """The earlier run, of one variant, that did the damage.
+        """The run, of one variant, that did the damage. It may be the victim's own.
 
         Whether an overflow is fatal depends on what lies behind the buffer, and an innocent run can change that. So
         the best proof is a run that kills a worker all by itself when it is repeated.
         """
         runs = [_repeated(task, variant, 1) for task in earlier for variant in task.variants]
-        opener = self._opener(runs, victim)
         if not self._restarts_quickly:
-            return opener
+            return self._opener(runs, victim)
+        if own := self._fatal_alone([_repeated(victim, variant, 1) for variant in victim.variants]):
+            return own
+        opener = self._opener(runs, victim)
         return (opener and self._fatal_alone([opener])) or self._fatal_alone(runs) or opener
 
     def _opener(self, runs: Sequence[Task], victim: Task) -> Task | None:

@@ -71,10 +71,11 @@ def test_damage_that_is_seldom_fatal_is_traced_by_repeating_the_earlier_cases(tm
     assert [size for size, trial in trials.items() if trial.result != "pass"] == [5]
 
 
-def test_a_case_that_only_arranges_the_heap_is_not_blamed_for_the_damage(tmp_path):
-    fault = """
+@pytest.mark.parametrize("victim", [6, 9])
+def test_a_case_that_only_arranges_the_heap_is_not_blamed_for_the_damage(tmp_path, victim):
+    fault = f"""
         state[x.shape[-1]] = state.get(x.shape[-1], 0) + 1
-        if (x.shape[-1] == 9 and 4 in state and 6 in state) or state.get(6, 0) > 3: os.abort()
+        if (x.shape[-1] == {victim} and 4 in state and 6 in state) or state.get(6, 0) > 3: os.abort()
     """
     with started(plant(tmp_path, fault)) as backend:
         trials = results_by_size(backend)
