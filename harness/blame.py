@@ -31,6 +31,10 @@ def _repeated(task: Task, variant: Variant, times: int) -> Task:
     return Task(task.trial, [variant], task.run._replace(variants=[variant.name] * times))
 
 
+def _by_variant(tasks: Sequence[Task]) -> list[Task]:
+    return [_repeated(task, variant, 1) for task in tasks for variant in task.variants]
+
+
 class Blamer:
     """`culprits` had ended when they were found to have killed a later trial. `lost_workers` were killed by others."""
 
@@ -50,9 +54,8 @@ class Blamer:
 
     def blame(self, task: Task, variant: Variant, death: Outcome) -> Outcome:
         """The case's own outcome, given that a worker died while running it."""
-        run = task.run._replace(variants=[variant.name])
         earlier = list(self._history) if self._generation == self._worker.generation else []
-        alone = self.run_alone([run])
+        alone = self.run_alone([_repeated(task, variant, 1).run])
         if alone.status == "crash":
             return alone
         if deaths.may_be_from_outside(death):
@@ -73,10 +76,10 @@ class Blamer:
         Whether an overflow is fatal depends on what lies behind the buffer, and an innocent run can change that. So
         the best proof is a run that kills a worker all by itself when it is repeated.
         """
-        runs = [_repeated(task, variant, 1) for task in earlier for variant in task.variants]
+        runs = _by_variant(earlier)
         if not self._restarts_quickly:
             return self._opener(runs, victim)
-        if own := self._fatal_alone([_repeated(victim, variant, 1) for variant in victim.variants]):
+        if own := self._fatal_alone(_by_variant([victim])):
             return own
         opener = self._opener(runs, victim)
         return (opener and self._fatal_alone([opener])) or self._fatal_alone(runs) or opener

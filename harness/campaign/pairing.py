@@ -13,7 +13,8 @@ class Pairing:
 
     def remember(self, trials: Mapping[str, Sequence[Trial]]) -> None:
         """Each backend's trials, which need not be run again for a comparison."""
-        self._trials = {(spec, trial.subject): trial for spec, done in trials.items() for trial in done}
+        if self.baseline:
+            self._trials = {(spec, trial.subject): trial for spec, done in trials.items() for trial in done}
 
     def peer(self, spec: str) -> Backend | None:
         """The build that this one is compared with. A baseline stands for its namesakes, or for all if it has none."""
