@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ..oracles.features import LazyFeatures
+from .features import LazyFeatures
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..oracles.case import Case
-from ..oracles.dtypes import Array
-from .case_file import read_case
-from .documents import BadInput, unreadable, visible_children
-from .onnx_folder import DATA_SET, MODEL, read_test_data
+from convfuzz.oracles import Case
+from convfuzz.oracles.model.dtypes import Array
+
+from .formats.case_file import read_case
+from .formats.documents import BadInput, unreadable, visible_children
+from .onnx.folder import DATA_SET, MODEL, read_test_data
 
 CASE_FILE = "case.json"
 _RESULTS = "results.json"

@@ -8,15 +8,16 @@ from typing import Any
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from ..oracles.case import Case
-from ..oracles.rules import Rule
-from .case_file import case_from_plain, case_to_plain
+from convfuzz.oracles import Case, Rule
+
 from .conditions import Condition
-from .documents import BadInput, json_text, quoted, read_json, visible_children, write_atomically
-from .schema import Mismatch, from_plain, spelled, to_plain
-from .wiring import OPERATOR_NAMES
+from .formats.case_file import case_from_plain, case_to_plain
+from .formats.documents import BadInput, json_text, quoted, read_json, visible_children, write_atomically
+from .formats.schema import Mismatch, from_plain, spelled, to_plain
+from .formats.wiring import OPERATOR_NAMES
 
 SHIPPED = Path(__file__).parent / "defects"
+"""It holds a corpus for each backend, in a folder of that name."""
 
 KINDS = (
     "wrong_value",

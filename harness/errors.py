@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..corpus import schema
+from convfuzz.corpus.formats import schema
 
 
 class UsageError(Exception):

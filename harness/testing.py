@@ -10,18 +10,19 @@ from typing import get_args
 
 import pytest
 
-from ..corpus.known import KINDS
-from ..reports.record import Finding, Results
-from ..reports.status import failing
-from ..reports.text import printable
-from .campaign.bench import Bench
+from convfuzz.corpus.known import KINDS
+from convfuzz.reports.record import Finding, Results
+from convfuzz.reports.status import failing
+from convfuzz.reports.text import printable
+
+from .backends.registry import DEFAULT, BackendSpec
 from .campaign.folder import Folder
 from .campaign.inline import run_inline
 from .campaign.messages import Hello
 from .campaign.plan import Chain, Lineup, Only, Plan, corpus_items, line_up, load_corpus, select_chains, setup_of
+from .campaign.pool import BackendPool
 from .errors import UsageError, spelled
-from .registry import DEFAULT, Choice
-from .settings import check_number, load_settings
+from .options.settings import check_number, load_settings
 
 __all__ = ["conformance_tests"]
 
@@ -51,7 +52,7 @@ def conformance_tests(
     if problems:
         raise UsageError(problems[0])
     base = Plan(lineup, defects, fail_on=spelled(fail_on or settings.fail_on or KINDS[-1], KINDS, "kind"))
-    benches: dict[str, tuple[Bench, Hello]] = {}
+    pools: dict[str, tuple[BackendPool, Hello]] = {}
     items = [
         pytest.param(choice, chain, sort, id=f"{choice.spec}-{'+'.join(chain)}-{sort}")
         for choice in lineup.choices
@@ -60,7 +61,7 @@ def conformance_tests(
     ]
 
     @pytest.mark.parametrize(("backend", "chain", "sort"), items)
-    def test(backend: Choice, chain: Chain, sort: Only, request: pytest.FixtureRequest, tmp_path: Path) -> None:
+    def test(backend: BackendSpec, chain: Chain, sort: Only, request: pytest.FixtureRequest, tmp_path: Path) -> None:
         option = request.config.getoption
         seeds = option("convfuzz_seed", None), seed, settings.seed, 0
         plan = replace(
@@ -73,15 +74,15 @@ def conformance_tests(
             command=f"pytest {request.node.nodeid}",
         )
         plan.items = corpus_items(plan)
-        if backend.spec not in benches:
-            bench = Bench(setup_of(plan))
-            request.config.add_cleanup(bench.close)
-            benches[backend.spec] = bench, bench.start()
+        if backend.spec not in pools:
+            pool = BackendPool(setup_of(plan))
+            request.config.add_cleanup(pool.close)
+            pools[backend.spec] = pool, pool.start()
         kept = option("convfuzz_out", None)
         out = Path(kept, re.sub(r"[^\w.+-]+", "-", request.node.name).strip("-")) if kept else tmp_path / "convfuzz"
         try:
             with closing(Folder(out)) as folder:
-                results = run_inline(plan, folder, benches[backend.spec])
+                results = run_inline(plan, folder, pools[backend.spec])
         except UsageError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         _conclude(results, out)

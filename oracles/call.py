@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from .case import Shape
-from .dtypes import INTEGERS, Array
-from .numbers import FORMATS, Format, Numbers
-from .rules import Rule
-from .verdict import Arithmetic
-from .zones import Zone
+from .model.case import Shape
+from .model.dtypes import INTEGERS, Array
+from .model.rules import Rule
+from .model.verdict import Arithmetic
+from .model.zones import Zone
+from .numerics.numbers import FORMATS, Format, Numbers
 
 Inputs = Mapping[str, Numbers]
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .call import Call, Operand, Plan
-from .case import Case, Node, Shape, gradient_name, rerun_name
-from .dtypes import DTYPES, FLOATS, Array
-from .numbers import Numbers
+from .model.case import Case, Node, Shape, gradient_name, rerun_name
+from .model.dtypes import DTYPES, FLOATS, Array
+from .model.rules import Rule
+from .model.verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
+from .model.zones import Zone
+from .numerics.numbers import Numbers
 from .operators import operator_of
-from .rules import Rule
 from .schema import NEWEST_OPSET, Operator, bind
-from .verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
-from .zones import Zone
 
 MAX_ELEMENTS = 2**24
 """A larger result is not computed."""

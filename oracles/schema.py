@@ -6,10 +6,10 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from .call import Call, Operand, Plan
-from .case import Node
-from .dtypes import FLOATS, INTEGERS
-from .rules import Rule
-from .zones import Zone
+from .model.case import Node
+from .model.dtypes import FLOATS, INTEGERS
+from .model.rules import Rule
+from .model.zones import Zone
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..oracles.rules import Rule
+from convfuzz.oracles import Rule
+
 from .merge import add_tally
 from .record import BackendResults, Cell, Results, RuleTally, Tally
 

@@ -12,8 +12,9 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..corpus.conditions import Condition
-from ..corpus.known import KINDS
+from convfuzz.corpus.conditions import Condition
+from convfuzz.corpus.known import KINDS
+
 from . import coverage, status, text, timeline
 from .record import Finding, Replay, Results, RuleTally, Tally
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import count
 from typing import TypeVar
 
-from ..corpus.known import KINDS
+from convfuzz.corpus.known import KINDS
+
 from .record import BackendResults, Cell, Finding, Fixed, Fusion, Results, RuleTally, Tally
 from .status import gone, history_key
 from .timeline import as_past_run

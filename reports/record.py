@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..corpus.conditions import Condition
-from ..corpus.known import KINDS
+from convfuzz.corpus.conditions import Condition
+from convfuzz.corpus.known import KINDS
 
 FORMAT = 1
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..corpus.documents import quoted, read_json
-from ..corpus.known import KINDS
-from ..corpus.schema import Mismatch, check_format, from_plain, spelled, to_plain
+from convfuzz.corpus.formats.documents import quoted, read_json
+from convfuzz.corpus.formats.schema import Mismatch, check_format, from_plain, spelled, to_plain
+from convfuzz.corpus.known import KINDS
+
 from .record import FORMAT, Finding, Fixed, Results
 
 FILE_NAME = "results.json"

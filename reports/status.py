@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Literal
 
-from ..corpus.known import KINDS
+from convfuzz.corpus.known import KINDS
+
 from .record import Cell, Finding, Fixed, Results, Tally
 from .text import counted
 

@@ -7,11 +7,11 @@ from hypothesis import reject
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from ..oracles.case import Case
-from ..oracles.rules import Rule
+from convfuzz.oracles import Case, Rule
+
 from .catalog import CHAINS, ENTRIES, Chain
-from .choices import Choices, swarms
-from .generate import adversarial_case, faults_of, valid_case
+from .engine.choices import Choices, swarms
+from .engine.generate import adversarial_case, faults_of, valid_case
 
 _NEVER_ALONE = {
     # Another rank makes Pad's own list too long or too short.

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
-from ..oracles.case import Case
-from . import chains, columns, conv, conv_transpose, integer_conv, pad, pool, quantisation, rearrange, vendor
-from .draft import Fault, Recipe
-from .faults import MIXED_TYPES, UNIVERSAL_FAULTS
+from convfuzz.oracles import Case
+
+from .engine.draft import Fault, Recipe
+from .engine.faults import MIXED_TYPES, UNIVERSAL_FAULTS
+from .ops import acl, chains, columns, conv, conv_transpose, integer_conv, pad, pool, quantisation, rearrange
 
 Chain = tuple[str, ...]
 
@@ -48,10 +49,10 @@ _STANDARD: Mapping[Chain, Entry] = {
 }
 
 _VENDOR: Mapping[Chain, Entry] = {
-    ("WeightsReshape",): Entry(vendor.weights_reshape, 4),
-    ("ConvertFullyConnectedWeights",): Entry(vendor.convert_fully_connected_weights, 3),
-    ("BatchToSpace",): Entry(vendor.batch_to_space, 4),
-    ("ElementwiseUnary",): Entry(vendor.elementwise_unary, 3),
+    ("WeightsReshape",): Entry(acl.weights_reshape, 4),
+    ("ConvertFullyConnectedWeights",): Entry(acl.convert_fully_connected_weights, 3),
+    ("BatchToSpace",): Entry(acl.batch_to_space, 4),
+    ("ElementwiseUnary",): Entry(acl.elementwise_unary, 3),
 }
 
 ENTRIES = {**_STANDARD, **_VENDOR}
@@ -76,7 +77,7 @@ _OWN_FAULTS: Mapping[str, tuple[Fault, ...]] = {
     "Flatten": rearrange.FLATTEN_FAULTS,
     "Reshape": rearrange.RESHAPE_FAULTS,
     **dict.fromkeys(("Add", "Mul", "BatchNormalization"), chains.OPERAND_FAULTS),
-    **vendor.VENDOR_FAULTS,
+    **acl.VENDOR_FAULTS,
 }
 
 FAULTS: Mapping[str, tuple[Fault, ...]] = {op: (*faults, *UNIVERSAL_FAULTS) for op, faults in _OWN_FAULTS.items()}

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from convfuzz.harness.backend import Backend
-from convfuzz.harness.backends.adapter import Build, Symptom
-from convfuzz.harness.judging import Subject
-from convfuzz.oracles.case import Case, Node, Tensor
+from convfuzz.harness.adapter.base import Build, Symptom
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.oracles import Case, Node, Tensor
 
 
 def ramp(*shape, dtype="float32", **how):
@@ -41,7 +41,7 @@ def running(adapter_class, version=None, **options):
 
 
 def attempt(backend, case):
-    return backend.probe(Subject(case))
+    return backend.probe(JudgedCase(case))
 
 
 def reproduce(backend, trial, folder, kind=None):
@@ -49,6 +49,6 @@ def reproduce(backend, trial, folder, kind=None):
     variant, outcome = trial.runs[0] if kind else (trial.failures[0].variant, trial.failures[0].outcome)
     summary = 'Says </script><!-- and\n*/ "quotes"\u2028throw 1'
     symptom = Symptom(kind or trial.result, variant, outcome, summary, backend.details)
-    for name, text in backend.adapter.reproducers(trial.subject.case, trial.subject.verdict, symptom).items():
+    for name, text in backend.adapter.reproducers(trial.judged.case, trial.judged.verdict, symptom).items():
         (folder / name).write_text(text, encoding="utf-8")
     return subprocess.run([sys.executable, folder / "repro.py"], capture_output=True, text=True)

@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from convfuzz.harness.backend import Backend
+from convfuzz.harness.backends.registry import resolve
 from convfuzz.harness.campaign.folder import Folder
 from convfuzz.harness.campaign.inline import run_inline
 from convfuzz.harness.campaign.messages import Item
 from convfuzz.harness.campaign.plan import Plan, line_up
-from convfuzz.harness.packing import pack_case
-from convfuzz.harness.registry import resolve
-from convfuzz.harness.settings import Settings
-from convfuzz.oracles.case import Case, Node, Tensor
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.packing import pack_case
+from convfuzz.harness.options.settings import Settings
+from convfuzz.oracles import Case, Node, Tensor
 
 CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
 

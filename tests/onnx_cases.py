@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from convfuzz.harness.backend import Backend
-from convfuzz.harness.backends.adapter import Symptom
-from convfuzz.harness.judging import Subject
-from convfuzz.oracles.case import Case, Node, Tensor
-from convfuzz.oracles.dtypes import DTYPES
+from convfuzz.harness.adapter.base import Symptom
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles.model.dtypes import DTYPES
 
 
 def ramp(*shape, dtype="float32", **how):
@@ -58,7 +58,7 @@ def running(adapter):
 
 
 def trial(backend, case, **how):
-    return backend.probe(Subject(case), **how)
+    return backend.probe(JudgedCase(case), **how)
 
 
 def reproducers(backend, case, kind, variant=None, summary="It fails."):
@@ -67,7 +67,7 @@ def reproducers(backend, case, kind, variant=None, summary="It fails."):
     failure = done.failure(kind)
     chosen, outcome = (failure.variant, failure.outcome) if failure else done.runs[-1 if variant else 0]
     symptom = Symptom(kind, chosen, outcome, summary, backend.details)
-    return backend.adapter.reproducers(case, done.subject.verdict, symptom)
+    return backend.adapter.reproducers(case, done.judged.verdict, symptom)
 
 
 def execute(script, folder):

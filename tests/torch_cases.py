@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convfuzz.harness.backends.torch import TorchCompile, TorchCpu, TorchMeta
-from convfuzz.oracles.case import Case, Node, Tensor
-from convfuzz.oracles.dtypes import DTYPES
+from convfuzz.harness.backends.torch.adapter import TorchCompile, TorchCpu, TorchMeta
+from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles.model.dtypes import DTYPES
 
 
 def counting(*shape, dtype="float32", layout="contiguous"):

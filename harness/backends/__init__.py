@@ -1,1 +1,1 @@
-"""Adapters: how a case is put to each runtime, and what its answers mean."""
+"""One folder per runtime. Their `__init__` files import nothing, because workers in other environments load them."""

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
-from ...corpus.known import KINDS
-from ..judging import FATAL
-from ..triage.causes import Cause, Group, Suspect, cause_of
+from convfuzz.corpus.known import KINDS
+from convfuzz.harness.execution.judging import FATAL
+from convfuzz.harness.triage.identify.causes import Cause, Group, PendingFailure, cause_of
 
 _KEPT_PER_GROUP = 200
 _FRUITLESS = 4
 
 
-class Promise(IntEnum):
+class Novelty(IntEnum):
     """How likely a suspect is to be a new defect."""
 
     UNHEARD_OF = 0
@@ -23,23 +23,23 @@ class Promise(IntEnum):
 
 
 class Backlog:
-    def __init__(self, causes: Iterable[Cause] = (), suspects: Iterable[Suspect] = ()) -> None:
+    def __init__(self, causes: Iterable[Cause] = (), pending_failures: Iterable[PendingFailure] = ()) -> None:
         self.causes = list(dict.fromkeys(causes))
         self.dropped = 0
         """Unexplained failures that were not kept, because their group had enough."""
-        self._groups: dict[Group, dict[tuple[bool, int, str], tuple[Promise, Suspect]]] = defaultdict(dict)
+        self._groups: dict[Group, dict[tuple[bool, int, str], tuple[Novelty, PendingFailure]]] = defaultdict(dict)
         self._fruitless: Counter[Group] = Counter()
-        for suspect in suspects:
-            self.add(suspect)
+        for pending in pending_failures:
+            self.add(pending)
 
-    def __iter__(self) -> Iterator[Suspect]:
-        return (suspect for group in self._groups.values() for _, suspect in group.values())
+    def __iter__(self) -> Iterator[PendingFailure]:
+        return (pending for group in self._groups.values() for _, pending in group.values())
 
-    def add(self, suspect: Suspect) -> Cause | None:
-        """Keep a suspect, or return the cause that explains it. A `stubborn` one must be triaged in any case."""
-        if not suspect.stubborn and (cause := cause_of(suspect, self.causes)):
+    def add(self, pending: PendingFailure) -> Cause | None:
+        """Keep a suspect, or return the cause that explains it. A `force_triage` one must be triaged in any case."""
+        if not pending.force_triage and (cause := cause_of(pending, self.causes)):
             return cause
-        self._groups[suspect.group][not suspect.case, suspect.size, suspect.digest] = self._promise(suspect), suspect
+        self._groups[pending.group][not pending.case, pending.size, pending.digest] = self._novelty(pending), pending
         return None
 
     def learn(self, cause: Cause) -> int:
@@ -49,64 +49,64 @@ class Backlog:
         self.causes.append(cause)
         explained = 0
         for group in self._groups.values():
-            for key, (_, suspect) in list(group.items()):
-                if not cause.is_akin(suspect):
+            for key, (_, pending) in list(group.items()):
+                if not cause.is_akin(pending):
                     continue
-                if cause.explains(suspect) and not suspect.stubborn:
+                if cause.explains(pending) and not pending.force_triage:
                     explained += 1
                     del group[key]
                 else:
-                    group[key] = self._promise(suspect), suspect
+                    group[key] = self._novelty(pending), pending
         return explained
 
-    def note(self, suspect: Suspect, *, fruitful: bool) -> None:
+    def note(self, pending: PendingFailure, *, fruitful: bool) -> None:
         """Record how a suspect's triage ended."""
-        self._fruitless[suspect.group] = 0 if fruitful else self._fruitless[suspect.group] + 1
+        self._fruitless[pending.group] = 0 if fruitful else self._fruitless[pending.group] + 1
 
-    def candidates(self, busy: Sequence[Suspect]) -> list[tuple[Promise, Suspect]]:
+    def candidates(self, busy: Sequence[PendingFailure]) -> list[tuple[Novelty, PendingFailure]]:
         """The best suspect of each group, best first. One waits for a simpler and as promising one like it."""
         heads = []
         for name, group in self._groups.items():
             if len(group) > _KEPT_PER_GROUP:
                 for key in sorted(group, key=lambda key: (key[0], group[key][0], key))[_KEPT_PER_GROUP:]:
-                    if not group[key][1].stubborn:
+                    if not group[key][1].force_triage:
                         self.dropped += 1
                         del group[key]
-            if ready := [(promise, key, suspect) for key, (promise, suspect) in group.items() if suspect.case]:
-                promise, _, suspect = min(ready, key=lambda entry: entry[:2])
+            if ready := [(novelty, key, pending) for key, (novelty, pending) in group.items() if pending.case]:
+                novelty, _, pending = min(ready, key=lambda entry: entry[:2])
                 worn = self._fruitless[name] >= _FRUITLESS
-                heads.append((Promise.FAMILIAR if worn else promise, suspect))
+                heads.append((Novelty.FAMILIAR if worn else novelty, pending))
         heads.sort(key=lambda head: (head[0], len(head[1].ops), KINDS.index(head[1].kind), head[1].group))
-        ahead = [*((Promise.UNHEARD_OF, each) for each in busy), *heads]
-        taken = {suspect.group for suspect in busy}
+        ahead = [*((Novelty.UNHEARD_OF, each) for each in busy), *heads]
+        taken = {pending.group for pending in busy}
         return [
-            (promise, suspect)
-            for promise, suspect in heads
-            if suspect.group not in taken
-            and not any(rank <= promise and _goes_before(other, suspect) for rank, other in ahead)
+            (novelty, pending)
+            for novelty, pending in heads
+            if pending.group not in taken
+            and not any(rank <= novelty and _goes_before(other, pending) for rank, other in ahead)
         ]
 
-    def promising(self) -> list[Suspect]:
+    def promising(self) -> list[PendingFailure]:
         """One suspect of each group from which a finding is likely to come."""
         likely = {}
         for name, group in self._groups.items():
-            for promise, suspect in group.values() if self._fruitless[name] < _FRUITLESS else ():
-                if promise is not Promise.FAMILIAR and suspect.case:
-                    likely[name] = suspect
+            for novelty, pending in group.values() if self._fruitless[name] < _FRUITLESS else ():
+                if novelty is not Novelty.FAMILIAR and pending.case:
+                    likely[name] = pending
         return list(likely.values())
 
-    def take(self, suspect: Suspect) -> None:
-        del self._groups[suspect.group][not suspect.case, suspect.size, suspect.digest]
+    def take(self, pending: PendingFailure) -> None:
+        del self._groups[pending.group][not pending.case, pending.size, pending.digest]
 
-    def _promise(self, suspect: Suspect) -> Promise:
-        akin = [cause for cause in self.causes if cause.is_akin(suspect)]
+    def _novelty(self, pending: PendingFailure) -> Novelty:
+        akin = [cause for cause in self.causes if cause.is_akin(pending)]
         if not akin:
-            return Promise.UNHEARD_OF
-        familiar = not suspect.stubborn and any(cause.resembles(suspect) for cause in akin)
-        return Promise.FAMILIAR if familiar else Promise.NOVEL
+            return Novelty.UNHEARD_OF
+        familiar = not pending.force_triage and any(cause.resembles(pending) for cause in akin)
+        return Novelty.FAMILIAR if familiar else Novelty.NOVEL
 
 
-def _goes_before(simple: Suspect, other: Suspect) -> bool:
+def _goes_before(simple: PendingFailure, other: PendingFailure) -> bool:
     if (simple.backend, simple.kind) != (other.backend, other.kind):
         return False
     if len(simple.ops) < len(other.ops):

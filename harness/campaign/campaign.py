@@ -9,18 +9,19 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ...reports.record import Results
-from ...reports.text import counted
-from ..errors import UsageError
-from ..packing import unpack_case
-from ..triage.causes import Cause, Suspect
-from .allowance import Allowance, Effort
-from .backlog import Backlog, Promise
+from convfuzz.harness.errors import UsageError
+from convfuzz.harness.execution.packing import unpack_case
+from convfuzz.harness.triage.identify.causes import Cause, PendingFailure
+from convfuzz.reports.record import Results
+from convfuzz.reports.text import counted
+
+from .backlog import Backlog, Novelty
+from .budget import Budget, Effort
 from .checkpoint import Checkpoint
 from .folder import Folder
-from .ledger import Ledger
-from .messages import Harvest, Hello, Order
+from .messages import Hello, UnitResult, WorkUnit
 from .plan import Plan
+from .results_writer import ResultsWriter
 from .work import Position, Work
 
 _ROUND_UNITS = (2, 4, 8, 16, 32, 64)
@@ -32,10 +33,10 @@ _BARREN_UNITS = 64
 
 @dataclass(eq=False)
 class Unit:
-    order: Order
+    order: WorkUnit
     number: int | None = None
-    promise: Promise = Promise.FAMILIAR
-    harvest: Harvest | None = field(default=None, repr=False)
+    novelty: Novelty = Novelty.FAMILIAR
+    harvest: UnitResult | None = field(default=None, repr=False)
 
 
 class Campaign:
@@ -45,19 +46,19 @@ class Campaign:
         began = time.monotonic() if began is None else began
         self.plan, self._resumed = plan, resumed
         state = resumed or Checkpoint(Results(), Position(), Effort())
-        self.ledger = Ledger(plan, folder, state.results, began)
-        self.backlog = Backlog(state.causes, state.suspects)
+        self.writer = ResultsWriter(plan, folder, state.results, began)
+        self.backlog = Backlog(state.causes, state.pending_failures)
         self.specs: list[str] = []
         self.interrupted = False
         self._position = state.position
         spent = sum(session.seconds for session in state.results.sessions)
-        self._allowance = Allowance(plan.budget, began - spent, plan.workers, state.effort)
+        self._budget = Budget(plan.budget, began - spent, plan.workers, state.effort)
         self._lockstep = plan.budget is None
         self._queue: deque[Unit] = deque()
         self._running: list[Unit] = []
         self._round: list[Unit] = []
         self._rounds = self._barren = 0
-        self._postponed: list[Suspect] = []
+        self._postponed: list[PendingFailure] = []
         self._hello: Hello | None = None
         self._next_checkpoint = self._earliest_checkpoint = 0.0
 
@@ -82,15 +83,15 @@ class Campaign:
         self.specs = [choice.spec for choice in choices]
         self.work = Work(self.plan, self._position, max(choice.sketch().share for choice in choices))
         if self._resumed:
-            self.ledger.add_digests(self.ledger.folder.rewind_digests(self._resumed.digest_bytes))
+            self.writer.add_digests(self.writer.folder.rewind_digests(self._resumed.digest_bytes))
         else:
-            self.ledger.folder.clear()
-        self.ledger.open(first, self.specs)
+            self.writer.folder.clear()
+        self.writer.open(first, self.specs)
         self.checkpoint()
 
     def next_unit(self) -> Unit | None:
         """None if there is nothing to do now; and if no unit is running either, the campaign is over."""
-        if self.interrupted or self._allowance.seconds_left == 0:
+        if self.interrupted or self._budget.seconds_left == 0:
             return None
         if not self._queue and not (self._lockstep and self._running):
             self._plan_round()
@@ -107,11 +108,11 @@ class Campaign:
         self._running.remove(unit)
         self._queue.appendleft(unit)
 
-    def receive(self, unit: Unit, harvest: Harvest) -> None:
+    def receive(self, unit: Unit, harvest: UnitResult) -> None:
         self._running.remove(unit)
         unit.harvest = harvest
-        self.ledger.add(harvest)
-        fresh = [found for found in harvest.found if self.ledger.record(found)]
+        self.writer.add(harvest)
+        fresh = [found for found in harvest.found if self.writer.record(found)]
         if unit.number is not None and not (self.interrupted and harvest.cut_short):
             self._position.open.remove(unit.number)
         if not self._lockstep:
@@ -127,14 +128,14 @@ class Campaign:
     def checkpoint(self) -> None:
         """After this the results open, and the run can resume, whatever happens to this process."""
         began = time.monotonic()
-        folder, results = self.ledger.folder, self.ledger.settle()
-        self.ledger.session.triage_seconds = round(self._allowance.effort.triage_seconds, 2)
+        folder, results = self.writer.folder, self.writer.settle()
+        self.writer.session.triage_seconds = round(self._budget.effort.triage_seconds, 2)
         folder.save_results(results)
         if self.plan.chains:
             harvests = [unit.harvest for unit in self._round if unit.harvest]
             causes = [*self.backlog.causes, *(each.cause for one in harvests for each in one.found if each.cause)]
-            waiting = [*self.backlog, *self._unfinished(), *(each for one in harvests for each in one.suspects)]
-            state = self._position, self._allowance.effort, self.ledger.digest_bytes
+            waiting = [*self.backlog, *self._unfinished(), *(each for one in harvests for each in one.pending_failures)]
+            state = self._position, self._budget.effort, self.writer.digest_bytes
             Checkpoint(results, *state, causes, waiting, self.plan.only).save(folder.progress)
         now = time.monotonic()
         self._earliest_checkpoint = now + (now - began) / _CHECKPOINT_SHARE
@@ -143,43 +144,43 @@ class Campaign:
     def finish(self) -> Results:
         """Close the books. The caller writes the reports."""
         self._end_round()
-        ledger = self.ledger
-        ledger.session.ended = "interrupted" if self.interrupted else "complete"
-        ledger.session.triage_seconds = round(self._allowance.effort.triage_seconds, 2)
+        writer = self.writer
+        writer.session.ended = "interrupted" if self.interrupted else "complete"
+        writer.session.triage_seconds = round(self._budget.effort.triage_seconds, 2)
         if self.interrupted:
             self.checkpoint()
         else:
-            ledger.folder.progress.unlink(missing_ok=True)
+            writer.folder.progress.unlink(missing_ok=True)
         left = [*self.backlog, *self._unfinished()]
-        ledger.results.untriaged = len(left) + self.backlog.dropped
+        writer.results.untriaged = len(left) + self.backlog.dropped
         novel = {
             each.group: each for each in left if each.case and not any(c.resembles(each) for c in self.backlog.causes)
         }
-        for suspect in list(novel.values())[:_UNTRIAGED_SAVED]:
-            ledger.folder.save_untriaged(unpack_case(suspect.case))
+        for pending in list(novel.values())[:_UNTRIAGED_SAVED]:
+            writer.folder.save_untriaged(unpack_case(pending.case))
         if novel:
-            ledger.warn(
+            writer.warn(
                 f"Triage did not reach {counted(len(novel), 'failure')} unlike any finding. "
                 "Replay the folder untriaged to finish it."
             )
         if self._barren >= _BARREN_UNITS:
-            ledger.warn("The run ended early, because known crashes and hangs explain every case that it draws.")
-        return ledger.settle()
+            writer.warn("The run ended early, because known crashes and hangs explain every case that it draws.")
+        return writer.settle()
 
-    def _unfinished(self) -> list[Suspect]:
+    def _unfinished(self) -> list[PendingFailure]:
         return [*self._postponed, *self._in_triage()]
 
-    def _in_triage(self) -> list[Suspect]:
-        return [unit.order.suspect for unit in (*self._running, *self._queue) if unit.order.suspect]
+    def _in_triage(self) -> list[PendingFailure]:
+        return [unit.order.pending for unit in (*self._running, *self._queue) if unit.order.pending]
 
     def _plan_round(self) -> None:
         size = _ROUND_UNITS[min(self._rounds, len(_ROUND_UNITS) - 1)] if self._lockstep else 1
         units = [Unit(order) for order in self.work.replays(_ROUND_UNITS[-1] if self._lockstep else 1)]
         if not units and not any(unit.order.work == "replay" for unit in self._running):
             self._position.replayed = True
-        if not units and self._barren < _BARREN_UNITS and self._allowance.may_fuzz(len(self.backlog.promising())):
+        if not units and self._barren < _BARREN_UNITS and self._budget.may_fuzz(len(self.backlog.promising())):
             self._rounds += 1
-            units = [Unit(order, number) for number, order in self.work.generated(size, self.ledger.results.cases)]
+            units = [Unit(order, number) for number, order in self.work.generated(size, self.writer.results.cases)]
         units[:0] = self._inquiries(fuzzing=bool(units))
         self._queue.extend(units)
         if self._lockstep:
@@ -190,13 +191,13 @@ class Campaign:
         units: list[Unit] = []
         candidates = self.backlog.candidates(self._in_triage())
         if not self._lockstep:
-            candidates.sort(key=lambda candidate: self._allowance.turn(*candidate))
-        for promise, suspect in candidates:
+            candidates.sort(key=lambda candidate: self._budget.turn(*candidate))
+        for novelty, pending in candidates:
             if not self._lockstep and len(units) > 2:
                 break
-            if suspect.stubborn or self._allowance.may_triage(promise, self.ledger.results.cases, fuzzing=fuzzing):
-                self.backlog.take(suspect)
-                units.append(Unit(Order("triage", suspect=suspect), promise=promise))
+            if pending.force_triage or self._budget.may_triage(novelty, self.writer.results.cases, fuzzing=fuzzing):
+                self.backlog.take(pending)
+                units.append(Unit(WorkUnit("triage", pending=pending), novelty=novelty))
         return units
 
     def _brief(self, units: Sequence[Unit]) -> None:
@@ -206,9 +207,9 @@ class Campaign:
         hanging = [Cause.likeness(each.backend, each.ops, each.rules) for each in hangs]
         causes = sorted(self.backlog.causes, key=lambda cause: cause.id)
         for unit in units:
-            seconds = self._allowance.seconds_left
-            if unit.order.suspect:
-                seconds = self._allowance.inquiry_seconds(len(promising))
+            seconds = self._budget.seconds_left
+            if unit.order.pending:
+                seconds = self._budget.inquiry_seconds(len(promising))
             held_back = hanging if unit.order.work == "fuzz" else []
             unit.order = replace(unit.order, backends=self.specs, causes=causes, hanging=held_back, seconds=seconds)
 
@@ -219,19 +220,19 @@ class Campaign:
         self._round = []
 
     def _learn(self, unit: Unit) -> None:
-        harvest, effort = unit.harvest, self._allowance.effort
+        harvest, effort = unit.harvest, self._budget.effort
         assert harvest is not None
         causes = [found.cause for found in harvest.found if found.cause]
         fruitful = any(cause not in self.backlog.causes for cause in causes)
         for cause in *causes, *harvest.extensions:
-            self.ledger.count(f"{cause.backend} {cause.id}", self.backlog.learn(cause))
-        for each in harvest.suspects:
+            self.writer.count(f"{cause.backend} {cause.id}", self.backlog.learn(cause))
+        for each in harvest.pending_failures:
             if known := self.backlog.add(each):
-                self.ledger.count(f"{known.backend} {known.id}", 1)
-        if suspect := unit.order.suspect:
-            effort.add_inquiry(suspect, unit.promise, harvest.seconds, harvest.steps)
-            self.backlog.note(suspect, fruitful=fruitful)
-            self._postponed += [suspect] * harvest.cut_short
+                self.writer.count(f"{known.backend} {known.id}", 1)
+        if pending := unit.order.pending:
+            effort.add_inquiry(pending, unit.novelty, harvest.seconds, harvest.steps)
+            self.backlog.note(pending, fruitful=fruitful)
+            self._postponed += [pending] * harvest.cut_short
         else:
             effort.fuzz_seconds += harvest.seconds
         if unit.order.work == "fuzz":

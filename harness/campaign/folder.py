@@ -5,19 +5,17 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ...corpus.case_file import case_text
-from ...corpus.documents import BadInput, read_bytes, write_atomically
-from ...corpus.onnx_folder import write_test_data
-from ...corpus.onnx_model import can_say
-from ...oracles.case import Case
-from ...oracles.evaluate import judge
-from ...oracles.verdict import Valid
-from ...reports.html import html_report
-from ...reports.junit import junit_xml
-from ...reports.markdown import finding_report, job_summary
-from ...reports.record import Finding, Results
-from ...reports.results_file import FILE_NAME, read_results, results_text
-from ..errors import UsageError
+from convfuzz.corpus.formats.case_file import case_text
+from convfuzz.corpus.formats.documents import BadInput, read_bytes, write_atomically
+from convfuzz.corpus.onnx.folder import write_test_data
+from convfuzz.corpus.onnx.model import can_say
+from convfuzz.harness.errors import UsageError
+from convfuzz.oracles import Case, Valid, judge
+from convfuzz.reports.html import html_report
+from convfuzz.reports.junit import junit_xml
+from convfuzz.reports.markdown import finding_report, job_summary
+from convfuzz.reports.record import Finding, Results
+from convfuzz.reports.results_file import FILE_NAME, read_results, results_text
 
 DIGESTS = ".digests"
 

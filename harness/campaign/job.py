@@ -4,20 +4,20 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from ...corpus.known import Defect
-from ...oracles.case import Case
-from ...oracles.verdict import Invalid, Valid
-from ...reports.record import BackendResults, Fixed, Replay, Sweep
-from ...strategies.batches import draw_batch
-from ...strategies.catalog import chain_of
-from ...strategies.sweeps import Bounds, sweep_of
-from ..backend import Backend, takes_share
-from ..judging import Failure, Subject, Trial
-from ..packing import pack_case, unpack_case
-from ..triage.causes import Cause, Suspect, cause_of
-from ..triage.confirming import HANG_PATIENCE
-from ..triage.inquiry import Conclusion, Inquiry
-from .messages import Found, Harvest, Item, Order
+from convfuzz.corpus.known import Defect
+from convfuzz.harness.execution.backend import Backend, takes_share
+from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
+from convfuzz.harness.execution.packing import pack_case, unpack_case
+from convfuzz.harness.triage.confirming import HANG_PATIENCE
+from convfuzz.harness.triage.identify.causes import Cause, PendingFailure, cause_of
+from convfuzz.harness.triage.triager import Conclusion, Triager
+from convfuzz.oracles import Case, Invalid, Valid
+from convfuzz.reports.record import BackendResults, Fixed, Replay, Sweep
+from convfuzz.strategies.catalog import chain_of
+from convfuzz.strategies.engine.batches import draw_batch
+from convfuzz.strategies.engine.sweeps import Bounds, sweep_of
+
+from .messages import Found, Item, UnitResult, WorkUnit
 from .pairing import Pairing
 from .tally import tally
 
@@ -32,14 +32,14 @@ class Job:
 
     def __init__(
         self,
-        order: Order,
+        order: WorkUnit,
         backends: Mapping[str, Backend],
         defects: Sequence[Defect],
         baseline: str,
         interrupted: Callable[[], bool],
     ) -> None:
         self.order, self.defects, self._interrupted = order, defects, interrupted
-        self.harvest = Harvest()
+        self.harvest = UnitResult()
         self.backends = {spec: backends[spec] for spec in order.backends}
         self.pairing = Pairing(self.backends, baseline)
         self.causes = list(order.causes)
@@ -62,69 +62,69 @@ class Job:
         op = "+".join(self.order.chains[0])
         plan = sweep_of(op, Bounds(**self.order.bounds))
         ran = self._generated(plan.cases(self.order.index, self.order.index + self.order.count), sampled=False)
-        valid, invalid = (sum(isinstance(subject.verdict, kind) for subject in ran) for kind in (Valid, Invalid))
+        valid, invalid = (sum(isinstance(judged.verdict, kind) for judged in ran) for kind in (Valid, Invalid))
         self.harvest.results.sweeps = [Sweep(op, plan.bounds, plan.total, valid, invalid, len(ran) - valid - invalid)]
 
     def triage(self) -> None:
-        suspect = self.order.suspect
-        assert suspect is not None
-        self._conclude(self._inquiry(suspect.backend).conclude(suspect, unpack_case(suspect.case)))
+        pending = self.order.pending
+        assert pending is not None
+        self._conclude(self._triager(pending.backend).conclude(pending, unpack_case(pending.case)))
 
     def replay(self) -> None:
-        items = {Subject(unpack_case(item.case)): item for item in self.order.items}
+        items = {JudgedCase(unpack_case(item.case)): item for item in self.order.items}
         trials = {}
         for spec, backend in self.backends.items():
-            subjects = [subject for subject, item in items.items() if spec in (item.backends or [spec])]
-            done = backend.examine(subjects, every_variant=True, stopped=self.stopped)
+            judged_cases = [judged for judged, item in items.items() if spec in (item.backends or [spec])]
+            done = backend.examine(judged_cases, every_variant=True, stopped=self.stopped)
             trials[spec] = [each for trial in done if trial and (each := self._confirmed(backend, trial))]
             for culprit in backend.take_culprits():
-                if culprit.subject not in items:
+                if culprit.judged not in items:
                     self._file(spec, culprit)
         self._checks_left = len(items) * len(trials)
         self.pairing.remember(trials)
         for spec, done_trials in trials.items():
             for trial in done_trials:
-                item = items[trial.subject]
+                item = items[trial.judged]
                 result = "unsupported" if trial.result in ("inconclusive", "harness_error") else trial.result
                 self.harvest.results.replays.append(Replay(item.source, spec, result, _detail(trial)))
                 self._file(spec, trial, settled=self._check_entry(spec, item, trial))
         tally(self.harvest.results, trials)
 
-    def _generated(self, cases: Sequence[Case], *, sampled: bool) -> list[Subject]:
-        subjects = list(map(Subject, cases))
+    def _generated(self, cases: Sequence[Case], *, sampled: bool) -> list[JudgedCase]:
+        judged_cases = list(map(JudgedCase, cases))
         fastest = max(backend.adapter.share for backend in self.backends.values())
         trials = {}
         for spec, backend in sorted(self.backends.items(), key=lambda entry: -entry[1].adapter.share):
             name, share = backend.adapter.name, backend.adapter.share / fastest if sampled else 1
-            offered = [subject for subject in subjects if takes_share(subject.case, name, share)]
+            offered = [judged for judged in judged_cases if takes_share(judged.case, name, share)]
             trials[spec] = self._examine(backend, offered, sampled)
         self.pairing.remember(trials)
         for spec, done in trials.items():
             for trial in dict.fromkeys((*done, *self.backends[spec].take_culprits())):
                 self._file(spec, trial)
         tally(self.harvest.results, trials)
-        ran = list(dict.fromkeys(trial.subject for done in trials.values() for trial in done))
-        self.harvest.digests = b"".join(subject.case.digest + subject.case.geometry for subject in ran).hex()
+        ran = list(dict.fromkeys(trial.judged for done in trials.values() for trial in done))
+        self.harvest.digests = b"".join(judged.case.digest + judged.case.geometry for judged in ran).hex()
         return ran
 
-    def _examine(self, backend: Backend, subjects: list[Subject], sampled: bool) -> list[Trial]:
+    def _examine(self, backend: Backend, judged_cases: list[JudgedCase], sampled: bool) -> list[Trial]:
         """A known hang is not waited for again, and a known crash only now and then."""
         mine = [cause for cause in (*self.causes, *self.order.hanging) if cause.backend == backend.spec]
         hangs = [cause for cause in mine if cause.kind in ("hang", "")]
         crashes = [cause for cause in mine if cause.kind == "crash" and sampled]
         avoided = set()
 
-        def shun(subject: Subject) -> bool:
-            spared = crashes and not takes_share(subject.case, "crash", _KNOWN_CRASH_SHARE)
-            if any(cause.predicts(subject) for cause in (*hangs, *(crashes if spared else ()))):
-                avoided.add(subject)
-            return subject in avoided
+        def skip(judged: JudgedCase) -> bool:
+            spared = crashes and not takes_share(judged.case, "crash", _KNOWN_CRASH_SHARE)
+            if any(cause.predicts(judged) for cause in (*hangs, *(crashes if spared else ()))):
+                avoided.add(judged)
+            return judged in avoided
 
-        def on_hang(subject: Subject) -> None:
+        def on_hang(judged: JudgedCase) -> None:
             if sampled:
-                hangs.append(Cause.likeness(backend.spec, subject.case.ops, subject.rules))
+                hangs.append(Cause.likeness(backend.spec, judged.case.ops, judged.rules))
 
-        done = backend.examine(subjects, shun=shun, on_hang=on_hang, stopped=self.stopped)
+        done = backend.examine(judged_cases, skip=skip, on_hang=on_hang, stopped=self.stopped)
         trials = list(filter(None, done))
         results = self.results(backend.spec)
         results.offered, results.avoided = len(trials) + len(avoided), len(avoided)
@@ -133,12 +133,12 @@ class Job:
     def _confirmed(self, backend: Backend, trial: Trial) -> Trial | None:
         """A replay's result is final, so a hang that nothing explains gets the longer deadline at once."""
         if failure := trial.failure("hang"):
-            suspect = Suspect.of(backend.spec, trial.subject, failure)
+            pending = PendingFailure.of(backend.spec, trial.judged, failure)
             known = (Cause.of(defect, backend.spec) for defect in self._defects(backend.spec))
-            if not cause_of(suspect, (*self.causes, *known)):
+            if not cause_of(pending, (*self.causes, *known)):
                 if self.stopped():
                     return None
-                return backend.probe(trial.subject, variant=failure.variant.name, patience=HANG_PATIENCE)
+                return backend.probe(trial.judged, variant=failure.variant.name, patience=HANG_PATIENCE)
         return trial
 
     def _check_entry(self, spec: str, item: Item, trial: Trial) -> str:
@@ -155,7 +155,7 @@ class Job:
         shared = self.pairing.is_shared(spec, trial, defect.kind)
         if defect not in self._defects(spec) or (self.pairing.peer(spec) and not shared):
             return ""
-        self._conclude(self._inquiry(spec).adopt(defect, shared, trial) or Conclusion())
+        self._conclude(self._triager(spec).adopt(defect, shared, trial) or Conclusion())
         return defect.kind
 
     def _file(self, spec: str, trial: Trial, settled: str = "") -> None:
@@ -164,27 +164,27 @@ class Job:
             shared = self.pairing.is_shared(spec, trial, failure.kind)
             if spec == self.pairing.baseline and (shared or not self.pairing.peer(spec)):
                 continue
-            subject = trial.subject
-            suspect = Suspect.of(spec, subject, failure, shared)
-            suspect.stubborn = self.order.work == "replay"
-            if cause := cause_of(suspect, self.causes):
+            judged = trial.judged
+            pending = PendingFailure.of(spec, judged, failure, shared)
+            pending.force_triage = self.order.work == "replay"
+            if cause := cause_of(pending, self.causes):
                 self._conclude(Conclusion(counted=cause))
-                if not (survivor := self._survivor(spec, subject, failure, cause)):
+                if not (survivor := self._survivor(spec, judged, failure, cause)):
                     continue
-                subject, suspect = survivor, Suspect.of(spec, survivor, failure, shared)
-            self._sent[suspect.group] += 1
-            if self._sent[suspect.group] <= _CASES_SENT_PER_GROUP or self.order.work == "replay":
-                suspect.case = pack_case(subject.case)
-            self.harvest.suspects.append(suspect)
+                judged, pending = survivor, PendingFailure.of(spec, survivor, failure, shared)
+            self._sent[pending.group] += 1
+            if self._sent[pending.group] <= _CASES_SENT_PER_GROUP or self.order.work == "replay":
+                pending.case = pack_case(judged.case)
+            self.harvest.pending_failures.append(pending)
 
-    def _survivor(self, spec: str, subject: Subject, failure: Failure, cause: Cause) -> Subject | None:
+    def _survivor(self, spec: str, judged: JudgedCase, failure: Failure, cause: Cause) -> JudgedCase | None:
         """Test whether a cause hides another: for every replayed failure, and now and then a generated one."""
         if self._checks_left <= 0 or self.backends[spec].adapter.share < 1 or failure.kind == "hang":
             return None
-        if self.order.work != "replay" and not takes_share(subject.case, "removal", _REMOVAL_SHARE):
+        if self.order.work != "replay" and not takes_share(judged.case, "removal", _REMOVAL_SHARE):
             return None
         self._checks_left -= 1
-        survivor = self._inquiry(spec).survivor(subject, failure, cause)
+        survivor = self._triager(spec).survivor(judged, failure, cause)
         if self.order.work == "fuzz" and self.backends[spec].restarts_quickly:
             self.backends[spec].retire()
         return survivor
@@ -200,8 +200,8 @@ class Job:
         if conclusion.finding and conclusion.case:
             harvest.found.append(Found(conclusion.finding, pack_case(conclusion.case), conclusion.cause))
 
-    def _inquiry(self, spec: str) -> Inquiry:
-        return Inquiry(self.backends[spec], self.causes, self._defects(spec), self.pairing.peer(spec), self.stopped)
+    def _triager(self, spec: str) -> Triager:
+        return Triager(self.backends[spec], self.causes, self._defects(spec), self.pairing.peer(spec), self.stopped)
 
     def _defects(self, spec: str) -> list[Defect]:
         backend = self.backends[spec]
@@ -213,5 +213,5 @@ def _detail(trial: Trial) -> str:
     if trial.result == "inconclusive":
         return "it ran out of memory, was killed, or ran out of time on a very large result"
     if trial.result == "unspecified":
-        return getattr(trial.subject.verdict, "reason", "")
-    return "" if trial.judged else trial.reason.strip().rpartition("\n")[2]
+        return getattr(trial.judged.verdict, "reason", "")
+    return "" if trial.is_judged else trial.reason.strip().rpartition("\n")[2]

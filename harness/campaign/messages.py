@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...corpus.known import Defect, Description
-from ...reports.record import Finding, Results
-from ..packing import unpack_case
-from ..registry import Choice
-from ..triage.causes import Cause, Suspect
+from convfuzz.corpus.known import Defect, Description
+from convfuzz.harness.backends.registry import BackendSpec
+from convfuzz.harness.execution.packing import unpack_case
+from convfuzz.harness.triage.identify.causes import Cause, PendingFailure
+from convfuzz.reports.record import Finding, Results
 
 
 @dataclass
@@ -23,7 +23,7 @@ class PackedDefect:
 class Setup:
     """What every worker needs to know once."""
 
-    backends: list[Choice]
+    backends: list[BackendSpec]
     baseline: str = ""
     defects: list[PackedDefect] = field(default_factory=list)
 
@@ -50,7 +50,7 @@ class Item:
 
 
 @dataclass
-class Order:
+class WorkUnit:
     """One unit of work. A fuzz unit draws `count` cases; a sweep unit takes `count` from `index` on."""
 
     work: Literal["fuzz", "sweep", "replay", "triage"]
@@ -61,7 +61,7 @@ class Order:
     only: Literal["valid", "adversarial"] | None = None
     bounds: dict[str, int] = field(default_factory=dict)
     items: list[Item] = field(default_factory=list)
-    suspect: Suspect | None = None
+    pending: PendingFailure | None = None
     backends: list[str] = field(default_factory=list)
     causes: list[Cause] = field(default_factory=list)
     hanging: list[Cause] = field(default_factory=list)
@@ -77,7 +77,7 @@ class Found:
 
 
 @dataclass
-class Harvest:
+class UnitResult:
     """What a unit gave. `counts` maps "<backend> <id>" to further failures that a finding explains.
 
     `extensions` are further conditions under which an existing finding shows.
@@ -87,7 +87,7 @@ class Harvest:
     found: list[Found] = field(default_factory=list)
     extensions: list[Cause] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
-    suspects: list[Suspect] = field(default_factory=list)
+    pending_failures: list[PendingFailure] = field(default_factory=list)
     digests: str = ""
     """For each generated case that ran, its digest and its geometry's, in hexadecimal."""
     cut_short: bool = False

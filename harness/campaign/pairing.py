@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..backend import Backend
-from ..judging import Subject, Trial
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import JudgedCase, Trial
 
 
 class Pairing:
     def __init__(self, backends: Mapping[str, Backend], baseline: str) -> None:
         self.baseline, self._backends = baseline, backends
-        self._trials: dict[tuple[str, Subject], Trial] = {}
+        self._trials: dict[tuple[str, JudgedCase], Trial] = {}
 
     def remember(self, trials: Mapping[str, Sequence[Trial]]) -> None:
         """Each backend's trials, which need not be run again for a comparison."""
         if self.baseline:
-            self._trials = {(spec, trial.subject): trial for spec, done in trials.items() for trial in done}
+            self._trials = {(spec, trial.judged): trial for spec, done in trials.items() for trial in done}
 
     def peer(self, spec: str) -> Backend | None:
         """The build that this one is compared with. A baseline stands for its namesakes, or for all if it has none."""
@@ -30,7 +30,7 @@ class Pairing:
         """Whether the peer has this failure too."""
         if (peer := self.peer(spec)) is None:
             return False
-        theirs = self._trials.get((peer.spec, trial.subject)) or peer.probe(trial.subject)
+        theirs = self._trials.get((peer.spec, trial.judged)) or peer.probe(trial.judged)
         # What the candidate cannot run, or still gets wrong, it has not fixed.
         unfixed = spec == self.baseline and theirs.result not in ("pass", "unspecified")
         return unfixed or theirs.failure(kind) is not None

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from ...corpus.known import KINDS, SHIPPED, Defect, read_corpus
-from ...oracles.evaluate import judge
-from ...oracles.verdict import Valid
-from ...strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
-from ..errors import UsageError, spelled
-from ..packing import pack_case
-from ..registry import DEFAULT, DEFAULT_IF_WORKING, Choice, has_nvidia_driver, resolve
-from ..settings import Settings
+from convfuzz.corpus.known import KINDS, SHIPPED, Defect, read_corpus
+from convfuzz.harness.backends.registry import DEFAULT, DEFAULT_IF_WORKING, BackendSpec, has_nvidia_driver, resolve
+from convfuzz.harness.errors import UsageError, spelled
+from convfuzz.harness.execution.packing import pack_case
+from convfuzz.harness.options.settings import Settings
+from convfuzz.oracles import Valid, judge
+from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
+
 from .messages import Item, PackedDefect, Setup
 
 Chain = tuple[str, ...]
@@ -23,7 +23,7 @@ Only = Literal["valid", "adversarial"]
 class Lineup:
     """The backends of a run. `absent` holds default ones that cannot work on this machine, and why."""
 
-    choices: list[Choice]
+    choices: list[BackendSpec]
     baseline: str = ""
     by_default: bool = False
     absent: dict[str, str] = field(default_factory=dict)
@@ -60,7 +60,7 @@ def line_up(specs: Sequence[str], baseline: str | None, settings: Settings, *, l
             lineup.choices.append(choice)
     for name in () if asked else DEFAULT_IF_WORKING:
         if has_nvidia_driver() or not local:
-            lineup.choices.append(Choice(name, name, optional=True))
+            lineup.choices.append(BackendSpec(name, name, optional=True))
         else:
             lineup.absent[name] = "this machine has no NVIDIA driver"
     if baseline:
@@ -93,7 +93,7 @@ def load_corpus(folders: Sequence[Path]) -> tuple[list[tuple[Path, Defect]], lis
     """The shipped entries and the user's, which win where ids are equal; and a message for each bad file."""
     entries: dict[str, tuple[Path, Defect]] = {}
     problems: list[str] = []
-    for folder in SHIPPED, *folders:
+    for folder in *sorted(SHIPPED.iterdir()), *folders:
         found, bad = read_corpus(folder)
         entries |= {defect.id: (path, defect) for path, defect in found}
         problems += map(str, bad)
@@ -114,6 +114,8 @@ def corpus_items(plan: Plan) -> list[Item]:
         valid = isinstance(judge(defect.case, values=False), Valid)
         specs = [spec for spec, adapter in adapters.items() if adapter.share >= 1 or adapter.name == defect.backend]
         if specs and chain_of(defect.case) in plan.chains and plan.only in (None, "valid" if valid else "adversarial"):
-            source = f"convfuzz/corpus/defects/{path.name}" if path.parent == SHIPPED else str(path)
+            source = (
+                f"convfuzz/corpus/defects/{path.relative_to(SHIPPED)}" if path.is_relative_to(SHIPPED) else str(path)
+            )
             items.append(Item(source, pack_case(defect.case), defect.id, specs))
     return items

@@ -11,10 +11,11 @@ from typing import Any
 
 import pytest
 
-from ...corpus.schema import from_plain, to_plain
-from ..errors import HarnessFailure, UsageError
+from convfuzz.corpus.formats.schema import from_plain, to_plain
+from convfuzz.harness.errors import HarnessFailure, UsageError
+
 from .campaign import Campaign, Unit
-from .messages import Harvest, Hello
+from .messages import Hello, UnitResult
 from .plan import setup_of
 from .pytest_worker import STOP
 
@@ -37,7 +38,7 @@ def drive(campaign: Campaign, gateways: Sequence[str], on_progress: Callable[[],
         for index, why in sorted(controller.lost.items(), reverse=True):
             if gateways[index] != LOCAL and not campaign.started:
                 raise UsageError(f"cannot start convfuzz on {gateways[index]}: {why}")
-            campaign.ledger.warn(f"A worker ({gateways[index]}) was lost, and its unit ran again: {why}")
+            campaign.writer.warn(f"A worker ({gateways[index]}) was lost, and its unit ran again: {why}")
             if gateways[index] != LOCAL:
                 del gateways[index]
         if controller.finished or campaign.interrupted:
@@ -142,7 +143,7 @@ class _Controller:
         answer, seat.answer, seat.idle = json.loads(seat.answer), "", True
         if seat.unit:
             unit, seat.unit = seat.unit, None
-            harvest = from_plain(Harvest, answer)
+            harvest = from_plain(UnitResult, answer)
             if self._closing and harvest.cut_short and not self._error:
                 self.campaign.give_back(unit)
             else:

@@ -15,9 +15,10 @@ from typing import Any
 
 import pytest
 
-from ...corpus.schema import from_plain, to_plain
-from .bench import Bench
-from .messages import Order, Setup
+from convfuzz.corpus.formats.schema import from_plain, to_plain
+
+from .messages import Setup, WorkUnit
+from .pool import BackendPool
 
 STOP = "stop"
 _HEARTBEAT_SECONDS = 2.0
@@ -28,7 +29,7 @@ class _Line:
     """The worker's end of the channel."""
 
     def __init__(self, channel: Any) -> None:
-        self.bench: Bench | None = None
+        self.pool: BackendPool | None = None
         self._channel = channel
         self._orders: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._stop = threading.Event()
@@ -49,10 +50,10 @@ class _Line:
             if (message := self._orders.get()) is None:
                 self._orders.put(None)
                 return ""
-            if self.bench is None:
-                self.bench = Bench(from_plain(Setup, json.loads(message)), self._stop.is_set)
-                return json.dumps(to_plain(self.bench.start()))
-            return json.dumps(to_plain(self.bench.perform(from_plain(Order, json.loads(message)))))
+            if self.pool is None:
+                self.pool = BackendPool(from_plain(Setup, json.loads(message)), self._stop.is_set)
+                return json.dumps(to_plain(self.pool.start()))
+            return json.dumps(to_plain(self.pool.perform(from_plain(WorkUnit, json.loads(message)))))
         finally:
             done.set()
             heart.join()
@@ -99,5 +100,5 @@ def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, objec
     try:
         return (yield)
     finally:
-        if (line := session.config.stash.get(_LINE, None)) and line.bench:
-            line.bench.close()
+        if (line := session.config.stash.get(_LINE, None)) and line.pool:
+            line.pool.close()

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...oracles.describe import describe, number
-from ...oracles.tags import TAGS, tag_indices
-from ...oracles.verdict import Unspecified
-from ...reports.record import BackendResults, Cell, Divergence, Fusion, Results, RuleTally, Tally
-from ...strategies.catalog import chain_of
-from .. import compare
-from ..judging import Subject, Trial
+from convfuzz.harness.execution import compare
+from convfuzz.harness.execution.judging import JudgedCase, Trial
+from convfuzz.harness.triage.identify.describe import describe, number
+from convfuzz.oracles import Unspecified
+from convfuzz.reports.record import BackendResults, Cell, Divergence, Fusion, Results, RuleTally, Tally
+from convfuzz.strategies.catalog import chain_of
+
+from .tags import TAGS, tag_indices
 
 _COLUMNS = {"pass": 0, "unspecified": 2, "unsupported": 3, "inconclusive": 4, "harness_error": 4}
 _FAILED = 1
@@ -21,32 +22,32 @@ _SHOWN_VALUES = 8
 def tally(results: Results, trials: Mapping[str, list[Trial]]) -> None:
     """`trials` holds each backend's trials of generated or replayed cases."""
     results.features = list(TAGS)
-    traits: dict[Subject, tuple[str, list[int]]] = {}
-    by_subject: dict[Subject, dict[str, Trial]] = defaultdict(dict)
+    traits: dict[JudgedCase, tuple[str, list[int]]] = {}
+    by_case: dict[JudgedCase, dict[str, Trial]] = defaultdict(dict)
     for spec, done in trials.items():
         backend = results.backends.setdefault(spec, BackendResults())
         rows = defaultdict(list)
         for trial in done:
-            subject = trial.subject
-            if subject not in traits:
-                tags = tag_indices(subject.case, subject.verdict, subject.sites)
-                traits[subject] = "+".join(chain_of(subject.case)), tags
-            chain, tags = traits[subject]
+            judged = trial.judged
+            if judged not in traits:
+                tags = tag_indices(judged.case, judged.verdict, judged.node_views)
+                traits[judged] = "+".join(chain_of(judged.case)), tags
+            chain, tags = traits[judged]
             rows[chain].append((_COLUMNS.get(trial.result, _FAILED), tags))
             _count(results, backend, trial)
             if trial.result == "unspecified":
-                by_subject[subject][spec] = trial
+                by_case[judged][spec] = trial
         backend.operators = {chain: _cell(cases) for chain, cases in rows.items()}
-    results.divergences = _divergences(by_subject)
+    results.divergences = _divergences(by_case)
 
 
 def _count(results: Results, backend: BackendResults, trial: Trial) -> None:
     if trial.result == "harness_error":
         results.harness_errors += 1
-        results.errors = [*results.errors[:2], f"{describe(trial.subject.case)}\n{trial.reason}"]
+        results.errors = [*results.errors[:2], f"{describe(trial.judged.case)}\n{trial.reason}"]
     elif trial.result == "unsupported":
         backend.unsupported[trial.reason] = backend.unsupported.get(trial.reason, 0) + 1
-    elif trial.judged:
+    elif trial.is_judged:
         backend.executions += 1
         backend.emulated += trial.emulated
         if trial.rejection:
@@ -59,7 +60,7 @@ def _count(results: Results, backend: BackendResults, trial: Trial) -> None:
             fusion = backend.fusions.setdefault(name, Fusion())
             fusion.sampled += 1
             fusion.fired += fired
-    if len(rules := trial.subject.rules) == 1:
+    if len(rules := trial.judged.rules) == 1:
         _count_rule(backend.rules.setdefault(rules[0], RuleTally()), trial)
 
 
@@ -70,7 +71,7 @@ def _count_rule(rule: RuleTally, trial: Trial) -> None:
         rule.accepted += 1
     elif trial.result in ("crash", "hang", "memory"):
         rule.died += 1
-    elif trial.judged and trial.rejection:
+    elif trial.is_judged and trial.rejection:
         name = str(trial.rejection[0] or "unclassified")
         rule.rejected[name] = rule.rejected.get(name, 0) + 1
         rule.messages.setdefault(name, trial.rejection[1][:600])
@@ -95,24 +96,24 @@ def _cell(cases: list[tuple[int, list[int]]]) -> Cell:
     )
 
 
-def _divergences(by_subject: Mapping[Subject, Mapping[str, Trial]]) -> list[Divergence]:
+def _divergences(by_case: Mapping[JudgedCase, Mapping[str, Trial]]) -> list[Divergence]:
     found: dict[tuple[tuple[str, ...], str], Divergence] = {}
     counts: Counter[tuple[tuple[str, ...], str]] = Counter()
-    for subject, trials in by_subject.items():
+    for judged, trials in by_case.items():
         first, *others = trials.values()
-        if not isinstance(subject.verdict, Unspecified) or all(_agree(first, other) for other in others):
+        if not isinstance(judged.verdict, Unspecified) or all(_agree(first, other) for other in others):
             continue
-        key = chain_of(subject.case), subject.verdict.reason
+        key = chain_of(judged.case), judged.verdict.reason
         counts[key] += 1
-        if key not in found or subject.elements < found[key].size:
+        if key not in found or judged.elements < found[key].size:
             behaviours = {spec: _behaviour(trial) for spec, trial in trials.items()}
-            found[key] = Divergence(list(key[0]), key[1], 0, describe(subject.case), subject.elements, behaviours)
+            found[key] = Divergence(list(key[0]), key[1], 0, describe(judged.case), judged.elements, behaviours)
         found[key].count = counts[key]
     return list(found.values())
 
 
 def _agree(first: Trial, second: Trial) -> bool:
-    case = first.subject.case
+    case = first.judged.case
     mine, theirs = (next(iter(trial.runs[0][1].outputs.values()), None) for trial in (first, second))
     if mine is None or theirs is None:
         return mine is theirs

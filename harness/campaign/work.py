@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from math import ceil
 
-from ...strategies.sweeps import Bounds, sweep_of
-from .messages import Item, Order
+from convfuzz.strategies.engine.sweeps import Bounds, sweep_of
+
+from .messages import Item, WorkUnit
 from .plan import Plan
 
 _UNIT_CASES = 256
@@ -47,10 +48,10 @@ class Work:
             ]
             self.wanted = ceil(sum(totals) / plan.shard[1])
 
-    def replays(self, most: int) -> list[Order]:
-        return [Order("replay", items=items) for items in islice(iter(self._next_items, []), most)]
+    def replays(self, most: int) -> list[WorkUnit]:
+        return [WorkUnit("replay", items=items) for items in islice(iter(self._next_items, []), most)]
 
-    def generated(self, most: int, distinct: int) -> Iterator[tuple[int, Order]]:
+    def generated(self, most: int, distinct: int) -> Iterator[tuple[int, WorkUnit]]:
         """Up to `most` further units and their numbers, given that `distinct` cases have run."""
         plan = self.plan
         if plan.bounds is None and self.wanted is not None:
@@ -69,10 +70,10 @@ class Work:
             if plan.bounds is None:
                 size = self._size if self.wanted is None else min(self._size, self.wanted - distinct + _SPARE_CASES)
                 distinct += size
-                yield number, Order("fuzz", number, max(size, _SPARE_CASES), plan.seed or 0, self._chains, plan.only)
+                yield number, WorkUnit("fuzz", number, max(size, _SPARE_CASES), plan.seed or 0, self._chains, plan.only)
             else:
                 chain, start = self._sweep[number]
-                yield number, Order("sweep", start, self._size, chains=[chain], bounds=plan.bounds)
+                yield number, WorkUnit("sweep", start, self._size, chains=[chain], bounds=plan.bounds)
 
     def _next_items(self) -> list[Item]:
         items, size = [], 0

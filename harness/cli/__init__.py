@@ -25,9 +25,9 @@ def main() -> None:
 def _explain(error: Exception) -> int:
     from traceback import print_exception
 
-    from ...corpus.documents import BadInput
-    from ...reports.text import printable
-    from ..errors import HarnessFailure, UsageError
+    from convfuzz.corpus.formats.documents import BadInput
+    from convfuzz.harness.errors import HarnessFailure, UsageError
+    from convfuzz.reports.text import printable
 
     if isinstance(error, UsageError | BadInput | HarnessFailure):
         print(f"convfuzz: {printable(str(error))}", file=sys.stderr)

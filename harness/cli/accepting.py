@@ -7,13 +7,14 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from ...corpus.case_file import read_case
-from ...corpus.known import Defect, read_corpus, write_defect
-from ...reports.record import Finding, Results
-from ...reports.results_file import read_results, results_path
-from ...reports.text import counted
-from ..errors import UsageError, spelled
-from ..settings import load_settings
+from convfuzz.corpus.formats.case_file import read_case
+from convfuzz.corpus.known import Defect, read_corpus, write_defect
+from convfuzz.harness.errors import UsageError, spelled
+from convfuzz.harness.options.settings import load_settings
+from convfuzz.reports.record import Finding, Results
+from convfuzz.reports.results_file import read_results, results_path
+from convfuzz.reports.text import counted
+
 from . import console
 
 

@@ -7,21 +7,22 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from ...corpus.discovery import find_cases
-from ...corpus.documents import BadInput
-from ...corpus.known import read_defect
-from ...oracles.case import Case
-from ...reports.results_file import read_results
-from ..backend import Backend
-from ..environments import releases_of
-from ..errors import UsageError
-from ..judging import Subject, Trial
-from ..registry import BUILT_IN, Choice, resolve
-from ..settings import load_settings
-from ..triage.bisection import Edge, bisect
-from ..triage.confirming import HANG_PATIENCE
-from ..triage.probing import Answer
-from ..workers.runtime import Unavailable
+from convfuzz.corpus.discovery import find_cases
+from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.known import read_defect
+from convfuzz.harness.adapter.environments import releases_of
+from convfuzz.harness.backends.registry import BUILT_IN, BackendSpec, resolve
+from convfuzz.harness.errors import UsageError
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import JudgedCase, Trial
+from convfuzz.harness.options.settings import load_settings
+from convfuzz.harness.triage.bisection import Edge, bisect
+from convfuzz.harness.triage.confirming import HANG_PATIENCE
+from convfuzz.harness.triage.probing import Answer
+from convfuzz.harness.worker.runtime import Unavailable
+from convfuzz.oracles import Case
+from convfuzz.reports.results_file import read_results
+
 from . import console
 
 
@@ -48,19 +49,19 @@ def bisect_finding(path: Path, backend: str | None, releases: Sequence[str]) -> 
         ordered = sorted(set(releases), key=Version) or releases_of(package or "")
     except (InvalidVersion, Unavailable) as error:
         raise UsageError(f"cannot list the releases: {error}") from None
-    subject = Subject(target.case)
+    judged = JudgedCase(target.case)
     passing = []
 
     def test(release: str) -> Answer:
-        if (answer := _test(replace(choice, version=release), subject, target)) is Answer.PASSES:
+        if (answer := _test(replace(choice, version=release), judged, target)) is Answer.PASSES:
             passing.append(release)
         return answer
 
     if (edges := bisect(ordered, test, target.version)) is None:
         if not passing:
             raise UsageError(f"no release of {choice.spec} could be judged on this case")
-        judged = f"{len(passing)} of {len(ordered)} could be judged"
-        console.say(f"No release from {ordered[0]} to {ordered[-1]} fails in this way; {judged}.", "bold")
+        share = f"{len(passing)} of {len(ordered)} could be judged"
+        console.say(f"No release from {ordered[0]} to {ordered[-1]} fails in this way; {share}.", "bold")
         return
     older, newer = edges
     console.say(_introduced(older), "bold")
@@ -88,11 +89,11 @@ def _target(path: Path) -> _Target:
     return _Target(stored.case)
 
 
-def _test(choice: Choice, subject: Subject, target: _Target) -> Answer:
+def _test(choice: BackendSpec, judged: JudgedCase, target: _Target) -> Answer:
     try:
         with closing(Backend(choice.spec, choice.make())) as backend:
             backend.start()
-            trial = backend.probe(subject, patience=HANG_PATIENCE)
+            trial = backend.probe(judged, patience=HANG_PATIENCE)
     except Unavailable as error:
         console.say(f"{choice.version:>10}  skipped: {error}")
         return Answer.SILENT

@@ -12,25 +12,25 @@ from itertools import chain
 from pathlib import Path
 from typing import cast, get_args
 
-from ...corpus.discovery import find_cases
-from ...corpus.documents import BadInput, quoted, suggestion
-from ...corpus.known import KINDS, SHIPPED, Defect
-from ...corpus.lifting import lift
-from ...oracles.evaluate import judge
-from ...oracles.features import features
-from ...oracles.verdict import Invalid, Unspecified
-from ...reports.record import ModelCheck
-from ...reports.results_file import read_results
-from ...strategies.catalog import CHAINS
-from ...strategies.sweeps import SWEEPABLE, Bounds
-from ..campaign.messages import Item
-from ..campaign.plan import Only, Plan, corpus_items, line_up, load_corpus, select_chains
-from ..compare import disagreement
-from ..errors import UsageError, spelled
-from ..machine import usable_cores
-from ..packing import pack_case
-from ..registry import BUILT_IN
-from ..settings import check_number, load_settings, seconds_of
+from convfuzz.corpus.discovery import find_cases
+from convfuzz.corpus.features import features
+from convfuzz.corpus.formats.documents import BadInput, quoted, suggestion
+from convfuzz.corpus.known import KINDS, SHIPPED, Defect
+from convfuzz.corpus.onnx.lifting import lift
+from convfuzz.harness.backends.registry import BUILT_IN
+from convfuzz.harness.campaign.messages import Item
+from convfuzz.harness.campaign.plan import Only, Plan, corpus_items, line_up, load_corpus, select_chains
+from convfuzz.harness.errors import UsageError, spelled
+from convfuzz.harness.execution.compare import disagreement
+from convfuzz.harness.execution.packing import pack_case
+from convfuzz.harness.options.machine import usable_cores
+from convfuzz.harness.options.settings import check_number, load_settings, seconds_of
+from convfuzz.oracles import Invalid, Unspecified, judge
+from convfuzz.reports.record import ModelCheck
+from convfuzz.reports.results_file import read_results
+from convfuzz.strategies.catalog import CHAINS
+from convfuzz.strategies.engine.sweeps import SWEEPABLE, Bounds
+
 from . import console
 from .flags import Flags
 from .session import Session
@@ -147,7 +147,7 @@ def _add_corpus(session: Session, folders: Sequence[Path]) -> None:
     for problem in problems:
         session.refuse(problem)
     for path, defect in session.plan.defects:
-        if path.parent != SHIPPED and (slip := _slip(defect)):
+        if not path.is_relative_to(SHIPPED) and (slip := _slip(defect)):
             session.warnings.append(f"{path}: this entry may match nothing: {slip}")
 
 

@@ -13,12 +13,12 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Table
 from rich.text import Text
 
-from ...reports.record import Results
-from ...reports.status import cut_short, failing, headline, idle_backends
-from ...reports.text import counted, duration, printable
+from convfuzz.reports.record import Results
+from convfuzz.reports.status import cut_short, failing, headline, idle_backends
+from convfuzz.reports.text import counted, duration, printable
 
 if TYPE_CHECKING:
-    from ..campaign.campaign import Campaign
+    from convfuzz.harness.campaign.campaign import Campaign
 
 _LISTED = 12
 _LOG_SECONDS = 10.0
@@ -72,15 +72,15 @@ def progress(campaign: "Campaign") -> Iterator[Callable[[], None]]:
         nonlocal next_line
         if not campaign.started:
             return
-        results, budget = campaign.ledger.results, campaign.plan.budget
+        results, budget = campaign.writer.results, campaign.plan.budget
         new = sum(finding.status == "new" for finding in results.findings)
         done = counted(results.cases, "case") if campaign.plan.chains else counted(len(results.replays), "replay")
         text = f"{done}, {counted(new, 'new finding')}, {len(results.findings) - new} known"
-        completed = campaign.ledger.elapsed if budget else results.cases
+        completed = campaign.writer.elapsed if budget else results.cases
         bar.update(task, description=text, total=budget or campaign.work.wanted, completed=completed)
         if not _err.is_terminal and time.monotonic() >= next_line:
-            next_line = time.monotonic() + max(_LOG_SECONDS, campaign.ledger.elapsed / 10)
-            _err.print(Text(f"{duration(campaign.ledger.elapsed)}: {text}"))
+            next_line = time.monotonic() + max(_LOG_SECONDS, campaign.writer.elapsed / 10)
+            _err.print(Text(f"{duration(campaign.writer.elapsed)}: {text}"))
 
     with bar:
         yield show

@@ -5,11 +5,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from ..backend import Backend
-from ..machine import usable_cores
-from ..registry import BUILT_IN, DEFAULT_IF_WORKING, Choice, has_nvidia_driver, registered, resolve
-from ..settings import load_settings
-from ..workers.runtime import Unavailable
+from convfuzz.harness.backends.registry import (
+    BUILT_IN,
+    DEFAULT_IF_WORKING,
+    BackendSpec,
+    has_nvidia_driver,
+    registered,
+    resolve,
+)
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.options.machine import usable_cores
+from convfuzz.harness.options.settings import load_settings
+from convfuzz.harness.worker.runtime import Unavailable
+
 from . import console
 
 
@@ -37,7 +45,7 @@ def list_backends(specs: Sequence[str], setup: bool) -> int:
     return 2 if specs and any(isinstance(state, str) for state in states) else 0
 
 
-def _state(choice: Choice, setup: bool) -> dict[str, str] | str:
+def _state(choice: BackendSpec, setup: bool) -> dict[str, str] | str:
     """The backend's description of itself, or why it cannot start."""
     try:
         adapter = choice.make()

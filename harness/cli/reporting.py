@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ...reports.merge import follow, merge, origins
-from ...reports.record import Results
-from ...reports.results_file import FILE_NAME, read_results, results_path
-from ..campaign.digests import Distinct
-from ..campaign.folder import DIGESTS, Folder
-from ..errors import UsageError
+from convfuzz.harness.campaign.digests import Distinct
+from convfuzz.harness.campaign.folder import DIGESTS, Folder
+from convfuzz.harness.errors import UsageError
+from convfuzz.reports.merge import follow, merge, origins
+from convfuzz.reports.record import Results
+from convfuzz.reports.results_file import FILE_NAME, read_results, results_path
+
 from . import console
 
 

@@ -7,17 +7,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ...reports.merge import follow
-from ...reports.record import ModelCheck, Results
-from ...reports.results_file import read_results
-from ..campaign.campaign import Campaign
-from ..campaign.checkpoint import Checkpoint
-from ..campaign.folder import Folder
-from ..campaign.plan import Plan
-from ..campaign.pytest_controller import drive
-from ..errors import UsageError
-from ..machine import versions
-from ..settings import Settings
+from convfuzz.harness.campaign.campaign import Campaign
+from convfuzz.harness.campaign.checkpoint import Checkpoint
+from convfuzz.harness.campaign.folder import Folder
+from convfuzz.harness.campaign.plan import Plan
+from convfuzz.harness.campaign.pytest_controller import drive
+from convfuzz.harness.errors import UsageError
+from convfuzz.harness.options.machine import versions
+from convfuzz.harness.options.settings import Settings
+from convfuzz.reports.merge import follow
+from convfuzz.reports.record import ModelCheck, Results
+from convfuzz.reports.results_file import read_results
+
 from . import BEGAN, console
 
 
@@ -82,18 +83,18 @@ class Session:
 
     def _publish(self, campaign: Campaign) -> Results:
         for warning in *self.refused, *self.warnings:
-            campaign.ledger.warn(warning)
+            campaign.writer.warn(warning)
         results = campaign.finish()
         results.model = self.model
         if self.previous:
             follow(results, self.previous)
-        campaign.ledger.folder.save_reports(results)
+        campaign.writer.folder.save_reports(results)
         return results
 
     def _rescue(self, campaign: Campaign) -> str:
         try:
             spare = Path(tempfile.mkdtemp(prefix="convfuzz-results-"))
-            campaign.ledger.rescue(Folder(spare))
+            campaign.writer.rescue(Folder(spare))
             self._publish(campaign)
         except (OSError, UsageError):
             return "What was written before is intact."

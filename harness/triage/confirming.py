@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..backend import Backend
-from ..judging import FATAL, Failure, Subject, Trial
-from .causes import Suspect
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial
+
+from .identify.causes import PendingFailure
 
 HANG_PATIENCE = 5.0
 """A hang is confirmed with this many times the usual deadline."""
@@ -29,8 +30,8 @@ class Rate:
 
 def confirm(
     backend: Backend,
-    suspect: Suspect,
-    subject: Subject,
+    pending: PendingFailure,
+    judged: JudgedCase,
     stopped: Callable[[], bool],
     *,
     times: int = 1,
@@ -40,18 +41,18 @@ def confirm(
 
     Later attempts share a worker where they can, because every fork starts from the same state.
     """
-    hang, quick = suspect.kind == "hang", backend.restarts_quickly
-    sure = 1 if hang or not quick else _SURE if suspect.kind in FATAL else _SURE_IF_CHEAP
+    hang, quick = pending.kind == "hang", backend.restarts_quickly
+    sure = 1 if hang or not quick else _SURE if pending.kind in FATAL else _SURE_IF_CHEAP
     patience = _FIRST_HANG_PATIENCE if hang else 1.0
     if hang and final:
         patience = HANG_PATIENCE / (2 if stopped() else 1)
-    rate = Rate(0, 0, Trial(subject), None)
+    rate = Rate(0, 0, Trial(judged), None)
     while rate.attempts < (sure if rate.repeats == rate.attempts else RATE_ATTEMPTS if quick else _SURE):
         every_variant = final and not rate.failure and not hang
-        variant = None if every_variant else rate.failure.variant.name if rate.failure else suspect.variant
-        trial = backend.probe(subject, variant=variant, fresh=not rate.attempts, patience=patience, times=times)
+        variant = None if every_variant else rate.failure.variant.name if rate.failure else pending.variant
+        trial = backend.probe(judged, variant=variant, fresh=not rate.attempts, patience=patience, times=times)
         rate.attempts += 1
-        rate.repeats += bool(failure := trial.failure(suspect.kind))
+        rate.repeats += bool(failure := trial.failure(pending.kind))
         rate.dies_unguarded = rate.dies_unguarded or trial.failure("crash")
         if not rate.failure:
             rate.trial, rate.failure = trial, failure

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from enum import Enum, auto
 from math import prod
 
-from ...oracles.case import Case
-from ...oracles.evaluate import judge
-from ...oracles.features import Features, features
-from ...oracles.verdict import Invalid, Unspecified, Valid, Verdict
-from ..backend import Backend
-from ..judging import FATAL, Failure, Subject, Trial
+from convfuzz.corpus.features import Features, features
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial
+from convfuzz.oracles import Case, Invalid, Unspecified, Valid, judge
+from convfuzz.oracles.model.verdict import Verdict
 
 # Shares of the usual deadline. A probe that is cut off wrongly does no harm: the last case is confirmed with patience.
 _HASTE = 0.25
@@ -39,23 +38,23 @@ class Prober:
     def __init__(
         self,
         backend: Backend,
-        subject: Subject,
+        judged: JudgedCase,
         failure: Failure,
         *,
         times: int = 1,
         attempts: int = 1,
         peer: Backend | None = None,
         shared: bool = False,
-        shun: Callable[[Subject], bool] = lambda subject: False,
+        skip: Callable[[JudgedCase], bool] = lambda judged: False,
         stopped: Callable[[], bool] = lambda: False,
     ) -> None:
-        self.backend, self.subject, self.failure = backend, subject, failure
+        self.backend, self.judged, self.failure = backend, judged, failure
         self._times, self._peer, self._shared, self._stopped = times, peer, shared, stopped
-        self._attempts, self._shun = attempts, shun
-        self._passing: Subject | None = None
-        self._answers: dict[bytes, tuple[Subject, Answer]] = {}
-        self._room = max(_GROWN_ELEMENTS, *map(prod, subject.verdict.shapes.values()), 0)
-        self.unsupported: list[Subject] = []
+        self._attempts, self._shun = attempts, skip
+        self._passing: JudgedCase | None = None
+        self._answers: dict[bytes, tuple[JudgedCase, Answer]] = {}
+        self._room = max(_GROWN_ELEMENTS, *map(prod, judged.verdict.shapes.values()), 0)
+        self.unsupported: list[JudgedCase] = []
         """The cases that the backend could not run."""
         self.steps = 0
         self.limit = 0
@@ -63,17 +62,17 @@ class Prober:
     def allow(self, steps: int) -> None:
         self.limit = self.steps + steps
 
-    def ask(self, case: Case, *, restated: bool = False) -> tuple[Subject, Answer] | None:
+    def ask(self, case: Case, *, restated: bool = False) -> tuple[JudgedCase, Answer] | None:
         """None if the case is not comparable with the present subject, and so was not run."""
         if not self._comparable(judge(case, values=False)):
             return None
         if case.digest not in self._answers:
             if self.steps >= self.limit or self._stopped():
                 raise Spent
-            subject = Subject(case)
+            judged = JudgedCase(case)
             self._answers[case.digest] = (
-                subject,
-                Answer.SILENT if self._shun(subject) and not restated else self._answer(subject),
+                judged,
+                Answer.SILENT if self._shun(judged) and not restated else self._answer(judged),
             )
         return self._answers[case.digest]
 
@@ -84,7 +83,7 @@ class Prober:
 
     def _comparable(self, verdict: Verdict) -> bool:
         """A case keeps its verdict, except that it may lose faults or become valid; an invalid one only if it dies."""
-        present = self.subject.verdict
+        present = self.judged.verdict
         if isinstance(verdict, Invalid):
             return isinstance(present, Invalid) and set(verdict.rules) <= set(present.rules)
         if max(map(prod, verdict.shapes.values()), default=0) > self._room:
@@ -93,28 +92,26 @@ class Prober:
             return not isinstance(present, Invalid) or self.failure.kind in FATAL
         return isinstance(present, Unspecified) and verdict.reason == present.reason
 
-    def _answer(self, subject: Subject) -> Answer:
+    def _answer(self, judged: JudgedCase) -> Answer:
         for _ in range(self._attempts):
-            if self._shows(trial := self._run(self.backend, subject)):
+            if self._shows(trial := self._run(self.backend, judged)):
                 break
         else:
-            self.unsupported += [subject] * (trial.result == "unsupported")
+            self.unsupported += [judged] * (trial.result == "unsupported")
             return Answer.PASSES if trial.result in ("pass", "unspecified") else Answer.SILENT
-        if self._peer and (self._run(self._peer, subject).failure(self.failure.kind) is not None) != self._shared:
+        if self._peer and (self._run(self._peer, judged).failure(self.failure.kind) is not None) != self._shared:
             return Answer.SILENT
         return Answer.FAILS
 
-    def _run(self, backend: Backend, subject: Subject) -> Trial:
+    def _run(self, backend: Backend, judged: JudgedCase) -> Trial:
         """Probes of a hang mostly hang. Once a case is known that passes, it warms the worker for a short deadline."""
         variant, warm = self.failure.variant.name, self._passing if self.failure.kind == "hang" else None
         if warm and not backend.is_warm:
             backend.probe(warm, variant=variant)
-        trial = backend.probe(
-            subject, variant=variant, patience=_HASTE_WHEN_WARM if warm else _HASTE, times=self._times
-        )
+        trial = backend.probe(judged, variant=variant, patience=_HASTE_WHEN_WARM if warm else _HASTE, times=self._times)
         self.steps += max((_STEPS.get(outcome.status, 1) for _, outcome in trial.runs), default=0)
-        if trial.result == "pass" and (not self._passing or self._passing.rules or not subject.rules):
-            self._passing = subject
+        if trial.result == "pass" and (not self._passing or self._passing.rules or not judged.rules):
+            self._passing = judged
         return trial
 
     def _shows(self, trial: Trial) -> bool:

@@ -2,11 +2,12 @@
 
 from math import prod
 
-from ..call import Call, Plan
-from ..dtypes import INTEGERS
-from ..rules import Rule
-from ..schema import Attr, Input, Operator
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Plan
+from convfuzz.oracles.model.dtypes import INTEGERS
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.schema import Attr, Input, Operator
+
 from .blocks import read_block
 
 

@@ -5,15 +5,15 @@ from math import prod
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..dtypes import Array
-from ..numbers import Numbers
-from ..pooling import POOL_ATTRS, Pool, check_pool
-from ..schema import WINDOW_TYPES, Attr, Input, Operator
-from ..sums import times, total
-from ..taps import OUTSIDE, Taps
-from ..window import Axis
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.pooling import POOL_ATTRS, Pool, check_pool
+from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.numerics.sums import times, total
+from convfuzz.oracles.numerics.taps import OUTSIDE, Taps
+from convfuzz.oracles.numerics.windows import Axis
+from convfuzz.oracles.schema import WINDOW_TYPES, Attr, Input, Operator
 
 _DIVISION = 3
 """A kernel may round the divisor, round its reciprocal, and multiply."""

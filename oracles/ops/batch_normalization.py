@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..dtypes import FLOATS
-from ..numbers import FORMATS, Numbers
-from ..schema import IEEE_FLOATS, Attr, Input, Operator
-from ..sums import plus, times
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.model.dtypes import FLOATS
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.numerics.numbers import FORMATS, Numbers
+from convfuzz.oracles.numerics.sums import plus, times
+from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Input, Operator
 
 _PARAMETERS = ("scale", "bias", "mean", "variance")
 

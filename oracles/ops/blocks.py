@@ -1,10 +1,10 @@
 """DepthToSpace and SpaceToDepth: move square blocks between the channels and the image."""
 
-from ..call import Call, Plan
-from ..case import Shape
-from ..rearrange import rearrange
-from ..rules import Rule
-from ..schema import CLASSIC_TYPES, Attr, Input, Operator
+from convfuzz.oracles.call import Call, Plan
+from convfuzz.oracles.families.rearrange import rearrange
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.schema import CLASSIC_TYPES, Attr, Input, Operator
 
 
 def read_block(call: Call) -> tuple[Shape, int] | None:

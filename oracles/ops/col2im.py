@@ -4,16 +4,17 @@ from math import prod
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..case import Shape
-from ..dtypes import DTYPES, FLOATS, Array
-from ..numbers import Numbers, unless_wrapped
-from ..rules import Rule
-from ..schema import CLASSIC_TYPES, INT64, TORCH_TYPES, Input, Operator
-from ..sums import total
-from ..taps import Taps, table_cost
-from ..window import STEP_ATTRS, Axis, Window, read_window
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.window import STEP_ATTRS, read_window
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, Array
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.numerics.numbers import Numbers, unless_wrapped
+from convfuzz.oracles.numerics.sums import total
+from convfuzz.oracles.numerics.taps import Taps, table_cost
+from convfuzz.oracles.numerics.windows import Axis, Window
+from convfuzz.oracles.schema import CLASSIC_TYPES, INT64, TORCH_TYPES, Input, Operator
 
 
 def check(call: Call) -> Plan | None:

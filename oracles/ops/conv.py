@@ -1,8 +1,8 @@
 """Conv: correlate each group of channels with its filters."""
 
-from ..call import Call, Plan
-from ..convolution import CONV_ATTRS, check_forward, float_plan
-from ..schema import WINDOW_TYPES, Input, Operator
+from convfuzz.oracles.call import Call, Plan
+from convfuzz.oracles.families.convolution import CONV_ATTRS, check_forward, float_plan
+from convfuzz.oracles.schema import WINDOW_TYPES, Input, Operator
 
 
 def check(call: Call) -> Plan | None:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..convolution import CONV_ATTRS, Convolution, check_forward
-from ..dtypes import Array
-from ..numbers import Numbers
-from ..quantisation import BYTES, check_length, real, uncertain
-from ..schema import Input, Operator
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.convolution import CONV_ATTRS, Convolution, check_forward
+from convfuzz.oracles.families.quantisation import BYTES, check_length, real, uncertain
+from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.schema import Input, Operator
 
 
 def check(call: Call) -> Plan | None:

@@ -1,12 +1,13 @@
 """ConvTranspose, the adjoint of Conv, and onnxruntime's form of it that takes its pads as an input."""
 
-from ..call import Call, Plan
-from ..case import Shape
-from ..convolution import CONV_ATTRS, Convolution, Operands, check_operands, float_plan
-from ..rules import Rule
-from ..schema import IEEE_FLOATS, INT64, WINDOW_TYPES, Attr, Input, Operator
-from ..window import SAME, Axis, Window, output_sizes, split
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Plan
+from convfuzz.oracles.families.convolution import CONV_ATTRS, Convolution, Operands, check_operands, float_plan
+from convfuzz.oracles.families.window import output_sizes
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.numerics.windows import SAME, Axis, Window, split
+from convfuzz.oracles.schema import IEEE_FLOATS, INT64, WINDOW_TYPES, Attr, Input, Operator
 
 
 def check(call: Call) -> Plan | None:

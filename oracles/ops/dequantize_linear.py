@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..numbers import Numbers, largest
-from ..quantisation import ONNX_TYPES, SLICE_ATTRS, check_slices, real, uncertain
-from ..rules import Rule
-from ..schema import FLOAT8, Attr, Input, Operator, Types
-from ..sums import plus, times
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.quantisation import ONNX_TYPES, SLICE_ATTRS, check_slices, real, uncertain
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.numerics.numbers import Numbers, largest
+from convfuzz.oracles.numerics.sums import plus, times
+from convfuzz.oracles.schema import FLOAT8, Attr, Input, Operator, Types
 
 _RESULTS = ("float32", "float16", "bfloat16")
 _SOURCES: Types = {

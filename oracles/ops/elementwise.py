@@ -5,12 +5,12 @@ from itertools import zip_longest
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..dtypes import DTYPES, FLOATS
-from ..numbers import Format, Numbers, unless_wrapped
-from ..schema import IEEE_FLOATS, Input, Operator
-from ..sums import plus, times
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.model.dtypes import DTYPES, FLOATS
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.numerics.numbers import Format, Numbers, unless_wrapped
+from convfuzz.oracles.numerics.sums import plus, times
+from convfuzz.oracles.schema import IEEE_FLOATS, Input, Operator
 
 
 def _binary(call: Call, floats: Callable[[Numbers, Numbers, Format], Numbers], integers: np.ufunc) -> Plan | None:

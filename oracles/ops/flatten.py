@@ -2,11 +2,11 @@
 
 from math import prod
 
-from ..call import Call, Plan
-from ..dtypes import INTEGERS
-from ..rearrange import rearrange
-from ..rules import Rule
-from ..schema import FLOAT8, IEEE_FLOATS, NEWER_TYPES, Attr, Input, Operator
+from convfuzz.oracles.call import Call, Plan
+from convfuzz.oracles.families.rearrange import rearrange
+from convfuzz.oracles.model.dtypes import INTEGERS
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.schema import FLOAT8, IEEE_FLOATS, NEWER_TYPES, Attr, Input, Operator
 
 
 def check(call: Call) -> Plan | None:

@@ -4,14 +4,14 @@ from math import prod
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..dtypes import DTYPES
-from ..numbers import Numbers
-from ..rules import Rule
-from ..schema import TORCH_TYPES, Attr, Input, Operator
-from ..sums import total
-from ..taps import Taps, table_cost
-from ..window import STEP_ATTRS, read_window
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.window import STEP_ATTRS, read_window
+from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.numerics.sums import total
+from convfuzz.oracles.numerics.taps import Taps, table_cost
+from convfuzz.oracles.schema import TORCH_TYPES, Attr, Input, Operator
 
 
 def check(call: Call) -> Plan | None:

@@ -4,13 +4,13 @@ from math import prod
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..dtypes import Array
-from ..numbers import Numbers
-from ..pooling import POOL_ATTRS, check_pool
-from ..schema import IEEE_FLOATS, Attr, Input, Operator
-from ..sums import total
-from ..taps import Taps
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.pooling import POOL_ATTRS, check_pool
+from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.numerics.sums import total
+from convfuzz.oracles.numerics.taps import Taps
+from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Input, Operator
 
 
 def check(call: Call) -> Plan | None:

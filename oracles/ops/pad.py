@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..case import Shape
-from ..dtypes import DTYPES, INTEGERS, Array
-from ..numbers import Numbers
-from ..rules import Rule
-from ..schema import FLOAT8, IEEE_FLOATS, INT64, NEWER_TYPES, Attr, Input, Operator
-from ..sums import total
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model.dtypes import DTYPES, INTEGERS, Array
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.numerics.sums import total
+from convfuzz.oracles.schema import FLOAT8, IEEE_FLOATS, INT64, NEWER_TYPES, Attr, Input, Operator
 
 
 class Edges(NamedTuple):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..convolution import CONV_ATTRS, check_forward
-from ..numbers import FORMATS, Numbers
-from ..quantisation import BYTES, TIE_BAND, check_length, check_pair, quantise, real, uncertain
-from ..schema import Input, Operator, Types
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.convolution import CONV_ATTRS, check_forward
+from convfuzz.oracles.families.quantisation import BYTES, TIE_BAND, check_length, check_pair, quantise, real, uncertain
+from convfuzz.oracles.numerics.numbers import FORMATS, Numbers
+from convfuzz.oracles.schema import Input, Operator, Types
+
 from .conv_integer import accumulate
 
 

@@ -2,13 +2,21 @@
 
 import numpy as np
 
-from ..call import Call, Inputs, Plan
-from ..dtypes import DTYPES, FLOATS, Array
-from ..numbers import FORMATS, Numbers
-from ..quantisation import ONNX_TYPES, SLICE_ATTRS, TIE_BAND, check_slices, quantise, real, uncertain
-from ..rules import Rule
-from ..schema import FLOAT8, Attr, Input, Operator, Types, types_at
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.quantisation import (
+    ONNX_TYPES,
+    SLICE_ATTRS,
+    TIE_BAND,
+    check_slices,
+    quantise,
+    real,
+    uncertain,
+)
+from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, Array
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.numerics.numbers import FORMATS, Numbers
+from convfuzz.oracles.schema import FLOAT8, Attr, Input, Operator, Types, types_at
 
 _SOURCES: Types = {10: ("float32", "int32"), 19: ("float16", "bfloat16")}
 _TARGETS: Types = {

@@ -2,11 +2,11 @@
 
 from math import prod
 
-from ..call import Call, Plan
-from ..rearrange import rearrange
-from ..rules import Rule
-from ..schema import CLASSIC_TYPES, FLOAT8, INT64, NEWER_TYPES, Attr, Input, Operator
-from ..zones import Zone
+from convfuzz.oracles.call import Call, Plan
+from convfuzz.oracles.families.rearrange import rearrange
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.schema import CLASSIC_TYPES, FLOAT8, INT64, NEWER_TYPES, Attr, Input, Operator
 
 
 def check(call: Call) -> Plan | None:

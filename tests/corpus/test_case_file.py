@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from convfuzz.corpus import elements
-from convfuzz.corpus.case_file import case_from_plain, case_text, case_to_plain, read_case
-from convfuzz.corpus.documents import BadInput
-from convfuzz.oracles.case import Case, Node, Tensor
-from convfuzz.oracles.dtypes import DTYPES
-from convfuzz.strategies.batches import draw_batch
+from convfuzz.corpus.formats import elements
+from convfuzz.corpus.formats.case_file import case_from_plain, case_text, case_to_plain, read_case
+from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles.model.dtypes import DTYPES
 from convfuzz.strategies.catalog import CHAINS
+from convfuzz.strategies.engine.batches import draw_batch
 
 SAMPLE = Path(__file__).parent / "samples" / "format-1" / "case.json"
 

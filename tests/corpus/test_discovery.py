@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from convfuzz.corpus.case_file import read_case
 from convfuzz.corpus.discovery import find_cases
-from convfuzz.corpus.documents import BadInput
+from convfuzz.corpus.formats.case_file import read_case
+from convfuzz.corpus.formats.documents import BadInput
 
 SAMPLES = Path(__file__).parent / "samples" / "format-1"
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from convfuzz.corpus import documents
-from convfuzz.corpus.documents import BadInput, json_text, read_json, read_text, write_atomically
+from convfuzz.corpus.formats import documents
+from convfuzz.corpus.formats.documents import BadInput, json_text, read_json, read_text, write_atomically
 
 DOCUMENT = {"name": "свёртка 畳み込み", "sizes": [1, 2.5, None, True], "text": 'a "[quoted]" \\'}
 

@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from convfuzz.corpus.case_file import case_text, read_case
 from convfuzz.corpus.conditions import Condition
-from convfuzz.corpus.documents import BadInput
+from convfuzz.corpus.formats.case_file import case_text, read_case
+from convfuzz.corpus.formats.documents import BadInput
 from convfuzz.corpus.known import Defect, read_corpus, read_defect, write_defect
-from convfuzz.oracles.case import Case, Node, Tensor
+from convfuzz.oracles import Case, Node, Tensor
 
 SAMPLE = Path(__file__).parent / "samples" / "format-1" / "entry.json"
 DEFECT = Defect(

@@ -3,11 +3,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from convfuzz.corpus import model_values
-from convfuzz.corpus.documents import BadInput
-from convfuzz.corpus.lifting import lift
-from convfuzz.oracles.evaluate import judge
-from convfuzz.oracles.verdict import Invalid, Valid
+from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.onnx import model_values
+from convfuzz.corpus.onnx.lifting import lift
+from convfuzz.oracles import Invalid, Valid, judge
 from convfuzz.strategies.catalog import CHAINS
 
 

@@ -9,14 +9,13 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from convfuzz.corpus.documents import BadInput
-from convfuzz.corpus.onnx_folder import read_test_data, write_test_data
-from convfuzz.corpus.onnx_model import can_say, to_model
-from convfuzz.oracles.case import Case, Node, Tensor, rerun_name
-from convfuzz.oracles.evaluate import judge
-from convfuzz.oracles.verdict import Expected, Valid
-from convfuzz.strategies.batches import draw_batch
+from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.onnx.folder import read_test_data, write_test_data
+from convfuzz.corpus.onnx.model import can_say, to_model
+from convfuzz.oracles import Case, Expected, Node, Tensor, Valid, judge
+from convfuzz.oracles.model.case import rerun_name
 from convfuzz.strategies.catalog import CHAINS
+from convfuzz.strategies.engine.batches import draw_batch
 
 SAMPLE = Path(__file__).parent / "samples" / "format-1" / "test-data"
 X, W, BIAS = np.float32([[[1, 2, 3]]]), np.float32([[[1, 10]]]), np.float32([100])

@@ -5,10 +5,9 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx_cases import conv, padded_conv, quantise, ramp, single
 
-from convfuzz.corpus.onnx_model import can_say, to_bundle, to_model
-from convfuzz.oracles.case import Case, Node
-from convfuzz.oracles.dtypes import DTYPES
-from convfuzz.oracles.evaluate import judge
+from convfuzz.corpus.onnx.model import can_say, to_bundle, to_model
+from convfuzz.oracles import Case, Node, judge
+from convfuzz.oracles.model.dtypes import DTYPES
 
 
 def sizes(value):

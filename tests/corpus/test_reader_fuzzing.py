@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
-from convfuzz.corpus.case_file import case_from_plain, case_text
 from convfuzz.corpus.discovery import find_cases
-from convfuzz.corpus.documents import BadInput
+from convfuzz.corpus.formats.case_file import case_from_plain, case_text
+from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.schema import from_plain, to_plain
 from convfuzz.corpus.known import read_corpus
-from convfuzz.corpus.lifting import lift
-from convfuzz.corpus.schema import from_plain, to_plain
-from convfuzz.oracles.evaluate import judge
+from convfuzz.corpus.onnx.lifting import lift
+from convfuzz.oracles import judge
 from convfuzz.reports.record import BackendResults, Finding, Results
 from convfuzz.strategies.catalog import CHAINS
 

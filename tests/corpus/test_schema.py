@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 import pytest
 
-from convfuzz.corpus.documents import BadInput
-from convfuzz.corpus.schema import from_plain, to_plain
-from convfuzz.oracles.rules import Rule
+from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.schema import from_plain, to_plain
+from convfuzz.oracles import Rule
 
 
 @dataclass(frozen=True)

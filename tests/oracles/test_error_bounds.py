@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from small_cases import admits, exact, free, ints, line, of, ones, result, single, then
 
-from convfuzz.oracles.case import Node, Tensor
-from convfuzz.oracles.dtypes import FLOATS
-from convfuzz.oracles.verdict import Arithmetic
+from convfuzz.oracles import Node, Tensor
+from convfuzz.oracles.model.dtypes import FLOATS
+from convfuzz.oracles.model.verdict import Arithmetic
 
 NAN, INF = np.nan, np.inf
 

@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 from small_cases import admits, exact, ints, line, of, ones, ramp, result, single, then
 
-from convfuzz.oracles.case import Case, Node, Tensor
-from convfuzz.oracles.evaluate import judge
-from convfuzz.oracles.verdict import Unspecified
-from convfuzz.oracles.zones import Zone
+from convfuzz.oracles import Case, Node, Tensor, Unspecified, judge
+from convfuzz.oracles.model.zones import Zone
 
 X, W = ramp(1, 1, 5), line(1, 10)
 DYNAMIC = "ConvTransposeWithDynamicPads"

@@ -12,11 +12,10 @@ from small_cases import exact, ints, line, of, ones, ramp, result, single, then
 from test_grey_zones import ANSWERS, UNSPECIFIED
 from test_validity_rules import BROKEN, qlinear
 
-from convfuzz.oracles.case import Tensor
-from convfuzz.oracles.dtypes import DTYPES
-from convfuzz.oracles.evaluate import judge
+from convfuzz.oracles import Tensor, Valid, judge
+from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.model.verdict import Arithmetic
 from convfuzz.oracles.operators import OPERATORS, operator_of
-from convfuzz.oracles.verdict import Arithmetic, Valid
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,11 +8,9 @@ import onnx
 import pytest
 from onnx.backend.test.case import node as registry
 
-from convfuzz.oracles.case import Case, Node, Tensor
-from convfuzz.oracles.dtypes import NAMES
-from convfuzz.oracles.evaluate import judge
+from convfuzz.oracles import Case, Node, Tensor, Unspecified, Valid, judge
+from convfuzz.oracles.model.dtypes import NAMES
 from convfuzz.oracles.operators import OPERATORS
-from convfuzz.oracles.verdict import Unspecified, Valid
 
 ONNX_OPERATORS = [name for domain, name in OPERATORS if not domain]
 MODULES = {"BatchNormalization": "batch_normalization"}

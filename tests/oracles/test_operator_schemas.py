@@ -5,12 +5,12 @@ from pathlib import Path
 import onnx
 import pytest
 
-from convfuzz.oracles.dtypes import DTYPES
+from convfuzz.oracles import Rule
+from convfuzz.oracles.families.quantisation import ONNX_TYPES
+from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.operators import OPERATORS
-from convfuzz.oracles.quantisation import ONNX_TYPES
-from convfuzz.oracles.rules import Rule
 from convfuzz.oracles.schema import NEWEST_OPSET, OLDEST_OPSET, signature
-from convfuzz.oracles.zones import Zone
 
 OPSETS = range(OLDEST_OPSET, min(NEWEST_OPSET, onnx.defs.onnx_opset_version()) + 1)
 STANDARD = [operator for operator in OPERATORS.values() if not operator.domain]

@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from small_cases import exact, free, ints, line, of, ones, ramp, result, single, then
 
-from convfuzz.oracles.case import Tensor, gradient_name, rerun_name
-from convfuzz.oracles.evaluate import judge
-from convfuzz.oracles.verdict import Unspecified
+from convfuzz.oracles import Tensor, Unspecified, judge
+from convfuzz.oracles.model.case import gradient_name, rerun_name
 
 
 class Draw:

@@ -5,10 +5,8 @@ from dataclasses import replace
 import pytest
 from small_cases import ints, of, ones, single, then
 
-from convfuzz.oracles.case import Tensor
-from convfuzz.oracles.evaluate import judge
-from convfuzz.oracles.rules import ErrorClass, Rule
-from convfuzz.oracles.verdict import Invalid, Unspecified
+from convfuzz.oracles import Invalid, Rule, Tensor, Unspecified, judge
+from convfuzz.oracles.model.rules import ErrorClass
 
 X, W = ones(1, 2, 5), ones(2, 2, 3)
 BYTES, FILTERS = ones(1, 2, 5, dtype="uint8"), ones(3, 2, 3, dtype="uint8")

@@ -4,7 +4,7 @@ import random
 from dataclasses import fields, is_dataclass, replace
 
 from convfuzz.corpus.conditions import Condition
-from convfuzz.oracles.rules import Rule
+from convfuzz.oracles import Rule
 from convfuzz.reports.record import (
     KINDS,
     BackendResults,

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from made_up_results import cell, finding, small_run
 
-from convfuzz.oracles.tags import TAGS
+from convfuzz.harness.campaign.tags import TAGS
 from convfuzz.reports.coverage import coverage
 from convfuzz.reports.record import BackendResults, Replay, Results, Session
 from convfuzz.reports.status import VALID_CASES, cut_short, failing, grouped, headline, idle_backends, matrix, rank

@@ -6,13 +6,11 @@ from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from convfuzz.oracles.evaluate import judge
-from convfuzz.oracles.rules import Rule
-from convfuzz.oracles.verdict import Invalid, Valid
+from convfuzz.oracles import Invalid, Rule, Valid, judge
 from convfuzz.strategies import adversarial_cases, valid_cases
 from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
-from convfuzz.strategies.choices import Choices
-from convfuzz.strategies.generate import adversarial_case
+from convfuzz.strategies.engine.choices import Choices
+from convfuzz.strategies.engine.generate import adversarial_case
 
 NAMES = ["+".join(chain) for chain in CHAINS + VENDOR_CHAINS]
 

@@ -1,0 +1,174 @@
+"""How soon convfuzz finds real defects (`listed`) and planted faults (`planted`), starting from nothing.
+
+Each campaign is the real command, with `--no-corpus` and the default operators. Tables go to stdout as Markdown.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import mean
+
+from attribution import attribute
+from listed import DEFECTS
+from planted import FAULTS
+
+from convfuzz.corpus.formats.case_file import read_case
+from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.reports.results_file import FILE_NAME, read_results
+
+PLANTED = f"onnx:{Path(__file__).resolve().with_name('planted.py')}"
+LISTED = tuple(dict.fromkeys(defect.backend for defect in DEFECTS))
+
+_CONVFUZZ = sys.executable, "-c", "from convfuzz.harness.cli import main; main()"
+
+
+def campaign(spec, seed, options, root):
+    folder = root / f"{'planted' if spec == PLANTED else re.sub('=+', '-', spec)}-seed-{seed}"
+    flags = ["--backend", spec, "--seed", str(seed), "--budget", options.budget, "--out", str(folder)]
+    flags += ["-n", options.workers] if options.workers else []
+    print("convfuzz run --no-corpus", *flags, file=sys.stderr)
+    status = subprocess.run([*_CONVFUZZ, "run", "--no-corpus", *flags], stdout=subprocess.DEVNULL).returncode
+    if status == 3 and (folder / FILE_NAME).exists():
+        print("That run had harness errors; what it found is scored all the same.", file=sys.stderr)
+    elif status not in (0, 1):
+        sys.exit(f"convfuzz ended with status {status}")
+    return folder
+
+
+def listed_tables(spec, folders):
+    defects = [defect for defect in DEFECTS if defect.backend == spec]
+    runs = [read_results(folder) for folder in folders]
+    columns = []
+    for folder, results in zip(folders, runs, strict=True):
+        proofs = [(finding, read_case(folder / finding.path / "case.json")) for finding in _findings(results, spec)]
+        columns.append([_first(f for f, case in proofs if defect.is_shown_by(f, case)) for defect in defects])
+    rows = [[defect.title, *map(_seconds, times)] for defect, *times in zip(defects, *columns, strict=True)]
+    rows.append(["**Found**", *(_share(sum(time is not None for time in times), len(defects)) for times in columns)])
+    yield _table([f"`{spec}`", *map(_label, runs)], rows + _effort(runs, spec))
+
+
+def planted_tables(spec, folders):
+    runs = [read_results(folder) for folder in folders]
+    scored = [list(attribute(_findings(run, spec), folder)) for run, folder in zip(runs, folders, strict=True)]
+    labels = [_label(run) for run in runs]
+    summaries = [_summary(attributions) for attributions in scored]
+    rows = [[name, *(summary[name] for summary in summaries)] for name in summaries[0]]
+    yield _table(["Planted faults", *labels], rows + _effort(runs, spec))
+    yield _table(
+        ["Fault", "Operators", "Kind", *labels],
+        [
+            [fault.name.replace("_", " "), "+".join(fault.ops), fault.kind, *(_cell(fault, each) for each in scored)]
+            for fault in FAULTS
+        ],
+    )
+    alarms = [
+        [label, each.finding.path, each.finding.summary]
+        for label, attributions in zip(labels, scored, strict=True)
+        for each in attributions
+        if each.is_false_alarm
+    ]
+    if alarms:
+        yield _table(["False alarm in", "Folder", "Summary"], alarms)
+
+
+def _summary(attributions):
+    found = {name for each in attributions for name in each.faults}
+    isolated = {each.faults[0] for each in attributions if len(each.faults) == 1}
+    counts = [sum(name in each.faults for each in attributions) for name in found]
+    return {
+        "Found": _share(len(found), len(FAULTS)),
+        "Isolated in a finding of its own": _share(len(isolated), len(FAULTS)),
+        "Findings per fault found": f"{mean(counts):.2f}, at most {max(counts)}" if counts else "none",
+        "Findings that are onnxruntime's own": sum(each.inherited for each in attributions),
+        "False alarms": sum(each.is_false_alarm for each in attributions),
+    }
+
+
+def _cell(fault, attributions):
+    showing = [each for each in attributions if fault.name in each.faults]
+    remarks = [f"{len(showing)} findings"] if len(showing) > 1 else []
+    if showing and all(len(each.faults) > 1 for each in showing):
+        remarks.append("not isolated")
+    return ", ".join([_seconds(_first(each.finding for each in showing)), *remarks])
+
+
+def _findings(results, spec):
+    return [finding for finding in results.findings if finding.backend == spec]
+
+
+def _first(findings):
+    return min((finding.found_after for finding in findings), default=None)
+
+
+def _effort(runs, spec):
+    return [
+        ["Seconds run", *(round(sum(session.seconds for session in run.sessions)) for run in runs)],
+        ["Cases judged", *(f"{run.backends[spec].executions:,}" for run in runs)],
+        ["Failures left untriaged", *(run.untriaged for run in runs)],
+    ]
+
+
+def _label(results):
+    return f"seed {results.sessions[0].seed}"
+
+
+def _seconds(time):
+    return "missed" if time is None else f"{time:.0f} s"
+
+
+def _share(part, whole):
+    return f"{part} of {whole} ({part / whole:.0%})"
+
+
+def _table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |" for line in lines)
+
+
+def _is_planted(spec):
+    return Path(spec.removeprefix("onnx:")).stem == "planted"
+
+
+def _existing(folders, specs):
+    """For each of `specs` that ran, its folders. The planted backend is known by its file's name, wherever it lay."""
+    ran = {}
+    for folder in folders:
+        backends = read_results(folder).backends
+        matching = [name for name in backends if name in specs or (PLANTED in specs and _is_planted(name))]
+        if not matching:
+            raise BadInput(f"{folder}: ran {', '.join(backends)}, not {' or '.join(specs)}")
+        for spec in matching:
+            ran.setdefault(spec, []).append(folder)
+    return ran.items()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["listed", "planted"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N")
+    parser.add_argument("--budget", default="300s", metavar="TIME", help="of each campaign (default: %(default)s)")
+    parser.add_argument("--backend", action="append", choices=LISTED, help="for listed; repeatable (default: all)")
+    parser.add_argument("-n", "--workers", metavar="N", help="passed on to convfuzz")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep each campaign's output in a folder here")
+    parser.add_argument("--score", type=Path, nargs="+", metavar="DIR", help="score these outputs, and run nothing")
+    options = parser.parse_args()
+    if options.part == "planted" and options.backend:
+        parser.error("--backend is for listed: the planted faults have a backend of their own")
+    specs, tables = ([PLANTED], planted_tables) if options.part == "planted" else (options.backend, listed_tables)
+    specs = specs or LISTED
+    with tempfile.TemporaryDirectory() as scratch:
+        root = options.keep or Path(scratch)
+        fresh = ((spec, [campaign(spec, seed, options, root) for seed in options.seeds]) for spec in specs)
+        try:
+            for spec, folders in _existing(options.score, specs) if options.score else fresh:
+                for table in tables(spec, folders):
+                    print(table, end="\n\n", flush=True)
+        except BadInput as error:
+            parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""convfuzz beside the test that a user would write instead, and how it scales.
+
+python benchmarks/speed.py baseline | workers | growth | replay | latency
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+
+CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
+CONVS = ["--op", "Conv", "--only", "valid", "--backend", "ort-cpu", "--backend", "torch-cpu"]
+
+
+class Measured:
+    """Runs a command to its end, and samples the memory and CPU time of its processes."""
+
+    def __init__(self, *command, one_core=False, sample=False):
+        first = min(os.sched_getaffinity(0))
+        pin = (lambda: os.sched_setaffinity(0, {first})) if one_core else None
+        self.peak, self.share_in_workers = 0, 0.0
+        began = time.monotonic()
+        with psutil.Popen(
+            list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, preexec_fn=pin
+        ) as run:
+            while sample and run.poll() is None:
+                self._sample(run)
+                with suppress(psutil.TimeoutExpired):
+                    run.wait(2)
+            self.output = run.communicate()[0].decode()
+        self.seconds = time.monotonic() - began
+        assert run.returncode in (0, 1), self.output
+
+    def _sample(self, run):
+        with suppress(psutil.Error):
+            family = [run, *run.children(recursive=True)]
+            self.peak = max(self.peak, sum(each.memory_full_info().pss for each in family))
+            workers = [each for each in family if "supervisor.py" in " ".join(each.cmdline())]
+            if workers:  # A parent's times include those of its children that have ended.
+                inside, whole = (sum(sum(each.cpu_times()[:4]) for each in part) for part in (workers, family))
+                self.share_in_workers = inside / whole
+
+
+def campaign(*flags, **options):
+    with tempfile.TemporaryDirectory() as out:
+        measured = Measured(CONVFUZZ, "run", *flags, "--out", out, **options)
+        return measured, json.loads(Path(out, "results.json").read_text())
+
+
+def baseline(arguments):
+    ratios = []
+    for seed in range(arguments.rounds):
+        plain = Measured(sys.executable, Path(__file__).with_name("plain_given.py"), seed, 5000, one_core=True)
+        ours, results = campaign(
+            *CONVS, "-n", 1, "--cases", arguments.cases or 40_000, "--seed", seed, one_core=True, sample=True
+        )
+        theirs, rate = float(plain.output), results["cases"] / ours.seconds
+        ratios.append(rate / theirs)
+        print(
+            f"plain @given {theirs:.0f}/s, convfuzz {rate:.0f}/s, {results['cases'] / results['geometries']:.1f} cases "
+            f"per geometry, {ours.share_in_workers:.0%} of CPU time in the runtimes' processes"
+        )
+    print(f"median ratio {statistics.median(ratios):.2f}")
+
+
+def workers(arguments):
+    flags = "--cases", arguments.cases or 40_000, "--seed", 1
+    one, _ = campaign(*flags, "-n", 1, one_core=True)
+    two, _ = campaign(*flags, "-n", 2)
+    print(
+        f"one worker on one core {one.seconds:.1f} s, two on two {two.seconds:.1f} s: {one.seconds / two.seconds:.2f}"
+    )
+
+
+def growth(arguments):
+    runs = []
+    for cases in 100_000, arguments.cases or 1_000_000:
+        measured, results = campaign(*CONVS, "--cases", cases, "--seed", 1, sample=True)
+        runs.append((measured.seconds / results["cases"], measured.peak))
+        print(f"{results['cases']:,} cases: {runs[-1][0] * 1e6:.0f} µs each, peak {measured.peak >> 20} MiB")
+    print(f"time per case x{runs[1][0] / runs[0][0]:.2f}, peak memory x{runs[1][1] / runs[0][1]:.2f}")
+
+
+def replay(arguments):
+    from convfuzz.corpus.formats.case_file import case_text
+    from convfuzz.strategies.engine.batches import draw_batch
+
+    seconds = []
+    with tempfile.TemporaryDirectory() as folder:
+        for thousand in range(10):
+            (cases := Path(folder, "cases", str(thousand))).mkdir(parents=True)
+            for index, case in enumerate(draw_batch(1, thousand, 1000, [("Conv",)], "valid")):
+                (cases / f"{index}.json").write_text(case_text(case))
+        for path in Path(folder, "cases", "0"), Path(folder, "cases"):
+            seconds.append(Measured(CONVFUZZ, "replay", path, "--out", Path(folder, "out")).seconds)
+    print(f"1,000 cases {seconds[0]:.1f} s, 10,000 cases {seconds[1]:.1f} s: x{seconds[1] / seconds[0]:.1f}")
+
+
+def latency(arguments):
+    from convfuzz.harness.backends.registry import resolve
+    from convfuzz.harness.execution.backend import Backend
+    from convfuzz.harness.execution.judging import JudgedCase
+    from convfuzz.harness.options.settings import Settings
+    from convfuzz.strategies.engine.batches import draw_batch
+
+    print(f"--help: {statistics.median(Measured(CONVFUZZ, '--help').seconds for _ in range(11)):.2f} s")
+    cases = [case for case in draw_batch(1, 0, 50, [("Conv",)], "valid") if case.tensors["x"].dtype == "float32"]
+    judged = JudgedCase(min(cases, key=lambda case: case.tensors["x"].data.size))
+    for spec in "ort-cpu", "torch-cpu":
+        with closing(Backend(spec, resolve(spec, Settings()).make())) as backend:
+            backend.start()
+            times = []
+            for _ in range(21):
+                began = time.monotonic()
+                backend.probe(judged, variant="", fresh=True)
+                times.append(time.monotonic() - began)
+        print(f"{spec}: {statistics.median(times) * 1000:.0f} ms from killing a worker to its successor's first answer")
+
+
+if __name__ == "__main__":
+    benchmarks = {each.__name__: each for each in (baseline, workers, growth, replay, latency)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cases", type=int)
+    arguments = parser.parse_args()
+    benchmarks[arguments.benchmark](arguments)

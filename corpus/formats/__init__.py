@@ -1,0 +1,1 @@
+"""convfuzz's own files: cases, and what every stored document shares."""

@@ -1,0 +1,191 @@
+"""The case file: strict, versioned JSON that holds a case's values and executes nothing."""
+
+import math
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles.model.case import Attribute, Declared, Layout
+from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.operators import OPERATORS
+
+from . import elements
+from .documents import json_text, quoted, read_json
+from .schema import Mismatch, check_format, from_plain, is_whole, spelled
+from .wiring import check_wiring, known_node
+
+FORMAT = 1
+
+
+@dataclass
+class _SavedTensor:
+    dtype: str
+    shape: tuple[int, ...]
+    name: str = ""
+    constant: bool = False
+    declared: Declared = "static"
+    layout: Layout = "contiguous"
+    values: Any = None
+    base64: str | None = None
+
+
+@dataclass
+class _SavedNode:
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...] = ("y",)
+    attrs: dict[str, Any] = field(default_factory=dict)
+    domain: str | None = None
+
+
+@dataclass
+class _SavedCase:
+    """Tensors are lists, not objects: their order is that of the graph's inputs, and must survive sorted keys."""
+
+    format: int
+    opset: int
+    nodes: list[_SavedNode]
+    tensors: list[_SavedTensor]
+    upstream: _SavedTensor | None = None
+    rerun: list[_SavedTensor] = field(default_factory=list)
+    comment: Any = None
+    defect: Any = None
+
+
+def read_case(path: str | os.PathLike[str]) -> Case:
+    """The case in a case file or a corpus entry. Raises `BadInput`."""
+    return case_from_plain(read_json(Path(path)), os.fspath(path))
+
+
+def case_text(case: Case) -> str:
+    """The text of a case file."""
+    return json_text(case_to_plain(case))
+
+
+def case_to_plain(case: Case) -> dict[str, Any]:
+    plain: dict[str, Any] = {
+        "format": FORMAT,
+        "opset": int(case.opset),
+        "nodes": [_plain_node(node) for node in case.nodes],
+        "tensors": [{"name": name, **_plain_tensor(tensor)} for name, tensor in case.tensors.items()],
+    }
+    if case.upstream is not None:
+        plain["upstream"] = _plain_tensor(case.upstream)
+    if case.rerun:
+        plain["rerun"] = [{"name": name, **_plain_tensor(tensor)} for name, tensor in case.rerun.items()]
+    return plain
+
+
+def case_from_plain(plain: Any, where: str = "") -> Case:
+    try:
+        check_format(plain, FORMAT)
+        saved = from_plain(_SavedCase, plain, where, strict=True)
+        case = Case(
+            tuple(_node(node, position) for position, node in enumerate(saved.nodes)),
+            _tensors(saved.tensors, "tensors"),
+            saved.opset,
+            upstream=_tensor(saved.upstream, "upstream") if saved.upstream else None,
+            rerun=_tensors(saved.rerun, "rerun"),
+        )
+        check_wiring(case)
+    except Mismatch as mismatch:
+        raise mismatch.bad_input(where) from None
+    return case
+
+
+def _plain_node(node: Node) -> dict[str, Any]:
+    plain: dict[str, Any] = {"op": node.op}
+    if node.domain:
+        plain["domain"] = node.domain
+    plain |= {"inputs": list(node.inputs), "outputs": list(node.outputs)}
+    if node.attrs:
+        plain["attrs"] = {name: _plain_attribute(value) for name, value in node.attrs.items()}
+    return plain
+
+
+def _plain_attribute(value: Attribute) -> Any:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, tuple):
+        return [int(entry) for entry in value]
+    if isinstance(value, float):
+        # Many JSON tools save 1.0 as 1, which would make it an integer attribute.
+        bare = math.isfinite(value) and not value.is_integer()
+        return float(value) if bare else {"float": elements.to_values(np.array(value))[0]}
+    return int(value)
+
+
+def _plain_tensor(tensor: Tensor) -> dict[str, Any]:
+    plain: dict[str, Any] = {"dtype": tensor.dtype, "shape": list(tensor.shape)}
+    for key in "constant", "declared", "layout":
+        if getattr(tensor, key) != getattr(_SavedTensor, key):
+            plain[key] = getattr(tensor, key)
+    if tensor.data.size > elements.MAX_LISTED:
+        return plain | {"base64": elements.to_base64(tensor.data)}
+    return plain | {"values": elements.to_values(tensor.data)}
+
+
+def _node(saved: _SavedNode, position: int) -> Node:
+    try:
+        attrs = {name: _attribute(value, name) for name, value in saved.attrs.items()}
+        node = known_node(saved.op, saved.domain, saved.inputs, saved.outputs, attrs)
+    except Mismatch as mismatch:
+        raise mismatch.within("nodes", position) from None
+    # Some tools save 2 as 2.0. A float that is meant to stand where an integer belongs is written {"float": 2.0}.
+    known = OPERATORS[node.domain, node.op].attrs
+    integers = {
+        name: int(plain)
+        for name, plain in zip(node.attrs, saved.attrs.values(), strict=True)
+        if is_whole(plain) and name in known and known[name].kind is not float
+    }
+    return replace(node, attrs={**node.attrs, **integers})
+
+
+def _attribute(plain: Any, name: str) -> Attribute:
+    match plain:
+        case bool():
+            return int(plain)
+        case int() | str():
+            return plain
+        case float() if math.isfinite(plain):
+            return plain
+        case list() if all(map(is_whole, plain)):
+            return tuple(map(int, plain))
+        case {"float": value} if len(plain) == 1:
+            try:
+                return float(elements.from_values([value], "float64", ()))
+            except Mismatch as mismatch:
+                raise Mismatch(str(mismatch), "attrs", name, "float") from None
+    forms = 'an integer, a list of integers, a string, a finite number or {"float": ...}'
+    raise Mismatch(f"expected {forms}", "attrs", name)
+
+
+def _tensors(saved: list[_SavedTensor], key: str) -> dict[str, Tensor]:
+    tensors = {}
+    for position, tensor in enumerate(saved):
+        if not tensor.name or tensor.name in tensors:
+            raise Mismatch(f"needs a name of its own, and has {quoted(tensor.name)}", key, position)
+        tensors[tensor.name] = _tensor(tensor, key, position)
+    return tensors
+
+
+def _tensor(saved: _SavedTensor, *steps: str | int) -> Tensor:
+    dtype = spelled(saved.dtype, DTYPES, "dtype", *steps, "dtype")
+    if (saved.values is None) == (saved.base64 is None):
+        raise Mismatch("needs either the key 'values' or the key 'base64'", *steps)
+    try:
+        elements.check_shape(saved.shape)
+    except Mismatch as mismatch:
+        raise mismatch.within(*steps, "shape") from None
+    try:
+        if saved.base64 is None:
+            data = elements.from_values(saved.values, dtype, saved.shape)
+        else:
+            data = elements.from_base64(saved.base64, dtype, saved.shape)
+    except Mismatch as mismatch:
+        raise mismatch.within(*steps, "values" if saved.base64 is None else "base64") from None
+    return Tensor(data, constant=saved.constant, declared=saved.declared, layout=saved.layout)

@@ -1,0 +1,258 @@
+"""Lifting the supported nodes and fusable chains out of a real model, each as a case of its own."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from onnx import ModelProto, NodeProto, inliner
+
+from convfuzz.corpus.formats.documents import BadInput, quoted
+from convfuzz.corpus.formats.elements import integer_range
+from convfuzz.corpus.formats.schema import Mismatch
+from convfuzz.corpus.formats.wiring import check_wiring
+from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid, judge
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model.dtypes import DTYPES, Array, is_float
+from convfuzz.oracles.operators import operator_of
+
+from . import protos
+from .model import ELEMENT_TYPES
+from .model_values import FOLDED, ModelValues, Unknown, Value
+
+_COMMUTATIVE = ("Add", "Mul")
+_FOLLOWERS = (*_COMMUTATIVE, "Relu", "BatchNormalization")
+_QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
+# These inputs set the geometry, so they cannot be made up.
+_STRUCTURAL = ("pads", "axes", "shape", "image_shape", "block_shape")
+
+
+@dataclass
+class Lifted:
+    """Each case comes with the names of all nodes that it stands for. Each of the `nodes` is named there or skipped."""
+
+    nodes: int
+    cases: list[tuple[list[str], Case]] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]]) -> Lifted:
+    """`sizes` gives the model's symbolic sizes, and `chains` the operators and chains to look for."""
+    model = _inlined(protos.read_model(path, protos.MAX_MODEL_BYTES), path)
+    try:
+        lifter = _Lifter(model, ModelValues(model, path, sizes))
+        lifted = lifter.lift(chains)
+    except Mismatch as mismatch:
+        raise mismatch.bad_input(str(path)) from None
+    missing = frozenset(lifter.values.open_sizes.keys() - sizes.keys())
+    if missing and not lifted.cases:
+        raise BadInput(f"{path}: {Unknown(sizes=missing)}")
+    return lifted
+
+
+def _inlined(model: ModelProto, path: Path) -> ModelProto:
+    try:
+        return inliner.inline_local_functions(model) if model.functions else model
+    except Exception as error:  # ONNX's C++ raises several unrelated types.
+        raise BadInput(f"{path}: its local functions cannot be inlined: {error}") from None
+
+
+class _Lifter:
+    def __init__(self, model: ModelProto, values: ModelValues) -> None:
+        self.nodes = list(model.graph.node)
+        self.values = values
+        self.labels = _labels(self.nodes)
+        self.producers = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
+        self.readers = Counter(name for node in self.nodes for name in set(node.input))
+        self.readers.update(value.name for value in model.graph.output)
+        self.consumers = {name: index for index, node in enumerate(self.nodes) for name in node.input if name}
+        self.made_up: dict[tuple[str, str, Shape], Array] = {}
+
+    def lift(self, chains: Sequence[tuple[str, ...]]) -> Lifted:
+        for index in range(len(self.nodes)):
+            self._propagate(index)
+        wanted = set(chains) - {(op,) for op in _FOLLOWERS}
+        distinct: dict[object, tuple[dict[int, None], Case]] = {}
+        reasons: dict[int, str] = {}
+        for chain in self._chains(wanted):
+            try:
+                case = self._case(chain)
+            except Mismatch as mismatch:
+                for index in chain:
+                    reasons.setdefault(index, str(mismatch))
+            else:
+                distinct.setdefault(_identity(case), ({}, case))[0].update(dict.fromkeys(chain))
+        taken = {index for members, _ in distinct.values() for index in members}
+        return Lifted(
+            len(self.nodes),
+            [([self.labels[index] for index in members], case) for members, case in distinct.values()],
+            {
+                label: reasons.get(index) or self._left_out(self.nodes[index])
+                for index, label in enumerate(self.labels)
+                if index not in taken
+            },
+        )
+
+    def _propagate(self, index: int) -> None:
+        """The oracle gives the shapes where it has them: ONNX's inference is itself one of the things under test."""
+        node, label = self.nodes[index], self.labels[index]
+        if not protos.is_supported(node) or node.op_type in _FOLLOWERS or self._is_plumbing(node):
+            self.values.infer(node, label)
+            return
+        try:
+            case = self._case([index])
+        except Mismatch:
+            self.values.infer(node, label)
+            return
+        fixed = all(name == "" or self.values.data(name) is not None for name in node.input)
+        verdict = judge(case, values=fixed and node.op_type in (*_QUANTISERS, "Pad"))
+        if isinstance(verdict, Valid):
+            outputs = []
+            for name in filter(None, case.outputs):
+                result = verdict.outputs[name]
+                data = None if result.values is None else np.asarray(result.values).astype(DTYPES[result.dtype])
+                outputs.append((ELEMENT_TYPES[result.dtype], result.shape, data if fixed else None))
+            self.values.settle(node, outputs, "")
+        elif isinstance(verdict, Invalid):
+            self.values.settle(node, [], f"depends on {quoted(label)}, which breaks the rule {verdict.rule}")
+        else:
+            self.values.infer(node, label)
+
+    def _is_plumbing(self, node: NodeProto) -> bool:
+        """Whether a node only rearranges constants, as exporters do to build a shape or a list of pads."""
+        inputs = [self.values[name] for name in node.input if name]
+        fixed = bool(inputs) and all(isinstance(value, Value) and value.fixed for value in inputs)
+        return fixed and node.op_type in FOLDED
+
+    def _chains(self, wanted: set[tuple[str, ...]]) -> Iterator[list[int]]:
+        beginnings = {chain[:length] for chain in wanted for length in range(1, len(chain) + 1)}
+        for start in range(len(self.nodes)):
+            path: list[int] = []
+            ops: tuple[str, ...] = ()
+            index: int | None = start
+            while index is not None and (ops := (*ops, self.nodes[index].op_type)) in beginnings:
+                if not protos.is_supported(self.nodes[index]) or self._is_plumbing(self.nodes[index]):
+                    break
+                path.append(index)
+                if ops in wanted:
+                    yield self._with_dequantised_weights(path)
+                index = self._next(index)
+
+    def _next(self, index: int) -> int | None:
+        """The node that an optimiser could fuse with this one: the only reader of its output, on the data path."""
+        name = next(iter(self.nodes[index].output), "")
+        if self.readers[name] != 1 or self.consumers.get(name, index) <= index:
+            return None
+        consumer = self.nodes[self.consumers[name]]
+        return self.consumers[name] if consumer.input[0] == name or consumer.op_type in _COMMUTATIVE else None
+
+    def _with_dequantised_weights(self, path: list[int]) -> list[int]:
+        chain = path[:1]
+        for index in path[1:]:
+            if self.nodes[path[0]].op_type == "DequantizeLinear":
+                for side in dict.fromkeys(self.producers.get(name, index) for name in self.nodes[index].input[1:]):
+                    node = self.nodes[side]
+                    if side < index and side not in chain and node.op_type == "DequantizeLinear":
+                        chain.append(side)
+            chain.append(index)
+        return chain
+
+    def _case(self, chain: Sequence[int]) -> Case:
+        """Tensors are named for their roles, as in generated cases, so that equal nodes give equal cases."""
+        inner = {name for index in chain for name in self.nodes[index].output}
+        outer = [name for index in chain for name in self.nodes[index].input if name not in inner]
+        if unknown := self.values.unknown_among(outer):
+            raise Mismatch(str(unknown))
+        names = {"": ""}
+        tensors: dict[str, Tensor] = {}
+        nodes: list[Node] = []
+        for index in chain:
+            node = protos.node_of(self.nodes[index])
+            if node.op in _COMMUTATIVE and inner.isdisjoint(node.inputs[:1]):
+                # A chain's data path runs through first inputs.
+                node = replace(node, inputs=node.inputs[::-1])
+            operator = operator_of(node)
+            assert operator is not None
+            for position, name in enumerate(node.inputs):
+                if name not in names:
+                    role = operator.inputs[position] if position < len(operator.inputs) else "extra"
+                    names[name] = _unused(role, names)
+                    tensors[names[name]] = self._tensor(name, role)
+            inputs = tuple(names[name] for name in node.inputs)
+            for position, name in enumerate(node.outputs):
+                if name:
+                    names[name] = _unused("indices" if position else "y" if index == chain[-1] else "t", names)
+            nodes.append(replace(node, inputs=inputs, outputs=tuple(names[name] for name in node.outputs)))
+        case = Case(tuple(nodes), tensors, self.values.opset)
+        check_wiring(case)
+        return case
+
+    def _tensor(self, name: str, role: str) -> Tensor:
+        value, data = self.values.value(name), self.values.data(name)
+        if data is None:
+            if role in _STRUCTURAL:
+                raise Mismatch(f"its input {role} is computed at run time")
+            key = role, protos.dtype_of(value.code), value.shape
+            if key not in self.made_up:
+                self.values.reserve(value)
+                self.made_up[key] = _plausible(*key)
+            data = self.made_up[key]
+        if value.fixed:
+            return Tensor(data, constant=not value.dynamic)
+        return Tensor(data, declared="symbolic" if value.dynamic else "static")
+
+    def _left_out(self, node: NodeProto) -> str:
+        outputs = [self.values[name] for name in node.output if name]
+        if outputs and all(isinstance(value, Value) and value.fixed for value in outputs):
+            return "computes a constant or a shape"
+        if any(attribute.HasField("g") for attribute in node.attribute):
+            return "the nodes inside a branch or a loop are not lifted"
+        if not protos.is_supported(node):
+            return protos.unsupported(node)
+        if node.op_type in _FOLLOWERS:
+            return f"{node.op_type} is checked only where it can be fused with the node before it"
+        return f"{node.op_type} was not selected"
+
+
+def _labels(nodes: Sequence[NodeProto]) -> list[str]:
+    """Names are optional and may repeat. Such a node goes by its position too."""
+    names = [protos.text_of(node.name) for node in nodes]
+    uses = Counter(names)
+    return [
+        name if name and uses[name] == 1 else f"{name or protos.text_of(node.op_type)} #{index}"
+        for index, (name, node) in enumerate(zip(names, nodes, strict=True))
+    ]
+
+
+def _unused(role: str, names: Mapping[str, str]) -> str:
+    candidates = (f"{role}_{number}" if number > 1 else role for number in count(1))
+    return next(name for name in candidates if name not in names.values())
+
+
+def _identity(case: Case) -> object:
+    """Nodes that differ only in their weights take the same path through a runtime."""
+    tensors = tuple((name, tensor.dtype, tensor.constant, tensor.declared) for name, tensor in case.tensors.items())
+    settings = tuple(
+        tensor.data.tobytes() for name, tensor in case.tensors.items() if name.startswith(("axes", "value"))
+    )
+    return case.geometry, tuple((node.inputs, node.outputs) for node in case.nodes), tensors, settings
+
+
+def _plausible(role: str, dtype: str, shape: Shape) -> Array:
+    random = np.random.default_rng([*role.encode(), *shape])
+    data: Array
+    if is_float(dtype):
+        positive = role.endswith(("scale", "variance"))
+        data = random.uniform(0.01, 0.1, shape) if positive else random.standard_normal(shape, np.float32)
+    else:
+        least, most = integer_range(dtype)
+        least, most = max(least, -128), min(most, 255)
+        data = random.integers(least, most, shape, np.int16, endpoint=True)
+        if role.endswith("zero_point"):
+            data = np.full(shape, 0 if least else (most + 1) // 2)
+    data = np.asarray(data).astype(DTYPES[dtype])
+    # A read-only array is shared between cases instead of copied.
+    data.flags.writeable = False
+    return data

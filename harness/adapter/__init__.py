@@ -1,0 +1,1 @@
+"""What every adapter shares: its interface, outcomes, environments and the parts of reproducers."""

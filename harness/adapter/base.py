@@ -1,0 +1,161 @@
+"""The parts that every backend has, on the harness's side. An adapter never imports its runtime."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any, ClassVar
+
+from convfuzz.harness.worker.runtime import Unavailable
+from convfuzz.harness.worker.wire import Typed
+from convfuzz.oracles import Case
+from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+
+from .outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Build:
+    """Which build of a runtime to load. `version` is set by `NAME==VERSION`, `python` by `NAME@PYTHON`."""
+
+    python: str | None = None
+    version: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def check_keys(options: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    """Raise `Unavailable` if a build has an option that its backend does not take."""
+    for key in options:
+        if key not in known:
+            hint = "".join(f" (did you mean {near}?)" for near in get_close_matches(key, known, 1))
+            raise Unavailable(f"unknown option {key!r}{hint}; this backend takes {', '.join(known) or 'none'}")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a worker starts: `module`, by its full name, under `python`, or else `command`.
+
+    A command finds its socket on file descriptor 3. The resident memory of a worker and its children is always
+    capped; `cap_address_space` makes huge allocations fail at once too, for runtimes that reserve no huge ranges.
+    """
+
+    module: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    command: Sequence[str] = ()
+    python: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    cap_address_space: bool = False
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to run a case. `share` is the seeded fraction of generated cases that take it; triage takes them all.
+
+    A death that only a `guarded` variant suffers is a memory fault. An `optimised` variant must agree with the first
+    one even where the result is unspecified. A variant that only `observes` is run for its `fusions`, and not judged.
+    """
+
+    name: str
+    share: float = 1.0
+    guarded: bool = False
+    optimised: bool = False
+    observes: bool = False
+    arithmetic: Arithmetic = field(default_factory=Arithmetic)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A case in the worker's terms. `job` is plain JSON. `emulated` marks one that took more than the direct call."""
+
+    job: Mapping[str, Any]
+    arrays: Mapping[str, Typed]
+    emulated: bool = False
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What a reproducer has to show: a finding's `kind`, under `variant`, with `summary` for its opening comment."""
+
+    kind: str
+    variant: Variant
+    outcome: Outcome
+    summary: str
+    details: Mapping[str, str]
+    """What the worker's `describe` gave."""
+
+
+class Adapter(ABC):
+    name: str
+    """The backend's name in finding ids and in the corpus: no path and no version."""
+    about: ClassVar[str]
+    """One line for `convfuzz backends`."""
+    package: ClassVar[str | None] = None
+    """The distribution that `NAME==VERSION` installs into an environment of its own. With None, `launch` sees to it."""
+    patterns: ClassVar[Sequence[tuple[str, ErrorClass]]] = ()
+    """Regular expressions for the library's messages. The first that is found gives the class."""
+    vendor_ops: ClassVar[tuple[str, ...]] = ()
+    """Operators of the vendor's own domain, which are generated only when this backend takes part."""
+    starts_a_device: ClassVar[bool] = False
+    """A fresh worker takes seconds, so none is started as a mere precaution."""
+    deadline: float = 1.0
+    """CPU seconds after which a small case is suspected of hanging. Confirmation allows several times as long."""
+    share: float = 1.0
+    """The fraction of generated cases that this backend takes when it runs beside a faster one."""
+
+    def __init__(self, build: Build) -> None:
+        self.build = build
+
+    def setup(self) -> None:  # noqa: B027 - most backends need nothing
+        """Install what the backend needs and can be had without root, or raise `Unavailable`."""
+
+    @abstractmethod
+    def launch(self) -> Launch:
+        """Prepare what the worker needs, or raise `Unavailable`. Several processes may call this at once."""
+
+    def started(self, details: Mapping[str, str]) -> None:
+        """Learn what the worker's `describe` gave, before the first request."""
+        self.details = details
+
+    @abstractmethod
+    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
+        """The variants that can differ on this case, the plainest first. The first has a share of 1."""
+
+    @abstractmethod
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        """Translate the case, bad input untouched, or raise `Unsupported`.
+
+        Outputs come back under the case's own names. A second run and gradients are given by backends that can.
+        """
+
+    @abstractmethod
+    def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
+        """Files by name. `repro.py` is one; it exits non-zero while the defect is there, and 0 once it is fixed."""
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        """The documented limit that explains a rejection, recognised from the case's own features."""
+        return None
+
+    def promise(self, case: Case, verdict: Verdict) -> str | None:
+        """Where the specification is silent: the library's own promise to reject this case."""
+        return None
+
+    def classify(self, message: str) -> ErrorClass | None:
+        return next((found for pattern, found in self.patterns if re.search(pattern, message)), None)
+
+    def kernel_key(self, case: Case, verdict: Verdict) -> Hashable | None:
+        """If one case with this key is unsupported at load time, so are all, and the others are not sent."""
+        return None
+
+    def bundle_key(self, case: Case) -> tuple[Hashable, Hashable] | None:
+        """For valid cases that can share a request: what they must have in common, and which kernels this one needs.
+
+        A case is bundled only once one with the same kernels has passed alone, and is run alone if its bundle fails.
+        """
+        return None
+
+    def bundle(self, cases: Sequence[Case]) -> Request:
+        """One request for many cases, for the variants with a share of 1. Output `y` of case 3 comes back as `3/y`."""
+        raise NotImplementedError

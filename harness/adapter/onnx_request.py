@@ -1,0 +1,53 @@
+"""A case as the request that ONNX workers take."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from convfuzz.corpus.onnx.model import can_say, to_bundle, to_model
+from convfuzz.harness.worker.onnx_job import FIRST, MODEL, SECOND
+from convfuzz.harness.worker.runtime import Unsupported
+from convfuzz.harness.worker.wire import Typed, storage
+from convfuzz.oracles import Case, Tensor
+from convfuzz.oracles.model.case import rerun_name
+from convfuzz.oracles.model.verdict import Verdict
+
+from .base import Request
+
+
+def onnx_request(case: Case, verdict: Verdict | None = None, /, **extra: Any) -> Request:
+    """`verdict` is for runtimes that want the outputs declared. `extra` goes into the job."""
+    if not can_say(case):
+        raise Unsupported("ONNX has no such operator")
+    feeds, outputs = case.feeds, [name for name in case.outputs if name]
+    job = {"inputs": list(feeds), "outputs": outputs, **extra}
+    arrays = {MODEL: _serialised(to_model(case, verdict)), **_typed(FIRST, feeds)}
+    if case.rerun:
+        job["rerun"] = [rerun_name(name) for name in outputs]
+        arrays |= _typed(SECOND, case.rerun)
+    return Request(job, arrays)
+
+
+def onnx_bundle(cases: Sequence[Case], /, **extra: Any) -> Request:
+    """The cases have one opset, and either all have a second run or none has."""
+    feeds = {f"{index}/{name}": tensor for index, case in enumerate(cases) for name, tensor in case.feeds.items()}
+    outputs = [(index, name) for index, case in enumerate(cases) for name in case.outputs if name]
+    job = {"inputs": list(feeds), "outputs": [f"{index}/{name}" for index, name in outputs], **extra}
+    arrays = {MODEL: _serialised(to_bundle(cases)), **_typed(FIRST, feeds)}
+    if cases[0].rerun:
+        job["rerun"] = [f"{index}/{rerun_name(name)}" for index, name in outputs]
+        for index, case in enumerate(cases):
+            arrays |= _typed(f"{SECOND}{index}/", case.rerun)
+    return Request(job, arrays)
+
+
+def _serialised(model: ModelProto) -> Typed:
+    return Typed("uint8", np.frombuffer(model.SerializeToString(), np.uint8))
+
+
+def _typed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Typed]:
+    return {
+        prefix + name: Typed(tensor.dtype, tensor.data.view(storage(tensor.dtype))) for name, tensor in tensors.items()
+    }

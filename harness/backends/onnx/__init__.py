@@ -1,0 +1,1 @@
+"""Any module with ONNX's backend API, and the onnx package's own tools."""

@@ -1,0 +1,162 @@
+"""Any module that offers ONNX's backend API: `prepare(model).run(inputs)`.
+
+The options are `module`, a name or a file, and `device`, which is passed to `prepare` if it is given.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from convfuzz.harness.worker.guard import fenced, require_unchanged
+from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, model_of, runs_of
+from convfuzz.harness.worker.ort_errors import meaning
+from convfuzz.harness.worker.runtime import Reply, Unavailable, Unsupported
+from convfuzz.harness.worker.wire import Typed, storage
+
+_FENCES = {"guard-end": True, "guard-start": False}
+"""The guarded variants, and whether each puts the fence at a tensor's end."""
+
+_DECLINING = {"NotImplementedError", "BackendIsNotSupposedToImplementIt", "SkipTest", "RuntimeImplementationError"}
+
+
+class StandardBackend:
+    def __init__(self, prepare: Callable[[onnx.ModelProto], Any], details: dict[str, str]) -> None:
+        self._prepare = prepare
+        self._details = details
+
+    def describe(self) -> dict[str, str]:
+        return self._details
+
+    def run(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
+        model = onnx.ModelProto.FromString(model_of(arrays))
+        with library_call("prepare"):
+            prepared = self._prepare(model)
+        if not hasattr(prepared, "run"):
+            raise TypeError(f"prepare(model) returned {type(prepared).__name__}, which has no run method")
+        outputs, shapes = {}, {}
+        for feeds, labels in runs_of(job, arrays):
+            given = [data.view(_numpy_type(dtype)) for dtype, data in feeds.values()]
+            inputs = [fenced(data, _FENCES[variant]) if variant in _FENCES else data.copy() for data in given]
+            with library_call("run"):
+                results = prepared.run(list(inputs))
+            for name, before, after in zip(feeds, given, inputs):
+                require_unchanged(name, before, after)
+            for label, result in zip(labels, _in_order(results, job["outputs"])):
+                data = np.asarray(result)
+                dtype = data.dtype.name
+                if data.dtype.hasobject or data.itemsize != storage(dtype).itemsize:
+                    shapes[label] = dtype, data.shape
+                else:  # A copy, because the second run may use the same buffer.
+                    data = data.astype(data.dtype.newbyteorder("="), order="C")
+                    outputs[label] = Typed(dtype, data.view(storage(dtype)))
+        return Reply(outputs, shapes)
+
+
+@contextlib.contextmanager
+def library_call(phase: str) -> Iterator[None]:
+    """Whatever is raised inside is the library's answer. A panic in a Rust extension is not an `Exception`."""
+    try:
+        yield
+    except (MemoryError, SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        kind = type(error)
+        if _DECLINING.intersection(base.__name__ for base in kind.__mro__):
+            reason = str(error).partition("\n")[0][:120]
+            raise Unsupported(f"the backend declines: {reason or kind.__name__}", phase=phase) from None
+        raise meaning(f"{kind.__name__}: {error}", phase) from None
+
+
+def _numpy_type(dtype: str) -> Any:
+    if dtype not in BEYOND_NUMPY:
+        return dtype
+    try:
+        return getattr(importlib.import_module("ml_dtypes"), dtype)
+    except (ImportError, AttributeError):  # Older releases of onnx do not bring it.
+        raise Unsupported(f"this interpreter has no ml_dtypes with {dtype}") from None
+
+
+def _in_order(results: Any, names: Sequence[str]) -> Sequence[Any]:
+    if isinstance(results, Mapping):
+        return [results[name] for name in names] if all(name in results for name in names) else [*results.values()]
+    return results if isinstance(results, (list, tuple)) else [] if results is None else [results]
+
+
+@functools.cache
+def _load(source: str) -> tuple[Any, str]:
+    """The module, and the expression that leads from it to `prepare`."""
+    try:
+        module = _import(source)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
+            raise Unavailable(f"{sys.executable} has no module {source}, nor has the current folder") from None
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = "" if place.filename.startswith("<") else f" ({place.filename}, line {place.lineno})"
+        raise Unavailable(f"importing {source} failed: {type(error).__name__}: {error}{where}") from None
+    return module, _entry(module, source)
+
+
+def _import(source: str) -> Any:
+    if not os.path.isabs(source):
+        sys.path.append(os.getcwd())
+        return importlib.import_module(source)
+    sys.path.append(os.path.dirname(source))
+    # Under its own name, a file called onnx.py or torch.py would replace the library that it wraps.
+    spec = importlib.util.spec_from_file_location("_backend_under_test", source)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is not a Python file")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _entry(module: Any, source: str) -> str:
+    if callable(getattr(module, "prepare", None)):
+        return "prepare"
+    classes = {
+        name: value
+        for name, value in vars(module).items()
+        if inspect.isclass(value) and hasattr(value, "prepare") and value.__module__ != "onnx.backend.base"
+    }
+    own = [name for name, value in classes.items() if value.__module__ == module.__name__] or list(classes)
+    leaves = [name for name in own if not any(classes[name] in classes[other].__mro__[1:] for other in own)]
+    if "Backend" in own:
+        leaves = ["Backend"]
+    if len(leaves) != 1:
+        found = f"several classes with one: {', '.join(leaves)}" if leaves else "no class with one"
+        raise Unavailable(f"{source} needs a function prepare(model). It has none, and {found}")
+    method = inspect.getattr_static(classes[leaves[0]], "prepare")
+    needs_instance = inspect.isfunction(method) and "self" in inspect.signature(method).parameters
+    return f"{leaves[0]}{'()' * needs_instance}.prepare"
+
+
+def preload(options: Mapping[str, Any]) -> None:
+    _load(options["module"])
+
+
+def start(options: Mapping[str, Any]) -> StandardBackend:
+    module, entry = _load(options["module"])
+    target = module
+    for step in entry.split("."):
+        target = getattr(target, step[:-2])() if step.endswith("()") else getattr(target, step)
+    package = sys.modules.get(module.__name__.partition(".")[0])
+    details = {
+        "version": str(getattr(module, "__version__", getattr(package, "__version__", "unknown"))),
+        "library": str(getattr(module, "__file__", options["module"])),
+        "entry": entry,
+    }
+    if device := options.get("device"):
+        return StandardBackend(lambda model: target(model, device), {**details, "device": device})
+    return StandardBackend(target, details)

@@ -1,0 +1,31 @@
+"""`onnx.reference`, behind the standard backend API."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import onnx
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops import load_op
+
+from .backend import StandardBackend
+
+
+class _Prepared:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._evaluator = ReferenceEvaluator(model)
+        self._names = [value.name for value in model.graph.input]
+
+    def run(self, inputs: Sequence[Any]) -> Any:
+        return self._evaluator.run(None, dict(zip(self._names, inputs)))
+
+
+def preload(options: Mapping[str, Any]) -> None:
+    warnings.simplefilter("ignore")
+    load_op("", "Conv")  # The first call registers every operator.
+
+
+def start(options: Mapping[str, Any]) -> StandardBackend:
+    return StandardBackend(_Prepared, {"version": onnx.__version__, "library": onnx.__path__[0]})

@@ -1,0 +1,180 @@
+"""ONNX Runtime's Python package, on the CPU, on CUDA, or on any other execution provider."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convfuzz.corpus.onnx.model import can_say, to_model
+from convfuzz.harness.adapter.base import Adapter, Launch, Request, Symptom, Variant
+from convfuzz.harness.adapter.onnx_request import onnx_bundle, onnx_request
+from convfuzz.harness.adapter.onnx_script import fits_numpy
+from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.oracles import Case, Invalid, Node, Tensor, Unspecified, Valid
+from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.strategies.catalog import chain_of
+
+from . import limits, messages
+from .configuration import CPU, CUDA, Provider, Setup
+from .reproducers import reproducers
+
+_PROBE = Case(
+    (Node("Conv", ("x", "w")),),
+    {"x": Tensor(np.ones((1, 1, 2, 2), np.float32)), "w": Tensor(np.ones((1, 1, 1, 1), np.float32), constant=True)},
+    opset=11,
+)
+
+
+def _variants(arithmetic: Arithmetic, *rows: tuple[str, float, Setup]) -> dict[Variant, Setup]:
+    return {
+        Variant(name, share, setup.fence is not None, setup.optimise, setup.observes, arithmetic): setup
+        for name, share, setup in rows
+    }
+
+
+class _Ort(Adapter):
+    default_provider: ClassVar[str]
+    setups: ClassVar[Mapping[Variant, Setup]]
+
+    @cached_property
+    def provider(self) -> Provider:
+        return Provider.configured(self.default_provider, self.build.options)
+
+    def launch(self) -> Launch:
+        provider = self.provider
+        options = {
+            "provider": provider.name,
+            "provider_options": provider.options,
+            "session": provider.session,
+            "variants": {variant.name: asdict(setup) for variant, setup in self.setups.items()},
+            "probe": to_model(_PROBE).SerializeToString().hex(),
+        }
+        return Launch(
+            f"{__package__}.worker.session" if provider.name == CPU else f"{__package__}.worker.device",
+            options,
+            python=self.build.python,
+            env={**provider.env, **self.build.env},
+            cap_address_space=provider.name == CPU,
+        )
+
+    @cached_property
+    def _judged(self) -> tuple[Variant, ...]:
+        return tuple(variant for variant in self.setups if not variant.observes)
+
+    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
+        offered = tuple(self.setups) if _watch(case, verdict) else self._judged
+        if self.provider.name != CPU and _folds(case):
+            # The CPU's kernels fold constants whatever the provider, and would be judged in its place.
+            offered = tuple(variant for variant in offered if not variant.optimised)
+        if isinstance(verdict, Unspecified):
+            # With no values to compare, only a guard can tell that the output was never written.
+            return [replace(variant, share=1) if variant.name == "guard-end" else variant for variant in offered]
+        return offered
+
+    def request(self, case: Case, verdict: Verdict) -> Request:
+        job: dict[str, Any] = {"numpy": fits_numpy(case), "perturb": isinstance(verdict, Unspecified)}
+        if watch := _watch(case, verdict):
+            job["watch"] = watch
+        return onnx_request(case, **job)
+
+    def kernel_key(self, case: Case, verdict: Verdict) -> Hashable | None:
+        # Other providers also decline a node for its attributes or shapes.
+        if self.provider.name != CPU or not isinstance(verdict, Valid) or len(case.nodes) > 1:
+            return None
+        node = case.nodes[0]
+        types = [name and case.tensors[name].dtype for name in node.inputs]
+        return node.domain, node.op, case.opset, tuple(types), *[verdict.outputs[y].dtype for y in case.outputs if y]
+
+    def bundle_key(self, case: Case) -> tuple[Hashable, Hashable] | None:
+        if not can_say(case):
+            return None
+        types = tuple([tensor.dtype for tensor in case.tensors.values()])
+        empty = not all(tensor.data.size for tensor in case.tensors.values())
+        kernels = case.opset, types, empty, *[_code_path(case, node) for node in case.nodes]
+        return (case.opset, bool(case.rerun)), kernels
+
+    def bundle(self, cases: Sequence[Case]) -> Request:
+        # This pass would merge equal constants of different cases, and so change which rewrites apply to each.
+        return onnx_bundle(cases, numpy=all(map(fits_numpy, cases)), disabled_optimizers=["ConstantSharing"])
+
+    def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
+        return limits.limit(case, verdict, outcome.message)
+
+    def promise(self, case: Case, verdict: Verdict) -> str | None:
+        return limits.promise(case, verdict)
+
+    def classify(self, message: str) -> ErrorClass | None:
+        return messages.classify(message)
+
+    def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
+        setup = next(setup for variant, setup in self.setups.items() if variant.name == symptom.variant.name)
+        return reproducers(case, verdict, symptom, self.provider, setup)
+
+
+class OrtCpu(_Ort):
+    name = "ort-cpu"
+    about = "ONNX Runtime on the CPU, with its optimiser off and on"
+    package = "onnxruntime"
+    default_provider = CPU
+    setups = _variants(
+        Arithmetic(),
+        ("unoptimised", 1, Setup(optimise=False)),
+        ("optimised", 1, Setup(optimise=True)),
+        ("guard-end", 0.02, Setup(optimise=False, fence="end")),
+        ("guard-start", 0.01, Setup(optimise=False, fence="start")),
+        ("guard-optimised", 0.01, Setup(optimise=True, fence="end")),
+        ("threads", 0.01, Setup(optimise=True, threads=3, arena=True)),
+        ("fusions", 0.1, Setup(optimise=True, observes=True)),
+    )
+
+
+# cuDNN chooses among Winograd and FFT kernels, and may keep half-precision sums in half precision.
+_CUDNN = Arithmetic(narrow=True, transform=True, loose_ties=True)
+
+
+class OrtCuda(_Ort):
+    name = "ort-cuda"
+    about = "ONNX Runtime's CUDA provider, without TF32 and without falling back to the CPU"
+    package = "onnxruntime-gpu"
+    default_provider = CUDA
+    starts_a_device = True
+    deadline = 10.0
+    setups = _variants(
+        _CUDNN,
+        ("unoptimised", 1, Setup(optimise=False)),
+        ("optimised", 1, Setup(optimise=True)),
+        ("fusions", 0.1, Setup(optimise=True, observes=True)),
+    )
+
+
+def _folds(case: Case) -> bool:
+    """Whether constant folding can compute the first node."""
+    return not any(name in case.nodes[0].inputs for name in case.feeds)
+
+
+def _watch(case: Case, verdict: Verdict) -> dict[str, tuple[str, int]]:
+    """For a chain: the operator that its fusion absorbs, and how many nodes of it there are beforehand."""
+    if len(case.nodes) == 1 or isinstance(verdict, Invalid):
+        return {}
+    source = case.tensors.get(next(iter(case.nodes[0].inputs), ""))
+    if source is None or source.constant:  # Constant folding would pass for a fusion.
+        return {}
+    absorbed = "Pad" if case.ops[0] == "Pad" else case.ops[-1]
+    return {"+".join(chain_of(case)): (absorbed, case.ops.count(absorbed))}
+
+
+def _code_path(case: Case, node: Node) -> Hashable:
+    """The choices that select a branch of a kernel, which may refuse all its cases."""
+    attrs = node.attrs
+    dilations, kernel = attrs.get("dilations"), attrs.get("kernel_shape")
+    dilated = isinstance(dilations, tuple) and max(dilations, default=1) > 1
+    path = node.op, attrs.get("mode"), dilated and str(attrs.get("auto_pad")).startswith("SAME")
+    if node.op.endswith("Pool"):
+        return path, dilations is None, isinstance(kernel, tuple) and len(kernel) > 3
+    # These two take their fourth input in one form only: as a scalar zero point, and as fed axes.
+    if node.op in ("ConvInteger", "Pad") and (fourth := case.tensors.get("".join(node.inputs[3:]))):
+        return path, fourth.data.size > 1, fourth.constant
+    return path

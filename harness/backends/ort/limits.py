@@ -1,0 +1,133 @@
+"""What ONNX Runtime declines by design, which of its refusals prove nothing, and what it promises to reject."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from convfuzz.harness.worker.cuda import CUDNN_DECLINES
+from convfuzz.oracles import Case, Invalid, Node, Rule
+from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model.verdict import Verdict
+
+from .messages import classify
+
+STOPS_ELSEWHERE = "it stops at something other than the broken rule"
+
+_POOLS = ("MaxPool", "AveragePool")
+
+
+def _is_dilated_same(case: Case, node: Node) -> bool:
+    return str(node.attrs.get("auto_pad")).startswith("SAME") and any(size != 1 for size in _ints(node, "dilations"))
+
+
+def _has_wide_pads(case: Case, node: Node) -> bool:
+    """A Pad in front may be fused into the pool's own pads."""
+    widest, narrowest = max(_ints(node, "pads"), default=0), min(_ints(node, "kernel_shape"), default=0)
+    return node.op in _POOLS and (widest >= narrowest or "Pad" in case.ops)
+
+
+def _has_axes(case: Case, node: Node) -> bool:
+    return node.op == "Pad" and any(node.inputs[3:])
+
+
+def _pads_from_data(case: Case, node: Node) -> bool:
+    return node.op == "Pad" and node.attrs.get("mode", "constant") != "constant"
+
+
+def _has_float16(case: Case, node: Node) -> bool:
+    return any(tensor.dtype == "float16" for tensor in case.tensors.values())
+
+
+_Excuses = Mapping[str, Callable[[Case, Node], bool]]
+
+# Valid cases are refused in these words too, and those refusals are findings. An invalid case that gets them, and has
+# a node that they are true of, was stopped short of the check that it was meant to test.
+_SAID_OF_VALID_CASES: _Excuses = {
+    "Dilation not supported for AutoPadType": _is_dilated_same,
+    "Pad should be smaller than kernel": _has_wide_pads,
+    "ParseData type mismatch": _has_axes,
+    "Unexpected mode of": _pads_from_data,
+    "for operator QLinear": lambda case, node: node.op == "DequantizeLinear" and len(case.nodes) > 1,
+    "block_size must be 0 for per-tensor": lambda case, node: bool(node.attrs.get("block_size")),
+    "InsertedPrecisionFreeCast": _has_float16,
+}
+# Said of reflections and empty axes that break no rule, and of right pads beside `axes` of undeclared shape.
+_SAID_OF_SOUND_PADS: _Excuses = {
+    "Pad reflect": _pads_from_data,
+    "mode to pad dimension": _pads_from_data,
+    "zero effective input extent": _pads_from_data,
+    "Pads has incorrect number of values. Expected": _has_axes,
+}
+_COMPUTED_SIZE = re.compile(r"Invalid input shape: |Padded image extent|Calculated output dimension|Computed output")
+# Sizes can still be computed where these are broken. If the check is missing, other cases show it as an acceptance.
+_MAY_LEAVE_NO_OUTPUT = frozenset((Rule.PADS_NONNEGATIVE, Rule.ATTR_LENGTH, Rule.OUTPUT_PADDING_RANGE))
+_NODE = re.compile(r"Op \((\w+)\)|while running (\w+) node|op_type:(\w+)")
+_ABSURD = 2**31 - 1
+_MAX_CUDNN_RANK = 5
+
+
+def limit(case: Case, verdict: Verdict, message: str) -> str | None:
+    """A limit needs both the feature in the case and the runtime's word for it, so that it hides no other refusal."""
+    many_axes = any(node.op in _POOLS and len(_ints(node, "kernel_shape")) > 3 for node in case.nodes)
+    if many_axes and "unsupported pooling size" in message.lower():
+        return "pools have at most three spatial axes"
+    if CUDNN_DECLINES.search(message):
+        if any(len(shape) > _MAX_CUDNN_RANK for shape in verdict.shapes.values()):
+            return "cuDNN takes at most three spatial axes"
+        if _has_absurd_entry(case):
+            return "cuDNN takes 32-bit arguments"
+    if "only supports precision" in message and any(node.attrs.get("precision") for node in case.nodes):
+        return "QuantizeLinear has no kernel for this precision"
+    if isinstance(verdict, Invalid) and _stops_elsewhere(case, verdict, message):
+        return STOPS_ELSEWHERE
+    return None
+
+
+def _stops_elsewhere(case: Case, verdict: Invalid, message: str) -> bool:
+    """Whether the message is true of the case, yet says nothing of how the runtime treats the rule."""
+    if _applies(_SAID_OF_VALID_CASES, case, message):
+        return True
+    if "Non per-tensor quantization" in message:
+        return "ConvInteger" in case.ops and Rule.QUANT_PARAM_LENGTH not in verdict.rules
+    error_class = classify(message)
+    if error_class in (None, ErrorClass.INTERNAL, *verdict.classes):
+        return False
+    # The oracle knows no shapes past the first fault, so it cannot list what else is wrong there.
+    named = _NODE.search(message)
+    if named and len(case.nodes) > 1 and named[named.lastindex or 0] != case.ops[verdict.node]:
+        return True
+    if error_class is ErrorClass.SHAPE and any(len(shape) > 2 and 0 in shape[1:] for shape in verdict.shapes.values()):
+        return True  # An empty axis breaks no rule, but may be refused.
+    if _applies(_SAID_OF_SOUND_PADS, case, message):
+        return True
+    if "Integer overflow" in message:
+        return _has_absurd_entry(case)
+    if _COMPUTED_SIZE.search(message):
+        return not _MAY_LEAVE_NO_OUTPUT.isdisjoint(verdict.rules)
+    # One kernel serves every opset, so it takes a vector of scales as per-axis even where there is no axis.
+    return Rule.QUANT_PARAM_LENGTH in verdict.rules and "is not in valid range" in message
+
+
+def _applies(excuses: _Excuses, case: Case, message: str) -> bool:
+    return any(words in message and holds(case, node) for words, holds in excuses.items() for node in case.nodes)
+
+
+def _ints(node: Node, name: str) -> tuple[int, ...]:
+    value = node.attrs.get(name)
+    return value if isinstance(value, tuple) else ()
+
+
+def _has_absurd_entry(case: Case) -> bool:
+    lists = [value for node in case.nodes for value in node.attrs.values() if isinstance(value, tuple)]
+    lists += [tuple(tensor.data.ravel().tolist()) for tensor in case.tensors.values() if tensor.dtype == "int64"]
+    return any(abs(entry) >= _ABSURD for entries in lists for entry in entries)
+
+
+def promise(case: Case, verdict: Verdict) -> str | None:
+    node = case.nodes[0]
+    if node.op == "ConvTransposeWithDynamicPads" and not any(node.inputs[2:3]):
+        return "ConvTransposeWithDynamicPads checks that its Pads input is there"
+    if node.op == "ConvTranspose" and node.attrs.get("output_shape") and node.inputs:
+        x = case.tensors.get(node.inputs[0])
+        if x is not None and 0 in x.shape[2:]:
+            return "with output_shape, ConvTranspose checks that no spatial size of its input is 0"
+    return None

@@ -1,0 +1,63 @@
+"""Limits that torch checks on purpose. Such cases are still sent, since a crash on one is a defect all the same."""
+
+import re
+from collections.abc import Iterable
+
+from convfuzz.harness.worker.cuda import CUDNN_DECLINES
+from convfuzz.oracles import Case, Invalid, Rule, Valid
+from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model.verdict import Verdict
+
+from .translate import translate
+from .worker.steps import Step
+
+_INT32 = range(-(2**31), 2**31)
+_TOO_LARGE = re.compile("Storage size calculation overflowed|numel: integer multiplication overflow")
+_LOWEST_SIZE = -(2**62)
+"""c10::SymInt keeps the bit patterns below this for symbolic sizes."""
+
+
+def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | None) -> str | None:
+    """The limit that explains why torch rejects this case, if there is one."""
+    on_purpose = error_class is not ErrorClass.INTERNAL
+    overflows = isinstance(verdict, Invalid) and Rule.SIZE_OVERFLOW in verdict.rules
+    for step in translate(case, verdict).job["steps"]:
+        sizes = integer_arguments([step])
+        beyond_int32 = any(size not in _INT32 for size in sizes)
+        if min(sizes, default=0) < _LOWEST_SIZE:
+            return "torch cannot hold a size below -2^62"
+        if on_purpose and "_pool" in step.function and beyond_int32:
+            return "torch's pools take 32-bit arguments"
+        if beyond_int32 and CUDNN_DECLINES.search(message):
+            return "cuDNN takes 32-bit arguments"
+        padding = step.options.get("padding")
+        pads_hugely = isinstance(padding, tuple) and max(padding, default=0) >= 2**61
+        if pads_hugely and "conv" in step.function and isinstance(verdict, Valid):
+            return "torch's convolutions take padding below 2^62, less the input's size"
+        if beyond_int32 and _TOO_LARGE.search(message) and not overflows:
+            return "so large an argument asks for a buffer that cannot be allocated"
+        quantises_spatially = step.function == "torch.quantize_per_channel" and step.args[3] > 1
+        if quantises_spatially and _has_channels_last(case) and "only for axis = 0 or 1" in message:
+            return "torch quantises a channels_last tensor along axis 0 or 1 only"
+    if on_purpose and isinstance(verdict, Invalid) and Rule.IM2COL_NONEMPTY not in verdict.rules:
+        inputs = case.nodes[verdict.node].inputs
+        if 0 in verdict.shapes.get(inputs[0], ())[1:]:
+            return "torch may refuse an empty channel or spatial axis before it looks further"
+    return None
+
+
+def _has_channels_last(case: Case) -> bool:
+    return any(tensor.layout == "channels_last" and tensor.rank > 3 for tensor in case.tensors.values())
+
+
+def integer_arguments(steps: Iterable[Step]) -> list[int]:
+    """The sizes, strides, pads and counts that the calls under test are given. A fill value is data."""
+    arguments = [
+        value for step in steps if step.tested for value in (*step.args, *{**step.options, "value": None}.values())
+    ]
+    return [
+        size
+        for value in arguments
+        for size in (value if isinstance(value, tuple) else (value,))
+        if isinstance(size, int)
+    ]

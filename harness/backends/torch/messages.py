@@ -1,0 +1,27 @@
+"""The class of each of torch's rejections, by what its message blames."""
+
+from convfuzz.harness.worker.cuda import ACCIDENT
+from convfuzz.oracles.model.rules import ErrorClass
+
+_ARGUMENT = "stride|dilation|kernel.size|[Pp]ad(ding)?|groups"
+_TENSOR = "weight|bias|input|image|output|block|channel|scale"
+
+PATTERNS = (
+    # A check that was meant for something else, or no check at all.
+    (r"INTERNAL ASSERT|Expected cond to be True|vector::|ZeroDivisionError", ErrorClass.INTERNAL),
+    (r"index (-?\d+ )?out of range|tensor with negative dimension|could not (construct|create) a", ErrorClass.INTERNAL),
+    (ACCIDENT, ErrorClass.INTERNAL),
+    (r"(Input|bias) type|scalar type|same (d|data )?type", ErrorClass.TYPE),
+    # An argument is out of range, has the wrong length, or is none of the choices.
+    (rf"(non-positive|negative) (output_)?({_ARGUMENT}) is not|expects a positive", ErrorClass.ARGUMENT),
+    (
+        rf"({_ARGUMENT})'? (should|must|cannot|length|to be a single)|equals to \d|only \dD \w+ supp",
+        ErrorClass.ARGUMENT,
+    ),
+    (r"padding (string|mode)|(Dimension|axis) out of range", ErrorClass.ARGUMENT),
+    (r"invalid shape dimension|one dimension can be inferred|is ambiguous", ErrorClass.ARGUMENT),
+    # A tensor has the wrong rank or size, or the result would have.
+    (r"[Ee]xpected \d+(D|-dimensional| to \d dim)|(at least \w+|has no|channel) dimensions", ErrorClass.SHAPE),
+    (rf"\b({_TENSOR})s?\b.*\b(size|shape|divisible|match|equal)|output_size should", ErrorClass.SHAPE),
+    (r"too small|empty dimension|length must be non-negative|overflow|to be at most", ErrorClass.SHAPE),
+)

@@ -1,0 +1,58 @@
+"""A case as steps for the torch workers."""
+
+from convfuzz.harness.adapter.base import Request
+from convfuzz.harness.worker.runtime import Unsupported
+from convfuzz.harness.worker.wire import Typed, storage
+from convfuzz.oracles import Case, Invalid, Valid
+from convfuzz.oracles.model.case import gradient_name
+from convfuzz.oracles.model.dtypes import FLOATS
+from convfuzz.oracles.model.verdict import Verdict
+
+from .movement import MOVEMENT
+from .program import Program, Site
+from .quantised import QUANTISED
+from .windows import WINDOWED
+
+TRANSLATIONS = WINDOWED | MOVEMENT | QUANTISED
+
+
+def translate(case: Case, verdict: Verdict) -> Request:
+    """torch runs one call after another, so an invalid case ends with the node at fault."""
+    program = Program(case, verdict)
+    last = verdict.node if isinstance(verdict, Invalid) else len(case.nodes) - 1
+    for position, node in enumerate(case.nodes[: last + 1]):
+        translation = TRANSLATIONS.get(node.op)
+        if translation is None or node.domain == "acl" or not node.outputs:
+            raise Unsupported("torch has no such operator")
+        rules = verdict.rules if isinstance(verdict, Invalid) and position == last else ()
+        for rule in rules:
+            if rule not in translation.rules:
+                raise Unsupported(f"torch cannot be asked to break {rule}, or has no such rule")
+        valid = isinstance(verdict, Valid) or (isinstance(verdict, Invalid) and not rules)
+        site = Site(program, node, valid=valid, rules=rules)
+        translation.translate(site)
+        program.variables[node.outputs[0]] = site.target
+        program.dtypes.setdefault(node.outputs[0], site.dtype(0))
+    outputs = {name: program.variables[name] for name in case.nodes[last].outputs if name in program.variables}
+    job = {"steps": program.steps, "inputs": program.layouts, "outputs": outputs, "gradients": {}}
+    if case.upstream is not None and has_gradients(case):
+        upstream = case.upstream
+        program.arrays["upstream"] = Typed(upstream.dtype, upstream.data.view(storage(upstream.dtype)))
+        job |= {"gradients": _leaves(program, verdict), "upstream": upstream.layout}
+    return Request(job, program.arrays, emulated=not all(step.tested for step in program.steps))
+
+
+def has_gradients(case: Case) -> bool:
+    return case.upstream is not None and case.upstream.dtype in FLOATS and not QUANTISED.keys() & case.ops
+
+
+def _leaves(program: Program, verdict: Verdict) -> dict[str, str]:
+    """The variable whose gradient goes under each name."""
+    leaves = {
+        gradient_name(name): program.variables[name]
+        for name, tensor in program.case.tensors.items()
+        if name in program.variables and name not in program.frozen and tensor.dtype in FLOATS
+    }
+    if isinstance(verdict, Valid):
+        return {name: variable for name, variable in leaves.items() if name in verdict.outputs}
+    return leaves

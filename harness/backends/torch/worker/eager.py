@@ -1,0 +1,280 @@
+"""Interprets steps with eager torch, on the CPU, on CUDA or on the meta device."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import re
+import traceback
+import warnings
+from collections.abc import Mapping
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from convfuzz.harness.worker import guard
+from convfuzz.harness.worker.cuda import DEAD_CONTEXT, DEVICE_FULL, DEVICE_MEMORY_CAP, FAILED_CALL
+from convfuzz.harness.worker.runtime import (
+    MAX_OUTPUT_BYTES,
+    DeviceFault,
+    Exhausted,
+    Rejected,
+    Reply,
+    Stopped,
+    Unavailable,
+    Unsupported,
+)
+from convfuzz.harness.worker.wire import Typed, storage
+
+from .steps import MAX_UPSTREAM_ELEMENTS, fence_side, placement, settings, traits
+
+Job = Mapping[str, Any]
+Values = dict[str, Any]
+
+_EXHAUSTED = re.compile(rf"can't allocate memory|bad_alloc|Cannot allocate memory|{DEVICE_FULL}")
+_NO_KERNEL = re.compile(r"not implemented for '[\w.]+'|Could not run '[\w:.]+' with arguments from the '\w+' backend")
+_LACKING_IN_NUMPY = ("bfloat16", "float8_")
+
+
+class _Placed(NamedTuple):
+    """An input, the whole buffer that it lies in, and what that buffer must still hold afterwards."""
+
+    tensor: Any
+    buffer: Any
+    before: np.ndarray[Any, Any]
+
+
+class _Inputs(NamedTuple):
+    arrays: Mapping[str, Typed]
+    at_end: bool | None
+    placed: dict[str, _Placed]
+
+
+class Eager:
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._variant = ""
+        self._settings: dict[str, str] = {}
+        self._at_end: bool | None = None
+        self._gradients = False
+        self._inputs: _Inputs | None = None
+
+    def describe(self) -> dict[str, str]:
+        details = {"version": str(torch.__version__), "library": torch._C.__file__, "commit": torch.version.git_version}
+        if self._device == "meta":
+            return {**details, "device": "meta", "checks": "shapes and rejections"}
+        if self._device == "cuda":
+            cudnn = member("torch.backends.cudnn.version")()
+            return {**details, "device": f"{torch.cuda.get_device_name()} (CUDA {torch.version.cuda}, cuDNN {cudnn})"}
+        narrow = {"bfloat16": "_is_mkldnn_bf16_supported", "float16": "_is_mkldnn_fp16_supported"}
+        types = ["float32", *(name for name, probe in narrow.items() if getattr(torch.ops.mkldnn, probe, bool)())]
+        return {
+            **details,
+            "device": f"CPU ({torch.backends.cpu.get_cpu_capability()})",
+            "oneDNN types": " ".join(types) if member("torch.backends.mkldnn.is_available")() else "",
+            "quantised engines": " ".join(member("torch.backends.quantized.supported_engines")),
+        }
+
+    def run(self, job: Job, arrays: Mapping[str, Typed], variant: str) -> Reply:
+        if variant != self._variant:
+            self._select(variant)
+        # Inputs that the last variant left unchanged serve the next one too.
+        reusable, self._inputs = self._inputs, None
+        if reusable is not None and reusable.arrays is arrays and reusable.at_end is self._at_end:
+            inputs = reusable
+        else:
+            placed = {name: self._place(arrays[name], layout) for name, layout in job["inputs"].items()}
+            inputs = _Inputs(arrays, self._at_end, placed)
+        placed, leaves = inputs.placed, {}
+        values = {name: each.tensor for name, each in placed.items()}
+        if self._gradients:
+            for name, leaf in job["gradients"].items():
+                leaves[name] = values[leaf] = values[leaf].detach().requires_grad_()
+        results = dict(zip(job["outputs"], self.forward(job, values)))
+        if leaves:
+            output = next(iter(results.values()))
+            upstream = self._upstream(arrays["upstream"], output, job["upstream"])
+            placed = {**placed, "upstream": upstream}
+            gradients = self._backward(output, list(leaves.values()), upstream.tensor.to(output.dtype))
+            results.update(zip(leaves, gradients))
+        if self._device != "meta":
+            for name, (_, buffer, before) in placed.items():
+                guard.require_unchanged(name, before, buffer if self._device == "cpu" else _to_numpy(buffer).data)
+        self._inputs = inputs
+        return self._reply(results)
+
+    def forward(self, job: Job, values: Values) -> list[Any]:
+        for targets, function, args, options, tested in job["steps"]:
+            args = [(values[arg] if arg in values else member(arg)) if type(arg) is str else arg for arg in args]
+            call = member(function)
+            try:
+                result = call(*args, **options)
+                self._synchronise()
+            except Exception as error:
+                raise verdict_on(self._device_error() or error, tested=tested, phase="forward") from error
+            values.update(zip(targets, result if len(targets) > 1 else (result,)))
+        return [values[name] for name in job["outputs"].values()]
+
+    def _backward(self, output: Any, leaves: list[Any], upstream: Any) -> Any:
+        if not output.requires_grad:
+            raise Unsupported("the result does not depend on any input, so it has no gradient")
+        try:
+            gradients = torch.autograd.grad(output, leaves, upstream, allow_unused=True)
+            self._synchronise()
+        except Exception as error:
+            raise verdict_on(self._device_error() or error, tested=True, phase="backward") from error
+        return [torch.zeros_like(leaf) if found is None else found for leaf, found in zip(leaves, gradients)]
+
+    def _synchronise(self) -> None:
+        if self._device == "cuda":
+            torch.cuda.synchronize()
+
+    def _device_error(self) -> Exception | None:
+        """torch reports a kernel's fault inside cuDNN as a missing engine, and the next case would be blamed for it."""
+        try:
+            self._synchronise()
+        except RuntimeError as error:
+            return error
+        return None
+
+    def _select(self, variant: str) -> None:
+        wanted, self._at_end, self._gradients = _parsed(variant, self._device)
+        for control, line in wanted.items():
+            if self._settings.get(control) != line:
+                exec(_compiled(line), {"torch": torch})
+                self._settings[control] = line
+        self._variant = variant
+
+    def _place(self, source: Typed, layout: str) -> _Placed:
+        dtype, before = source
+        shape, place = before.shape, None
+        if layout != "contiguous" or not before.size:
+            place = placement(shape, layout)
+            before = guard.poisoned((place.size,), before.dtype)
+            if source.data.size:
+                strides = [stride * before.itemsize for stride in place.strides]
+                np.ndarray(shape, before.dtype, before, place.offset * before.itemsize, strides)[...] = source.data
+        after = before.copy() if self._at_end is None else guard.fenced(before, self._at_end)
+        if dtype.startswith(_LACKING_IN_NUMPY):
+            tensor = torch.from_numpy(after.view(f"i{after.itemsize}")).view(_dtype(dtype))
+        else:
+            tensor = torch.from_numpy(after)
+        if self._device != "cpu":
+            tensor = tensor.to(self._device)
+        view = tensor if place is None else tensor.as_strided(shape, place.strides, place.offset)
+        return _Placed(view, after if self._device == "cpu" else tensor, before)
+
+    def _upstream(self, source: Typed, output: Any, layout: str) -> _Placed:
+        if not 0 <= prod(size or 1 for size in output.shape) <= MAX_UPSTREAM_ELEMENTS:
+            raise Unsupported("the output is too large for an upstream gradient")
+        return self._place(Typed(source.dtype, np.resize(source.data, tuple(output.shape))), layout)
+
+    def _reply(self, results: Mapping[str, Any]) -> Reply:
+        outputs, shapes = {}, {}
+        for name, tensor in results.items():
+            shape = tuple(tensor.shape)
+            # NumPy refuses even an empty array if the product of its other sizes overflows.
+            extent = tensor.numel() or prod(size or 1 for size in shape)
+            if self._device == "meta" or not 0 < extent * tensor.element_size() <= MAX_OUTPUT_BYTES:
+                shapes[name] = _dtype_name(tensor.dtype), shape
+            else:
+                outputs[name] = _to_numpy(tensor)
+        return Reply(outputs, shapes)
+
+
+def verdict_on(error: Exception, *, tested: bool, phase: str) -> Exception:
+    """What an exception from torch amounts to. Only the call under test can reject a case."""
+    message = f"{type(error).__name__}: {error}".partition("\nException raised from")[0]
+    if DEAD_CONTEXT.search(message):
+        return DeviceFault(message, phase=phase, replace=True)
+    on_device = bool(FAILED_CALL.search(message))
+    if isinstance(error, MemoryError) or _EXHAUSTED.search(message):
+        return Exhausted(message, phase=phase, replace=on_device)
+    if missing := _NO_KERNEL.search(message):
+        return Unsupported(f"torch has no kernel: {missing.group()}")
+    if not tested or (isinstance(error, TypeError) and _raised_at_the_call(error)):
+        return Stopped(f"the adapter made a call that torch refused: {message}", replace=on_device)
+    return Rejected(message, phase=phase, replace=on_device)
+
+
+def _raised_at_the_call(error: Exception) -> bool:
+    """As opposed to inside one of the kernels that torch writes in Python."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__") in (__name__, "torch.nn.functional")
+
+
+@functools.cache
+def member(name: str) -> Any:
+    """What a step means by "F.pad", "torch.quint8" or ".narrow"."""
+    root, *path = name.split(".")
+    found: Any = {"F": torch.nn.functional, "torch": torch, "": torch.Tensor}[root]
+    for attribute in path:
+        if not hasattr(found, attribute):
+            raise Unsupported(f"this release has no {name}")
+        found = getattr(found, attribute)
+    return found
+
+
+@functools.cache
+def _parsed(variant: str, device: str) -> tuple[dict[str, str], bool | None, bool]:
+    return settings(variant, device), fence_side(variant), "gradients" in traits(variant)
+
+
+@functools.cache
+def _compiled(line: str) -> Any:
+    return compile(line, "<setting>", "exec")
+
+
+def _dtype(name: str) -> Any:
+    return member(f"torch.{name}")
+
+
+@functools.cache
+def _dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _to_numpy(tensor: Any) -> Typed:
+    name = _dtype_name(tensor.dtype)
+    if name.startswith(_LACKING_IN_NUMPY):
+        bits = tensor.detach().view(torch.int16 if name == "bfloat16" else torch.int8)
+        return Typed(name, bits.numpy(force=True).view(storage(name)))
+    return Typed(name, tensor.numpy(force=True))
+
+
+def preload(options: Mapping[str, Any]) -> None:
+    """Pay for first calls once, with nothing that a fork would break: no thread pool, no CUDA and no backward pass."""
+    warnings.simplefilter("ignore")
+    # Autograd imports this, and sympy with it, when it is first given a gradient.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("torch.fx.experimental.symbolic_shapes")
+    if options["device"] != "cuda":
+        functional = torch.nn.functional
+        x = torch.ones(2, 2, 4, 4, device=options["device"])
+        functional.conv2d(x, x)
+        functional.conv_transpose2d(x, x)
+        # These make oneDNN generate its matrix kernels, which would cost every new worker 40 ms.
+        y = functional.conv2d(x, w := torch.ones(2, 1, 2, 2, device=x.device), groups=2)
+        torch.ops.aten.convolution_backward(y, x, w, [2], [1, 1], [0, 0], [1, 1], False, [0, 0], 2, [True] * 3)
+        functional.unfold(functional.max_pool2d(functional.pad(x, (1, 1)), 2), 2)
+
+
+def start(options: Mapping[str, Any]) -> Eager:
+    if options["device"] == "cuda":
+        if torch.version.cuda is None:
+            raise Unavailable(
+                f"torch {torch.__version__} was built without CUDA; use torch-cuda@PYTHON of a CUDA build"
+            )
+        if not torch.cuda.is_available():
+            raise Unavailable(f"torch {torch.__version__} finds no CUDA device; check the driver with nvidia-smi")
+        total = torch.cuda.get_device_properties(0).total_memory
+        torch.cuda.set_per_process_memory_fraction(min(DEVICE_MEMORY_CAP / total, 1.0))
+        # Creating the context and loading cuDNN take seconds, which no case should be charged for.
+        x = torch.ones(2, 2, 4, 4, device="cuda", requires_grad=True)
+        output = torch.nn.functional.conv2d(x, x) @ torch.ones(1, 1, device="cuda")
+        torch.autograd.grad(output, x, torch.ones_like(output))
+        torch.cuda.synchronize()
+    return Eager(options["device"])

@@ -1,0 +1,1 @@
+"""Running a case on a backend: isolation, blame and judging."""

@@ -1,0 +1,214 @@
+"""A running backend: puts cases to its worker, and has each outcome judged."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from traceback import format_exc
+from zlib import crc32
+
+from convfuzz.harness.adapter.base import Adapter, Variant
+from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.worker.runtime import Unsupported
+from convfuzz.oracles import Case, Valid
+
+from .blame import Blamer, Task
+from .bundling import Bundler
+from .isolation import Run, Worker
+from .judging import JudgedCase, Trial, assess
+
+_RUNS_PER_MESSAGE = 64
+_ELEMENTS_PER_DEADLINE = 100_000
+
+
+def takes_share(case: Case, name: str, share: float) -> bool:
+    """A seeded choice that depends on the case alone, not on which worker runs it."""
+    return share >= 1 or crc32(name.encode() + case.digest) < share * 2**32
+
+
+class Backend:
+    def __init__(self, spec: str, adapter: Adapter) -> None:
+        """Begin to load the runtime; `start` waits for it."""
+        self.spec = spec
+        self.adapter = adapter
+        launch = adapter.launch()
+        self._worker = Worker(launch)
+        self.restarts_quickly = not launch.command and not adapter.starts_a_device
+        self._blamer = Blamer(adapter, self._worker, self.restarts_quickly)
+        self._bundler = Bundler(adapter, self._worker)
+        self._missing_kernels: dict[Hashable, str] = {}
+        self.details: dict[str, str] = {}
+
+    def start(self) -> None:
+        self.details = self._worker.start()
+        self.adapter.started(self.details)
+
+    @property
+    def is_warm(self) -> bool:
+        return self._worker.is_up
+
+    def take_culprits(self) -> list[Trial]:
+        """Trials that had ended when they were found to have killed a later one."""
+        culprits, self._blamer.culprits = self._blamer.culprits, []
+        return culprits
+
+    def take_lost_workers(self) -> int:
+        """How many workers someone else has killed since the last call."""
+        lost, self._blamer.lost_workers = self._blamer.lost_workers, 0
+        return lost
+
+    def retire(self) -> None:
+        self._worker.retire()
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def examine(
+        self,
+        judged_cases: Sequence[JudgedCase],
+        *,
+        every_variant: bool = False,
+        skip: Callable[[JudgedCase], bool] = lambda judged: False,
+        on_hang: Callable[[JudgedCase], object] = lambda judged: None,
+        stopped: Callable[[], bool] = lambda: False,
+    ) -> list[Trial | None]:
+        """Run many cases. One that is shunned, or that is not reached before `stopped`, has no trial.
+
+        Valid cases go first, since a runtime that accepts bad input may damage its own memory.
+        """
+        trials = [Trial(judged) for judged in judged_cases]
+        skipped = {trial for trial in trials if skip(trial.judged)}
+        wanted = {
+            trial: self._variants(trial.judged, every_variant)
+            for trial in sorted(trials, key=lambda trial: not isinstance(trial.judged.verdict, Valid))
+            if trial not in skipped
+        }
+        if not every_variant:
+            for trial, variants in wanted.items():
+                self._bundler.add(trial, variants)
+            self._bundler.run()
+        tasks: list[Task] = []
+        for trial, variants in wanted.items():
+            if trial.runs:
+                variants = [variant for variant in variants if variant.share < 1]
+            elif not every_variant and (reason := self._missing_kernels.get(self._kernel_key(trial))):
+                trial.reason, variants = reason, []
+            tasks += self._task(trial, variants) if variants else ()
+        skipped |= self._run_tasks(deque(tasks), skip, on_hang, stopped)
+        for task in tasks:
+            self._conclude(task.trial)
+        if any(trial.result == "hang" for trial in trials):
+            # Which look-alikes ran before the hang depends on the bundles, and so on the worker. None of them counts.
+            skipped |= {trial for trial in trials if not trial.failures and skip(trial.judged)}
+        if self.restarts_quickly and any(map(_may_have_done_damage, trials)):
+            self._worker.retire()
+        return [None if trial in skipped else trial for trial in trials]
+
+    def probe(
+        self,
+        judged: JudgedCase,
+        *,
+        variant: str | None = None,
+        fresh: bool = False,
+        patience: float = 1.0,
+        times: int = 1,
+        backtrace: bool = False,
+    ) -> Trial:
+        """Run one case under the first variant and `variant`, or else under all, `times` over in one worker."""
+        trial = Trial(judged)
+        offered = self._variants(judged, every_variant=True)
+        variants = [each for index, each in enumerate(offered) if not index or variant in (None, each.name)]
+        for task in self._task(trial, variants, patience):
+            if fresh:
+                self._worker.retire()
+            for each in variants:
+                run = task.run._replace(variants=[each.name] * times)
+                trial.runs.append((each, self._blamer.run_alone([run], backtrace)))
+        assess(trial, self.adapter)
+        return trial
+
+    def _variants(self, judged: JudgedCase, every_variant: bool) -> list[Variant]:
+        offered = self.adapter.variants(judged.case, judged.verdict)
+        if every_variant:
+            return [variant for variant in offered if not variant.observes]
+        return [variant for variant in offered if takes_share(judged.case, variant.name, variant.share)]
+
+    def _task(self, trial: Trial, variants: Sequence[Variant], patience: float = 1.0) -> list[Task]:
+        """The task for a trial, or none if the adapter has settled it already."""
+        case = trial.judged.case
+        try:
+            request = self.adapter.request(case, trial.judged.verdict)
+        except Unsupported as unsupported:
+            trial.reason = str(unsupported)
+            return []
+        except Exception:
+            trial.result, trial.reason = "harness_error", format_exc()
+            trial.runs.append((Variant("adapter"), Outcome("harness_error", message=trial.reason)))
+            return []
+        trial.emulated = request.emulated
+        deadline = self.adapter.deadline * patience * (1 + trial.judged.elements / _ELEMENTS_PER_DEADLINE)
+        return [Task(trial, variants, Run(request, [variant.name for variant in variants], deadline))]
+
+    def _conclude(self, trial: Trial) -> None:
+        """Judge a trial that ran alone, and learn from it what need not run alone, or at all, in future."""
+        assess(trial, self.adapter)
+        if trial.result == "pass":
+            self._bundler.learn(trial)
+        elif (
+            trial.result == "unsupported"
+            and {(outcome.status, outcome.phase) for _, outcome in trial.runs} == {("unsupported", "load")}
+            and (key := self._kernel_key(trial))
+        ):
+            self._missing_kernels[key] = trial.reason
+
+    def _kernel_key(self, trial: Trial) -> Hashable | None:
+        return self.adapter.kernel_key(trial.judged.case, trial.judged.verdict)
+
+    def _run_tasks(
+        self,
+        queue: deque[Task],
+        skip: Callable[[JudgedCase], bool],
+        on_hang: Callable[[JudgedCase], object],
+        stopped: Callable[[], bool],
+    ) -> set[Trial]:
+        """Run the queue in messages of many tasks, and return the trials that were not run."""
+        skipped: set[Trial] = set()
+        while queue:
+            batch = [queue.popleft() for _ in range(min(len(queue), _RUNS_PER_MESSAGE))]
+            outcomes = self._worker.run([task.run for task in batch])
+            for position, task in enumerate(batch):
+                if stopped():
+                    self._worker.retire()
+                    return skipped | {left.trial for left in (*batch[position:], *queue)}
+                done = self._take(task, outcomes)
+                if done is None:
+                    continue
+                rest = batch[position + 1 :]
+                if task.trial.runs and task.trial.runs[-1][1].status == "hang":
+                    on_hang(task.trial.judged)
+                    skipped |= {left.trial for left in (*rest, *queue) if skip(left.trial.judged)}
+                    queue = deque(left for left in (*rest, *queue) if left.trial not in skipped)
+                    break
+                queue.extendleft(reversed(rest))
+                if variants := task.variants[done:]:
+                    queue.appendleft(Task(task.trial, variants, task.run._replace(variants=task.run.variants[done:])))
+                break
+        return skipped
+
+    def _take(self, task: Task, outcomes: Iterator[Outcome]) -> int | None:
+        """Record a task's outcomes. If the worker was lost on the way, return how many variants are done."""
+        for done, variant in enumerate(task.variants):
+            outcome = next(outcomes, None)
+            if outcome is None:
+                return done
+            if outcome.status == "crash":
+                outcome = self._blamer.blame(task, variant, outcome)
+                task.trial.runs.append((variant, outcome))
+                return done + 1
+            task.trial.runs.append((variant, outcome))
+            if outcome.status == "hang":
+                return done + 1
+        self._blamer.remember(task)
+        return None
+
+
+def _may_have_done_damage(trial: Trial) -> bool:
+    return not isinstance(trial.judged.verdict, Valid) and any(outcome.status == "ok" for _, outcome in trial.runs)

@@ -1,0 +1,125 @@
+"""Finds out whose fault a worker's death was: the case in flight, an earlier one, or nobody's."""
+
+import time
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from convfuzz.harness.adapter.base import Adapter, Variant
+from convfuzz.harness.adapter.outcome import Outcome
+
+from . import deaths
+from .isolation import Run, Worker
+from .judging import UNREPEATED, Trial, assess
+
+_TRIES_ALONE = 10
+_REPEATS_OF_DAMAGE = 8
+_TRIES_IF_KILLED = 8
+_PROMPT_DEATHS = 5
+_PROMPT_SECONDS = 0.25
+_REMEMBERED_RUNS = 256
+
+
+class Task(NamedTuple):
+    trial: Trial
+    variants: Sequence[Variant]
+    run: Run
+
+
+def _repeated(task: Task, variant: Variant, times: int) -> Task:
+    return Task(task.trial, [variant], task.run._replace(variants=[variant.name] * times))
+
+
+def _by_variant(tasks: Sequence[Task]) -> list[Task]:
+    return [_repeated(task, variant, 1) for task in tasks for variant in task.variants]
+
+
+class Blamer:
+    """`culprits` had ended when they were found to have killed a later trial. `lost_workers` were killed by others."""
+
+    def __init__(self, adapter: Adapter, worker: Worker, restarts_quickly: bool) -> None:
+        self._adapter, self._worker, self._restarts_quickly = adapter, worker, restarts_quickly
+        self._history: deque[Task] = deque(maxlen=_REMEMBERED_RUNS)
+        self._generation = 0
+        self.culprits: list[Trial] = []
+        self.lost_workers = 0
+
+    def remember(self, task: Task) -> None:
+        """The present worker has survived this task."""
+        if self._generation != self._worker.generation:
+            self._generation = self._worker.generation
+            self._history.clear()
+        self._history.append(task)
+
+    def blame(self, task: Task, variant: Variant, death: Outcome) -> Outcome:
+        """The case's own outcome, given that a worker died while running it."""
+        earlier = list(self._history) if self._generation == self._worker.generation else []
+        alone = self.run_alone([_repeated(task, variant, 1).run])
+        if alone.status == "crash":
+            return alone
+        if deaths.may_be_from_outside(death):
+            self.lost_workers += 1
+            return alone
+        tries = _TRIES_ALONE if self._restarts_quickly else 1
+        is_flaky = not earlier or any(self._dies([task]) for _ in range(tries))
+        if is_flaky or not (found := self._culprit(earlier, task)):
+            return replace(death, phase=UNREPEATED)  # It is kept, and triage will call it flaky.
+        found.trial.runs.append((found.variants[0], replace(death, message=f"{death.message} in a later call")))
+        assess(found.trial, self._adapter)
+        self.culprits.append(found.trial)
+        return alone
+
+    def _culprit(self, earlier: Sequence[Task], victim: Task) -> Task | None:
+        """The run, of one variant, that did the damage. It may be the victim's own.
+
+        Whether an overflow is fatal depends on what lies behind the buffer, and an innocent run can change that. So
+        the best proof is a run that kills a worker all by itself when it is repeated.
+        """
+        runs = _by_variant(earlier)
+        if not self._restarts_quickly:
+            return self._opener(runs, victim)
+        if own := self._fatal_alone(_by_variant([victim])):
+            return own
+        opener = self._opener(runs, victim)
+        return (opener and self._fatal_alone([opener])) or self._fatal_alone(runs) or opener
+
+    def _opener(self, runs: Sequence[Task], victim: Task) -> Task | None:
+        """The first of the shortest stretch of runs that still ends in a death."""
+        if not self._dies([*runs, victim]):
+            return None
+        start = bisect_left(range(len(runs)), True, lo=1, key=lambda at: not self._dies([*runs[at:], victim])) - 1
+        return runs[start] if all(self._dies([*runs[start:], victim]) for _ in range(2)) else None
+
+    def _fatal_alone(self, runs: Sequence[Task]) -> Task | None:
+        if not self._dies([_repeated(run, run.variants[0], _REPEATS_OF_DAMAGE) for run in runs]):
+            return None
+        half = len(runs) // 2
+        return self._fatal_alone(runs[half:]) or self._fatal_alone(runs[:half]) if half else runs[0]
+
+    def _dies(self, tasks: Sequence[Task]) -> bool:
+        self._worker.retire()
+        died = self.run_alone([task.run for task in tasks]).status == "crash"
+        self._worker.retire()
+        return died
+
+    def run_alone(self, runs: Sequence[Run], backtrace: bool = False) -> Outcome:
+        """The last outcome.
+
+        A death by a signal that anyone could have sent is the case's own only if it keeps coming at once. A slow case
+        gives someone else, such as the kernel's OOM killer, time to strike again and again.
+        """
+        prompt = 0
+        for kills in range(_TRIES_IF_KILLED):
+            self._worker.start()
+            began = time.monotonic()
+            *_, outcome = self._worker.run(runs, backtrace=backtrace)
+            if not deaths.may_be_from_outside(outcome):
+                self.lost_workers += kills
+                return outcome
+            prompt = prompt + 1 if time.monotonic() - began < _PROMPT_SECONDS else 0
+            if prompt == _PROMPT_DEATHS:
+                return outcome
+        self.lost_workers += _TRIES_IF_KILLED
+        return Outcome("resource", message="its worker was killed again and again")

@@ -1,0 +1,64 @@
+"""Runs many valid cases in one request, since loading a model costs far more than a small node in it."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from convfuzz.harness.adapter.base import Adapter, Variant
+from convfuzz.harness.adapter.outcome import Outcome, Output
+from convfuzz.oracles import Valid
+
+from .isolation import Run, Worker
+from .judging import Trial, assess
+
+_CASES_PER_BUNDLE = 32
+_BUNDLED_ELEMENTS = 20_000
+
+
+class Bundler:
+    """A bundle can only acquit: a case that does not pass in one is left to be run alone."""
+
+    def __init__(self, adapter: Adapter, worker: Worker) -> None:
+        self._adapter, self._worker = adapter, worker
+        self._proven: set[Hashable] = set()
+        self._waiting: dict[tuple[Hashable, tuple[Variant, ...]], list[Trial]] = defaultdict(list)
+
+    def learn(self, passed: Trial) -> None:
+        if key := self._key(passed):
+            self._proven.add(key[1])
+
+    def add(self, trial: Trial, variants: Sequence[Variant]) -> None:
+        """Put a trial in a bundle, if one like it has passed alone, for the variants that every case takes."""
+        if (key := self._key(trial)) and key[1] in self._proven:
+            self._waiting[key[0], tuple([variant for variant in variants if variant.share >= 1])].append(trial)
+
+    def run(self) -> None:
+        """Give the waiting trials their runs, as far as they pass."""
+        waiting, self._waiting = self._waiting, defaultdict(list)
+        for (_, variants), trials in waiting.items():
+            count = -(-len(trials) // _CASES_PER_BUNDLE)
+            for first in range(count if len(trials) > 1 else 0):
+                self._run_bundle(trials[first::count], variants)
+
+    def _key(self, trial: Trial) -> tuple[Hashable, Hashable] | None:
+        judged = trial.judged
+        if isinstance(judged.verdict, Valid) and judged.elements <= _BUNDLED_ELEMENTS:
+            return self._adapter.bundle_key(judged.case)
+        return None
+
+    def _run_bundle(self, trials: Sequence[Trial], variants: Sequence[Variant]) -> None:
+        request = self._adapter.bundle([trial.judged.case for trial in trials])
+        outcomes = list(self._worker.run([Run(request, [each.name for each in variants], self._adapter.deadline)]))
+        if len(outcomes) < len(variants) or any(outcome.status != "ok" for outcome in outcomes):
+            return
+        for variant, outcome in zip(variants, outcomes, strict=True):
+            parts: list[dict[str, Output]] = [{} for _ in trials]
+            for name, output in outcome.outputs.items():
+                index, _, own = name.partition("/")
+                parts[int(index)][own] = output
+            for trial, outputs in zip(trials, parts, strict=True):
+                trial.runs.append((variant, Outcome("ok", outputs)))
+        for trial in trials:
+            assess(trial, self._adapter)
+            if trial.result != "pass":
+                trial.runs = []
+                assess(trial, self._adapter)

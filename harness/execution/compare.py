@@ -1,0 +1,124 @@
+"""Compares a backend's outputs with the oracle's: the type, then the shape, then the values."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from convfuzz.corpus.features import values_of
+from convfuzz.harness.adapter.outcome import Output
+from convfuzz.oracles import Case, Expected, Invalid, Valid
+from convfuzz.oracles.model.case import gradient_name
+from convfuzz.oracles.model.dtypes import NAMES, Array, is_float
+from convfuzz.oracles.model.verdict import Verdict
+
+# Where nothing fixes the result there is no bound to derive, so two runs of one backend need only agree roughly.
+_ROUGHLY = {"float64": 1e-6, "float32": 1e-3, "float16": 2**-5, "bfloat16": 2**-3}
+# ONNX's own test data is written to this many digits. It decides a warning, never a finding.
+_STORED_PRECISION = 1e-3
+_NOT_LINEAR = frozenset({"MaxPool", "Relu", "Add", "BatchNormalization", "QuantizeLinear", "DequantizeLinear"})
+
+
+def mismatch(expected: Expected, output: Output) -> str | None:
+    """The kind of finding that `output` deserves, if any."""
+    if output.dtype and output.dtype != expected.dtype:
+        return "wrong_dtype"
+    if output.shape is not None and output.shape != expected.shape:
+        pairs = zip(output.shape, expected.shape, strict=False)
+        if len(output.shape) != len(expected.shape) or any(size not in (None, due) for size, due in pairs):
+            return "wrong_shape"
+    if expected.values is None or output.values is None:
+        return None
+    if expected.values.dtype == output.values.dtype and expected.values.tobytes() == output.values.tobytes():
+        return None
+    return "wrong_value" if outside(expected, output.values).any() else None
+
+
+def first_mismatch(case: Case, verdict: Valid, outputs: Mapping[str, Output]) -> tuple[str, str] | None:
+    """The kind and the output's name. A second run and gradients are checked if the backend gave them."""
+    for name, expected in verdict.outputs.items():
+        if name in outputs:
+            if kind := mismatch(expected, outputs[name]):
+                return kind, name
+        elif name in case.outputs:
+            return "wrong_shape", name
+    return None
+
+
+def disagreement(verdict: Verdict, stored: Mapping[str, Array]) -> str | None:
+    """Why outputs that were saved with a case cannot be right."""
+    if isinstance(verdict, Invalid):
+        return f"the case breaks {verdict.rule}, so it has no output"
+    for name, expected in verdict.outputs.items() if isinstance(verdict, Valid) else ():
+        if (values := stored.get(name)) is None:
+            continue
+        if expected.values is not None and is_float(expected.dtype):
+            due = _wide(expected.values)
+            slack = np.abs(np.nan_to_num(due, posinf=0, neginf=0)) * _STORED_PRECISION
+            expected = replace(expected, values=due, bound=slack if expected.bound is None else slack + expected.bound)
+        if kind := mismatch(expected, Output(NAMES[values.dtype], values.shape, values)):
+            return f"{name} has a {kind.replace('_', ' ')}"
+    return None
+
+
+def outside(expected: Expected, actual: Array) -> Array:
+    """Which elements are wrong."""
+    values, bound = expected.values, expected.bound
+    assert values is not None
+    with np.errstate(all="ignore"):
+        if bound is not None or values.dtype != actual.dtype or actual.dtype.kind not in "iufb":
+            values, actual = values.astype(np.float64, copy=False), actual.astype(np.float64, copy=False)
+        wrong: Array = np.asarray(actual != values)
+        if wrong.any():
+            wrong = wrong & ((actual == actual) | (values == values))
+            if bound is not None:
+                wrong = wrong & ~((np.abs(actual - values) <= bound) | np.isinf(bound))
+    return wrong
+
+
+def has_foreign_values(output: Output, palette: Array) -> bool:
+    """Whether an operator that only moves data returned a value that it was not given."""
+    if output.values is None:
+        return False
+    with np.errstate(all="ignore"):
+        values, allowed = output.values.astype(np.float64), palette.astype(np.float64)
+    return not (np.isin(values, allowed) | (np.isnan(values) & np.isnan(allowed).any())).all()
+
+
+def as_expected(case: Case, output: Output) -> Expected | None:
+    """What a backend's own plain run leads one to expect of its optimised run, if the case's data are finite."""
+    if output.values is None or not all(np.isfinite(_wide(tensor.data)).all() for tensor in case.tensors.values()):
+        return None
+    values = _wide(output.values)
+    ordinary = np.abs(values) < 2.0**100  # An empty window gives NaN, -inf or the lowest number, all meaning "nothing".
+    if is_float(output.dtype):
+        slack = _ROUGHLY.get(output.dtype, 0.25) * np.abs(values).max(where=ordinary, initial=1.0)
+    else:
+        slack = float("QuantizeLinear" in case.ops)
+    return Expected(output.dtype, values.shape, values, np.where(ordinary, slack, np.inf))
+
+
+def breaks_adjointness(case: Case, outputs: Mapping[str, Output]) -> bool:
+    """Whether, for an operator that is linear in its first input, <y, g> differs from <x, gradient of x>."""
+    if case.upstream is None or _NOT_LINEAR.intersection(case.ops) or len(case.nodes) > 1:
+        return False
+    node = case.nodes[0]
+    result, gradient = outputs.get(case.outputs[0]), outputs.get(gradient_name(node.inputs[0]))
+    has_offset = any(is_float(case.tensors[name].dtype) for name in node.inputs[2:] if name) or node.attrs.get("value")
+    if has_offset or result is None or gradient is None or result.values is None or gradient.values is None:
+        return False
+    if any(values_of(tensor) in ("huge", "non-finite") for tensor in case.tensors.values() if is_float(tensor.dtype)):
+        return False
+    x = _wide(case.tensors[node.inputs[0]].data)
+    if gradient.values.shape != x.shape:
+        return True
+    with np.errstate(all="ignore"):
+        left = _wide(result.values) * np.resize(_wide(case.upstream.data), result.values.shape)
+        right = x * _wide(gradient.values)
+        scale = np.abs(left).sum() + np.abs(right).sum() + 1
+        return bool(abs(left.sum() - right.sum()) > _ROUGHLY.get(result.dtype, 1) * scale)
+
+
+def _wide(values: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return values.astype(np.float64)

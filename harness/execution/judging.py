@@ -1,0 +1,212 @@
+"""Judges what a backend did with a case against the oracle's verdict."""
+
+from dataclasses import dataclass, field
+from math import prod
+
+from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
+from convfuzz.corpus.known import KINDS
+from convfuzz.harness.adapter.base import Adapter, Variant
+from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.oracles import Case, Expected, Invalid, Unspecified, Valid, judge
+from convfuzz.oracles.hidden_faults import hides_another_fault
+from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.node_view import node_views
+
+from . import compare, deaths
+
+FATAL = frozenset({"crash", "hang", "memory"})
+"""The kinds that are failures whatever the oracle says."""
+
+UNREPEATED = "unrepeated"
+"""The phase of a death that did not happen again at once, and so says nothing about guard pages."""
+
+_DIRECT = Arithmetic()
+_INT64_MAX = 2**63 - 1
+_LARGE_OUTPUT = 1 << 24
+
+
+class JudgedCase:
+    """A case, with what has been worked out about it. The backends of a run share it."""
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.verdict = judge(case)
+        self._verdicts = {_DIRECT: self.verdict}
+        self.elements = sum([tensor.data.size for tensor in case.tensors.values()])
+        self.node_views = node_views(case, self.verdict.shapes)
+        self.lazy_features = LazyFeatures(case, self.verdict, self.node_views)
+        self.rules = tuple(rule.value for rule in self.verdict.rules) if isinstance(self.verdict, Invalid) else ()
+
+    def verdict_under(self, arithmetic: Arithmetic) -> Verdict:
+        if not isinstance(self.verdict, Valid):
+            return self.verdict
+        if arithmetic not in self._verdicts:
+            self._verdicts[arithmetic] = judge(self.case, arithmetic=arithmetic)
+        return self._verdicts[arithmetic]
+
+    @property
+    def features(self) -> Features:
+        return self.lazy_features.all()
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the right answer is so large that running out of time or memory is no fault."""
+        return any(prod(shape) > _LARGE_OUTPUT for shape in self.verdict.shapes.values()) and not self.rules
+
+    @property
+    def overflows_on_the_way(self) -> bool:
+        """Whether a padded extent, or an empty tensor's stride, is beyond int64. Refusing that is no fault."""
+        sizes = [prod(filter(None, shape)) for shape in self.verdict.shapes.values()]
+        for view in self.node_views:
+            for axis in view.axes:
+                spread = (axis.size - 1) * axis.stride + axis.span if view.transposed else 0
+                sizes += (
+                    spread,
+                    axis.span,
+                    axis.size + axis.begin + axis.end + axis.stride * view.number("ceil_mode", 0),
+                )
+        return max(sizes, default=0) >= _INT64_MAX
+
+    @property
+    def has_a_void_scale(self) -> bool:
+        """Whether it quantises by a scale of 0, NaN or infinity. That fixes no value, so refusing it is no fault."""
+        scales = (view.tensor("scale" if view.node.op == "QuantizeLinear" else "y_scale") for view in self.node_views)
+        return any(not scale.data.all() or values_of(scale) == "non-finite" for scale in scales if scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """One way in which a case failed. `output` names the wrong result, and `expected` is what it was held to."""
+
+    kind: str
+    variant: Variant
+    outcome: Outcome
+    signature: str = ""
+    output: str = ""
+    expected: Expected | None = None
+    remark: str = ""
+
+
+@dataclass(eq=False)
+class Trial:
+    """One case on one backend. `result` is a kind of finding, or else one of the other values of `_RESULTS`."""
+
+    judged: JudgedCase
+    runs: list[tuple[Variant, Outcome]] = field(default_factory=list)
+    emulated: bool = False
+    result: str = "unsupported"
+    reason: str = ""
+    failures: list[Failure] = field(default_factory=list)
+    rejection: tuple[ErrorClass | None, str] | None = None
+
+    def failure(self, kind: str) -> Failure | None:
+        return next((failure for failure in self.failures if failure.kind == kind), None)
+
+    @property
+    def is_judged(self) -> bool:
+        return self.result not in ("unsupported", "inconclusive", "harness_error")
+
+
+_RESULTS = ("harness_error", *KINDS, "pass", "unspecified", "inconclusive", "unsupported")
+
+
+def assess(trial: Trial, adapter: Adapter) -> None:
+    """Fill in the trial's result, which is that of its worst variant."""
+    trial.failures, trial.rejection = [], None
+    results = []
+    for variant, outcome in trial.runs:
+        if variant.observes:
+            continue
+        result = _assess_run(trial, variant, outcome, adapter)
+        if isinstance(result, Failure):
+            trial.failures.append(result)
+        results.append(result.kind if isinstance(result, Failure) else result)
+    if isinstance(trial.judged.verdict, Unspecified) and "memory" in results:
+        # Unwritten output differs from run to run, which is not the optimiser's doing.
+        trial.failures = [failure for failure in trial.failures if failure.kind in FATAL]
+        results = [failure.kind for failure in trial.failures]
+    trial.result = min(results, key=_RESULTS.index, default="unsupported")
+
+
+def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
+    judged, status = trial.judged, outcome.status
+    if status == "ok":
+        return _assess_outputs(trial, variant, outcome, adapter)
+    if status == "rejected":
+        return _assess_rejection(trial, variant, outcome, adapter)
+    if status in ("unsupported", "harness_error"):
+        trial.reason = outcome.message if status == "harness_error" else trial.reason or outcome.message
+        return status
+    if status == "resource" or (status == "hang" and judged.is_large):
+        return "inconclusive"
+    if status != "crash":
+        return Failure(status, variant, outcome)
+    if deaths.ran_out_of_memory(outcome):
+        return "inconclusive"
+    dies_unguarded = any(other.status == "crash" and not plain.guarded for plain, other in trial.runs)
+    if variant.guarded and not dies_unguarded and outcome.phase != UNREPEATED:
+        return Failure("memory", variant, outcome, remark="It touches memory outside its tensors")
+    return Failure("crash", variant, outcome, deaths.signature(outcome))
+
+
+def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
+    judged = trial.judged
+    verdict = judged.verdict
+    if limit := adapter.limit(judged.case, verdict, outcome):
+        trial.reason = trial.reason or limit
+        return "unsupported"
+    if isinstance(verdict, Valid) and judged.overflows_on_the_way:
+        trial.reason = trial.reason or "a size on the way to the result does not fit in 64 bits"
+        return "unsupported"
+    if isinstance(verdict, Valid) and judged.has_a_void_scale:
+        trial.reason = trial.reason or "a scale to quantise by is 0 or not finite"
+        return "unsupported"
+    if judged.is_large:
+        return "inconclusive"
+    error_class = adapter.classify(outcome.message)
+    trial.rejection = trial.rejection or (error_class, outcome.message)
+    if isinstance(verdict, Valid):
+        return Failure("refused_valid", variant, outcome)
+    if isinstance(verdict, Unspecified):
+        return "unspecified"
+    if error_class is None or error_class in verdict.classes:
+        return "pass"
+    has_more_to_name = verdict.doubtful or absurd_features(judged.features) or hides_another_fault(judged.case)
+    if has_more_to_name and error_class is not ErrorClass.INTERNAL:
+        return "pass"
+    return Failure("error_class", variant, outcome, error_class.value)
+
+
+def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
+    case = trial.judged.case
+    verdict = trial.judged.verdict_under(variant.arithmetic)
+    if isinstance(verdict, Invalid):
+        return Failure("accepted_invalid", variant, outcome)
+    if isinstance(verdict, Valid):
+        if found := compare.first_mismatch(case, verdict, outcome.outputs):
+            return Failure(found[0], variant, outcome, output=found[1], expected=verdict.outputs[found[1]])
+        # Where the specification allows two results, the gradient must still belong to the one that was given.
+        precise = case.upstream is not None and case.upstream.dtype in ("float32", "float64")
+        return (precise and _not_adjoint(case, variant, outcome)) or "pass"
+    if promise := adapter.promise(case, verdict):
+        return Failure("accepted_invalid", variant, outcome, remark=promise)
+    name = case.outputs[0] if case.outputs else ""
+    if (output := outcome.outputs.get(name)) is None:
+        return "unspecified"
+    if verdict.palette is not None and compare.has_foreign_values(output, verdict.palette):
+        return Failure("memory", variant, outcome, output=name, remark="It returns values that it was not given")
+    if failure := _not_adjoint(case, variant, outcome):
+        return failure
+    plain = trial.runs[0][1].outputs.get(name) if variant.optimised else None
+    if plain and (expected := compare.as_expected(case, plain)) and (kind := compare.mismatch(expected, output)):
+        return Failure(
+            kind, variant, outcome, output=name, expected=expected, remark="Its optimiser changes the result"
+        )
+    return "unspecified"
+
+
+def _not_adjoint(case: Case, variant: Variant, outcome: Outcome) -> Failure | None:
+    if compare.breaks_adjointness(case, outcome.outputs):
+        return Failure("wrong_value", variant, outcome, remark="Its gradient is not the adjoint of its forward pass")
+    return None

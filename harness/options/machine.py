@@ -1,0 +1,34 @@
+"""What a run's results say about where it ran."""
+
+import os
+import platform
+from contextlib import suppress
+from hashlib import blake2b
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+_LAYERS = ("oracles", "strategies", "corpus", "reports", "harness")
+
+
+def versions() -> dict[str, str]:
+    """All that decides which cases a seed gives and how they are judged. `source` tells two checkouts apart."""
+    found = {"python": platform.python_version()}
+    for package in "convfuzz", "hypothesis", "numpy", "onnx":
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    source, root = blake2b(digest_size=4), Path(__file__).parents[2]
+    for layer in _LAYERS:
+        for path in sorted((root / layer).rglob("*.py")):
+            source.update(path.read_bytes())
+    return found | {"source": source.hexdigest()}
+
+
+def hardware() -> dict[str, str]:
+    processor = platform.machine()
+    with suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
+        processor = next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return {"processor": processor, "cores": str(usable_cores()), "system": f"{platform.system()} {platform.machine()}"}
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

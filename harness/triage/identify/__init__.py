@@ -1,0 +1,1 @@
+"""What a failure is: its conditions, its identity and its words."""

@@ -1,0 +1,48 @@
+"""A case in a few lines that a person can read."""
+
+import numpy as np
+
+from convfuzz.oracles import Case, Node, Tensor
+
+_SHOWN = 12
+
+
+def describe(case: Case) -> str:
+    lines = [_call(node) for node in case.nodes]
+    if lines:
+        lines[0] += f"  # opset {case.opset}"
+    lines += (f"{name}: {_tensor(tensor)}" for name, tensor in case.tensors.items())
+    lines += (f"{name} in a second run: {_tensor(tensor)}" for name, tensor in case.rerun.items())
+    if case.upstream:
+        lines.append(f"upstream gradient: {_tensor(case.upstream)}")
+    return "\n".join(lines)
+
+
+def number(value: object) -> str:
+    """An element as text: whole numbers without a point, and others to the digits that float32 holds."""
+    if isinstance(value, int | np.integer | np.bool_):
+        return str(int(value))
+    return f"{float(value):.9g}"  # type: ignore[arg-type]
+
+
+def _call(node: Node) -> str:
+    arguments = [name or '""' for name in node.inputs]
+    arguments += (
+        f"{name}={list(value) if isinstance(value, tuple) else value!r}" for name, value in node.attrs.items()
+    )
+    op = f"{node.domain}.{node.op}" if node.domain else node.op
+    return f"{', '.join(node.outputs)} = {op}({', '.join(arguments)})"
+
+
+def _tensor(tensor: Tensor) -> str:
+    notes = [f"{tensor.dtype}{list(tensor.shape)}"]
+    if tensor.constant:
+        notes.append("constant")
+    elif tensor.declared != "static":
+        notes.append(f"{tensor.declared} shape")
+    if tensor.layout != "contiguous":
+        notes.append(tensor.layout)
+    values = [number(value) for value in tensor.data.ravel()[:_SHOWN]]
+    if tensor.data.size > _SHOWN:
+        values.append("...")
+    return f"{', '.join(notes)} = [{', '.join(values)}]"

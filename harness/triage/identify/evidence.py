@@ -1,0 +1,100 @@
+"""Fills a finding with what a maintainer needs to see."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from convfuzz.corpus.features import absurd_features
+from convfuzz.harness.adapter.base import Symptom
+from convfuzz.harness.adapter.outcome import Output
+from convfuzz.harness.execution import deaths
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.compare import outside
+from convfuzz.harness.execution.judging import Failure, Trial
+from convfuzz.oracles import Expected
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model.dtypes import Array
+from convfuzz.reports.record import Excerpt, Finding
+
+from . import wording
+from .describe import describe, number
+
+_ROWS, _COLUMNS = 8, 12
+
+
+def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Failure) -> Finding:
+    """`trial` ran the finding's case under every variant."""
+    judged, outcome = trial.judged, failure.outcome
+    failing = list(dict.fromkeys(each.variant.name for each in trial.failures if each.kind == failure.kind))
+    troubled = {each.variant.name for each in trial.failures}
+    ran = (variant.name for variant, result in trial.runs if result.status in ("ok", "rejected"))
+    output, expected = outcome.outputs.get(failure.output), failure.expected
+    wrong = 0
+    if failure.kind == "wrong_value" and output and expected and output.values is not None:
+        wrong = int(outside(expected, output.values).sum())
+    frames = deaths.backtrace(outcome)
+    if outcome.signal and not frames and backend.restarts_quickly:
+        traced = backend.probe(judged, variant=failure.variant.name, backtrace=True)
+        frames = next(filter(None, (deaths.backtrace(result) for _, result in traced.runs)), [])
+    symptom = Symptom(failure.kind, failure.variant, outcome, finding.summary, backend.details)
+    return replace(
+        finding,
+        case=describe(judged.case),
+        expected=wording.expectation(judged, failure),
+        observed=wording.observation(failure, wrong),
+        excerpt=excerpt(failure.output, expected, output) if output and expected else None,
+        variants=failing or [failure.variant.name],
+        passing_variants=[name for name in dict.fromkeys(ran) if name not in troubled],
+        absurd=bool(absurd_features(judged.features)),
+        emulated=trial.emulated,
+        signal=outcome.signal,
+        signature=failure.signature,
+        stderr=outcome.stderr,
+        backtrace=frames,
+        reproducers=backend.adapter.reproducers(judged.case, judged.verdict_under(failure.variant.arithmetic), symptom),
+    )
+
+
+def excerpt(name: str, expected: Expected, output: Output) -> Excerpt | None:
+    if output.shape is None or None in output.shape:
+        return None
+    found = Excerpt(name, list(expected.shape), [size or 0 for size in output.shape])
+    if expected.values is None or output.values is None:
+        return found
+    if output.shape != expected.shape:
+        due, actual = (_window(values, [0] * values.ndim) for values in (expected.values, output.values))
+        return replace(found, expected=_text(due), actual=_text(actual))
+    with np.errstate(all="ignore"):
+        error = np.abs(output.values.astype(np.float64) - expected.values.astype(np.float64))
+        finite = np.isfinite(error) & (error > 0)
+        error = np.where(finite, error / error.max(where=finite, initial=np.finfo(np.float64).tiny), 1.0)
+    excess = np.where(outside(expected, output.values), error, 0.0)
+    origin = [int(index) for index in np.unravel_index(excess.argmax(), excess.shape)] if excess.size else []
+    for axis, size in _shown_axes(excess.shape).items() if origin else ():
+        origin[axis] = max(0, min(origin[axis] - size // 2, excess.shape[axis] - size))
+    return replace(
+        found,
+        origin=origin,
+        axes=sorted(_shown_axes(excess.shape)),
+        expected=_text(_window(expected.values, origin)),
+        actual=_text(_window(output.values, origin)),
+        excess=_window(excess, origin).tolist(),
+    )
+
+
+def _shown_axes(shape: Shape) -> dict[int, int]:
+    """The last two axes that are longer than 1, and how much of each is shown."""
+    long = [axis for axis, size in enumerate(shape) if size > 1]
+    return dict(zip(reversed(long), (_COLUMNS, _ROWS), strict=False))
+
+
+def _window(values: Array, origin: list[int]) -> Array:
+    if not values.size:
+        return np.empty((0, 0))
+    shown = _shown_axes(values.shape)
+    index = tuple(slice(start, start + shown[axis]) if axis in shown else start for axis, start in enumerate(origin))
+    return np.atleast_2d(values[index])
+
+
+def _text(window: Array) -> list[list[str]]:
+    return [list(map(number, row)) for row in window]

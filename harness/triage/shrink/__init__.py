@@ -1,0 +1,1 @@
+"""Changes to a case, and shrinking by them."""

@@ -1,0 +1,140 @@
+"""Knobs for tensors as they reach a runtime: type, values, layout, constant or fed, and what the model declares."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+
+from convfuzz.oracles import Case, Tensor
+from convfuzz.oracles.model.case import Declared, Layout
+from convfuzz.oracles.model.dtypes import DTYPES, FLOATS
+from convfuzz.oracles.node_view import NodeView
+
+from .editing import with_tensors
+from .mutation import Mutation, action, amount, choice
+from .patterns import filled, pattern_of, patterns_for, resized, retyped
+
+_DTYPES = ("float32", "float16", "float64", "bfloat16", "uint8", "int8", "int32", "int64", "int16", "uint16")
+_DECLARED: tuple[Declared, ...] = get_args(Declared)
+_MOST_PIECES = 8
+
+
+def delivery_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutation]:
+    roles = {name: role for view in node_views for role, name in view.inputs.items() if name in case.tensors}
+    roles |= {origin: "w" for view in node_views if (origin := view.origin("w"))}
+    controls = {name for view in node_views for name in view.controls.values()}
+    main = node_views[-1].origin("x")
+    data = [name for name in case.tensors if name not in controls]
+    for name in data:
+        yield from _values(case, name, roles.get(name, ""))
+    yield from _dtypes(case, data, roles)
+    for name in sorted(controls):
+        yield choice(f"{name}'s dtype", case.tensors[name].dtype, ("int64", "int32"), partial(_cast, case, name))
+    least_known = _DECLARED[max((_DECLARED.index(tensor.declared) for tensor in case.feeds.values()), default=0)]
+    if main in case.feeds:
+        yield choice("the declared shapes", least_known, _DECLARED, partial(_declaring, case, main))
+    for name, tensor in case.tensors.items():
+        sources = ("fed", "constant") if name == main else ("constant", "fed")
+        source = "constant" if tensor.constant else "fed"
+        yield choice(f"{name}'s source", source, sources, partial(_with_source, case, name, main, least_known))
+        if not tensor.constant:
+            declare = partial(_with_field, case, name, "declared")
+            yield Mutation(f"{name}'s declared shape", _DECLARED[: _DECLARED.index(tensor.declared)], (), declare)
+        if name in data and (tensor.rank > 1 or tensor.layout != "contiguous"):
+            yield choice(
+                f"{name}'s layout", tensor.layout, get_args(Layout), partial(_with_field, case, name, "layout")
+            )
+    if upstream := case.upstream:
+        plain = filled(replace(resized(upstream, (7,)), layout="contiguous"), "counting")
+        yield action("a plain upstream gradient", lambda: [replace(case, upstream=plain)])
+    for name, twin in case.rerun.items():
+        if name in data:
+            yield from _second_run(case, name, twin)
+
+
+def _values(case: Case, name: str, role: str) -> Iterator[Mutation]:
+    tensor = case.tensors[name]
+    pattern = pattern_of(tensor)
+    refill = partial(_with_values, case, name)
+    patterns = patterns_for(role, tensor.dtype)
+    mutation = choice(f"{name}'s values", pattern, patterns, lambda new: refill(filled(tensor, new).data))
+    # Huge or infinite values swallow an error, so passing with them would say nothing about a defect.
+    yield replace(
+        mutation, others=[other for other in mutation.others if other in ("counting", "negative", "fractional")]
+    )
+    if pattern is None:
+        plain = filled(tensor, "counting").data
+        odd = np.flatnonzero(tensor.data.ravel().astype(np.float64) != plain.ravel().astype(np.float64))
+        for pieces in (2, _MOST_PIECES) if len(odd) > 1 else ():
+            for index, piece in enumerate(np.array_split(odd, min(pieces, len(odd)))):
+                data = tensor.data.copy()
+                data.flat[piece] = plain.flat[piece]
+                yield action(f"part {index + 1} of {pieces} of {name} made plain", partial(refill, data))
+
+
+def _with_values(case: Case, name: str, data: Any) -> list[Case]:
+    return [with_tensors(case, {name: replace(case.tensors[name], data=data)})]
+
+
+def _dtypes(case: Case, data: list[str], roles: dict[str, str]) -> Iterator[Mutation]:
+    """Tensors of one type change together; so does a quantised tensor with its zero point."""
+    for dtype in dict.fromkeys(case.tensors[name].dtype for name in data):
+        names = [name for name in data if case.tensors[name].dtype == dtype]
+        groups = [names]
+        if dtype not in FLOATS:
+            groups += ([name for name in names if roles.get(name, "").startswith(side)] for side in "wy")
+        for group in dict.fromkeys(map(tuple, filter(None, groups))):
+            yield choice(f"the dtype of {' and '.join(group)}", dtype, _DTYPES, partial(_retyped, case, group))
+
+
+def _retyped(case: Case, names: Iterable[str], dtype: str) -> Iterator[Case]:
+    old = {case.tensors[name].dtype for name in names}
+    yield replace(
+        case,
+        tensors={name: retyped(each, dtype) if name in names else each for name, each in case.tensors.items()},
+        rerun={name: retyped(each, dtype) if name in names else each for name, each in case.rerun.items()},
+        upstream=retyped(case.upstream, dtype) if case.upstream and case.upstream.dtype in old else case.upstream,
+    )
+
+
+def _cast(case: Case, name: str, dtype: str) -> list[Case]:
+    with np.errstate(all="ignore"):
+        return _with_values(case, name, case.tensors[name].data.astype(DTYPES[dtype]))
+
+
+def _with_field(case: Case, name: str, field: str, value: Any) -> list[Case]:
+    return [with_tensors(case, {name: replace(case.tensors[name], **{field: value})})]
+
+
+def _declaring(case: Case, main: str | None, level: Declared) -> list[Case]:
+    changed = {
+        name: replace(tensor, declared=level)
+        for name, tensor in case.feeds.items()
+        if name == main or tensor.declared != "static"
+    }
+    return [with_tensors(case, changed)]
+
+
+def _with_source(case: Case, name: str, main: str | None, least_known: Declared, source: str) -> Iterator[Case]:
+    """A constant's shape is known, so the first input may have to take over what this one kept from the runtime."""
+    changed = with_tensors(case, {name: replace(case.tensors[name], constant=source == "constant", declared="static")})
+    yield changed
+    if main and main != name and source == "constant":
+        for level in dict.fromkeys((least_known, "unknown")):
+            yield with_tensors(changed, {main: replace(changed.tensors[main], constant=False, declared=level)})
+
+
+def _second_run(case: Case, name: str, twin: Tensor) -> Iterator[Mutation]:
+    def turn(axis: int, size: int) -> list[Case]:
+        shape = (*twin.shape[:axis], max(size, 0), *twin.shape[axis + 1 :])
+        return [replace(case, rerun={**case.rerun, name: resized(twin, shape)})]
+
+    yield action(f"no second {name}", lambda: [replace(case, rerun={k: v for k, v in case.rerun.items() if k != name})])
+    if pattern_of(twin) is None:
+        yield action(
+            f"a plain second {name}", lambda: [replace(case, rerun={**case.rerun, name: filled(twin, "mixed")})]
+        )
+    for axis, size in enumerate(twin.shape if case.tensors[name].declared != "static" else ()):
+        yield amount(f"the size of the second {name}'s axis {axis}", size, 1, partial(turn, axis))

@@ -1,0 +1,115 @@
+"""Sizes that follow from others, such as a bias's length. After an edit they are brought back into step."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+from convfuzz.oracles import Case
+from convfuzz.oracles.node_view import NodeView
+
+from .editing import sites_of, with_list, with_size
+
+_PASSES = 4
+
+
+class _Slot(NamedTuple):
+    """One size: an axis of the input with this role, or an entry of the list of this name."""
+
+    position: int
+    name: str
+    entry: int
+
+
+_Dues = Iterator[tuple[str, int, int]]
+
+
+def refitted(before: Case, after: Case) -> Case:
+    """`after`, with each tied size as far from its due as in `before`: a valid case stays valid, a fault stays."""
+    return _fitted(after, {slot: actual - due for slot, (_, actual, due) in _ties(before).items()})
+
+
+def mended(case: Case) -> Case:
+    """With every tied size at its due."""
+    return _fitted(case, {slot: 0 for slot in _ties(case) if slot.name != "output_shape"})
+
+
+def _fitted(case: Case, offsets: dict[_Slot, int]) -> Case:
+    for _ in range(_PASSES if offsets else 0):
+        start = case
+        for slot, (view, actual, due) in _ties(case).items():
+            if slot in offsets and (wanted := due + offsets[slot]) != actual:
+                case = _set(case, view, slot, wanted)
+        if case is start or len(case.nodes) == 1:
+            break
+    return case
+
+
+def _set(case: Case, view: NodeView, slot: _Slot, size: int) -> Case:
+    if slot.name in view.lists:
+        values = list(NodeView(case, view.position, view.shapes).lists[slot.name])
+        values[slot.entry] = size
+        return with_list(case, view, slot.name, values)
+    name = view.origin(slot.name)
+    return with_size(case, name, slot.entry, size) if name else case
+
+
+def _ties(case: Case) -> dict[_Slot, tuple[NodeView, int, int]]:
+    ties = {}
+    for view in sites_of(case):
+        for source in _weights, _columns, _parameters, _target_shape:
+            for name, entry, due in source(view):
+                sizes = view.lists.get(name) or _origin_shape(view, name)
+                if -len(sizes) <= entry < len(sizes):
+                    ties[_Slot(view.position, name, entry)] = view, sizes[entry], due
+    return ties
+
+
+def _origin_shape(view: NodeView, role: str) -> tuple[int, ...]:
+    name = view.origin(role)
+    return view.case.tensors[name].shape if name else ()
+
+
+def _weights(view: NodeView) -> _Dues:
+    x, weight = view.shape("x"), _origin_shape(view, "w")
+    if len(weight) < 2:
+        return
+    group = max(view.number("group", 1), 1)
+    if len(x) > 1:
+        yield ("w", 0, x[1]) if view.transposed else ("w", 1, x[1] // group)
+    outputs = weight[1] * group if view.transposed else weight[0]
+    yield "bias", -1, outputs
+    for role in "w_scale", "w_zero_point":
+        yield role, 0, outputs
+    for index, size in enumerate(weight[2:]):
+        yield "kernel_shape", index, size
+    extras = view.lists.get("output_padding", ())
+    for index, axis in enumerate(view.axes):
+        yield "output_shape", index, (axis.size - 1) * axis.stride + axis.span + sum(extras[index : index + 1])
+
+
+def _columns(view: NodeView) -> _Dues:
+    if "block_shape" in view.lists:
+        yield "x", -1, prod(max(axis.positions, 0) for axis in view.axes)
+
+
+def _parameters(view: NodeView) -> _Dues:
+    x = view.shape("x")
+    if "mean" in view.roles and len(x) > 1:
+        yield from ((role, 0, x[1]) for role in view.roles[1:])
+    elif "scale" in view.roles and -len(x) <= (axis := view.number("axis", 1)) < len(x):
+        block = view.number("block_size", 0)
+        sizes = [-(-size // block) if block > 0 and index == axis % len(x) else size for index, size in enumerate(x)]
+        for role in "scale", "zero_point":
+            yield from ((role, index, size) for index, size in enumerate(sizes if block > 0 else [x[axis]]))
+    elif "operand" in view.roles:
+        operand = view.shape("operand")
+        for index in range(-min(len(operand), len(x)), 0):
+            if operand[index] != 1:
+                yield "operand", index, x[index]
+
+
+def _target_shape(view: NodeView) -> _Dues:
+    target = view.lists.get("shape", ())
+    if target and min(target) > 0:
+        largest = target.index(max(target))
+        yield "shape", largest, prod(view.shape("x")) * target[largest] // prod(target)

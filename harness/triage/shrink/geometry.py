@@ -1,0 +1,225 @@
+"""Knobs for the numbers in a case: sizes, channels, kernels, strides, pads and other arguments."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+from convfuzz.corpus.features import DEFAULTS
+from convfuzz.oracles import Case
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.node_view import NodeView
+
+from .dependent_sizes import refitted
+from .editing import Impossible, sites_of, with_attribute, with_list, with_shape, with_size
+from .mutation import Mutation, action, amount
+
+_PLAIN_ZERO = frozenset({"pads", "output_padding", "axes", "axis", "block_size"})
+_DEFAULT_LISTS = ("strides", "dilations", "pads", "output_padding")
+
+
+def geometry_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutation]:
+    for view in node_views:
+        yield from _channels(view)
+        yield from _lists(view)
+        yield from _numbers(view)
+    controls = {name for view in node_views for name in view.controls.values()}
+    biases = {view.origin("bias") for view in node_views}
+    shapes = {name: tensor.shape for name, tensor in case.tensors.items() if name not in controls}
+    kernels = [view.lists.get("kernel_shape", ()) for view in node_views]
+    for size, count in Counter(size for shape in (*shapes.values(), *kernels) for size in shape if size > 1).items():
+        if count > 1:
+            yield replace(amount(f"every size of {size}", size, 1, partial(_with_sizes, case, shapes, size)), others=())
+    for name, tensor in case.tensors.items():
+        if name in controls:
+            continue
+        main = name == node_views[-1].origin("x")
+        for axis, size in enumerate(tensor.shape):
+            turn = partial(_with_size, case, node_views, name, axis, main)
+            mutation = amount(f"the size of {name}'s axis {axis}", size, 1, turn, wide=main)
+            if main or axis > 1 or size != 1:
+                yield mutation
+        if name in biases and tensor.rank != 1:
+            yield action(f"{name} as a vector", partial(_as_vector, case, name))
+        elif not main and tensor.rank and name not in biases:
+            yield action(f"{name} of lower rank", partial(_of_lower_rank, case, name))
+
+
+def _with_sizes(case: Case, shapes: dict[str, Shape], old: int, new: int) -> Iterator[Case]:
+    """A failure may need two sizes to be equal although no rule ties them."""
+    for name, shape in shapes.items():
+        case = with_shape(case, name, tuple(new if size == old else size for size in shape))
+    for position, node in enumerate(case.nodes):
+        if isinstance(kernel := node.attrs.get("kernel_shape"), tuple):
+            case = with_attribute(
+                case, position, "kernel_shape", tuple(new if size == old else size for size in kernel)
+            )
+    yield case
+    for position, node in enumerate(case.nodes):
+        if node.attrs.get("group") == old:
+            yield with_attribute(case, position, "group", new)
+
+
+def _as_vector(case: Case, name: str) -> Iterator[Case]:
+    count = case.tensors[name].data.size
+    yield from (with_shape(case, name, (size,)) for size in (count, count + 1))
+    if case.tensors[name].rank:
+        yield from _of_lower_rank(case, name)
+
+
+def _of_lower_rank(case: Case, name: str) -> Iterator[Case]:
+    yield with_shape(case, name, case.tensors[name].shape[1:])
+
+
+def _with_size(case: Case, node_views: list[NodeView], name: str, axis: int, main: bool, size: int) -> Iterator[Case]:
+    changed = with_size(case, name, axis, size)
+    if not main and axis > 1:
+        yield from _rebalanced(case, node_views, changed)
+    else:
+        yield refitted(case, changed)
+    yield changed
+    if size < case.tensors[name].shape[axis]:
+        yield refitted(case, with_size(case, name, axis, size, keep_end=True))
+
+
+def _rebalanced(before: Case, node_views: list[NodeView], after: Case) -> Iterator[Case]:
+    """The change with the input's size kept, and with the number of windows kept. Growth tries the latter first."""
+    kept_input = refitted(before, after)
+    kept_windows, grew = after, False
+    for old, new in zip(node_views, sites_of(kept_input), strict=True):
+        if old.transposed or not (origin := old.origin("x")):
+            continue
+        image = list(new.lists.get("image_shape", ()))
+        for index, (was, now) in enumerate(zip(old.axes, new.axes, strict=False)):
+            steps, remainder = divmod(was.room, max(was.stride, 1))
+            change = steps * now.stride + min(remainder, max(now.stride - 1, 0)) - now.room
+            grew |= change > 0
+            shape, axis = kept_windows.tensors[origin].shape, index - len(old.axes)
+            if image:
+                image[index] += change
+            elif change and len(shape) >= -axis and 0 < shape[axis] + change < 1 << 12:
+                kept_windows = with_size(kept_windows, origin, axis, shape[axis] + change)
+        if image:
+            kept_windows = with_list(kept_windows, new, "image_shape", image)
+    if not grew:
+        yield kept_input
+    if kept_windows is not after:
+        yield refitted(before, kept_windows)
+    yield kept_input
+
+
+def _channels(view: NodeView) -> Iterator[Mutation]:
+    """Channels come in multiples: of the group, of a block's elements, or of a block size."""
+    case, x, w = view.case, view.origin("x"), view.origin("w")
+    if x is None or (rank := case.tensors[x].rank) < 2:
+        return
+    if w and case.tensors[w].rank > 1 and (group := view.number("group", 1)) > 0:
+        inputs, weight = case.tensors[x].shape[1] // group, case.tensors[w].shape
+        outputs = weight[1] if view.transposed else weight[0] // group
+
+        def turn(new_group: int, new_inputs: int, new_outputs: int) -> Iterator[Case]:
+            changed = case if new_group == group else with_attribute(case, view.position, "group", new_group)
+            changed = with_size(changed, x, 1, case.tensors[x].shape[1] + new_group * new_inputs - group * inputs)
+            size = new_outputs if view.transposed else weight[0] + new_group * new_outputs - group * outputs
+            yield refitted(case, with_size(changed, w, int(view.transposed), size))
+
+        def regroup(new_group: int) -> Iterator[Case]:
+            yield from turn(new_group, inputs, outputs)
+            if 0 < new_group < group:
+                yield from turn(new_group, -(-inputs * group // new_group), -(-outputs * group // new_group))
+
+        yield amount(f"{view.label}'s group", group, 1, regroup)
+        yield amount("the channels per group", inputs, 1, lambda count: turn(group, count, outputs), wide=True)
+        yield amount("the output channels per group", outputs, 1, partial(turn, group, inputs), wide=True)
+    for axis, unit in _units(view).items():
+        if unit > 1 and -rank <= axis < rank:
+            count, remainder = divmod(case.tensors[x].shape[axis], unit)
+            resize = partial(_with_multiple, case, x, axis, unit, remainder)
+            yield amount(f"the blocks along {x}'s axis {axis % rank}", count, 1, resize)
+
+
+def _units(view: NodeView) -> dict[int, int]:
+    """The axes of the first input that must be a multiple of something, and of what."""
+    if "block_shape" in view.lists:
+        return {-2: prod(view.lists["block_shape"])}
+    block = view.number("blocksize", 0)
+    return {"DepthToSpace": {1: block**2}, "SpaceToDepth": {2: block, 3: block}, "BatchToSpace": {0: block**2}}.get(
+        view.node.op, {}
+    )
+
+
+def _with_multiple(case: Case, name: str, axis: int, unit: int, remainder: int, count: int) -> Iterator[Case]:
+    yield refitted(case, with_size(case, name, axis, count * unit + remainder))
+
+
+def _keeping_blocks(view: NodeView, after: Case) -> Case:
+    """After a block's size has changed, as many blocks as before."""
+    origin = view.origin("x")
+    for axis, unit in _units(NodeView(after, view.position, view.shapes)).items():
+        old = _units(view)[axis]
+        if origin and 0 < old != unit > 0 and -after.tensors[origin].rank <= axis < after.tensors[origin].rank:
+            count, remainder = divmod(after.tensors[origin].shape[axis], old)
+            after = with_size(after, origin, axis, count * unit + min(remainder, unit - 1))
+    return after
+
+
+def _lists(view: NodeView) -> Iterator[Mutation]:
+    omitted = {
+        name: (int(name not in _PLAIN_ZERO),) * (view.due_length(name) or 0)
+        for name in _DEFAULT_LISTS
+        if name in view.attributes
+    }
+    for name, values in (omitted | view.lists).items():
+        title, plain = f"{view.label}'s {name}", int(name not in _PLAIN_ZERO)
+        setter: Callable[..., Iterator[Case]] = partial(_with_entries, view, name, values)
+        if len(values) > 1 and len(set(values)) > 1:
+            yield Mutation(
+                f"all of {title}", sorted({plain, min(values, key=abs)}), (), partial(setter, range(len(values)))
+            )
+        elif len(values) > 1:
+            yield amount(f"all of {title}", values[0], plain, partial(setter, range(len(values))))
+        half = len(values) // 2
+        for index in range(half if name == "pads" and half > 1 else 0):
+            if values[index] == values[index + half]:
+                yield amount(f"{title} on axis {index}", values[index], plain, partial(setter, (index, index + half)))
+        for index, value in enumerate(values):
+            yield amount(f"{title}[{index}]", value, plain, partial(setter, (index,)))
+        if name == "pads" and half and len(values) == 2 * half:
+            mirrored = values[half:] + values[:half]
+            swap = partial(lambda *change: [with_list(view.case, view, *change)], name, mirrored)
+            if mirrored != values:
+                yield action(f"{title} swapped end for end", swap, simplifies=mirrored > values)
+
+
+def _with_entries(
+    view: NodeView, name: str, values: Sequence[int], indices: Sequence[int], value: int
+) -> Iterator[Case]:
+    case = view.case
+    changed = with_list(case, view, name, [value if index in indices else held for index, held in enumerate(values)])
+    if name == "kernel_shape" and (w := view.origin("w")):
+        yield changed
+        for index in indices:
+            if index + 2 >= changed.tensors[w].rank:
+                raise Impossible
+            changed = with_size(changed, w, index + 2, value)
+    if name in ("shape", "output_shape"):
+        yield changed
+    elif name == "image_shape":
+        yield refitted(case, changed)
+    else:
+        yield from _rebalanced(case, sites_of(case), _keeping_blocks(view, changed))
+        yield changed
+
+
+def _numbers(view: NodeView) -> Iterator[Mutation]:
+    def turn(name: str, value: int) -> Iterator[Case]:
+        if abs(value) >= 1 << 63:
+            raise Impossible
+        changed = with_attribute(view.case, view.position, name, value)
+        yield refitted(view.case, _keeping_blocks(view, changed))
+        yield changed
+
+    for name, value in view.node.attrs.items():
+        if isinstance(value, int) and DEFAULTS.get(name) != 0:
+            yield amount(f"{view.label}'s {name} alone", value, int(name not in _PLAIN_ZERO), partial(turn, name))

@@ -1,0 +1,96 @@
+"""Plain values for tensors. A tensor that holds a pattern keeps it through changes of shape and type."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import ml_dtypes
+import numpy as np
+
+from convfuzz.oracles import Tensor
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model.dtypes import DTYPES, Array, is_float
+
+PATTERNS = ("zero", "counting", "negative", "mixed", "fractional", "high", "nan", "inf")
+
+_COUNTED = 16
+# Products of uint8 and int8 beyond this saturate on x86 without VNNI, which the runtimes document.
+_INT8_FACTOR = 64
+
+
+def patterns_for(role: str, dtype: str) -> list[str]:
+    """The patterns that make sense for an input, simplest first."""
+    if role.endswith(("scale", "variance")):
+        return ["counting", "fractional"]
+    names = ["zero"] * role.endswith(("zero_point", "value")) + ["counting"]
+    if is_float(dtype) or dtype.startswith("int"):
+        names += "negative", "mixed"
+    if is_float(dtype):
+        return [*names, "fractional", "high", "nan", "inf"]
+    return names + ["high"] * (role not in ("x", "w", "x_zero_point") or dtype != "int8")
+
+
+def filled(tensor: Tensor, pattern: str) -> Tensor:
+    return replace(tensor, data=_values(pattern, tensor.data.size, tensor.dtype).reshape(tensor.shape))
+
+
+def pattern_of(tensor: Tensor) -> str | None:
+    held = tensor.data.tobytes()
+    if not held:
+        return "counting"
+    return next((name for name in PATTERNS if _values(name, tensor.data.size, tensor.dtype).tobytes() == held), None)
+
+
+def resized(tensor: Tensor, shape: Shape, *, keep_end: bool = False) -> Tensor:
+    """Values that follow no pattern are cut, or repeated, along each axis."""
+    if shape == tensor.shape:
+        return tensor
+    data = tensor.data
+    if pattern := pattern_of(tensor):
+        return filled(replace(tensor, data=np.empty(shape, data.dtype)), pattern)
+    if len(shape) != data.ndim:
+        return replace(tensor, data=np.resize(data, shape))
+    for axis, (size, wanted) in enumerate(zip(tensor.shape, shape, strict=True)):
+        if size != wanted:
+            data = data.take(np.arange(wanted) + (size - wanted) * keep_end, axis, mode="wrap")
+    return replace(tensor, data=data)
+
+
+def retyped(tensor: Tensor, dtype: str) -> Tensor:
+    if pattern := pattern_of(tensor):
+        return filled(replace(tensor, data=np.empty(tensor.shape, DTYPES[dtype])), pattern)
+    with np.errstate(all="ignore"):
+        data = tensor.data.astype(np.float64)
+        if dtype == "int8":
+            data = data.clip(-_INT8_FACTOR, _INT8_FACTOR)
+        return replace(tensor, data=_cast(data, dtype))
+
+
+def _limits(dtype: str) -> tuple[int, int]:
+    limits = ml_dtypes.iinfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
+    return int(limits.min), int(limits.max)
+
+
+def _cast(values: Array, dtype: str) -> Array:
+    if "int" in dtype:
+        low, high = _limits(dtype)
+        values = np.nan_to_num(values).clip(max(low, -(2**62)), min(high, 2**62)).astype(np.int64)
+    return values.astype(DTYPES[dtype])
+
+
+@lru_cache(maxsize=256)
+def _values(pattern: str, count: int, dtype: str) -> Array:
+    index = np.arange(count, dtype=np.int64)
+    # Beyond a few elements counting would overflow narrow types, and a short period would hide wrong strides.
+    counting = index + 1 if count <= _COUNTED else (index * index * 40_503 + index * 2_654_435_761 >> 7) % 7 + 1
+    if pattern == "high" and "int" in dtype:
+        top = _limits(dtype)[1]
+        return (np.uint64(top) - ((counting - 1) % min(top, _COUNTED)).astype(np.uint64)).astype(DTYPES[dtype])
+    values = counting.astype(np.float64)
+    if pattern in ("nan", "inf"):
+        values[:1] = float(pattern)
+    elif pattern == "mixed":
+        values[::2] *= -1
+    else:
+        values *= {"zero": 0, "counting": 1, "negative": -1, "fractional": 0.37, "high": 2051}[pattern]
+    with np.errstate(all="ignore"):
+        return _cast(values, dtype)

@@ -1,0 +1,261 @@
+"""Knobs for the structure of a case: its nodes, inputs, attributes, axes and opset."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from convfuzz.corpus.features import DEFAULTS
+from convfuzz.oracles import Case, Tensor, Valid, judge
+from convfuzz.oracles.model.case import Attribute
+from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.node_view import NodeView
+
+from .dependent_sizes import mended, refitted
+from .editing import Impossible, pruned, sites_of, with_attribute, with_input, with_list, with_node, with_shape
+from .mutation import Mutation, action, choice
+from .patterns import filled
+
+# Opset 19 has nearly every feature and old releases load it, so a shrunk case can be traced through many of them.
+_OPSETS = (19, 22, 18, 17, 21, 13, 12, 11, 10, 23, 24, 25, 9, 7)
+_PAD_TAKES_INPUTS = 11
+_MODES = {"Pad": ("constant", "edge", "reflect", "wrap", "nonsense"), "": ("DCR", "CRD", "nonsense")}
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "nonsense")
+_LISTS = ("strides", "dilations", "pads", "output_padding", "kernel_shape")
+_FILL = {"strides": 1, "dilations": 1, "kernel_shape": 1, "block_shape": 1, "image_shape": 1, "output_shape": 1}
+
+
+def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutation]:
+    if case.rerun:
+        yield action("no second run", lambda: [replace(case, rerun={}), case.second_run()], restates=True)
+    if case.upstream:
+        yield action("no gradient", lambda: [replace(case, upstream=None)])
+    for view in node_views[::-1] if len(node_views) > 1 else ():
+        yield action(f"{view.label} taken out", partial(_without_node, view), restates=True)
+    yield action("its sizes made to match", lambda: [mended(case)])
+    yield choice("the opset", case.opset, _OPSETS, partial(_at_opset, case))
+    for view in node_views:
+        yield from _inputs(view)
+        yield from _attributes(view)
+    if origin := node_views[-1].origin("x"):
+        windows = [view for view in node_views if view.windowed]
+        rank = len(windows[0].spatial) + 2 if windows else case.tensors[origin].rank
+        for axis in reversed(range(2 if windows else 0, rank)):
+            yield action(f"axis {axis} taken out", partial(_with_axes, node_views, rank, axis, None))
+        for size in 1, 2:
+            grow = partial(_with_axes, node_views, rank, min(2, rank) if windows else 0, size)
+            yield action(f"another axis of size {size}", grow, simplifies=False)
+
+
+def _without_node(view: NodeView) -> Iterator[Case]:
+    """Put the node's result in its place as a tensor; or else pass its input on untouched."""
+    case, node = view.case, view.node
+    rest = (*case.nodes[: view.position], *case.nodes[view.position + 1 :])
+    if view.position == len(rest):
+        yield pruned(replace(case, nodes=rest))
+        return
+    verdict = judge(pruned(replace(case, nodes=case.nodes[: view.position + 1], rerun={}, upstream=None)))
+    origin = view.origin("x")
+    if isinstance(verdict, Valid) and origin and (result := verdict.outputs[node.outputs[0]]).values is not None:
+        with np.errstate(all="ignore"):
+            tensor = replace(case.tensors[origin], data=result.values.astype(DTYPES[result.dtype]))
+        yield pruned(replace(case, nodes=rest, tensors={node.outputs[0]: tensor, **case.tensors}))
+    if node.inputs:
+        rewired = [
+            replace(each, inputs=tuple(node.inputs[0] if name in node.outputs else name for name in each.inputs))
+            for each in rest
+        ]
+        bypassed = pruned(replace(case, nodes=tuple(rewired)))
+        yield bypassed
+        yield mended(bypassed)
+
+
+def _at_opset(case: Case, opset: int) -> Iterator[Case]:
+    """Pad's attributes became inputs, so crossing that opset rewrites the node."""
+    for view in sites_of(case):
+        if view.node.op != "Pad" or (opset < _PAD_TAKES_INPUTS) == (case.opset < _PAD_TAKES_INPUTS):
+            continue
+        pads, origin = view.lists.get("pads"), view.origin("x")
+        if pads is None or origin is None or "axes" in view.inputs:
+            raise Impossible
+        if opset < _PAD_TAKES_INPUTS:
+            value = view.tensor("value")
+            case = with_input(with_input(case, view, "value", None), view, "pads", None)
+            case = with_attribute(case, view.position, "pads", pads)
+            if value and value.data.size == 1:
+                case = with_attribute(case, view.position, "value", float(value.data.astype(np.float64).item()))
+        else:
+            case = with_input(case, view, "pads", Tensor(np.array(pads, np.int64), constant=True))
+            if (fill := view.node.attrs.get("value")) is not None:
+                with np.errstate(all="ignore"):
+                    data = np.array(fill).astype(case.tensors[origin].data.dtype)
+                case = with_input(case, view, "value", Tensor(data, constant=True))
+            case = with_attribute(with_attribute(case, view.position, "pads", None), view.position, "value", None)
+    yield replace(case, opset=opset)
+
+
+def _inputs(view: NodeView) -> Iterator[Mutation]:
+    case, node = view.case, view.node
+
+    def changed(**fields: object) -> list[Case]:
+        return [pruned(with_node(case, view.position, replace(node, **fields)))]  # type: ignore[arg-type]
+
+    if len(node.inputs) > len(view.roles):
+        yield action(f"no extra input to {view.label}", lambda: changed(inputs=node.inputs[:-1]))
+    if len(node.outputs) > 1:
+        yield action(f"one output of {view.label}", lambda: changed(outputs=node.outputs[:1]))
+    if node.domain == "torch":
+        yield action(f"{view.label} in ONNX's form", lambda: changed(domain=""))
+    if "axes" in view.lists and "pads" in view.lists:
+        yield action(f"{view.label}'s pads given for every axis", partial(_without_axes_input, view), restates=True)
+    for role in view.roles[1:]:
+        if role in view.inputs:
+            yield action(f"no {role} for {view.label}", lambda role=role: [with_input(case, view, role, None)])  # type: ignore[misc]
+        elif role in ("bias", "value") and (origin := view.origin("x")):
+            shape = (view.out_channels or 0,) if role == "bias" else ()
+            dtype = np.int32 if "y_scale" in view.roles else case.tensors[origin].data.dtype
+            if 0 <= sum(shape) < 1 << 16:
+                tensor = filled(Tensor(np.empty(shape, dtype), constant=True), "counting")
+                give = partial(lambda *given: [with_input(case, view, *given)], role, tensor)
+                yield action(f"a {role} for {view.label}", give, simplifies=False)
+
+
+def _without_axes_input(view: NodeView) -> Iterator[Case]:
+    pads = [axis.begin for axis in view.margins] + [axis.end for axis in view.margins]
+    surplus = len(view.lists["pads"]) - 2 * len(view.lists["axes"])
+    pads = [*pads, *[0] * surplus][: len(pads) + surplus]
+    yield with_input(with_list(view.case, view, "pads", pads), view, "axes", None)
+
+
+def _attributes(view: NodeView) -> Iterator[Mutation]:
+    case, attrs = view.case, view.node.attrs
+
+    def setter(name: str, value: Attribute | None) -> Iterator[Case]:
+        changed = with_attribute(case, view.position, name, value)
+        yield changed
+        yield refitted(case, changed)
+
+    if "output_shape" in attrs or attrs.get("auto_pad", "NOTSET") != "NOTSET":
+        yield action(f"{view.label}'s padding given by pads", partial(_with_explicit_pads, view), restates=True)
+    for name in sorted({*attrs, *view.attributes}):
+        title, turn = f"{view.label}'s {name}", partial(setter, name)
+        if name in attrs:
+            yield action(f"{title} omitted", partial(turn, None))
+        elif (default := _default(view, name)) is not None:
+            yield action(f"{title} given", partial(turn, default), simplifies=False)
+        if name == "auto_pad":
+            yield choice(title, attrs.get(name, "NOTSET"), _AUTO_PADS, partial(_with_auto_pad, view))
+        elif name == "mode":
+            modes = _MODES.get(view.node.op, _MODES[""])
+            yield choice(title, attrs.get(name, modes[0]), modes, turn)
+        elif DEFAULTS.get(name) == 0:
+            yield choice(title, attrs.get(name, 0), (0, 1), turn)
+        elif isinstance(attrs.get(name), float):
+            yield choice(title, attrs[name], (0.0, 1.0), turn)
+    for name, values in view.lists.items():
+        if (due := view.due_length(name)) not in (None, len(values)) or name in ("axes", "shape"):
+            lengths = range(1, len(values) + 1) if due is None else (due, due + 1, due + 2, due - 1, due - 2, 0)
+            choices = [length for length in dict.fromkeys(lengths) if length >= 0]
+            yield choice(
+                f"the length of {view.label}'s {name}", len(values), choices, partial(_with_length, view, name)
+            )
+        if due not in (None, len(values)) and name in _LISTS:
+            others = [other for other in _LISTS if other in view.attributes or other == name]
+            yield choice(f"{view.label}'s list of the wrong length", name, others, partial(_with_misfit, view, name))
+
+
+def _with_misfit(view: NodeView, old: str, new: str) -> Iterator[Case]:
+    """Mend one list and break another in the same way."""
+    due, held = view.due_length(old) or 0, len(view.lists[old])
+    length = held and (view.due_length(new) or 0) + held - due
+    values = view.lists.get(new) or _default(view, new)
+    if isinstance(values, tuple) and length >= 0:
+        yield with_list(
+            next(_with_length(view, old, due)), view, new, [*values, *[_FILL.get(new, 0)] * length][:length]
+        )
+
+
+def _default(view: NodeView, name: str) -> Attribute | None:
+    if name == "kernel_shape":
+        return tuple(axis.kernel for axis in view.axes)
+    if name != "output_shape" and (length := view.due_length(name)):
+        return (_FILL.get(name, 0),) * length
+    return DEFAULTS.get(name)
+
+
+def _with_length(view: NodeView, name: str, length: int) -> Iterator[Case]:
+    values = view.lists[name]
+    changed = with_list(view.case, view, name, [*values, *[_FILL.get(name, 0)] * length][:length])
+    if name == "axes" and (pads := view.lists.get("pads")):
+        yield with_list(changed, view, "pads", [*pads[:length], *pads[len(pads) // 2 :][:length]])
+    else:
+        yield mended(changed) if name == "shape" else changed
+
+
+def _with_auto_pad(view: NodeView, mode: str) -> Iterator[Case]:
+    case = with_attribute(view.case, view.position, "auto_pad", mode)
+    yield case
+    yield with_attribute(case, view.position, "pads", None)
+
+
+def _with_explicit_pads(view: NodeView) -> Iterator[Case]:
+    case = with_attribute(
+        with_attribute(view.case, view.position, "auto_pad", None), view.position, "output_shape", None
+    )
+    yield with_list(case, view, "pads", [axis.begin for axis in view.axes] + [axis.end for axis in view.axes])
+
+
+def _with_axes(node_views: list[NodeView], rank: int, axis: int, size: int | None) -> Iterator[Case]:
+    """Take `axis` out of every tensor and list that has it, or put one of `size` in there."""
+    before = case = node_views[0].case
+
+    def edited(values: tuple[int, ...], index: int, new: int) -> tuple[int, ...]:
+        index = max(0, min(index, len(values) - (size is None)))
+        return (*values[:index], *values[index + 1 :]) if size is None else (*values[:index], new, *values[index:])
+
+    done = set()
+    for view in node_views:
+        index = axis - 2 * view.windowed
+        for name, values in view.lists.items():
+            if name == "pads" and "axes" not in view.lists:
+                half = len(values) // 2
+                case = with_list(case, view, name, edited(values[:half], index, 0) + edited(values[half:], index, 0))
+            elif name == "axes":
+                case = with_list(case, view, name, [_moved(entry, rank, axis, size) for entry in values])
+            elif name not in ("pads", "shape"):
+                new = size if name.endswith(("image_shape", "output_shape")) else _FILL.get(name, 0)
+                case = with_list(case, view, name, edited(values, index, new or 0))
+        if "axis" in view.attributes and (entry := _moved(view.number("axis", 1), rank, axis, size)) != 1:
+            case = with_attribute(case, view.position, "axis", entry)
+        elif "axis" in view.node.attrs:
+            case = with_attribute(case, view.position, "axis", 1)
+        for role in view.inputs.keys() - view.controls.keys():
+            if (tensor := view.tensor(role)) is None or (name := view.inputs[role]) in done:
+                continue
+            done.add(name)
+            if "block_shape" in view.lists:
+                blocks = view.lists["block_shape"]
+                if size is None and tensor.rank > 1 and index < len(blocks) and blocks[index] > 0:
+                    case = with_shape(
+                        case, name, (*tensor.shape[:-2], tensor.shape[-2] // blocks[index], tensor.shape[-1])
+                    )
+            elif role in ("x", "w") or tensor.rank >= max(rank - 1, 2):
+                offset = min(tensor.rank - rank, 0) if role == "operand" else 0
+                case = with_shape(case, name, edited(tensor.shape, axis + offset, size or 0 if role == "x" else 1))
+    twins = {
+        name: replace(twin, data=np.resize(twin.data, edited(twin.shape, axis, case.tensors[name].shape[-1])))
+        for name, twin in before.rerun.items()
+        if size is None and twin.rank == rank > case.tensors[name].rank > 0
+    }
+    case = replace(case, rerun={**case.rerun, **twins})
+    yield mended(case)
+    yield case
+
+
+def _moved(entry: int, rank: int, axis: int, size: int | None) -> int:
+    """An axis number after `axis` has gone or come."""
+    step = -1 if size is None else 1
+    if entry >= 0:
+        return entry + step * (entry > axis or (entry == axis and size is not None))
+    return entry - step * (entry + rank < axis)

@@ -1,0 +1,129 @@
+"""Imports a runtime once, then forks a worker whenever the harness asks, and says how each one ended.
+
+The control socket carries JSON lines. The harness sends one byte with a socket attached to ask for a worker; the
+answers are `{"pid": N}` and, later, `{"ended": code}`. When the control socket closes, everything here ends.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import importlib.util
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
+
+_PR_SET_PDEATHSIG = 1
+_WORKER_FD = 3
+_SERVE = "convfuzz.harness.worker.serve"
+
+
+def _provide_convfuzz() -> None:
+    """Make this copy of convfuzz importable. The runtime's interpreter may have none, or another."""
+    spec = importlib.util.spec_from_file_location("convfuzz", Path(__file__).parents[2] / "__init__.py")
+    assert spec is not None
+    sys.modules["convfuzz"] = importlib.util.module_from_spec(spec)
+
+
+def _follow_parent(signum: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signum)
+
+
+def _become_worker(launch: dict[str, Any], module: Any, channel: int) -> NoReturn:
+    status = 1
+    try:
+        os.setpgid(0, 0)
+        _follow_parent(signal.SIGKILL)
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        if launch["command"]:
+            os.dup2(channel, _WORKER_FD)
+            os.set_inheritable(_WORKER_FD, True)
+            os.execvp(launch["command"][0], launch["command"])
+        # A copy, so that the harness sees the socket close only when the process has ended by itself.
+        sys.modules[_SERVE].serve(module, launch, socket.socket(fileno=os.dup(channel)))
+        status = 0
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else 1
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stderr.flush()
+        os._exit(status)
+
+
+def _kill(pid: int) -> None:
+    for kill in os.killpg, os.kill:
+        with contextlib.suppress(OSError):
+            kill(pid, signal.SIGKILL)
+
+
+def _supervise(control: socket.socket, launch: dict[str, Any], module: Any) -> None:
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    while True:
+        _, channels, _, _ = socket.recv_fds(control, 1, 1)
+        if not channels:
+            return
+        pid = os.fork()
+        if pid == 0:
+            control.close()
+            _become_worker(launch, module, channels[0])
+        os.close(channels[0])
+        try:
+            _say(control, pid=pid)
+            while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+                if control.fileno() in select.select([control.fileno(), woken], [], [])[0]:
+                    return
+                os.read(woken, 4096)
+        finally:
+            _kill(pid)  # The group too: a browser or compiler that the worker started.
+        _say(control, ended=os.waitstatus_to_exitcode(ended[1]))
+
+
+def _say(control: socket.socket, **message: Any) -> None:
+    control.sendall(json.dumps(message).encode() + b"\n")
+
+
+def main() -> None:
+    if sys.path and os.path.realpath(sys.path[0]) == os.path.dirname(os.path.realpath(__file__)):
+        del sys.path[0]
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    control = socket.socket(fileno=int(sys.argv[1]))
+    control.set_inheritable(False)
+    launch = json.loads(sys.argv[2])
+    module = None
+    _follow_parent(signal.SIGKILL)  # An import may hang. Afterwards the closing socket does this, and more gently.
+    try:
+        if launch["module"]:
+            _provide_convfuzz()
+            importlib.import_module(_SERVE)
+            module = importlib.import_module(launch["module"])
+            if hasattr(module, "preload"):
+                module.preload(launch["options"])
+    except Exception as error:
+        named = type(error).__name__ == "Unavailable"
+        _say(control, unavailable=str(error) if named else f"{type(error).__name__}: {error}")
+        return
+    _follow_parent(0)
+    gc.freeze()  # A collection would touch, and so copy, every page of the imported runtime in each fork.
+    with contextlib.suppress(ConnectionError):
+        _say(control, ready=True)
+        _supervise(control, launch, module)
+
+
+if __name__ == "__main__":
+    main()
+    os._exit(0)  # Tearing down an imported runtime takes long and serves nothing.

@@ -1,0 +1,1 @@
+"""The rules and references that related operators share."""

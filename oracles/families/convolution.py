@@ -1,0 +1,186 @@
+"""What the convolutions share: the rules on input, weight and bias, and the three contractions."""
+
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.numerics.sums import products, total
+from convfuzz.oracles.numerics.taps import Taps, table_cost
+from convfuzz.oracles.numerics.windows import Axis, Window
+from convfuzz.oracles.schema import Attr
+
+from .window import STEP_ATTRS, doubt_negative_same, output_sizes, read_window
+
+CONV_ATTRS = {"auto_pad": Attr(str), "group": Attr(int), "kernel_shape": Attr(tuple), **STEP_ATTRS}
+
+_PRODUCTS_PER_ELEMENT = 256
+"""A matrix product does about this many multiplications in the time that gathering one element takes."""
+
+
+class Operands(NamedTuple):
+    """`channels` is the output's; `window` is None where the other fields give no output size."""
+
+    x: Shape
+    w: Shape
+    group: int
+    channels: int
+    window: Window | None
+    ranks: set[int]
+
+
+def check_operands(call: Call, *, transposed: bool = False) -> Operands:
+    x, w, bias = call.shape("x"), call.shape("w"), call.shape("bias")
+    group, stated = call.attrs.get("group", 1), call.attrs.get("kernel_shape")
+    if x is not None and not call.require(len(x) >= 3, Rule.INPUT_RANK, Rule.WEIGHT_RANK, Rule.ATTR_LENGTH):
+        x = None
+    if w is not None:
+        if x is not None:
+            call.require(len(w) == len(x), Rule.WEIGHT_RANK)
+        elif Rule.INPUT_RANK not in call.faults:
+            call.require(len(w) >= 3, Rule.WEIGHT_RANK)
+    x, w = x or (), w if w and len(w) >= 3 else ()
+    ranks = {len(shape) - 2 for shape in (x, w) if shape}
+
+    channels = 0
+    if call.require(group >= 1, Rule.GROUP_POSITIVE, Rule.CHANNEL_MATCH, Rule.GROUP_DIVIDES) and w:
+        channels = w[1] * group if transposed else w[0]
+        if len(x) == len(w):
+            call.require(x[1] == (w[0] if transposed else w[1] * group), Rule.CHANNEL_MATCH)
+        if len(ranks) == 1:
+            call.require(w[0] % group == 0, Rule.GROUP_DIVIDES)
+            call.require(bias is None or bias == (channels,), Rule.BIAS_SHAPE)
+    else:
+        call.require(bias is None or len(bias) == 1, Rule.BIAS_SHAPE)
+
+    window = read_window(call, w[2:] if w else None, ranks)
+    if stated is not None and stated != w[2:]:
+        usable = call.require(min(stated, default=1) >= 1, Rule.KERNEL_POSITIVE)
+        if usable and w and len(ranks) == 1 and len(stated) in ranks and 0 not in w[2:]:
+            call.faults.append(Rule.KERNEL_SHAPE_MATCH)
+        else:
+            call.consequences.append(Rule.KERNEL_SHAPE_MATCH)
+        window = None
+    call.doubt(0 in x[1:] or 0 in w[:2], Zone.EMPTY_AXIS)
+    return Operands(x, w, group, channels, window if x else None, ranks)
+
+
+class Convolution:
+    """A convolution from an image [N, C, sizes] to features [N, M, windows] by weights [M, C/group, kernel].
+
+    Each of the three follows from the other two. ConvTranspose is `image`, and the gradients are the remaining ones.
+    """
+
+    def __init__(self, batch: int, w: Shape, group: int, axes: tuple[Axis, ...]) -> None:
+        self.batch, self.w, self.group, self.axes = batch, w, group, axes
+        self.feature_shape = (batch, w[0], *[axis.windows for axis in axes])
+        self.depth = prod(w[1:])
+        self._taps: Taps | None = None
+
+    @property
+    def taps(self) -> Taps:
+        self._taps = self._taps or Taps(self.axes)
+        return self._taps
+
+    @property
+    def image_shape(self) -> Shape:
+        return (self.batch, self.w[1] * self.group, *[axis.size for axis in self.axes])
+
+    @property
+    def cost(self) -> int:
+        columns = table_cost(self.axes, self.batch * self.w[1] * self.group)
+        return max(columns, columns * self.w[0] // max(self.group * _PRODUCTS_PER_ELEMENT, 1))
+
+    def features(self, image: Array, w: Array) -> Array:
+        return (self._filters(w) @ self._columns(image)).reshape(self.feature_shape)
+
+    def image(self, features: Array, w: Array) -> Array:
+        columns = self._filters(w).swapaxes(1, 2) @ self._grouped(features)
+        return self.taps.scatter(columns).reshape(self.image_shape)
+
+    def weights(self, features: Array, image: Array) -> Array:
+        rows = self._grouped(features).transpose(1, 2, 0, 3).reshape(self.group, self.w[0] // self.group, -1)
+        columns = self._columns(image).transpose(1, 0, 3, 2).reshape(self.group, -1, self.depth)
+        return (rows @ columns).reshape(self.w)
+
+    def _filters(self, w: Array) -> Array:
+        return w.reshape(self.group, -1, self.depth)
+
+    def _columns(self, image: Array) -> Array:
+        return self.taps.gather(image).reshape(self.batch, self.group, self.depth, -1)
+
+    def _grouped(self, features: Array) -> Array:
+        return features.reshape(self.batch, self.group, self.w[0] // self.group, -1)
+
+    def per_channel(self, vector: Array) -> Array:
+        return vector.reshape((-1,) + (1,) * len(self.axes))
+
+
+def check_forward(call: Call) -> Convolution | None:
+    """The rules of Conv, which the integer convolutions share."""
+    x, w, group, _, window, _ = check_operands(call)
+    if window is None:
+        return None
+    axes = window.slide(x[2:])
+    convolution = Convolution(x[0], w, group, axes)
+    doubt_negative_same(call, window, axes)
+    return convolution if output_sizes(call, window, convolution.feature_shape[2:]) else None
+
+
+def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
+    taps = prod(conv.w[2:])
+    counts = conv.depth, conv.w[0] // max(conv.group, 1) * taps
+    forward, backward = (conv.image, conv.features) if transposed else (conv.features, conv.image)
+    count, backward_count = counts[::-1] if transposed else counts
+    transform = call.arithmetic.transform
+
+    def compute(inputs: Inputs) -> Numbers:
+        x, w, bias = inputs["x"], inputs["w"], inputs.get("bias")
+        if bias is not None:
+            if x.step and w.step and not bias.step:
+                # To run an integer kernel, an optimiser rounds a float bias to the accumulator's scale.
+                rounding = np.full(bias.values.shape, x.step * w.step / 2)
+                bias = Numbers(bias.values, rounding if bias.error is None else bias.error + rounding)
+            bias = bias.moved(conv.per_channel)
+        # A transposed kernel may add each tap's contribution into the output itself.
+        stores = taps + 1 if transposed else 2
+        if call.arithmetic.narrow:
+            stores = count + 1
+        special = partial(meets_padding, x, w)
+        return products(
+            forward, x, w, bias, call.form, count=count, stores=stores, transform=transform, when_special=special
+        )
+
+    def meets_padding(x: Numbers, w: Numbers) -> Array:
+        """Where an infinite or NaN weight lies over a zero that a kernel may or may not multiply."""
+        special = ~np.isfinite(w.values)
+        if transposed:
+            each = special.reshape(conv.group, -1, conv.w[1], taps).sum(axis=(1, 3))
+        else:
+            each = special.reshape(conv.w[0], -1).sum(axis=1)
+        # An optimiser may turn the zeros that an earlier node added into padding.
+        real = np.ones(x.values.shape) if call.inputs["x"].data is not None else (x.values != 0).astype(np.float64)
+        return forward(real, special.astype(np.float64)) < conv.per_channel(each)
+
+    def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
+        x, form = inputs["x"], call.form
+        features, image = (x, dy) if transposed else (dy, x)
+        uses = features.values.size // conv.w[0]
+        n = backward_count
+        gradients = {
+            "x": products(backward, dy, inputs["w"], None, form, count=n, stores=n + 1, transform=transform),
+            "w": products(conv.weights, features, image, None, form, count=uses, stores=uses + 1, transform=transform),
+        }
+        if "bias" in inputs:
+            others, n = (0, *range(2, dy.values.ndim)), dy.values.size // dy.values.shape[1]
+            gradients["bias"] = total(lambda g: g.sum(axis=others), dy, form, count=n, stores=n)
+        return gradients
+
+    return Plan(conv.image_shape if transposed else conv.feature_shape, compute, conv.cost, adjoint)

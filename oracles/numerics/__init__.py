@@ -1,0 +1,1 @@
+"""Reference arithmetic with its error bounds: windows, taps and sums."""

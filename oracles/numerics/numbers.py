@@ -1,0 +1,156 @@
+"""Values with their error bounds, and the choice between the exact and the bounded tier."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import expm1, isfinite, log1p
+from typing import NamedTuple
+
+import numpy as np
+
+from convfuzz.oracles.model.dtypes import Array
+
+
+class Format(NamedTuple):
+    unit: float
+    """The largest relative error of one rounding."""
+    normal: float
+    subnormal: float
+    largest: float
+    flushed: float
+    """Hardware may read and write anything smaller as zero."""
+
+
+FORMATS = {
+    "float64": Format(2.0**-53, 2.0**-1022, 2.0**-1074, 1.7976931348623157e308, 2.0**-1022),
+    "float32": Format(2.0**-24, 2.0**-126, 2.0**-149, (2 - 2.0**-23) * 2.0**127, 2.0**-126),
+    "float16": Format(2.0**-11, 2.0**-14, 2.0**-24, 65504.0, 2.0**-126),
+    "bfloat16": Format(2.0**-8, 2.0**-126, 2.0**-133, (2 - 2.0**-7) * 2.0**127, 2.0**-126),
+}
+
+
+@dataclass(slots=True)
+class Terms:
+    """The terms that were summed into each element. A rewrite may scale them one by one, or add to them."""
+
+    measure: Callable[[], Array]
+    """Computes `mass`, which costs as much as the result and is not needed when `peak` proves exactness."""
+    peak: float
+    """No element's mass is larger."""
+    grain: float
+    """Every term is a multiple of this power of two; 0 if there is none."""
+    steps: int = 0
+    """Roundings in the accumulator's type."""
+    stores: int = 0
+    """Roundings to a type narrower than float32."""
+    inherited: Array | None = None
+    """Error that the operands brought with them."""
+    underflow: Array | float = 0.0
+    """Absolute error of earlier nodes, if they are not exact."""
+    weight: float = 0.0
+    """The largest weight or bias that a rewrite may scale."""
+    reach: float = 0.0
+    """The largest sum of the magnitudes that those weights multiply; 0 if there are no weights."""
+    _mass: Array | None = None
+
+    @property
+    def mass(self) -> Array:
+        """The sum of the finite terms' magnitudes."""
+        if self._mass is None:
+            self._mass = self.measure()
+        return self._mass
+
+    def floor(self, form: Format) -> Array | float:
+        return self.underflow + max(self.stores, 1) * (self.steps * form.flushed + form.subnormal)
+
+
+class Numbers(NamedTuple):
+    """A tensor's true values. A backend may be off by `error`, where infinity leaves the element free."""
+
+    values: Array
+    error: Array | None = None
+    terms: Terms | None = None
+    step: float = 0.0
+    """The largest scale, if the values were dequantised."""
+
+    def moved(self, move: Callable[[Array], Array]) -> "Numbers":
+        return Numbers(move(self.values), None if self.error is None else move(self.error), None, self.step)
+
+    def freed(self, where: Array) -> "Numbers":
+        if not where.any():
+            return self
+        error = np.where(where, np.inf, 0.0 if self.error is None else self.error)
+        return self._replace(error=np.broadcast_to(error, self.values.shape))
+
+
+class Profile(NamedTuple):
+    """An operand in float64, with what the bounds need to know of it."""
+
+    values: Array
+    sizes: Array
+    """Magnitudes, with 0 for NaN and the infinities."""
+    peak: float
+    grain: float
+    finite: bool
+    error: Array | None
+
+
+def profile(numbers: Numbers, form: Format) -> Profile:
+    values = numbers.values.astype(np.float64, copy=False)
+    sizes = np.abs(values)
+    peak = largest(sizes)
+    finite = isfinite(peak)
+    if not finite:
+        sizes = np.where(np.isfinite(sizes), sizes, 0.0)
+        peak = largest(sizes)
+    grain = _grain(sizes)
+    error = numbers.error
+    if grain < form.flushed and (lost := np.where(sizes < form.flushed, sizes, 0.0)).any():
+        error = lost if error is None else error + lost
+    return Profile(values, sizes, peak, grain if grain >= form.normal else 0.0, finite, error)
+
+
+def largest(sizes: Array) -> float:
+    """NaN if there is one. On small arrays `argmax` takes a third of the time of `max`."""
+    return sizes.item(sizes.argmax()) if sizes.size else 0.0
+
+
+def _grain(sizes: Array) -> float:
+    if np.rint(sizes).tobytes() == sizes.tobytes():
+        return 1.0
+    fractions, exponents = np.frexp(sizes[sizes > 0])
+    digits = (fractions * 2.0**53).astype(np.int64)
+    return float(np.ldexp((digits & -digits).astype(np.float64), exponents - 53).min())
+
+
+def is_exact(terms: Terms, form: Format) -> bool:
+    """Whether every partial sum, in any order, is a number of the type."""
+    if terms.inherited is not None or terms.grain < form.normal:
+        return False
+    limit = min(terms.grain / form.unit, form.largest)
+    if form is FORMATS["float64"]:
+        limit /= 2  # The mass itself was rounded, and may have come down to the limit from above.
+    return terms.peak <= limit or largest(terms.mass) <= limit
+
+
+def settle(values: Array, terms: Terms, form: Format) -> Numbers:
+    """Give sums their tier. An element that may overflow on the way is free."""
+    if is_exact(terms, form):
+        return Numbers(values, None, terms)
+    if form is FORMATS["float64"]:
+        exponent = 2 * terms.steps * form.unit  # The reference rounds as often as the backend.
+    else:
+        exponent = terms.steps * 2.0**-24 + (terms.stores * log1p(form.unit) if form.unit > 2.0**-24 else 0.0)
+    growth = expm1(min(exponent, 700.0))
+    error = growth * terms.mass + terms.floor(form)
+    if terms.inherited is not None:
+        error = error + (1 + growth) * terms.inherited
+    error = np.where(terms.mass + error <= form.largest, error, np.inf)
+    return Numbers(values, error if error.shape == values.shape else np.broadcast_to(error, values.shape), terms)
+
+
+def unless_wrapped(values: Array, real: Array) -> Numbers | None:
+    """Integer results, free where they overflowed. `real` is the same computation in float64."""
+    wide = values.dtype.itemsize == 8
+    wrapped = np.abs(real - values) > (2.0**62 if wide else 0.5)
+    # A bound turns the values into float64, which cannot hold the other elements of a 64-bit result.
+    return None if wide and wrapped.any() else Numbers(values).freed(wrapped)

@@ -1,0 +1,1 @@
+"""What generates any operator: choices, sizes, values, faults, batches and sweeps."""

@@ -1,0 +1,89 @@
+"""Repeatable batches of cases, for campaigns."""
+
+from bisect import bisect
+from collections.abc import Sequence
+from itertools import accumulate
+from random import Random
+from typing import Literal
+
+import numpy as np
+from hypothesis import HealthCheck, Phase, Verbosity, given, settings
+from hypothesis import seed as seeded
+
+from convfuzz.oracles import Case
+from convfuzz.strategies.catalog import ENTRIES, Chain
+
+from .choices import OPSETS, Choices, Swarm, swarms
+from .generate import adversarial_case, faults_of, valid_case
+
+_SWARM_SIZE = 64
+_VALID_SHARE = 60
+_WIDELY_LOADED = tuple(opset for opset in OPSETS if opset <= 26)
+
+
+def _draw_swarms(seed: int, count: int) -> list[Swarm]:
+    drawn: list[Swarm] = []
+
+    @seeded(seed)
+    @settings(
+        max_examples=count + 1,
+        phases=[Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+        backend="hypothesis",
+    )
+    @given(swarms)
+    def collect(swarm: Swarm) -> None:
+        drawn.append(swarm)
+
+    collect()
+    # The first example is always the simplest.
+    return drawn[1:]
+
+
+def _few_opsets(c: Choices) -> tuple[int, ...]:
+    """One opset from each era, so that a runtime can load many of a batch's cases as one model."""
+    old, middle = c.pick((7, 8, 9, 10, 10, 10, 11, 11, 11, 12, 12)), c.pick((13, 13, 14, 15, 16, 17, 17, 18, 18, 18))
+    recent, newest = c.pick((19, 19, 20, 21, 21)), c.pick((22, 22, 22, 23, 24, 24, 25, 25, 26, 27, 28))
+    return old, middle, recent, newest, newest
+
+
+def _schedule(chains: Sequence[Chain], index: int, count: int, offset: float) -> list[Chain]:
+    """Each chain once, as far as the count goes, and the rest in proportion to the weights."""
+    turn = index * count % len(chains)
+    schedule = [*chains[turn:], *chains[:turn]][:count]
+    rest = count - len(schedule)
+    edges = list(accumulate(ENTRIES[chain].weight for chain in chains))
+    return schedule + [chains[bisect(edges, (at + offset) / rest * edges[-1], hi=len(edges) - 1)] for at in range(rest)]
+
+
+def draw_batch(
+    seed: int, index: int, count: int, chains: Sequence[Chain], only: Literal["valid", "adversarial"] | None = None
+) -> list[Case]:
+    """Batch `index` of the campaign `seed`: `count` cases, the same wherever Hypothesis's version is.
+
+    The recipes are those of the public strategies. Hypothesis draws the swarms; the choices within a swarm come from a
+    seeded generator, because a Hypothesis draw for each would cost several times as much as running the case.
+    """
+    if not chains:
+        raise ValueError("there is no operator to draw cases of")
+    if unknown := [chain for chain in chains if chain not in ENTRIES]:
+        raise ValueError(f"there is no strategy for {'+'.join(unknown[0])}")
+    # Of this generator's methods, only `random` keeps its stream across versions of Python.
+    random = Random(f"{seed} {index} {only}").random
+    c = Choices(lambda n: int(random() * n), np.random.PCG64(int(random() * 2**53)), frozenset())
+    few = _few_opsets(c)
+    drawn = _draw_swarms(c.below(2**53), count // _SWARM_SIZE + 2)
+    cases: list[Case] = []
+    for at, chain in enumerate(c.shuffled(_schedule(chains, index, count, random()))):
+        c.swarm = drawn[at * len(drawn) // count]
+        case = None
+        if only != "valid" and faults_of(chain) and (only or not c.chance(_VALID_SHARE)):
+            c.opsets = _WIDELY_LOADED if c.chance(40) else few
+            while case is None:
+                case = adversarial_case(c, chain)
+        c.opsets = few
+        cases.append(case or valid_case(c, chain))
+    return cases

@@ -1,0 +1,106 @@
+"""From a draft to a case: what is constant, what the model declares, memory layouts, gradients and second runs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from convfuzz.oracles import Case, Tensor
+from convfuzz.oracles.model.case import Declared, Layout
+from convfuzz.oracles.model.dtypes import FLOATS, NAMES, Array
+
+from .choices import Aspect, Choices
+from .draft import Draft
+from .values import integers
+
+_DECLARATIONS: tuple[Declared, ...] = ("static", "symbolic", "unknown")
+_DATA = ("x", "w", "bias", "operand")
+_DIFFERENTIABLE = {"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads", "Pad", "MaxPool", "AveragePool"}
+_DIFFERENTIABLE |= {"Im2Col", "Col2Im", "DepthToSpace", "SpaceToDepth"}
+
+
+def _frozen(data: Array) -> Array:
+    """Saves the copy that a Tensor makes of a writeable array."""
+    data = np.asarray(data)
+    data.setflags(write=False)
+    return data
+
+
+def _declaration(c: Choices, hostile: bool) -> Declared | None:
+    """What all feeds declare, or None if each decides for itself."""
+    if hostile:
+        # Shape inference hides the checks that a kernel lacks.
+        weights: dict[Declared | None, int] = {"static": 3, "symbolic": 1, "unknown": 5, None: 1}
+        return c.weighted(weights)
+    return c.pick((*_DECLARATIONS[1:], None)) if c.uses(Aspect.DYNAMIC_SHAPES, 42) else "static"
+
+
+def _layout(c: Choices, name: str, rank: int) -> Layout:
+    layouts: list[Layout] = ["strided", "offset"] if name == "x" else ["contiguous", "strided", "offset"]
+    if rank > 2:
+        layouts += ["channels_last"] * 3
+    return c.pick(layouts)
+
+
+def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
+    read = {name for step in draft.steps for name in step.inputs}
+    # The percentage of parameters that are fed. A fusion needs them constant.
+    feeding = c.weighted({0: 78, 25: 16, 100: 6} if len(draft.steps) > 1 else {0: 45, 50: 25, 100: 30})
+    declared = _declaration(c, hostile)
+    rearranged = c.uses(Aspect.LAYOUTS, 10 if hostile else 42)
+    tensors = {}
+    for name, data in draft.arrays.items():
+        if name not in read:
+            continue
+        constant = c.chance(5) if name == "x" else feeding == 0 or not c.chance(feeding)
+        layout: Layout = "contiguous"
+        if rearranged and data.ndim and name in _DATA:
+            layout = _layout(c, name, data.ndim)
+        tensors[name] = Tensor(
+            _frozen(data),
+            constant=constant,
+            declared="static" if constant else declared or c.pick(_DECLARATIONS),
+            layout=layout,
+        )
+    upstream = None
+    dtype = NAMES[draft.arrays["x"].dtype]
+    if c.chance(18) and dtype in FLOATS and all(step.op in _DIFFERENTIABLE for step in draft.steps):
+        # A prime length keeps the repeated gradient out of step with the output's rows.
+        upstream = Tensor(_frozen(integers(c, (c.pick((7, 13, 31, 61)),), dtype, -3, 3)))
+    return Case(tuple([step.node() for step in draft.steps]), tensors, draft.opset, upstream=upstream)
+
+
+def _other_values(name: str, data: Array) -> Array | None:
+    if name.startswith("pads"):
+        return np.roll(data, len(data) // 2) if data.ndim == 1 else None
+    return np.roll(np.flip(data), 1) if name in _DATA and data.size else None
+
+
+def second_runs(c: Choices, case: Case) -> Iterator[Case]:
+    """The case with a second run, the boldest change first. The oracle must pick one that is still valid."""
+    feeds = case.feeds
+    if "x" not in feeds:
+        return
+    x = feeds["x"]
+    others = {
+        name: replace(tensor, data=data)
+        for name, tensor in feeds.items()
+        if (name == "x" or c.chance(70)) and (data := _other_values(name, tensor.data)) is not None
+    }
+    if (pads := others.get("pads")) is not None and pads.data.size and c.chance(60):
+        wider = pads.data.copy()
+        wider[-1:] += 1
+        others["pads"] = replace(pads, data=wider)
+    if x.rank and x.data.size < 20_000:
+        loose = replace(x, declared=x.declared if x.declared != "static" else "symbolic")
+        image = tuple(max(1, size + c.pick((1, 2, 3, 0, -1, -2))) for size in x.shape[2:])
+        batch = c.pick([size for size in (1, 2, 3) if size != x.shape[0]])
+        shapes = [(batch, *x.shape[1:2], *image), (batch, *x.shape[1:])]
+        if image and c.chance(50):
+            shapes.insert(0, (*x.shape[:2], *image))
+        for shape in shapes if c.chance(80) else ():
+            data = np.resize(np.flip(x.data), shape) if x.data.size else np.ones(shape, x.data.dtype)
+            rerun = {**others, "x": replace(loose, data=data)}
+            yield replace(case, tensors={**case.tensors, "x": loose}, rerun=rerun)
+    if others:
+        yield replace(case, rerun=others)

@@ -1,0 +1,115 @@
+"""One valid or adversarial case of a chain, from any source of choices."""
+
+from dataclasses import replace
+from functools import cache
+from math import prod
+
+from convfuzz.oracles import Case, Invalid, Rule, Valid, judge
+from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.strategies.catalog import ENTRIES, FAULTS, Chain, chain_of
+
+from .choices import Choices
+from .delivery import deliver, second_runs
+from .draft import Change, Draft, Fault
+from .faults import extremes, nudge
+from .sizes import MOST_ELEMENTS
+
+# An allocation of this many elements fails at once, where a smaller one would fill the memory first.
+_HOPELESS = 2**44
+_ATTEMPTS = 6
+
+
+@cache
+def faults_of(chain: Chain, rule: Rule | None = None) -> tuple[tuple[str, Fault], ...]:
+    """The faults of a chain's operators that aim at `rule`, or all of them, repeated by weight."""
+    faults = [(op, fault) for op in chain for fault in FAULTS.get(op, ()) if rule in (None, fault.rule)]
+    # A fusion reads the pads of both of its nodes before any kernel has checked them.
+    fused = (Rule.PAD_LENGTH, Rule.ATTR_LENGTH, Rule.PADS_NONNEGATIVE) if chain[:-1] == ("Pad",) else ()
+    return tuple((op, fault) for op, fault in faults for _ in range(fault.weight * (3 if fault.rule in fused else 1)))
+
+
+@cache
+def _grey_faults(chain: Chain) -> tuple[tuple[str, Fault], ...]:
+    return tuple((op, fault) for op, fault in faults_of(chain) if fault.rule is None)
+
+
+def _apply(c: Choices, draft: Draft, op: str, change: Change) -> None:
+    change(c, draft, c.pick([step for step in draft.steps if step.op == op]))
+
+
+def _disturb(c: Choices, draft: Draft, chain: Chain) -> None:
+    """A change that aims at no rule, and assumes nothing of the draft."""
+    _apply(c, draft, c.pick(chain), c.pick((nudge, nudge, extremes)))
+
+
+def _affordable(case: Case, verdict: Verdict, *, hopeless: bool = False) -> bool:
+    """Whether no right answer is merely slow to compute. With `hopeless`, one that no machine can hold will do."""
+    counts = [prod(shape) for shape in verdict.shapes.values()]
+    if any(count > 2 * MOST_ELEMENTS and not (hopeless and count >= _HOPELESS) for count in counts):
+        return False
+    if isinstance(verdict, Invalid):
+        return True
+    for node in case.nodes:
+        kernel = node.attrs.get("kernel_shape")
+        if isinstance(kernel, tuple) and prod(kernel) > MOST_ELEMENTS:
+            return False
+        if node.outputs[0] not in verdict.shapes and _has_large_attribute(case):
+            return False
+    return True
+
+
+def _has_large_attribute(case: Case) -> bool:
+    lists = [value for node in case.nodes for value in node.attrs.values() if isinstance(value, tuple)]
+    lists += [tuple(t.data.ravel().tolist()) for name, t in case.tensors.items() if name.startswith(("pads", "image"))]
+    return any(2**16 < entry < _HOPELESS for entries in lists for entry in entries)
+
+
+def _still_valid(case: Case) -> bool:
+    verdict = judge(case, values=False)
+    return isinstance(verdict, Valid) and _affordable(case, verdict)
+
+
+def valid_case(c: Choices, chain: Chain) -> Case:
+    draft = ENTRIES[chain].recipe(c)
+    case = None
+    if c.chance(10):
+        # Recipes keep clear of the boundaries of validity. Step towards one, and stay if the oracle allows it.
+        bolder, greys = draft.copy(), _grey_faults(chain)
+        if greys and c.chance(60):
+            op, fault = c.pick(greys)
+            _apply(c, bolder, op, fault.apply)
+        else:
+            _disturb(c, bolder, chain)
+        case = deliver(c, bolder)
+    if case is None or not _still_valid(case):
+        case = deliver(c, draft)
+    if c.chance(8):
+        return next((twice for twice in second_runs(c, case) if _still_valid(twice.second_run())), case)
+    return case
+
+
+def adversarial_case(c: Choices, chain: Chain, rule: Rule | None = None) -> Case | None:
+    """A case that is not valid, or breaks `rule` and no other. None if a few attempts gave none."""
+    kind = "one" if rule else c.weighted({"one": 78, "nudge": 5, "extreme": 11, "several": 6})
+    op, fault = c.pick(faults_of(chain, rule))
+    aim = fault.rule if kind == "one" else None
+    change = {"extreme": extremes, "nudge": nudge}.get(kind, fault.apply)
+    c = replace(c, small=not c.chance(15))
+    fallback = None
+    for _ in range(_ATTEMPTS):
+        draft = ENTRIES[chain].recipe(c)
+        _apply(c, draft, op, change)
+        if kind == "several":
+            _disturb(c, draft, chain)
+        if any(data.size > MOST_ELEMENTS for data in draft.arrays.values()):
+            continue
+        case = deliver(c, draft, hostile=True)
+        verdict = judge(case, values=False)
+        if isinstance(verdict, Valid) or chain_of(case) != chain or not _affordable(case, verdict, hopeless=True):
+            continue
+        if aim is None or (isinstance(verdict, Invalid) and verdict.rules == (aim,)):
+            return case
+        if rule is None and fallback is not None:
+            break
+        fallback = case
+    return None if rule else fallback

@@ -1,0 +1,335 @@
+"""Every geometry of an operator within small bounds, valid or not."""
+
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache, partial
+from math import gcd, prod
+from typing import Any
+
+import numpy as np
+
+from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles.model.case import Attribute, Shape
+from convfuzz.oracles.numerics.windows import SAME
+from convfuzz.oracles.operators import OPERATORS
+from convfuzz.strategies.ops.conv_transpose import DYNAMIC
+
+from .values import vector
+
+_OPSET = 22
+_AUTO_PADS = ("VALID", *SAME)
+_SCALES = {"x_scale": 1, "w_scale": 1, "y_scale": 3}
+_MOST = {"size": 64, "kernel": 16, "stride": 64, "dilation": 64, "pad": 64, "axes": 3}
+
+_Point = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The largest value of each quantity. `axes` is how many axes vary at once; the count grows as its power."""
+
+    size: int = 5
+    kernel: int = 3
+    stride: int = 3
+    dilation: int = 2
+    pad: int = 2
+    axes: int = 1
+
+    def __post_init__(self) -> None:
+        for name in (field.name for field in fields(self)):
+            least, value = 0 if name == "pad" else 1, getattr(self, name)
+            if not least <= value <= _MOST[name]:
+                raise ValueError(f"the bound on {name} must be from {least} to {_MOST[name]}, not {value}")
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """A product of options. Each quantity in `per_axis` takes a value on each of `axes` axes, as a tuple."""
+
+    build: Callable[[_Point], Case]
+    once: Mapping[str, Sequence[Any]]
+    per_axis: Mapping[str, Sequence[int]]
+    axes: int
+
+    @property
+    def total(self) -> int:
+        return prod(map(len, self.once.values())) * int(prod(map(len, self.per_axis.values())) ** self.axes)
+
+    def case(self, index: int) -> Case:
+        def take(options: Sequence[Any]) -> Any:
+            nonlocal index
+            index, digit = divmod(index, len(options))
+            return options[digit]
+
+        point = {name: take(options) for name, options in self.once.items()}
+        for name, options in self.per_axis.items():
+            point[name] = tuple(take(options) for _ in range(self.axes))
+        return self.build(point)
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    """`bounds` says exactly what the `total` cases cover."""
+
+    total: int
+    bounds: dict[str, str]
+    _grids: tuple[_Grid, ...]
+
+    def cases(self, start: int, stop: int) -> list[Case]:
+        found: list[Case] = []
+        for grid in self._grids:
+            found += map(grid.case, range(max(start, 0), min(stop, grid.total)))
+            start, stop = start - grid.total, stop - grid.total
+        return found
+
+
+def _inclusive(low: int, high: int) -> range:
+    return range(low, high + 1)
+
+
+@lru_cache(maxsize=512)
+def _distinct(shape: Shape, dtype: str = "float32", constant: bool = False) -> Tensor:
+    """Distinct values in no order: the first half positive and the second negative."""
+    count = prod(shape)
+    step = next(step for step in range(count // 3 + 2, 2 * count + 4) if gcd(step, count or 1) == 1)
+    places = np.arange(count)
+    values = (places * step % (count or 1) + 1) * np.where(2 * places < count, 1, -1)
+    return Tensor(values.astype(dtype).reshape(shape), constant=constant)
+
+
+def _constant(value: float, dtype: str) -> Tensor:
+    return Tensor(np.array(value, dtype), constant=True)
+
+
+def _indices(values: Sequence[int]) -> Tensor:
+    return Tensor(vector(values), constant=True)
+
+
+def _window_attrs(point: _Point) -> dict[str, Attribute]:
+    attrs = {"strides": point["stride"], "dilations": point["dilation"]}
+    if "pad begin" in point:
+        attrs["pads"] = point["pad begin"] + point["pad end"]
+    names = ("auto_pad", "ceil_mode", "count_include_pad", "output_padding")
+    return attrs | {name: point[name] for name in names if name in point}
+
+
+def _windowed(op: str, point: _Point) -> Case:
+    attrs, domain = _window_attrs(point), ""
+    quantised = op in ("ConvInteger", "QLinearConv")
+    x = _distinct((1, 2, *point["size"]), "int8" if quantised else "float32")
+    if op.endswith("Pool"):
+        return Case((Node(op, ("x",), attrs={"kernel_shape": point["kernel"], **attrs}),), {"x": x}, _OPSET)
+    tensors = {"x": x, "w": _distinct((2, 2, *point["kernel"]), x.dtype, constant=True)}
+    if op == DYNAMIC:
+        del attrs["pads"]
+        tensors["pads"], domain = _indices(point["pad begin"] + point["pad end"]), "com.microsoft"
+    if "output_shape less the natural size" in point:
+        lists = (point[name] for name in ("size", "kernel", "stride", "dilation", "output_padding"))
+        attrs["output_shape"] = tuple(
+            (size - 1) * stride + (kernel - 1) * dilation + 1 + extra + change
+            for size, kernel, stride, dilation, extra, change in zip(
+                *lists, point["output_shape less the natural size"], strict=True
+            )
+        )
+    if quantised:
+        tensors |= {"x_zero_point": _constant(3, "int8"), "w_zero_point": _constant(0, "int8")}
+    if op == "QLinearConv":
+        tensors |= {name: _constant(scale, "float32") for name, scale in _SCALES.items()}
+        tensors["y_zero_point"] = _constant(-1, "int8")
+    inputs = tuple(role for role in OPERATORS[domain, op].inputs if role in tensors)
+    return Case((Node(op, inputs, attrs=attrs, domain=domain),), tensors, _OPSET)
+
+
+def _window_options(bounds: Bounds, *, least_kernel: int) -> dict[str, Sequence[int]]:
+    return {
+        "size": _inclusive(0, bounds.size),
+        "kernel": _inclusive(least_kernel, bounds.kernel),
+        "stride": _inclusive(-1, bounds.stride),
+        "dilation": _inclusive(-1, bounds.dilation),
+    }
+
+
+def _pad_options(low: int, high: int, name: str = "pad") -> dict[str, Sequence[int]]:
+    return {f"{name} begin": _inclusive(low, high), f"{name} end": _inclusive(low, high)}
+
+
+def _flags(op: str) -> dict[str, Sequence[int]]:
+    names = {"MaxPool": ("ceil_mode",), "AveragePool": ("ceil_mode", "count_include_pad")}.get(op, ())
+    return dict.fromkeys(names, (0, 1))
+
+
+def _window_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
+    build, flags = partial(_windowed, op), _flags(op)
+    window = _window_options(bounds, least_kernel=-1 if op.endswith("Pool") else 0)
+    if op.startswith("ConvTranspose"):
+        window["output_padding"] = _inclusive(-1, max(bounds.stride, bounds.dilation))
+    yield _Grid(build, flags, window | _pad_options(-1, bounds.pad), bounds.axes)
+    if op != DYNAMIC:
+        yield _Grid(build, {**flags, "auto_pad": _AUTO_PADS}, window, bounds.axes)
+    if op == "ConvTranspose":
+        yield _Grid(
+            build, {}, window | {"output_shape less the natural size": _inclusive(-2 * bounds.pad, 1)}, bounds.axes
+        )
+
+
+def _padded(op: str, point: _Point) -> Case:
+    case = _windowed(op, point)
+    (consumer,) = case.nodes
+    pads = _indices((0, 0, *point["Pad begin"], 0, 0, *point["Pad end"]))
+    nodes = Node("Pad", ("x", "pads"), ("t",)), Node(op, ("t", *consumer.inputs[1:]), attrs=consumer.attrs)
+    return Case(nodes, {**case.tensors, "pads": pads}, _OPSET)
+
+
+def _chain_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
+    """The consumer's own sweep covers its bad attributes, so here they are all positive."""
+    build, flags = partial(_padded, op), _flags(op)
+    window = {name: _inclusive(1, getattr(bounds, name)) for name in ("kernel", "stride", "dilation")}
+    options = {"size": _inclusive(0, bounds.size), **window, **_pad_options(-1, bounds.pad, "Pad")}
+    yield _Grid(build, flags, options | _pad_options(0, min(1, bounds.pad)), bounds.axes)
+    yield _Grid(build, {**flags, "auto_pad": _AUTO_PADS}, options, bounds.axes)
+
+
+def _pad(point: _Point) -> Case:
+    tensors = {"x": _distinct((1, 2, *point["size"]))}
+    nodes = []
+    for name, source, result in ("first pad", "x", "t"), ("pad", "t" if "first mode" in point else "x", "y"):
+        if f"{name} begin" in point:
+            tensors[f"pads_{result}"] = _indices((0, 0, *point[f"{name} begin"], 0, 0, *point[f"{name} end"]))
+            mode = point[name.replace("pad", "mode")]
+            nodes.append(Node("Pad", (source, f"pads_{result}"), (result,), {"mode": mode}))
+    return Case(tuple(nodes), tensors, _OPSET)
+
+
+def _pad_grids(bounds: Bounds, *, twice: bool = False) -> Iterator[_Grid]:
+    modes, sizes = ("constant", "reflect", "edge", "wrap"), {"size": _inclusive(0, bounds.size)}
+    if twice:
+        pads = _pad_options(-1, bounds.pad, "first pad") | _pad_options(-1, bounds.pad)
+        yield _Grid(_pad, {"first mode": modes, "mode": modes}, sizes | pads, bounds.axes)
+    else:
+        pads = _pad_options(-bounds.size - 1, bounds.size + bounds.pad)
+        yield _Grid(_pad, {"mode": modes}, sizes | pads, bounds.axes)
+
+
+def _columns(op: str, point: _Point) -> Case:
+    if "varying axis" in point:
+        fixed = {"size": 2, "kernel": 1, "stride": 1, "dilation": 1, "pad begin": 0, "pad end": 0}
+        order = 1 if point["varying axis"] == "height" else -1
+        point = {**point, **{name: (*point[name], value)[::order] for name, value in fixed.items()}}
+    attrs = _window_attrs(point)
+    if op == "Im2Col":
+        node = Node(op, ("x",), attrs={"kernel_shape": point["kernel"], **attrs}, domain="torch")
+        return Case((node,), {"x": _distinct((1, 2, *point["size"]))}, _OPSET)
+    lists = (point[name] for name in ("size", "kernel", "stride", "dilation", "pad begin", "pad end"))
+    blocks = prod(
+        max(1, (size + begin + end - (kernel - 1) * dilation - 1) // (stride or 1) + 1)
+        for size, kernel, stride, dilation, begin, end in zip(*lists, strict=True)
+    )
+    x = _distinct((1, 2 * max(1, prod(point["kernel"])), blocks + point["blocks beyond the right count"]))
+    tensors = {"x": x, "image_shape": _indices(point["size"]), "block_shape": _indices(point["kernel"])}
+    return Case((Node(op, tuple(tensors), attrs=attrs),), tensors, _OPSET)
+
+
+def _column_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
+    once: dict[str, Sequence[Any]] = {"varying axis": ("height", "width")} if bounds.axes == 1 else {}
+    if op == "Col2Im":
+        once["blocks beyond the right count"] = (0, 1)
+    options = _window_options(bounds, least_kernel=-1) | _pad_options(-1, bounds.pad)
+    yield _Grid(partial(_columns, op), once, options, min(bounds.axes, 2) if op == "Im2Col" else bounds.axes)
+
+
+def _blocks(op: str, point: _Point) -> Case:
+    # SpaceToDepth has a mode only from opset 28, which few runtimes load; its default needs none.
+    late = op == "SpaceToDepth" and point["mode"] == "CRD"
+    attrs = {"blocksize": point["blocksize"]} | ({"mode": point["mode"]} if late or op == "DepthToSpace" else {})
+    x = _distinct((point["batch"], point["channels"], *point["size"]))
+    return Case((Node(op, ("x",), attrs=attrs),), {"x": x}, 28 if late else _OPSET)
+
+
+def _block_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
+    channels, size = (2 * bounds.kernel**2, bounds.size) if op == "DepthToSpace" else (2, bounds.size + bounds.kernel)
+    once: dict[str, Sequence[Any]] = {"mode": ("DCR", "CRD"), "blocksize": _inclusive(-1, bounds.kernel)}
+    once |= {"batch": _inclusive(0, 2), "channels": _inclusive(0, channels)}
+    yield _Grid(partial(_blocks, op), once, {"size": _inclusive(0, size)}, 2)
+
+
+def _flatten(point: _Point) -> Case:
+    return Case((Node("Flatten", ("x",), attrs={"axis": point["axis"]}),), {"x": _distinct(point["size"])}, _OPSET)
+
+
+def _flatten_grids(bounds: Bounds) -> Iterator[_Grid]:
+    most = bounds.axes + 3
+    for rank in _inclusive(0, most):
+        yield _Grid(
+            _flatten,
+            {"rank": (rank,), "axis": _inclusive(-most - 1, most + 1)},
+            {"size": _inclusive(0, bounds.size)},
+            rank,
+        )
+
+
+def _reshape(point: _Point) -> Case:
+    target = [point[f"new size {at}"] for at in range(point["new rank"])]
+    node = Node("Reshape", ("x", "shape"), attrs={"allowzero": point["allowzero"]})
+    return Case((node,), {"x": _distinct(point["size"]), "shape": _indices(target)}, _OPSET)
+
+
+def _reshape_grids(bounds: Bounds) -> Iterator[_Grid]:
+    ranks = _inclusive(0, bounds.axes + 1)
+    for rank in ranks:
+        for new_rank in ranks:
+            once = {"rank": (rank,), "new rank": (new_rank,), "allowzero": (0, 1)}
+            target = {f"new size {at}": _inclusive(-2, bounds.size) for at in range(new_rank)}
+            yield _Grid(_reshape, {**once, **target}, {"size": _inclusive(0, bounds.size)}, rank)
+
+
+_WINDOWED = ("Conv", "ConvTranspose", DYNAMIC, "ConvInteger", "QLinearConv", "MaxPool", "AveragePool")
+_GRIDS: dict[str, Callable[[Bounds], Iterator[_Grid]]] = {
+    **{op: partial(_window_grids, op) for op in _WINDOWED},
+    "Pad": _pad_grids,
+    **{op: partial(_column_grids, op) for op in ("Im2Col", "Col2Im")},
+    **{op: partial(_block_grids, op) for op in ("DepthToSpace", "SpaceToDepth")},
+    "Flatten": _flatten_grids,
+    "Reshape": _reshape_grids,
+    **{f"Pad+{op}": partial(_chain_grids, op) for op in ("Conv", "MaxPool", "AveragePool")},
+    "Pad+Pad": partial(_pad_grids, twice=True),
+}
+SWEEPABLE = tuple(_GRIDS)
+
+
+def _describe(op: str, grids: Sequence[_Grid]) -> dict[str, str]:
+    taken: dict[str, dict[Any, None]] = {}
+    for grid in grids:
+        for name, options in {**grid.per_axis, **grid.once}.items():
+            taken.setdefault(name, {}).update(dict.fromkeys(options))
+    described = {
+        name: ", ".join(values) if isinstance(min(values), str) else f"{min(values)} to {max(values)}"
+        for name, values in taken.items()
+    }
+    if "auto_pad" in described:
+        described["auto_pad"] += ", each in place of pads"
+    if "rank" not in described:
+        described["axes that vary"] = str(grids[0].axes)
+    return described | {"fixed": ", ".join(_fixed(op, described))}
+
+
+def _fixed(op: str, varied: Container[str]) -> list[str]:
+    fixed = ["int8" if op in ("ConvInteger", "QLinearConv") else "float32", "static shapes", "constant parameters"]
+    fixed.append(f"opset {_OPSET} (28 for CRD)" if op == "SpaceToDepth" else f"opset {_OPSET}")
+    if "batch" not in varied and "rank" not in varied:
+        fixed += "batch 1", "2 channels"
+    if "Conv" in op:
+        fixed += "2 filters", "one group", "no bias"
+    if "Pad begin" in varied:
+        fixed.append("Pad in constant mode")
+    if op.startswith("Pad"):
+        fixed.append("a fill of 0")
+    if "varying axis" in varied:
+        fixed.append("the other axis of size 2 with kernel 1")
+    return fixed
+
+
+def sweep_of(op: str, bounds: Bounds) -> SweepPlan:
+    if op not in _GRIDS:
+        raise ValueError(f"there is no sweep of {op!r}; choose from {', '.join(SWEEPABLE)}")
+    grids = tuple(_GRIDS[op](bounds))
+    return SweepPlan(sum(grid.total for grid in grids), _describe(op, grids), grids)

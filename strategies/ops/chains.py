@@ -1,0 +1,206 @@
+"""Chains that optimisers rewrite: often in the form that fuses, and often one step beside it."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model.dtypes import Array
+from convfuzz.strategies.engine import sizes
+from convfuzz.strategies.engine.choices import Choices
+from convfuzz.strategies.engine.draft import Draft, Fault, Step, draw_dtype, has_attribute
+from convfuzz.strategies.engine.values import Data, cast, integers, sample, special_values
+from convfuzz.strategies.engine.windows import Window, draw_window, spatial_rank
+
+from .conv import Convolution, conv_draft, draw_convolution
+from .integer_conv import quantised_operands
+from .pad import Margins, add_pad, draw_fill, draw_margins, draw_mode, padded_shape
+from .pool import draw_pooling, pool_input
+from .quantisation import full_range, scales, zero_points
+
+
+def _data(c: Choices, opset: int, *ops: str) -> Data:
+    return Data.draw(c, draw_dtype(c, opset, *ops) if c.chance(60) else "float32")
+
+
+def _pad_opset(c: Choices) -> int:
+    """A fusion reads Pad's attribute form with code of its own, so bad pads often come in that form."""
+    opset = c.opset()
+    return 10 if c.chance(15) and c.small else opset
+
+
+def _consumer_window(c: Choices, *, dilates: bool = True) -> Window:
+    window = draw_window(c, spatial_rank(c), dilates=dilates, auto_pads=c.chance(50))
+    unpadded = c.chance(45)
+    for axis in window.axes:
+        axis.size += 2
+        if unpadded:
+            axis.begin = axis.end = 0
+    return window
+
+
+def _carve(c: Choices, shape: Shape, mode: str, twist: str, kernel: Sequence[int]) -> Margins:
+    """Margins such that padding gives `shape`, and that stay below `kernel` if one is given."""
+    margins = [(0, 0)] * len(shape)
+    most, symmetric = c.pick((1, 2, 2, 3, 5)), c.chance(40)
+    for axis in range(c.below(2) if twist == "leading axes" else 2, len(shape)):
+        spare = max(0, (shape[axis] - 1) // (2 if mode == "reflect" else 1))
+        begin = c.between(min(1, spare) if symmetric else 0, min(most, spare))
+        end = min(begin if symmetric else c.between(0, most), spare - begin)
+        limit = kernel[axis - 2] - 1 if kernel and axis >= 2 else most
+        margins[axis] = (min(begin, limit), min(end, limit))
+    if twist == "crop":
+        axis = c.between(2, len(shape) - 1)
+        margins[axis] = c.pick(((-1, margins[axis][1]), (margins[axis][0], -1), (-1, -2)))
+    return margins
+
+
+def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
+    """Put a Pad in front of a draft's one step, taking the margins out of its input."""
+    twist = c.weighted({"none": 62, "mode": 12, "fill": 14, "crop": 7, "leading axes": 5})
+    mode = draw_mode(c, draft.opset) if twist == "mode" else "constant"
+    consumer = draft.steps.pop()
+    kernel: list[int] = []
+    if c.chance(55) and consumer.op != "Conv":
+        # A pool takes in a Pad only if it could have had those pads itself, and they leave its rounding alone.
+        kernel = consumer.ints("kernel_shape")
+        consumer.attrs.pop("ceil_mode", None)
+        if consumer.op == "AveragePool" and any(consumer.ints("pads")):
+            consumer.attrs["count_include_pad"] = 1
+    margins = _carve(c, draft.shape("x"), mode, twist, kernel)
+    draft.resize("x", padded_shape(draft.shape("x"), [(-begin, -end) for begin, end in margins]))
+    fill = cast(np.array(c.pick((0.0, 0.0, -0.0))), data.dtype) if c.chance(45) else None
+    if twist == "fill":
+        lowest = consumer.op == "MaxPool" and c.chance(30)
+        fill = sample(c, special_values(data.dtype, finite=True), ()) if lowest else data.plain(c, (), 3)
+    draft.steps.append(add_pad(c, draft, margins, mode, fill, axes_rate=20))
+    draft.then(consumer)
+    return draft
+
+
+def pad_conv(c: Choices) -> Draft:
+    opset = _pad_opset(c)
+    data = _data(c, opset, "Conv", "Pad")
+    return _behind_pad(c, conv_draft(c, opset, data, draw_convolution(c, _consumer_window(c))), data)
+
+
+def pad_pool(op: str, c: Choices) -> Draft:
+    opset = _pad_opset(c)
+    data = _data(c, opset, op, "Pad")
+    if op == "MaxPool" and c.chance(25):
+        data = Data(data.dtype, data.style, "negative")
+    pooling = draw_pooling(c, op, opset, _consumer_window(c, dilates=has_attribute(op, opset, "dilations")))
+    if op == "MaxPool" and c.chance(15) and opset >= 8:
+        pooling.step.outputs = ("y", "indices")
+    return _behind_pad(c, Draft(opset, [pooling.step], {"x": pool_input(c, op, data, pooling.x)}), data)
+
+
+def pad_pad(c: Choices) -> Draft:
+    opset = c.opset()
+    data = _data(c, opset, "Pad")
+    shape = sizes.any_shape(c, c.between(1, 5))
+    draft = Draft(opset, [], {"x": data.input(c, shape)})
+    mode, fill = "constant", None
+    for suffix in "", "2":
+        if c.chance(40):
+            mode = draw_mode(c, opset)
+        if c.chance(40):
+            fill = draw_fill(c, data)
+        margins = draw_margins(c, shape, mode)
+        step = add_pad(c, draft, margins, mode, fill, axes_rate=20, suffix=suffix)
+        if draft.steps:
+            draft.then(step)
+        else:
+            draft.steps.append(step)
+        shape = padded_shape(shape, margins)
+    return draft
+
+
+def _conv_before(c: Choices, op: str) -> tuple[Draft, Data, Convolution]:
+    opset = c.opset()
+    data, layer = _data(c, opset, "Conv", op), draw_convolution(c)
+    return conv_draft(c, opset, data, layer, headroom=4), data, layer
+
+
+def conv_arithmetic(op: str, c: Choices) -> Draft:
+    draft, data, layer = _conv_before(c, op)
+    y, ones = layer.y, (1,) * len(layer.window.axes)
+    per_channel = ((y[1], *ones), (1, y[1], *ones))
+    others = [(), (1,), y, y, y[1:], y[-1:], (y[0], 1, *ones), (1, 1, *y[2:]), (1, 1, y[1], *ones), (1, *ones)]
+    others = [other for other in others if prod(other) < 30_000]
+    draft.arrays["operand"] = data.plain(c, c.pick(others if c.chance(45) else per_channel), 3 if op == "Mul" else 20)
+    draft.then(Step(op, ["t", "operand"]))
+    return draft
+
+
+def conv_batch_normalization(c: Choices) -> Draft:
+    draft, data, layer = _conv_before(c, "BatchNormalization")
+    filters = layer.w[:1]
+    for name in "scale", "shift", "mean":
+        draft.arrays[name] = data.plain(c, filters, 3)
+    # A variance near epsilon shows a fusion that drops or misplaces it.
+    variances = np.array([1, 4, 0.25, 16] if c.chance(70) else [1e-4, 1e-3, 0.01, 0.5])
+    draft.arrays["variance"] = cast(sample(c, variances, filters), data.dtype)
+    step = Step("BatchNormalization", ["t", "scale", "shift", "mean", "variance"])
+    if c.chance(55):
+        step.attrs["epsilon"] = c.pick((0.0, 2.0**-10, 0.5, 3.0))
+    draft.then(step)
+    return draft
+
+
+def conv_relu(c: Choices) -> Draft:
+    draft, _, _ = _conv_before(c, "Relu")
+    draft.then(Step("Relu", ["t"]))
+    return draft
+
+
+def _misfit(c: Choices, draft: Draft, step: Step) -> None:
+    """A fusion folds these operands into the weights before any kernel has checked their shape."""
+    for name in c.pick((step.inputs[1:], [c.pick(step.inputs[1:])])):
+        if shape := draft.shape(name):
+            longest = shape.index(max(shape))
+            draft.resize_axis(name, longest, c.pick((shape[longest] + 1, shape[longest] // 2, 0)))
+
+
+OPERAND_FAULTS = (Fault(None, _misfit, 10),)
+
+
+def _dequantize(name: str, arrays: dict[str, Array]) -> Step:
+    inputs = [part for part in (name, f"{name}_scale", f"{name}_zero_point") if part in arrays]
+    per_axis = arrays[f"{name}_scale"].ndim > 0
+    return Step("DequantizeLinear", inputs, {"axis": 0} if per_axis else {}, outputs=(f"real_{name}",))
+
+
+def _between_quantisers(opset: int, step: Step, arrays: dict[str, Array]) -> Draft:
+    steps = [_dequantize(name, arrays) for name in step.inputs]
+    step.inputs = [f"real_{name}" for name in step.inputs]
+    draft = Draft(opset, [*steps, step], arrays)
+    draft.then(Step("QuantizeLinear", ["t", "y_scale", "y_zero_point"]))
+    return draft
+
+
+def quantised_conv(c: Choices) -> Draft:
+    layer = draw_convolution(c)
+    arrays = quantised_operands(c, layer)
+    opset = c.opset(13 if arrays["w_scale"].ndim else 10)
+    if "bias" in arrays:
+        arrays["bias_scale"] = np.asarray(arrays["x_scale"] * arrays["w_scale"] * np.float32(2 if c.chance(8) else 1))
+        if c.chance(60):
+            arrays["bias_zero_point"] = integers(c, arrays["bias_scale"].shape, "int32", 0, 0)
+    step = layer.step(c, "Conv", [name for name in ("x", "w", "bias") if name in arrays])
+    return _between_quantisers(opset, step, arrays)
+
+
+def quantised_pool(op: str, c: Choices) -> Draft:
+    opset, dtype = c.opset(10), c.pick(("uint8", "int8"))
+    pooling = draw_pooling(c, op, opset)
+    arrays = {"x": full_range(c, pooling.x, dtype), "x_scale": scales(c, ()), "x_zero_point": zero_points(c, (), dtype)}
+    arrays |= {"y_scale": arrays["x_scale"], "y_zero_point": arrays["x_zero_point"]}
+    if c.chance(20 if op == "MaxPool" else 50):
+        arrays["y_scale"] = np.asarray(arrays["x_scale"] * np.float32(c.pick((2, 0.5, 1.3, 0.77))))
+    if c.chance(20 if op == "MaxPool" else 50):
+        arrays["y_zero_point"] = zero_points(c, (), dtype)
+    if c.chance(4):
+        arrays["x_scale"], arrays["y_scale"] = (np.asarray(-arrays[name]) for name in ("x_scale", "y_scale"))
+    return _between_quantisers(opset, pooling.step, arrays)

@@ -1,0 +1,243 @@
+"""The torch adapters, against the real library."""
+
+import numpy as np
+import pytest
+from torch_cases import DEFECTS, case_of, counting, ints
+
+from convfuzz.harness.adapter.base import Build, Request
+from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.backends.torch.adapter import TorchCpu, TorchCuda, TorchMeta
+from convfuzz.harness.backends.torch.limits import integer_arguments
+from convfuzz.harness.backends.torch.translate import translate
+from convfuzz.harness.backends.torch.worker.steps import Step, placement, statement
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.isolation import Run, Worker
+from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.worker.runtime import Unavailable, Unsupported
+from convfuzz.harness.worker.wire import Typed
+from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid
+from convfuzz.oracles.model.case import gradient_name
+from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.strategies.catalog import CHAINS
+from convfuzz.strategies.engine.batches import draw_batch
+
+
+def started(adapter):
+    backend = Backend(adapter.name, adapter(Build()))
+    backend.start()
+    return backend
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    backend = started(TorchCpu)
+    yield backend
+    backend.close()
+
+
+@pytest.fixture(scope="module")
+def worker():
+    worker = Worker(TorchCpu(Build()).launch())
+    yield worker
+    worker.close()
+
+
+def ordinary(case):
+    """Clear of the corners in which torch has defects: absurd sizes, empty tensors, narrow channels_last data."""
+    try:
+        steps = translate(case, JudgedCase(case).verdict).job["steps"]
+    except Unsupported:
+        return False
+    x = case.tensors.get("x")
+    odd = x is None or not 0 < x.data.size < 5000 or (x.data.itemsize == 1 and x.layout == "channels_last")
+    return not odd and max(map(abs, integer_arguments(steps)), default=0) < 5000
+
+
+@pytest.mark.parametrize("chain", CHAINS, ids="+".join)
+def test_every_operator_agrees_with_the_oracle_in_every_variant(cpu, chain):
+    cases = [case for case in draw_batch(1, 0, 40, [chain], "valid") if ordinary(case)][:12]
+    trials = cpu.examine([JudgedCase(case) for case in cases], every_variant=True)
+    assert {trial.result for trial in trials} - {"unsupported"} == {"pass"}
+
+
+def test_nine_rejections_in_ten_get_a_class_that_the_rule_admits(cpu):
+    judged_cases = [JudgedCase(case) for case in draw_batch(2, 0, 900, CHAINS, "adversarial") if ordinary(case)]
+    trials = cpu.examine([judged for judged in judged_cases if isinstance(judged.verdict, Invalid)])
+    assert not [trial.reason for trial in trials if trial.result == "harness_error"]
+    classes = [(trial.rejection[0], trial.judged.verdict.classes) for trial in trials if trial.rejection]
+    assert len(classes) > 100
+    assert sum(found in admitted for found, admitted in classes) > 0.9 * len(classes)
+
+
+@pytest.mark.parametrize(
+    ("message", "found"),
+    [
+        ("RuntimeError: non-positive stride is not supported", ErrorClass.ARGUMENT),
+        ("RuntimeError: output_size should be greater than zero, but got (0, 6)", ErrorClass.SHAPE),
+        ("RuntimeError: Input type (double) and bias type (float) should be the same", ErrorClass.TYPE),
+        ("ZeroDivisionError: integer modulo by zero", ErrorClass.INTERNAL),
+        ("RuntimeError: something new", None),
+    ],
+)
+def test_a_message_is_classed_by_what_it_blames(message, found):
+    assert TorchCpu(Build()).classify(message) is found
+
+
+@pytest.mark.parametrize("name", [name for name, defect in DEFECTS.items() if defect.adapter is TorchCpu])
+def test_known_defects_are_within_reach(cpu, name):
+    defect = DEFECTS[name]
+    assert cpu.probe(JudgedCase(defect.case), variant=defect.variant).result == defect.kind
+
+
+def test_the_meta_device_gives_shapes_and_shows_its_missing_checks():
+    meta = started(TorchMeta)
+    try:
+        conv = case_of("Conv", x=counting(1, 2, 5), w=counting(3, 2, 2), upstream=counting(3))
+        trial = meta.probe(JudgedCase(conv))
+        accepted = meta.probe(JudgedCase(DEFECTS["meta output_padding"].case))
+    finally:
+        meta.close()
+    outputs = trial.runs[-1][1].outputs
+    assert trial.result == "pass"
+    assert (outputs["y"].shape, outputs["y"].values, outputs[gradient_name("w")].shape) == ((1, 3, 4), None, (3, 2, 2))
+    assert accepted.result == "accepted_invalid"
+    assert "checks" in meta.details
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        case_of("Conv", x=counting(2, 5), w=counting(1, 2, 2)),
+        case_of("Conv", {"strides": (2,)}, x=counting(1, 1, 4, 4), w=counting(1, 1, 2, 2)),
+        case_of("Conv", x=counting(1, 1, 4, dtype="int32"), w=counting(1, 1, 2, dtype="int32")),
+        case_of("Conv", {"pads": (-1, 0)}, x=counting(1, 1, 4), w=counting(1, 1, 2)),
+        case_of("Pad", x=counting(2, 3), pads=ints(1, 1)),
+        case_of("DepthToSpace", {"blocksize": 2}, x=counting(4, 1, 1)),
+    ],
+    ids=["unbatched", "one stride", "integers", "needs emulation", "short pads", "shuffle rank"],
+)
+def test_an_invalid_case_that_torch_allows_or_cannot_say_is_unsupported(case):
+    verdict = JudgedCase(case).verdict
+    assert isinstance(verdict, Invalid)
+    with pytest.raises(Unsupported):
+        translate(case, verdict)
+
+
+def test_only_padding_that_torch_cannot_say_is_emulated():
+    def request(pads):
+        case = case_of("Conv", {"pads": pads}, x=counting(1, 1, 4), w=counting(1, 1, 2))
+        return translate(case, JudgedCase(case).verdict)
+
+    assert not request((2, 2)).emulated
+    pad, conv = request((1, 3)).job["steps"]
+    assert request((1, 3)).emulated
+    assert (pad.args[1], pad.tested, conv.options["padding"], conv.tested) == ((0, 2), False, (1,), True)
+
+
+def test_a_limit_is_read_from_the_case_and_excuses_only_a_rejection(cpu):
+    case = case_of("MaxPool", {"kernel_shape": (1, 1), "strides": (1, 2**40)}, x=counting(1, 1, 2, 2))
+    trial = cpu.probe(JudgedCase(case))
+    assert isinstance(trial.judged.verdict, Valid)
+    assert (trial.runs[0][1].status, trial.result) == ("rejected", "unsupported")
+    assert "32-bit" in trial.reason
+    accident = Outcome("rejected", message="RuntimeError: INTERNAL ASSERT FAILED")
+    assert cpu.adapter.limit(case, trial.judged.verdict, accident) is None
+
+
+def run_steps(worker, *steps, layout="contiguous", variant="native"):
+    job = {"steps": steps, "inputs": {"x": layout}, "outputs": {"y": "y"}, "gradients": {}}
+    request = Request(job, {"x": Typed("float32", counting(1, 2, 2, 3).data)})
+    (outcome,) = worker.run([Run(request, [variant], 30)])
+    return outcome
+
+
+def test_only_the_call_under_test_can_reject(worker):
+    step = Step(["y"], "torch.reshape", ["x", [5]], {}, tested=True)
+    assert run_steps(worker, step).status == "rejected"
+    assert run_steps(worker, step._replace(tested=False)).status == "harness_error"
+    assert run_steps(worker, step._replace(args=["x", 0.5])).status == "harness_error"
+
+
+def test_a_failed_allocation_is_no_rejection(worker):
+    assert run_steps(worker, Step(["y"], "F.pad", ["x", [0, 2**40]], {}, True)).status == "resource"
+
+
+def test_a_changed_input_is_a_memory_fault(worker):
+    assert run_steps(worker, Step(["y"], ".neg_", ["x"], {}, True)).status == "memory"
+
+
+def test_the_gaps_of_a_strided_input_are_poisoned(worker):
+    outcome = run_steps(worker, Step(["y"], ".as_strided", ["x", [3], [1]], {}, True), layout="strided")
+    np.testing.assert_array_equal(outcome.outputs["y"].values, [1, np.nan, 2])
+
+
+def test_layouts_have_the_strides_that_torch_knows_them_by():
+    assert placement((2, 3, 4, 5), "channels_last") == (120, (60, 1, 15, 3), 0)
+    assert placement((2, 3), "offset") == (7, (3, 1), 1)
+    assert placement((2, 0), "strided").size == 0
+
+
+@pytest.mark.parametrize(
+    "value", [2**63 - 1, -(2**63), 2**32 + 7, -(2**31) - 1, 3 * 2**40, (2**62,), (), "a'\n", -np.inf]
+)
+def test_a_printed_step_passes_the_same_arguments(value):
+    scope = {"f": lambda *args, **options: options}
+    exec(statement(Step(["y"], "f", [], {"option": value}, True)), scope)
+    assert scope["y"] == {"option": value}
+
+
+def test_kernels_that_torch_would_not_pick_are_left_out_or_rare(cpu):
+    def shares(batch, dtype="float32"):
+        case = case_of("Conv", x=counting(batch, 1, 4, dtype=dtype), w=counting(1, 1, 2, dtype=dtype))
+        return {each.name: each.share for each in cpu.adapter.variants(case, JudgedCase(case).verdict)}
+
+    assert shares(2)["native"] == shares(2)["onednn"] == 1 > shares(1)["onednn"]
+    assert "onednn" not in shares(2, "float64")
+    assert "nnpack" in shares(16).keys() - shares(15).keys()
+
+
+def test_names_from_a_case_never_reach_source_code():
+    hostile = "x); import os; ("
+    case = Case((Node("Relu", (hostile,), ("lambda",)),), {hostile: Tensor(np.ones(2, np.float32))}, 22)
+    job = translate(case, JudgedCase(case).verdict).job
+    assert {*job["inputs"], *job["outputs"].values()} == {"t", "t_"}
+
+
+CUDA_ADVICE = "\nCompile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        ("CUDA error: an illegal memory access was encountered", "crash"),
+        (f"CUDA error: device-side assert triggered{CUDA_ADVICE}", "crash"),
+        (f"CUDA error: invalid configuration argument{CUDA_ADVICE}", "rejected"),
+        (f"CUDA error: out of memory{CUDA_ADVICE}", "resource"),
+        ("cuDNN error: CUDNN_STATUS_BAD_PARAM", "rejected"),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", "resource"),
+    ],
+)
+def test_any_device_error_costs_the_worker_and_only_a_dead_context_is_a_crash(worker, words, status):
+    relu = Step(("y",), "F.relu", ("x",), {}, True)
+    run_steps(worker, relu)
+    generation = worker.generation
+    outcome = run_steps(worker, Step(("y",), "torch._assert", (False,), {"message": words}, True))
+    assert outcome.status == status
+    assert run_steps(worker, relu).status == "ok"
+    assert worker.generation > generation
+
+
+def test_a_missing_cudnn_engine_is_excused_only_beyond_32_bits():
+    refusal = Outcome("rejected", message="RuntimeError: GET was unable to find an engine to execute this computation")
+    for stride, excused in (2, False), (2**32, True):
+        case = case_of("Conv", {"strides": (stride,)}, x=counting(1, 1, 4), w=counting(1, 1, 2))
+        assert bool(TorchCuda(Build()).limit(case, JudgedCase(case).verdict, refusal)) == excused
+
+
+def test_cuda_says_why_it_is_unavailable():
+    backend = Backend("torch-cuda", TorchCuda(Build(env={"CUDA_VISIBLE_DEVICES": ""})))
+    try:
+        with pytest.raises(Unavailable, match=r"without CUDA|no CUDA device"):
+            backend.start()
+    finally:
+        backend.close()

@@ -1,0 +1,180 @@
+"""A reproducer fails on torch as it is, and passes once the call is put right."""
+
+import multiprocessing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from torch_cases import DEFECTS, case_of, counting, ints
+
+from convfuzz.harness.adapter.base import Build, Symptom, Variant
+from convfuzz.harness.adapter.cache import cache_folder
+from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.backends.torch.adapter import TorchCompile, TorchCpu, TorchCuda, TorchMeta
+from convfuzz.harness.backends.torch.worker.steps import placement
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.oracles import Tensor
+
+REFUSE = "def refuse(*args, **options): raise RuntimeError('kernel size should be greater than zero')\n"
+FIXES = {
+    "circular pad": f"{REFUSE}F.pad = refuse",
+    "max_pool1d": f"{REFUSE}F.max_pool1d = refuse",
+    "unfold": "F.unfold = lambda *args, **options: torch.zeros(1, 2, 1)",
+    "fold": f"{REFUSE}F.fold = refuse",
+    "pixel_unshuffle": "F.pixel_unshuffle = lambda x, size: x.reshape(0, 4, 1, 1)",
+    "oneDNN empty kernel": f"{REFUSE}F.conv2d = refuse",
+    "meta output_padding": f"{REFUSE}F.conv_transpose1d = refuse",
+    "compiled gradient": "torch.compile = lambda model, **options: model",
+}
+
+# The TestCase stands in for PyTorch's own, which needs packages that only its developers have.
+RUNNER = """
+import sys, types, unittest
+import torch
+
+class TestCase(unittest.TestCase):
+    def assertEqual(self, actual, expected, **tolerance):
+        if isinstance(actual, torch.Tensor):
+            return torch.testing.assert_close(actual, expected, equal_nan=True, **tolerance)
+        return super().assertEqual(actual, expected)
+
+def run_tests():
+    suite = unittest.defaultTestLoader.loadTestsFromTestCase(scope["TestRegression"])
+    result = unittest.TextTestRunner().run(suite)
+    sys.exit(not (result.testsRun and result.wasSuccessful()))
+
+stand_in = types.SimpleNamespace(TestCase=TestCase, run_tests=run_tests)
+sys.modules["torch.testing._internal.common_utils"] = stand_in
+exec(patch, {"torch": torch, "F": torch.nn.functional})
+scope = {"__name__": "__main__"}
+exec(source, scope)
+"""
+
+
+def status_of(source, patch=""):
+    """Run a script in a process of its own, forked from one that has imported torch."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "torch.fx.experimental.symbolic_shapes"])
+    process = context.Process(target=exec, args=(RUNNER, {"source": source, "patch": patch}))
+    process.start()
+    process.join()
+    return process.exitcode
+
+
+@pytest.fixture(scope="module")
+def backends():
+    running = {}
+
+    def get(adapter):
+        if adapter not in running:
+            running[adapter] = Backend(adapter.name, adapter(Build()))
+            running[adapter].start()
+        return running[adapter]
+
+    yield get
+    for backend in running.values():
+        backend.close()
+
+
+def scripts_of(backend, case, variant, kind):
+    judged = JudgedCase(case)
+    failure = backend.probe(judged, variant=variant).failure(kind)
+    symptom = Symptom(kind, failure.variant, failure.outcome, "A summary\nof two lines", backend.details)
+    return backend.adapter.reproducers(case, judged.verdict_under(failure.variant.arithmetic), symptom)
+
+
+@pytest.mark.parametrize("name", [name for name, defect in DEFECTS.items() if defect.adapter in (TorchCpu, TorchMeta)])
+def test_scripts_fail_until_the_defect_is_fixed(backends, name):
+    adapter, variant, kind, case = DEFECTS[name]
+    scripts = scripts_of(backends(adapter), case, variant, kind)
+    assert scripts.keys() == {"repro.py", "regression_test.py"}
+    for source in scripts.values():
+        assert "convfuzz" not in source
+        assert status_of(source) != 0
+        assert status_of(source, FIXES[name]) == 0
+
+
+@pytest.mark.extras
+def test_the_compiled_gradient_defect_is_found_and_reproduced(backends, tmp_path):
+    name = "compiled gradient"
+    adapter, variant, kind, case = DEFECTS[name]
+    source = scripts_of(backends(adapter), case, variant, kind)["repro.py"]
+    cache = cache_folder("torch-compile")
+    places = {"TMPDIR": str(cache), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    assert status_of(source, f"import os, tempfile; os.environ.update({places}); tempfile.tempdir = None") == 1
+    assert status_of(source, FIXES[name]) == 0
+
+
+def claimed(adapter, case, variant, kind, status="ok"):
+    """The scripts for a fault that torch does not have."""
+    symptom = Symptom(kind, Variant(variant), Outcome(status), "", {})
+    return adapter(Build()).reproducers(case, JudgedCase(case).verdict, symptom)
+
+
+REAL = Tensor(np.random.default_rng(0).normal(size=(2, 2, 5, 4)).astype(np.float32), layout="channels_last")
+CONV = case_of("Conv", {"pads": (1, 0, 2, 1)}, x=REAL, w=counting(3, 2, 2, 2, layout="strided"), upstream=counting(7))
+NARROW = case_of("Pad", x=counting(2, 3, dtype="bfloat16", layout="offset"), pads=ints(0, 1, 0, 1))
+EMPTY = case_of("Pad", x=counting(0, 3, layout="strided"), pads=ints(0, 1, 0, 1))
+OFF_BY_ONE = "real = F.pad; F.pad = lambda *args, **options: real(*args, **options) + 1"
+
+
+@pytest.mark.parametrize(
+    ("case", "variant", "kind", "status", "fault"),
+    [
+        (CONV, "native+gradients+threads", "wrong_value", "ok", OFF_BY_ONE),
+        (CONV, "onednn+guard-end", "memory", "crash", "import os; F.conv2d = lambda *args, **options: os.abort()"),
+        (NARROW, "native", "wrong_dtype", "ok", "real = F.pad; F.pad = lambda *args: real(*args).float()"),
+        (NARROW, "native", "memory", "memory", "real = F.pad; F.pad = lambda x, pads: (real(x, pads), x.neg_())[0]"),
+        (EMPTY, "native+guard-start", "wrong_shape", "ok", "F.pad = lambda x, pads: x"),
+    ],
+)
+def test_scripts_pass_on_sound_kernels_and_catch_a_planted_fault(case, variant, kind, status, fault):
+    for source in claimed(TorchCpu, case, variant, kind, status).values():
+        assert status_of(source) == 0
+        assert status_of(source, fault) != 0
+
+
+def test_a_script_for_a_hang_gives_up():
+    source = claimed(TorchCpu, NARROW, "native", "hang", "hang")["repro.py"]
+    hang = "import faulthandler as f, time; real = f.dump_traceback_later\n"
+    hang += "f.dump_traceback_later = lambda _, exit: real(0.1, exit=exit); F.pad = lambda *args: time.sleep(60)"
+    assert (status_of(source), status_of(source, hang)) == (0, 1)
+
+
+def test_a_script_for_the_decompositions_runs():
+    case = replace(CONV, nodes=(replace(CONV.nodes[0], attrs={}),))
+    assert status_of(claimed(TorchCompile, case, "decomposed+gradients", "wrong_value")["repro.py"]) == 0
+
+
+def test_a_cuda_script_tells_a_dead_context_from_a_refusal():
+    invalid = case_of("Conv", {"strides": (0,)}, x=counting(1, 1, 4), w=counting(1, 1, 2))
+    for source in claimed(TorchCuda, invalid, "cudnn", "crash", "crash").values():
+        on_cpu = source.replace('.to("cuda")', "")
+        assert status_of(on_cpu, "torch.cuda.synchronize = lambda: None") == 0
+        assert status_of(on_cpu, f"{REFUSE}torch.cuda.synchronize = refuse") != 0
+
+
+@pytest.mark.parametrize("layout", ["channels_last", "strided", "offset"])
+@pytest.mark.parametrize("shape", [(2, 2, 1), (2, 3, 1, 1), (0, 2, 2)])
+def test_a_script_lays_its_input_out_as_the_worker_does(shape, layout):
+    source = claimed(TorchCpu, case_of("Relu", x=counting(*shape, layout=layout)), "native", "wrong_value")["repro.py"]
+    _, strides, offset = placement(shape, layout)
+    assert status_of(f"{source}\nassert (x.stride(), x.storage_offset()) == {strides, offset}") == 0
+
+
+def test_a_script_for_a_misleading_error_wants_other_words():
+    invalid = case_of("Conv", {"strides": (0,)}, x=counting(1, 1, 4), w=counting(1, 1, 2))
+    for name, words in ("RuntimeError", "could not create a descriptor"), ("ZeroDivisionError", "division by zero"):
+        symptom = Symptom("error_class", Variant("native"), Outcome("rejected", message=f"{name}: {words}"), "", {})
+        source = TorchCpu(Build()).reproducers(invalid, JudgedCase(invalid).verdict, symptom)["repro.py"]
+        fault = f"def refuse(*args, **options): raise {name}({words!r})\nF.conv1d = refuse"
+        assert (status_of(source), status_of(source, fault)) == (0, 1)
+
+
+def test_a_cuda_script_turns_tf32_off():
+    source = claimed(TorchCuda, CONV, "cudnn+gradients", "wrong_value")["repro.py"]
+    on_cpu = source.replace('.to("cuda")', "").replace("torch.cuda.synchronize()", "")
+    precisions = "torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision"
+    assert on_cpu != source
+    assert status_of(f"{on_cpu}\nassert 'tf32' not in ({precisions})") == 0

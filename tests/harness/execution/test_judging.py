@@ -1,0 +1,151 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from faulty import conv, plant, started
+
+from convfuzz.harness.adapter.base import Build, Variant
+from convfuzz.harness.adapter.outcome import Outcome, Output
+from convfuzz.harness.backends.ort.adapter import OrtCpu
+from convfuzz.harness.execution.compare import mismatch
+from convfuzz.harness.execution.judging import JudgedCase, Trial, assess
+from convfuzz.oracles import Case, Expected, Node, Tensor, Unspecified
+from convfuzz.oracles.hidden_faults import hides_another_fault
+from convfuzz.oracles.model.case import gradient_name
+
+NAN, INF = float("nan"), float("inf")
+
+
+def output(values, dtype="float32"):
+    data = np.array(values, dtype)
+    return Output(dtype, data.shape, data)
+
+
+@pytest.mark.parametrize(
+    ("due", "bound", "actual", "kind"),
+    [
+        ([1, NAN, -0.0, INF], None, output([1, NAN, 0, INF]), None),
+        ([1, 2], None, output([1, 2.0000002]), "wrong_value"),
+        ([1, 2], None, output([1, NAN]), "wrong_value"),
+        ([1, NAN], [1, 1], output([1, 2]), "wrong_value"),
+        ([1, INF], [1, 1], output([1, -INF]), "wrong_value"),
+        ([1, 2], [0.5, 0], output([1.5, 2]), None),
+        ([1, 2], [0.5, 0], output([1, 2.5]), "wrong_value"),
+        ([1, 2], [0, INF], output([1, NAN]), None),
+        ([1, 2], None, output([[9, 9]]), "wrong_shape"),
+        ([1, 2], None, output([[9, 9]], "float64"), "wrong_dtype"),
+        ([1, 2], None, Output("float32", (None,)), None),
+        ([1, 2], None, Output("float32", (None, None)), "wrong_shape"),
+    ],
+)
+def test_type_then_shape_then_values(due, bound, actual, kind):
+    expected = Expected("float32", (len(due),), np.array(due, float), None if bound is None else np.array(bound, float))
+    assert mismatch(expected, actual) == kind
+
+
+def test_large_integers_are_compared_exactly():
+    expected = Expected("int64", (1,), np.array([2**63 - 1]))
+    assert mismatch(expected, output([2**63 - 1], "int64")) is None
+    assert mismatch(expected, output([2**63 - 2], "int64")) == "wrong_value"
+
+
+@pytest.mark.parametrize(
+    ("fault", "result"),
+    [
+        ("raise ValueError('strides must be positive')", "pass"),
+        ("raise ValueError('no such luck')", "pass"),
+        ("raise TypeError('unsupported data type float32 for input')", "error_class"),
+        ("y = x", "accepted_invalid"),
+        ("raise NotImplementedError", "unsupported"),
+    ],
+)
+def test_an_invalid_case_must_be_rejected_with_its_rules_class(tmp_path, fault, result):
+    with started(plant(tmp_path, fault, declines=False)) as backend:
+        assert backend.probe(JudgedCase(conv(strides=(0,)))).result == result
+
+
+@pytest.mark.parametrize(
+    ("fault", "result"),
+    [
+        ("pass", "pass"),
+        ("y = y + 1", "wrong_value"),
+        ("y = y[..., 1:]", "wrong_shape"),
+        ("y = y.astype('float64')", "wrong_dtype"),
+        ("raise ValueError('no')", "refused_valid"),
+        ("x[...] = 0", "memory"),
+        ("ctypes.string_at(x.ctypes.data + x.nbytes, 4)", "memory"),
+    ],
+)
+def test_a_valid_case_must_give_the_oracles_answer(tmp_path, fault, result):
+    with started(plant(tmp_path, fault)) as backend:
+        assert backend.probe(JudgedCase(conv())).result == result
+
+
+def judged(case, *runs):
+    adapter = OrtCpu(Build())
+    adapter.started({"version": "1.32.0"})
+    trial = Trial(JudgedCase(case), [(variant, Outcome("ok", outputs)) for variant, outputs in runs])
+    assert isinstance(trial.judged.verdict, Unspecified)
+    assess(trial, adapter)
+    return trial.result
+
+
+def wide_reflection():
+    tensors = {"x": Tensor(np.float32([1, 2])), "pads": Tensor(np.int64([2, 0]), constant=True)}
+    return Case((Node("Pad", ("x", "pads"), attrs={"mode": "reflect"}),), tensors, 19)
+
+
+@pytest.mark.parametrize(("values", "result"), [([2, 2, 1, 2], "unspecified"), ([7, 2, 1, 2], "memory")])
+def test_unspecified_data_movement_returns_only_what_it_was_given(values, result):
+    assert judged(wide_reflection(), (Variant("plain"), {"y": output(values)})) == result
+
+
+@pytest.mark.parametrize(("values", "result"), [([1, 2, 1, 2], "unspecified"), ([2, 2, 1, 2], "wrong_value")])
+def test_an_optimiser_must_not_change_an_unspecified_result(values, result):
+    plain = Variant("plain"), {"y": output([1, 2, 1, 2])}
+    assert judged(wide_reflection(), plain, (Variant("fast", optimised=True), {"y": output(values)})) == result
+
+
+@pytest.mark.parametrize(("gradient", "result"), [([4, 6], "unspecified"), ([3, 6], "wrong_value")])
+def test_an_unspecified_gradient_must_be_the_adjoint_of_the_forward_pass(gradient, result):
+    case = replace(wide_reflection(), upstream=Tensor(np.float32([1, 2, 3, 4])))
+    outputs = {"y": output([1, 2, 1, 2]), gradient_name("x"): output(gradient)}
+    assert judged(case, (Variant("plain"), outputs)) == result
+
+
+@pytest.mark.parametrize(
+    ("message", "result"), [("dimension mismatch", "pass"), ("list index out of range", "error_class")]
+)
+def test_an_absurd_argument_may_be_named_instead_of_the_rule_but_not_by_accident(tmp_path, message, result):
+    error = "IndexError" if "index" in message else "ValueError"
+    with started(plant(tmp_path, f"raise {error}({message!r})", declines=False)) as backend:
+        assert backend.probe(JudgedCase(conv(strides=(0,)))).result == "error_class"
+        assert backend.probe(JudgedCase(conv(strides=(0,), pads=(2**40, 0)))).result == result
+
+
+@pytest.mark.parametrize("window", [{"strides": ()}, {"strides": (1, -1)}, {"dilations": (0, 1)}])
+def test_a_lenient_runtime_may_name_a_fault_behind_a_malformed_window(tmp_path, window):
+    with started(plant(tmp_path, "raise ValueError('dimension mismatch')", declines=False)) as backend:
+        results = [backend.probe(JudgedCase(conv(size, kernel=4, axes=2, **window))).result for size in (5, 1)]
+    assert results == ["error_class", "pass"]
+
+
+def test_an_empty_kernel_axis_hides_an_oversized_one():
+    case = conv(3, axes=2)
+    weights = [Tensor(np.ones((1, 1, 0, size), np.float32)) for size in (3, 6)]
+    assert [hides_another_fault(replace(case, tensors={**case.tensors, "w": w})) for w in weights] == [False, True]
+
+
+@pytest.mark.parametrize(("pad", "result"), [(2**40, "refused_valid"), (2**62, "unsupported")])
+def test_a_padded_extent_beyond_int64_may_be_refused(tmp_path, pad, result):
+    with started(plant(tmp_path, "raise OverflowError('too large')", declines=False)) as backend:
+        assert backend.probe(JudgedCase(conv(pads=(pad, pad), strides=(pad,)))).result == result
+
+
+@pytest.mark.parametrize(("scale", "result"), [(0.5, "refused_valid"), (0, "unsupported"), (INF, "unsupported")])
+def test_a_scale_that_fixes_no_value_may_be_refused(scale, result):
+    tensors = {"x": Tensor(np.ones(2, np.float32)), "scale": Tensor(np.float32(scale))}
+    trial = Trial(JudgedCase(Case([Node("QuantizeLinear", ("x", "scale"))], tensors, 19)))
+    trial.runs.append((Variant("plain"), Outcome("rejected", message="the scale is out of range")))
+    assess(trial, OrtCpu(Build()))
+    assert trial.result == result

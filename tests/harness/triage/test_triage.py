@@ -1,0 +1,161 @@
+import subprocess
+import sys
+
+import pytest
+from faulty import campaign, conv, plant
+
+from convfuzz.corpus.conditions import Condition
+from convfuzz.corpus.features import features
+from convfuzz.corpus.formats.case_file import read_case
+from convfuzz.harness.triage.identify.causes import is_essential
+from convfuzz.harness.triage.identify.learning import Observation, learn
+from convfuzz.harness.triage.shrink.mutations import mutations_of
+from convfuzz.oracles import judge
+from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS
+from convfuzz.strategies.engine.batches import draw_batch
+
+TWO_FAULTS = """
+    if group > 1 and max(dilations) > 1: y = y + 1
+    elif bias and x.shape[0] > 1 and max(strides) > 1: y = y + 1
+"""
+LARGE = {"size": 11, "batch": 3, "channels": 5, "kernel": 3, "axes": 2, "bias": True, "pads": (1, 2, 0, 1)}
+
+
+def essence(finding):
+    return {(each.feature, each.least or each.among) for each in finding.conditions if is_essential(each)}
+
+
+@pytest.fixture(scope="module")
+def two_faults(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two-faults")
+    return campaign(plant(folder, TWO_FAULTS), folder / "out"), folder
+
+
+def test_two_defects_of_one_kind_in_one_operator_are_two_findings(two_faults):
+    results, _ = two_faults
+    assert sorted(map(essence, results.findings), key=len) == [
+        {("Conv group", 2), ("Conv dilation", 2)},
+        {("Conv batch", 2), ("Conv stride", 2), ("Conv bias", ("given",))},
+    ]
+    assert sum(finding.count for finding in results.findings) > 5
+    assert all("opset" in finding.irrelevant and "It passes with" in finding.neighbour for finding in results.findings)
+
+
+def test_ids_do_not_depend_on_the_seed_or_on_where_the_backend_lies(two_faults, tmp_path):
+    other = campaign(plant(tmp_path, TWO_FAULTS), tmp_path / "out", seed=2, cases=700)
+    assert {finding.id for finding in other.findings} == {finding.id for finding in two_faults[0].findings}
+
+
+def test_a_reproducer_fails_until_the_defect_is_fixed(two_faults):
+    results, folder = two_faults
+    script = [sys.executable, str(folder / "out" / results.findings[0].path / "repro.py")]
+    assert subprocess.run(script, capture_output=True, check=False).returncode == 1
+    plant(folder)
+    assert subprocess.run(script, capture_output=True, check=False).returncode == 0
+
+
+def test_a_case_with_both_defects_is_not_mistaken_for_one_alone(tmp_path):
+    cases = [conv(group=2, dilations=(2,)), conv(**LARGE, group=2, dilations=(2, 1), strides=(1, 2))]
+    assert len(campaign(plant(tmp_path, TWO_FAULTS), tmp_path / "out", replay=cases).findings) == 2
+
+
+@pytest.mark.parametrize(("fault", "kind"), [("ctypes.string_at(8)", "crash"), ("time.sleep(1000)", "hang")])
+def test_an_imported_crash_or_hang_is_shrunk(tmp_path, monkeypatch, fault, kind):
+    monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.deadline", 0.4)
+    spec = plant(tmp_path, f"if x.shape[1] >= 3 and max(strides) > 1: {fault}")
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv(**LARGE, strides=(3, 2))]).findings
+    case = read_case(tmp_path / "out" / finding.path / "case.json")
+    assert (finding.kind, finding.flaky) == (kind, False)
+    assert {name: tensor.shape for name, tensor in case.tensors.items()} == {"x": (1, 3, 1), "w": (1, 3, 1)}
+    assert case.nodes[0].attrs == {"strides": (2,)}
+
+
+def test_a_loop_over_an_absurd_argument_is_shrunk_to_a_case_that_still_hangs(tmp_path, monkeypatch):
+    monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.deadline", 0.2)
+    spec = plant(tmp_path, "time.sleep(max(strides) / 2**20)", declines=False)
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv(**LARGE, strides=(2, 2**30))]).findings
+    case = read_case(tmp_path / "out" / finding.path / "case.json")
+    assert (finding.kind, finding.shrunk) == ("hang", True)
+    assert (case.tensors["x"].data.size, case.nodes[0].attrs) == (1, {"strides": (2**30,)})
+
+
+def test_a_crash_has_its_signal_and_native_frames(tmp_path):
+    spec = plant(tmp_path, "if group > 1: np.lib.stride_tricks.as_strided(x, (2,), (1 << 44,)).sum()")
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv(group=2)]).findings
+    assert finding.signal == "SIGSEGV"
+    assert "_multiarray_umath" in finding.backtrace[0]
+
+
+def test_a_slow_case_is_no_hang(tmp_path, monkeypatch):
+    monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.deadline", 0.3)
+    results = campaign(plant(tmp_path, "time.sleep(0.5)"), tmp_path / "out", replay=[conv()])
+    assert (results.findings, results.replays[0].result) == ([], "pass")
+
+
+def test_a_failure_that_does_not_repeat_is_kept_as_flaky_with_its_rate(tmp_path):
+    once = str(tmp_path / "once")
+    spec = plant(tmp_path, f"if not os.path.exists({once!r}): y = y + bool(open({once!r}, 'w'))")
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv()]).findings
+    assert (finding.kind, finding.flaky, finding.repeats, finding.attempts) == ("wrong_value", True, 0, 10)
+
+
+def test_a_known_crash_is_mostly_avoided(tmp_path):
+    results = campaign(plant(tmp_path, "if group > 1 and bias: os.abort()"), tmp_path / "out", cases=2200)
+    (finding,) = results.findings
+    (backend,) = results.backends.values()
+    assert essence(finding) == {("Conv group", 2), ("Conv bias", ("given",))}
+    assert backend.avoided > 20
+
+
+def test_a_relation_is_told_from_its_parts():
+    def observe(rule):
+        seen = [(stride, kernel) for stride in range(1, 5) for kernel in range(1, 5) if (stride, kernel) != (2, 1)]
+        return [Observation(point(*each), rule(*each), 4 if each[0] == 2 or each[1] == 1 else 1) for each in seen]
+
+    def point(stride, kernel):
+        return {"stride": stride, "kernel": kernel, "gap": max(stride - kernel, 0)}
+
+    assert learn(point(2, 1), observe(lambda stride, kernel: stride > kernel)) == (Condition("gap", least=1),)
+    assert learn(point(2, 1), observe(lambda stride, kernel: stride > 1 and kernel == 1)) == (
+        Condition("stride", least=2),
+        Condition("kernel", most=1),
+    )
+
+
+def test_every_knob_of_any_case_can_be_turned():
+    changed = 0
+    for case in draw_batch(3, 0, 120, CHAINS + VENDOR_CHAINS, None):
+        if sum(tensor.data.size for tensor in case.tensors.values()) > 2000:
+            continue
+        for mutation in mutations_of(case).values():
+            for value in (*mutation.simpler[:1], *mutation.others[:1]):
+                for other in mutation.turned(value):
+                    features(other, judge(other, values=False))
+                    changed += other != case
+    assert changed > 3000
+
+
+@pytest.mark.parametrize(
+    ("condition", "cases"),
+    [
+        ("kernel == 1 or (kernel >= 3 and max(strides) > 1)", [conv(kernel=1), conv(9, kernel=4, strides=(2,))]),
+        ("kernel == 3 or kernel >= 7", [conv(kernel=3), conv(12, kernel=9)]),
+    ],
+)
+def test_shrinking_does_not_slip_into_a_simpler_defect(tmp_path, condition, cases):
+    spec = plant(tmp_path, f"if {condition}: y = y + 1")
+    findings = campaign(spec, tmp_path / "out", replay=cases).findings
+    assert len({finding.id for finding in findings}) == 2
+
+
+def test_a_failure_that_comes_and_goes_is_flaky_though_each_fork_starts_alike(tmp_path):
+    spec = plant(tmp_path, "state['calls'] = state.get('calls', 0) + 1\nif state['calls'] % 5: y = y + 1")
+    (finding,) = campaign(spec, tmp_path / "out", replay=[conv()]).findings
+    assert finding.flaky
+    assert 0 < finding.repeats < finding.attempts
+
+
+def test_a_defect_at_every_odd_size_is_one_finding(tmp_path):
+    spec = plant(tmp_path, "if x.shape[0] > 3 and x.shape[0] % 2 and kernel == 1: y = y + 1")
+    cases = [conv(batch=batch, kernel=1) for batch in (5, 9, 17, 35)]
+    assert len(campaign(spec, tmp_path / "out", replay=cases).findings) == 1

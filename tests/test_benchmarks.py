@@ -1,0 +1,89 @@
+from contextlib import closing
+
+import pytest
+from attribution import attribute, faults_of, started
+from listed import DEFECTS
+from planted import FAULTS
+from witnesses import WITNESSES, exactly, single
+
+from convfuzz.corpus.formats.case_file import case_text
+from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.reports.record import Finding
+
+each_fault = pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
+
+SOUND = single("Conv", (1, 1, 2), (1, 1, 1))
+SAME_DILATED = single("MaxPool", (1, 1, 5), kernel_shape=(2,), dilations=(3,), auto_pad="SAME_UPPER")
+
+
+@pytest.fixture(scope="module")
+def with_faults():
+    with closing(started("planted.py")) as backend:
+        yield backend
+
+
+@pytest.fixture(scope="module")
+def without_faults():
+    with closing(started("unplanted.py")) as backend:
+        yield backend
+
+
+def finding(case, kind, rule=None, path=""):
+    return Finding("id", "backend", kind, list(case.ops), rule, path=path, variants=["unoptimised"])
+
+
+@each_fault
+def test_a_witness_triggers_its_fault_alone(fault):
+    assert faults_of(WITNESSES[fault.name]) == (fault.name,)
+
+
+@each_fault
+def test_a_witness_fails_only_with_the_faults_planted(fault, with_faults, without_faults):
+    judged = JudgedCase(WITNESSES[fault.name])
+    variant = "guard-end" if fault.kind == "memory" else "plain"
+    assert without_faults.probe(judged, variant=variant).result == "pass"
+    assert with_faults.probe(judged, variant=variant).result == fault.kind
+
+
+def test_a_fault_whose_effect_the_data_hides_is_not_triggered():
+    same_bias_in_each_group = single("Conv", (1, 3, 1), (6, 1, 1), exactly([1, 2] * 3, "float32"), group=3)
+    assert faults_of(same_bias_in_each_group) == ()
+
+
+def test_findings_are_told_apart_as_planted_inherited_and_false(tmp_path):
+    two_faults = single("Conv", (5, 1, 1), exactly([[[1]]] * 33, "float32"))
+    findings = []
+    for name, case, kind in [
+        ("planted", two_faults, "wrong_value"),
+        ("inherited", SAME_DILATED, "wrong_shape"),
+        ("false", SOUND, "wrong_value"),
+    ]:
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "case.json").write_text(case_text(case), encoding="utf-8")
+        findings.append(finding(case, kind, path=name))
+    assert [(each.faults, each.inherited, each.is_false_alarm) for each in attribute(findings, tmp_path)] == [
+        (("conv_packs_no_last_filter", "conv_skips_the_unpaired_image"), False, False),
+        ((), True, False),
+        ((), False, True),
+    ]
+
+
+def dynamic(pads):
+    return single("ConvTransposeWithDynamicPads", (1, 1, 3), (1, 1, 1), exactly(pads))
+
+
+@pytest.mark.parametrize(
+    ("case", "kind", "rule", "titles"),
+    [
+        (SAME_DILATED, "wrong_shape", None, ["MaxPool: SAME with dilation"]),
+        (single("MaxPool", (1, 1, 5), kernel_shape=(2,), auto_pad="SAME_UPPER"), "wrong_shape", None, []),
+        (single("Pad", (3,), exactly([5, 4]), mode="wrap"), "wrong_value", None, ["Pad wrap wider than the axis"]),
+        (single("Pad", (3,), exactly([3, 3]), mode="wrap"), "wrong_value", None, []),
+        (single("Pad", (3,), exactly([-3, 2]), mode="wrap"), "memory", None, ["Circular pad returns unwritten memory"]),
+        (dynamic([0, 0, 0]), "accepted_invalid", "dynamic-pads-shape", ["Dynamic pads: Pads of the wrong length"]),
+        (dynamic([[0, 0]]), "accepted_invalid", "dynamic-pads-shape", ["Dynamic pads: Pads of the wrong rank"]),
+        (dynamic([0, -1]), "accepted_invalid", "dynamic-pads-shape", ["Dynamic pads: negative Pads"]),
+    ],
+)
+def test_a_listed_defect_is_told_from_its_neighbours(case, kind, rule, titles):
+    assert [defect.title for defect in DEFECTS if defect.is_shown_by(finding(case, kind, rule), case)] == titles
