@@ -16,7 +16,7 @@ from listed import DEFECTS
 from planted import FAULTS
 
 from convfuzz.corpus.formats.case_file import read_case
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.reports.results_file import FILE_NAME, read_results
 
 PLANTED = f"onnx:{Path(__file__).resolve().with_name('planted.py')}"

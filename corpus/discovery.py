@@ -9,7 +9,8 @@ from convfuzz.oracles import Case
 from convfuzz.oracles.model.dtypes import Array
 
 from .formats.case_file import read_case
-from .formats.documents import BadInput, unreadable, visible_children
+from .formats.documents import unreadable, visible_children
+from .formats.errors import BadInput
 from .onnx.folder import DATA_SET, MODEL, read_test_data
 
 CASE_FILE = "case.json"

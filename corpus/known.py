@@ -12,8 +12,10 @@ from convfuzz.oracles import Case, Rule
 
 from .conditions import Condition
 from .formats.case_file import case_from_plain, case_to_plain
-from .formats.documents import BadInput, json_text, quoted, read_json, visible_children, write_atomically
-from .formats.schema import Mismatch, from_plain, spelled, to_plain
+from .formats.documents import json_text, read_json, visible_children, write_atomically
+from .formats.errors import BadInput, Mismatch, quoted
+from .formats.schema import from_plain, to_plain
+from .formats.spelling import spelled
 from .formats.wiring import OPERATOR_NAMES
 
 SHIPPED = Path(__file__).parent / "defects"

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from convfuzz.corpus.formats import schema
+from convfuzz.corpus.formats import spelling
+from convfuzz.corpus.formats.errors import Mismatch
 
 
 class UsageError(Exception):
@@ -14,8 +15,8 @@ class HarnessFailure(Exception):
 
 
 def spelled(name: str, choices: Iterable[str], what: str) -> str:
-    """A name that the user typed is read as one in a file is, but a slip is a `UsageError`."""
+    """A name that the user typed is read as one in a file is, but an unknown one is a `UsageError`."""
     try:
-        return schema.spelled(name.strip(), list(choices), what)
-    except schema.Mismatch as mismatch:
+        return spelling.spelled(name.strip(), list(choices), what)
+    except Mismatch as mismatch:
         raise UsageError(str(mismatch)) from None

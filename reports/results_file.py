@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from convfuzz.corpus.formats.documents import quoted, read_json
-from convfuzz.corpus.formats.schema import Mismatch, check_format, from_plain, spelled, to_plain
+from convfuzz.corpus.formats.documents import read_json
+from convfuzz.corpus.formats.errors import Mismatch, quoted
+from convfuzz.corpus.formats.schema import check_format, from_plain, to_plain
+from convfuzz.corpus.formats.spelling import spelled
 from convfuzz.corpus.known import KINDS
 
 from .record import FORMAT, Finding, Fixed, Results

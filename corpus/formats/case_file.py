@@ -14,8 +14,10 @@ from convfuzz.oracles.model.dtypes import DTYPES
 from convfuzz.oracles.operators import OPERATORS
 
 from . import elements
-from .documents import json_text, quoted, read_json
-from .schema import Mismatch, check_format, from_plain, is_whole, spelled
+from .documents import json_text, read_json
+from .errors import Mismatch, quoted
+from .schema import check_format, from_plain, is_whole
+from .spelling import spelled
 from .wiring import check_wiring, known_node
 
 FORMAT = 1

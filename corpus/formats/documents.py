@@ -7,12 +7,13 @@ import re
 import secrets
 import stat
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
-from difflib import get_close_matches
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NoReturn
+
+from .errors import BadInput, quoted
+from .spelling import suggestion
 
 MAX_BYTES = 256 << 20
 MAX_VALUES = 4_000_000
@@ -32,27 +33,6 @@ _ZEROS = {(1, 2, 3): "utf-32-le", (0, 1, 2): "utf-32-be", (1, 3): "utf-16-le", (
 # The closing quote is optional so that an unterminated string is scanned once.
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _NOT_BRACKET = bytes(set(range(256)) - set(b"[]{}"))
-
-
-class BadInput(Exception):
-    """Input that cannot be used. The message names the file and the cause."""
-
-
-def quoted(value: object) -> str:
-    """A value from a file, short and free of control characters, to put in a message."""
-    if isinstance(value, dict | list):
-        return "an object" if isinstance(value, dict) else "a list"
-    if isinstance(value, str):
-        return repr(value if len(value) <= 80 else value[:77] + "...")
-    return json.dumps(value, default=repr)
-
-
-def suggestion(name: str, known: Iterable[str], *, most_listed: int = 40) -> str:
-    """The end of a message about a name that is not among `known`."""
-    names = {other.casefold(): other for other in known}
-    if close := get_close_matches(name[:200].casefold(), names, n=1):
-        return f"; did you mean {quoted(names[close[0]])}?"
-    return f"; choose from {', '.join(map(quoted, names.values()))}" if 0 < len(names) <= most_listed else ""
 
 
 def file_size(path: Path) -> int:

@@ -12,8 +12,8 @@ import numpy as np
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.dtypes import DTYPES, NAMES, Array, is_float
 
-from .documents import quoted
-from .schema import Mismatch, is_whole
+from .errors import Mismatch, quoted
+from .schema import is_whole
 
 MAX_RANK = 32
 """The most that NumPy 1 holds, which workers may run on."""

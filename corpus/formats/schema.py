@@ -3,31 +3,16 @@
 import dataclasses
 import math
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from .documents import BadInput, quoted, suggestion
+from .errors import Mismatch, quoted
+from .spelling import spelled
 
 T = TypeVar("T")
 Convert = Callable[[Any], Any]
-
-
-class Mismatch(Exception):
-    """What is wrong with part of a document. `steps` leads to that part, and grows as the error passes outwards."""
-
-    def __init__(self, cause: str, *steps: str | int) -> None:
-        super().__init__(cause)
-        self.steps = steps
-
-    def within(self, *steps: str | int) -> "Mismatch":
-        self.steps = steps + self.steps
-        return self
-
-    def bad_input(self, where: str) -> BadInput:
-        path = "".join(f".{step}" if str(step).isidentifier() else f"[{quoted(step)}]" for step in self.steps)
-        return BadInput(": ".join(filter(None, (where, path.removeprefix("."), str(self)))))
 
 
 def to_plain(obj: Any) -> Any:
@@ -49,16 +34,6 @@ def from_plain(cls: type[T], plain: Any, where: str = "", *, strict: bool = Fals
     except Mismatch as mismatch:
         raise mismatch.bad_input(where) from None
     return built
-
-
-def spelled(name: str, known: Collection[str], what: str, *steps: str | int) -> str:
-    """The one of `known` that `name` is, whatever its letter case and whether it has hyphens or underscores."""
-    if name in known:
-        return name
-    for other in known:
-        if other.casefold().replace("-", "_") == name.casefold().replace("-", "_"):
-            return other
-    raise Mismatch(f"unknown {what} {quoted(name)}{suggestion(name, known)}", *steps)
 
 
 def check_format(plain: Any, newest: int) -> None:

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 from functools import cache
 
 from convfuzz.oracles import Case, Node
 from convfuzz.oracles.model.case import Attribute
 from convfuzz.oracles.operators import OPERATORS
 
-from .documents import quoted, suggestion
-from .schema import Mismatch, spelled
+from .errors import Mismatch, quoted
+from .spelling import closest, spelled, suggestion
 
 MAX_NODES = 64
 MAX_TENSORS = 256
@@ -36,11 +35,13 @@ def known_node(
 
 
 def _attribute_name(name: str, domain: str, op: str) -> str:
-    """A case may give an attribute that its operator lacks, but a near miss that no operator has is a slip."""
+    """A case may give an attribute that its operator lacks, but a near miss that no operator has is a typo."""
     own = _attributes(domain, op)
     if name in own or any(name in _attributes(*other) for other in OPERATORS):
         return name
-    return spelled(name, own, "attribute", "attrs") if get_close_matches(name.casefold(), own, cutoff=0.75) else name
+    if closest(name, own, cutoff=0.75):
+        return spelled(name, own, "attribute", "attrs")
+    return name
 
 
 @cache

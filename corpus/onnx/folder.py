@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, numpy_helper
 
-from convfuzz.corpus.formats.documents import MAX_BYTES, BadInput, quoted, visible_children, write_atomically
-from convfuzz.corpus.formats.schema import Mismatch
+from convfuzz.corpus.formats.documents import MAX_BYTES, visible_children, write_atomically
+from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted
 from convfuzz.corpus.formats.wiring import MAX_NODES, MAX_TENSORS, check_wiring
 from convfuzz.oracles import Case, Expected, Tensor, Valid, judge
 from convfuzz.oracles.model.case import Declared, rerun_name

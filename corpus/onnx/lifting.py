@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto, NodeProto, inliner
 
-from convfuzz.corpus.formats.documents import BadInput, quoted
 from convfuzz.corpus.formats.elements import integer_range
-from convfuzz.corpus.formats.schema import Mismatch
+from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted
 from convfuzz.corpus.formats.wiring import check_wiring
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid, judge
 from convfuzz.oracles.model.case import Shape

@@ -12,9 +12,9 @@ from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, 
 from onnx.reference import ReferenceEvaluator
 from onnx.shape_inference import infer_node_outputs
 
-from convfuzz.corpus.formats.documents import quoted, suggestion
 from convfuzz.corpus.formats.elements import MAX_RANK, check_shape
-from convfuzz.corpus.formats.schema import Mismatch
+from convfuzz.corpus.formats.errors import Mismatch, quoted
+from convfuzz.corpus.formats.spelling import suggestion
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.dtypes import DTYPES, Array
 

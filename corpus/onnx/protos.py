@@ -9,9 +9,9 @@ import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from convfuzz.corpus.formats.documents import MAX_BYTES, BadInput, file_size, quoted, read_bytes, unreadable
+from convfuzz.corpus.formats.documents import MAX_BYTES, file_size, read_bytes, unreadable
 from convfuzz.corpus.formats.elements import bit_width, check_shape
-from convfuzz.corpus.formats.schema import Mismatch
+from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted
 from convfuzz.oracles import Node
 from convfuzz.oracles.model.case import Attribute
 from convfuzz.oracles.model.dtypes import DTYPES, Array

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from convfuzz.corpus.formats.case_file import case_text
-from convfuzz.corpus.formats.documents import BadInput, read_bytes, write_atomically
+from convfuzz.corpus.formats.documents import read_bytes, write_atomically
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.corpus.onnx.folder import write_test_data
 from convfuzz.corpus.onnx.model import can_say
 from convfuzz.harness.errors import UsageError

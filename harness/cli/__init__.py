@@ -25,7 +25,7 @@ def main() -> None:
 def _explain(error: Exception) -> int:
     from traceback import print_exception
 
-    from convfuzz.corpus.formats.documents import BadInput
+    from convfuzz.corpus.formats.errors import BadInput
     from convfuzz.harness.errors import HarnessFailure, UsageError
     from convfuzz.reports.text import printable
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from convfuzz.corpus.discovery import find_cases
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.corpus.known import read_defect
 from convfuzz.harness.adapter.environments import releases_of
 from convfuzz.harness.backends.registry import BUILT_IN, BackendSpec, resolve

@@ -14,7 +14,8 @@ from typing import cast, get_args
 
 from convfuzz.corpus.discovery import find_cases
 from convfuzz.corpus.features import features
-from convfuzz.corpus.formats.documents import BadInput, quoted, suggestion
+from convfuzz.corpus.formats.errors import BadInput, quoted
+from convfuzz.corpus.formats.spelling import suggestion
 from convfuzz.corpus.known import KINDS, SHIPPED, Defect
 from convfuzz.corpus.onnx.lifting import lift
 from convfuzz.harness.backends.registry import BUILT_IN

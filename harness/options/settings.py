@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from convfuzz.corpus.formats.documents import BadInput, read_text
-from convfuzz.corpus.formats.schema import Mismatch, check_format, from_plain
+from convfuzz.corpus.formats.documents import read_text
+from convfuzz.corpus.formats.errors import BadInput, Mismatch
+from convfuzz.corpus.formats.schema import check_format, from_plain
 from convfuzz.corpus.known import KINDS
 from convfuzz.harness.errors import UsageError, spelled
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from convfuzz.corpus.formats import elements
 from convfuzz.corpus.formats.case_file import case_from_plain, case_text, case_to_plain, read_case
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.oracles import Case, Node, Tensor
 from convfuzz.oracles.model.dtypes import DTYPES
 from convfuzz.strategies.catalog import CHAINS

@@ -6,7 +6,7 @@ import pytest
 
 from convfuzz.corpus.discovery import find_cases
 from convfuzz.corpus.formats.case_file import read_case
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 
 SAMPLES = Path(__file__).parent / "samples" / "format-1"
 

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convfuzz.corpus.formats import documents
-from convfuzz.corpus.formats.documents import BadInput, json_text, read_json, read_text, write_atomically
+from convfuzz.corpus.formats.documents import json_text, read_json, read_text, write_atomically
+from convfuzz.corpus.formats.errors import BadInput
 
 DOCUMENT = {"name": "свёртка 畳み込み", "sizes": [1, 2.5, None, True], "text": 'a "[quoted]" \\'}
 

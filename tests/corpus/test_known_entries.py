@@ -6,7 +6,7 @@ import pytest
 
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.formats.case_file import case_text, read_case
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.corpus.known import Defect, read_corpus, read_defect, write_defect
 from convfuzz.oracles import Case, Node, Tensor
 
@@ -83,7 +83,7 @@ def test_an_unsafe_id_writes_nothing(tmp_path, name):
         ('"least"', '"lest"', r"defect.conditions\[0\]: .*did you mean 'least'"),
     ],
 )
-def test_a_slip_that_would_change_what_is_known_is_refused(tmp_path, old, new, cause):
+def test_a_typo_that_would_change_what_is_known_is_refused(tmp_path, old, new, cause):
     (tmp_path / "a.json").write_text(SAMPLE.read_text().replace(old, new))
     with pytest.raises(BadInput, match=cause):
         read_defect(tmp_path / "a.json")

@@ -3,7 +3,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.corpus.onnx import model_values
 from convfuzz.corpus.onnx.lifting import lift
 from convfuzz.oracles import Invalid, Valid, judge

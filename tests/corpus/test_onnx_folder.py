@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.corpus.onnx.folder import read_test_data, write_test_data
 from convfuzz.corpus.onnx.model import can_say, to_model
 from convfuzz.oracles import Case, Expected, Node, Tensor, Valid, judge

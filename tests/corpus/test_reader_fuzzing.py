@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 
 from convfuzz.corpus.discovery import find_cases
 from convfuzz.corpus.formats.case_file import case_from_plain, case_text
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.corpus.formats.schema import from_plain, to_plain
 from convfuzz.corpus.known import read_corpus
 from convfuzz.corpus.onnx.lifting import lift

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pytest
 
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.corpus.formats.schema import from_plain, to_plain
 from convfuzz.oracles import Rule
 

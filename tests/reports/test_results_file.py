@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from made_up_results import AWKWARD, small_run, with_text
 
-from convfuzz.corpus.formats.documents import BadInput
+from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.reports.html import html_report
 from convfuzz.reports.junit import junit_xml
 from convfuzz.reports.markdown import finding_report, job_summary

@@ -165,7 +165,7 @@ def test_a_bad_setting_names_its_file_and_the_cause(convfuzz, tmp_path, lines, c
     assert cause in output
 
 
-def test_a_corpus_entry_that_a_slip_keeps_from_matching_gets_a_warning(session_of):
+def test_a_corpus_entry_that_a_typo_keeps_from_matching_gets_a_warning(session_of):
     good = ENTRY.read_text().replace('"feature": "', '"feature": "MaxPool ')
     put("known/a.json", good.replace("1a2b3c", "a"))
     put("known/b.json", good.replace("1a2b3c", "b").replace('"ort-cpu"', '"ort-cpu==1.24.4"'))
