@@ -144,7 +144,7 @@ def _sizes(view: NodeView) -> _Found:
     shape = view.shape("x")
     yield "rank", len(view.spatial) + 2 if "image_shape" in view.roles else len(shape)
     if view.windowed and shape:
-        batched = len(shape) >= (4 if view.node.op == "Im2Col" else 3)
+        batched = len(shape) >= 2 + (view.operator.spatial_rank or 1)
         batch, channels = shape[:2] if batched else (1, shape[0])
         yield "batch", batch
         if "block_shape" in view.roles:
@@ -160,7 +160,8 @@ def _sizes(view: NodeView) -> _Found:
             yield "w rank", len(view.shape("w"))
         yield "channel alignment", _alignment(channels)
         yield "batch alignment", _alignment(batch)
-    if sizes := view.spatial if view.windowed else shape:
+    sizes = view.spatial if view.windowed else shape
+    if sizes:
         yield from _spread("size", sizes)
         yield "width", sizes[-1]
         yield "width alignment", _alignment(sizes[-1])
@@ -225,8 +226,7 @@ def _attributes(view: NodeView) -> _Found:
             if name != "group":
                 yield name, value if isinstance(value, int | str) else DEFAULTS[name]
         elif name == "mode":
-            default = "constant" if view.node.op == "Pad" else "DCR"
-            yield name, default if value is None else str(value)
+            yield name, view.operator.modes[0] if value is None else str(value)
         elif isinstance(value, int):
             yield name, value
         elif isinstance(value, float):
@@ -237,11 +237,11 @@ def _attributes(view: NodeView) -> _Found:
 
 def _arguments(view: NodeView) -> _Found:
     """Of the integers that a node is given, in attributes and inputs alike."""
-    misfits = {
-        name: len(values) - due
-        for name, values in view.lists.items()
-        if (due := view.due_length(name)) is not None and due != len(values)
-    }
+    misfits = {}
+    for name, values in view.lists.items():
+        due = view.due_length(name)
+        if due is not None and due != len(values):
+            misfits[name] = len(values) - due
     yield "list of the wrong length", " and ".join(sorted(misfits)) or "none"
     if not misfits:
         yield "list length", "right"
@@ -252,8 +252,8 @@ def _arguments(view: NodeView) -> _Found:
     scalars = [value for value in view.node.attrs.values() if isinstance(value, int)]
     yield "largest argument", max(map(abs, chain(scalars, *view.lists.values())), default=0)
     for name in "axes", "shape":
-        if values := view.lists.get(name):
-            yield f"smallest {name} entry", min(values)
+        if entries := view.lists.get(name):
+            yield f"smallest {name} entry", min(entries)
     yield "output count", len(view.node.outputs)
 
 

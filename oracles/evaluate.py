@@ -22,7 +22,6 @@ MAX_COST = 2**25
 """Nor is one that needs more scratch elements."""
 
 _MAX_RANK = 30
-_DIFFERENTIABLE = ("x", "w", "bias")
 _ORDER = {rule: position for position, rule in enumerate(Rule)}
 _DIRECT = Arithmetic()
 
@@ -37,6 +36,12 @@ class _Step(NamedTuple):
     def names(self) -> dict[str, str]:
         """The tensor that plays each role."""
         return dict(zip(self.call.inputs, filter(None, self.node.inputs), strict=True))
+
+    @property
+    def differentiable(self) -> dict[str, str]:
+        """Those of `names` that get a gradient."""
+        roles = self.operator.differentiable if self.operator else ()
+        return {role: name for role, name in self.names.items() if role in roles}
 
 
 def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) -> Verdict:
@@ -152,10 +157,10 @@ def _forward(case: Case, steps: list[_Step]) -> dict[str, Numbers]:
 
 
 def _differentiated(case: Case, steps: list[_Step]) -> list[str]:
-    """The tensors that get a gradient: none unless each node has an adjoint and each tensor one reader."""
-    if any(step.plan is None or step.plan.adjoint is None or step.call.result not in FLOATS for step in steps):
+    """The tensors that get a gradient: none unless each node is differentiable and each tensor one reader."""
+    if any(not step.differentiable or step.plan is None or step.call.result not in FLOATS for step in steps):
         return []
-    read = [name for step in steps for role, name in step.names.items() if role in _DIFFERENTIABLE]
+    read = [name for step in steps for name in step.differentiable.values()]
     if len(set(read)) < len(read) or any(step.node.outputs[0] not in read for step in steps[:-1]):
         return []
     return [name for name in read if name in case.tensors]
@@ -173,7 +178,7 @@ def _backward(case: Case, steps: list[_Step], numbers: Mapping[str, Numbers]) ->
         assert step.plan.adjoint is not None
         names, dy = step.names, gradients[step.node.outputs[0]]
         inputs = {role: numbers[name] for role, name in names.items()}
-        roles = [role for role in names if role in _DIFFERENTIABLE]
+        roles = step.differentiable
         # Backward kernels differ in which zeros they multiply, so NaN and infinity spread in no fixed way.
         if not all(np.isfinite(operand.values).all() for operand in (dy, *[inputs[role] for role in roles])):
             return {}

@@ -16,9 +16,10 @@ _POSITIVE = ("strides", "dilations", "kernel_shape")
 def hides_another_fault(case: Case) -> bool:
     """Whether the case has a malformed window, and is not valid with that mended either."""
     nodes = node_views(case, judge(case, values=False).shapes)
-    weights = {name: _with_taps(case.tensors[name]) for view in nodes if (name := view.origin("w"))}
-    twin = replace(case, nodes=tuple(map(_mended, nodes)), tensors={**case.tensors, **weights})
-    return twin != case and not isinstance(judge(twin, values=False), Valid)
+    origins = [view.origin("w") for view in nodes]
+    weights = {name: _with_taps(case.tensors[name]) for name in origins if name}
+    mended = replace(case, nodes=tuple(map(_mended, nodes)), tensors={**case.tensors, **weights})
+    return mended != case and not isinstance(judge(mended, values=False), Valid)
 
 
 def _mended(view: NodeView) -> Node:

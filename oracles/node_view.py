@@ -4,17 +4,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from convfuzz.oracles.numerics.windows import split
-
 from .model.case import Case, Shape, Tensor
-from .operators import operator_of
+from .numerics.windows import split
+from .operators import Family, traits_of
 
 _PER_AXIS = {"strides": 1, "dilations": 1, "kernel_shape": 1, "pads": 2, "output_padding": 1, "output_shape": 1}
-_CONTROLS = frozenset({"pads", "axes", "shape", "image_shape", "block_shape"})
 
 
 class LooseAxis(NamedTuple):
-    """A window along one axis, whose numbers, unlike those of `window.Axis`, may be anything.
+    """A window along one axis, whose numbers, unlike those of `windows.Axis`, may be anything.
 
     `begin` and `end` are the pads in effect, however they were given.
     """
@@ -48,15 +46,14 @@ class NodeView:
     def __init__(self, case: Case, position: int, shapes: Mapping[str, Shape]) -> None:
         self.case, self.position, self.shapes = case, position, shapes
         self.node = node = case.nodes[position]
-        self._operator = operator_of(node)
-        self.roles = self._operator.inputs if self._operator else ("x",)
+        self.operator = operator = traits_of(node)
+        self.roles, self.windowed, self.transposed = operator.inputs, operator.windowed, operator.transposed
         self.inputs = {role: name for role, name in zip(self.roles, node.inputs, strict=False) if name}
-        self.controls = {role: name for role, name in self.inputs.items() if role in _CONTROLS and name in case.tensors}
+        self.controls = {role: self.inputs[role] for role in operator.controls if self.tensor(role)}
         self.lists = {name: value for name, value in node.attrs.items() if isinstance(value, tuple)}
         for role, name in self.controls.items():
             if (data := case.tensors[name].data).dtype.kind in "iu":
                 self.lists[role] = tuple(data.ravel().tolist())
-        self.windowed = "w" in self.roles or node.op.endswith(("Pool", "2Col", "2Im"))
 
     @property
     def label(self) -> str:
@@ -67,7 +64,7 @@ class NodeView:
     @property
     def attributes(self) -> frozenset[str]:
         """The attributes that the operator has at the case's opset."""
-        return frozenset(self._operator.attributes(self.case.opset) if self._operator else ())
+        return frozenset(self.operator.attributes(self.case.opset))
 
     def tensor(self, role: str) -> Tensor | None:
         return self.case.tensors.get(self.inputs.get(role, ""))
@@ -94,15 +91,13 @@ class NodeView:
         return self.shapes.get(self.node.outputs[0], ()) if self.node.outputs else ()
 
     @property
-    def transposed(self) -> bool:
-        return self.node.op.startswith("ConvTranspose")
-
-    @property
     def spatial(self) -> Shape:
         """The sizes that the window slides over, or spreads from."""
         if "image_shape" in self.roles:
             return self.lists.get("image_shape", ())
-        return self.shape("x")[-2:] if self.node.op == "Im2Col" else self.shape("x")[2:]
+        if self.operator.spatial_rank:
+            return self.shape("x")[-self.operator.spatial_rank :]
+        return self.shape("x")[2:]
 
     @property
     def out_channels(self) -> int | None:
@@ -144,7 +139,7 @@ class NodeView:
     @cached_property
     def margins(self) -> list[LooseAxis]:
         """Pad's amounts along each axis of its input, as windows of one element."""
-        if self.node.op != "Pad":
+        if self.operator.family is not Family.PAD:
             return []
         shape, pads = self.shape("x"), self.lists.get("pads", ())
         chosen = [axis + len(shape) if axis < 0 else axis for axis in self.lists.get("axes", range(len(shape)))]

@@ -18,9 +18,9 @@ from .ops.pad import PAD
 from .ops.qlinear_conv import QLINEAR_CONV
 from .ops.quantize_linear import QUANTIZE_LINEAR
 from .ops.reshape import RESHAPE
-from .schema import Operator
+from .schema import OLDEST_OPSET, Family, Input, Operator
 
-__all__ = ["OPERATORS", "Operator", "operator_of"]
+__all__ = ["OPERATORS", "Family", "Operator", "operator_named", "operator_of", "traits_of"]
 
 OPERATORS: dict[tuple[str, str], Operator] = {
     (operator.domain, operator.name): operator
@@ -54,6 +54,19 @@ OPERATORS: dict[tuple[str, str], Operator] = {
 }
 """Every operator, by domain and name."""
 
+_UNKNOWN = Operator("", lambda call: None, family=Family.OTHER, opsets=(OLDEST_OPSET,), takes=(Input("x", {}),))
+_BY_NAME = {name: operator for (_, name), operator in sorted(OPERATORS.items(), reverse=True)}
+
 
 def operator_of(node: Node) -> Operator | None:
     return OPERATORS.get((node.domain, node.op))
+
+
+def traits_of(node: Node) -> Operator:
+    """The node's operator. One that the oracle does not know has one input and no traits."""
+    return OPERATORS.get((node.domain, node.op), _UNKNOWN)
+
+
+def operator_named(name: str) -> Operator:
+    """As `traits_of`, for a bare name. Where two domains have that name, it means ONNX's."""
+    return _BY_NAME.get(name, _UNKNOWN)

@@ -1,7 +1,8 @@
-"""What an operator takes at each opset: inputs, types and attributes."""
+"""An operator: its traits, and the inputs, types and attributes that it takes at each opset."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -59,18 +60,78 @@ class Signature(NamedTuple):
     required: tuple[str, ...]
 
 
-@dataclass(frozen=True, eq=False)
+class Output(NamedTuple):
+    """What can be said of the output even where the node is invalid."""
+
+    like: str | None = "x"
+    """The input whose type it has."""
+    dtype: str | None = None
+    """Its type where there is no such input."""
+    rank: int | None = None
+    """Its rank, if that is fixed."""
+    sizes: str | None = None
+    """The input that lists its sizes: the spatial ones, if the operator is windowed."""
+
+
+class Family(StrEnum):
+    """Operators that runtimes build from the same kernels."""
+
+    CONVOLUTION = "convolution"
+    POOL = "pool"
+    COLUMNS = "columns"
+    PAD = "pad"
+    REARRANGE = "rearrange"
+    QUANTISATION = "quantisation"
+    ELEMENTWISE = "elementwise"
+    OTHER = "other"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Operator:
-    """`opsets` are those at which it changed. `moves` says that its output holds only inputs and a fill value."""
+    """Whatever the engine knows of an operator, it reads here. `opsets` are those at which it changed."""
 
     name: str
-    check: Callable[[Call], Plan | None] = field(repr=False)
+    check: Callable[[Call], Plan | None]
+    _: KW_ONLY
+    family: Family
     opsets: tuple[int, ...]
-    takes: tuple[Input, ...] = field(repr=False)
-    attrs: Mapping[str, Attr] = field(default_factory=dict, repr=False)
+    takes: tuple[Input, ...]
+    attrs: Mapping[str, Attr] = field(default_factory=dict)
+    gives: Output = field(default_factory=Output)
     domain: str = ""
-    moves: bool = False
     indices_since: int | None = None
+    """The opset from which it has a second output."""
+    controls: tuple[str, ...] = ()
+    """The inputs whose values decide the output's shape, as attributes would."""
+    differentiable: tuple[str, ...] = ()
+    """The inputs that get a gradient."""
+    linear: bool = False
+    """It is linear in its first input, given no bias or fill value."""
+    moves: bool = False
+    """Its output holds only inputs and a fill value."""
+    transposed: bool = False
+    """Each input element spreads over a window of the output."""
+    spatial_rank: int | None = None
+    """Its windows slide over just this many last axes, and its batch axis is optional."""
+    follower: bool = False
+    """It is tested only behind another operator, into which optimisers fold it."""
+    commutative: bool = False
+    """Its two inputs broadcast, and may change places."""
+    quantises: bool = False
+    """It rounds real numbers to codes, so the least difference in its input can move the output by one."""
+    output_scale: str | None = None
+    """The input by which the result is divided before it is rounded."""
+    modes: tuple[str, ...] = ()
+    """The values of its `mode` attribute at the newest opset, from the default to the least plain."""
+    block_powers: Mapping[int, int] = field(default_factory=dict)
+    """By axis of the first input, the power of `blocksize` that must divide its size."""
+
+    def __repr__(self) -> str:
+        return f"Operator({self.name!r}, domain={self.domain!r})"
+
+    @property
+    def windowed(self) -> bool:
+        return self.family in (Family.CONVOLUTION, Family.POOL, Family.COLUMNS)
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -132,7 +193,8 @@ def bind(call: Call, operator: Operator, node: Node, known: Mapping[str, Operand
                 call.faults.append(Rule.DTYPE_MATCH)
         elif dtype not in allowed[role]:
             call.faults.append(Rule.DTYPE_ALLOWED)
-    call.result = call.dtype("x")
+    gives = operator.gives
+    call.result = call.dtype(gives.like) if gives.like in given else gives.dtype
     return True
 
 

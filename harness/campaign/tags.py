@@ -1,4 +1,4 @@
-"""Tags: the coarse traits of a case by which coverage is counted."""
+"""Tags: the coarse properties of a case by which coverage is counted."""
 
 from bisect import bisect
 from collections.abc import Sequence
@@ -73,7 +73,10 @@ def _options(found: _Found, view: NodeView) -> None:
     for name, value in view.node.attrs.items():
         if isinstance(value, str):
             found.add((name, value))
-        elif any(value) if isinstance(value, tuple) else value:
+        elif isinstance(value, tuple):
+            if any(value):
+                found.add(("option", name))
+        elif value:
             found.add(("option", name))
     for role in view.inputs:
         found.add(("input", role))

@@ -11,12 +11,12 @@ from convfuzz.oracles import Case, Expected, Invalid, Valid
 from convfuzz.oracles.model.case import gradient_name
 from convfuzz.oracles.model.dtypes import NAMES, Array, is_float
 from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.operators import traits_of
 
 # Where nothing fixes the result there is no bound to derive, so two runs of one backend need only agree roughly.
 _ROUGHLY = {"float64": 1e-6, "float32": 1e-3, "float16": 2**-5, "bfloat16": 2**-3}
 # ONNX's own test data is written to this many digits. It decides a warning, never a finding.
 _STORED_PRECISION = 1e-3
-_NOT_LINEAR = frozenset({"MaxPool", "Relu", "Add", "BatchNormalization", "QuantizeLinear", "DequantizeLinear"})
 
 
 def mismatch(expected: Expected, output: Output) -> str | None:
@@ -49,7 +49,9 @@ def disagreement(verdict: Verdict, stored: Mapping[str, Array]) -> str | None:
     """Why outputs that were saved with a case cannot be right."""
     if isinstance(verdict, Invalid):
         return f"the case breaks {verdict.rule}, so it has no output"
-    for name, expected in verdict.outputs.items() if isinstance(verdict, Valid) else ():
+    if not isinstance(verdict, Valid):
+        return None
+    for name, expected in verdict.outputs.items():
         if (values := stored.get(name)) is None:
             continue
         if expected.values is not None and is_float(expected.dtype):
@@ -94,13 +96,13 @@ def as_expected(case: Case, output: Output) -> Expected | None:
     if is_float(output.dtype):
         slack = _ROUGHLY.get(output.dtype, 0.25) * np.abs(values).max(where=ordinary, initial=1.0)
     else:
-        slack = float("QuantizeLinear" in case.ops)
+        slack = float(any(traits_of(node).quantises for node in case.nodes))
     return Expected(output.dtype, values.shape, values, np.where(ordinary, slack, np.inf))
 
 
 def breaks_adjointness(case: Case, outputs: Mapping[str, Output]) -> bool:
     """Whether, for an operator that is linear in its first input, <y, g> differs from <x, gradient of x>."""
-    if case.upstream is None or _NOT_LINEAR.intersection(case.ops) or len(case.nodes) > 1:
+    if case.upstream is None or len(case.nodes) != 1 or not traits_of(case.nodes[0]).linear:
         return False
     node = case.nodes[0]
     result, gradient = outputs.get(case.outputs[0]), outputs.get(gradient_name(node.inputs[0]))

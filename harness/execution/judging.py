@@ -60,18 +60,16 @@ class JudgedCase:
         sizes = [prod(filter(None, shape)) for shape in self.verdict.shapes.values()]
         for view in self.node_views:
             for axis in view.axes:
-                spread = (axis.size - 1) * axis.stride + axis.span if view.transposed else 0
-                sizes += (
-                    spread,
-                    axis.span,
-                    axis.size + axis.begin + axis.end + axis.stride * view.number("ceil_mode", 0),
-                )
+                sizes.append(axis.span)
+                sizes.append(axis.size + axis.begin + axis.end + axis.stride * view.number("ceil_mode", 0))
+                if view.transposed:
+                    sizes.append((axis.size - 1) * axis.stride + axis.span)
         return max(sizes, default=0) >= _INT64_MAX
 
     @property
     def has_a_void_scale(self) -> bool:
         """Whether it quantises by a scale of 0, NaN or infinity. That fixes no value, so refusing it is no fault."""
-        scales = (view.tensor("scale" if view.node.op == "QuantizeLinear" else "y_scale") for view in self.node_views)
+        scales = (view.tensor(view.operator.output_scale or "") for view in self.node_views)
         return any(not scale.data.all() or values_of(scale) == "non-finite" for scale in scales if scale)
 
 
@@ -121,7 +119,9 @@ def assess(trial: Trial, adapter: Adapter) -> None:
         result = _assess_run(trial, variant, outcome, adapter)
         if isinstance(result, Failure):
             trial.failures.append(result)
-        results.append(result.kind if isinstance(result, Failure) else result)
+            results.append(result.kind)
+        else:
+            results.append(result)
     if isinstance(trial.judged.verdict, Unspecified) and "memory" in results:
         # Unwritten output differs from run to run, which is not the optimiser's doing.
         trial.failures = [failure for failure in trial.failures if failure.kind in FATAL]
@@ -135,8 +135,11 @@ def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapt
         return _assess_outputs(trial, variant, outcome, adapter)
     if status == "rejected":
         return _assess_rejection(trial, variant, outcome, adapter)
-    if status in ("unsupported", "harness_error"):
-        trial.reason = outcome.message if status == "harness_error" else trial.reason or outcome.message
+    if status == "harness_error":
+        trial.reason = outcome.message
+        return status
+    if status == "unsupported":
+        trial.reason = trial.reason or outcome.message
         return status
     if status == "resource" or (status == "hang" and judged.is_large):
         return "inconclusive"
@@ -185,10 +188,13 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
         return Failure("accepted_invalid", variant, outcome)
     if isinstance(verdict, Valid):
         if found := compare.first_mismatch(case, verdict, outcome.outputs):
-            return Failure(found[0], variant, outcome, output=found[1], expected=verdict.outputs[found[1]])
+            wrong, name = found
+            return Failure(wrong, variant, outcome, output=name, expected=verdict.outputs[name])
         # Where the specification allows two results, the gradient must still belong to the one that was given.
         precise = case.upstream is not None and case.upstream.dtype in ("float32", "float64")
-        return (precise and _not_adjoint(case, variant, outcome)) or "pass"
+        if precise and (failure := _not_adjoint(case, variant, outcome)):
+            return failure
+        return "pass"
     if promise := adapter.promise(case, verdict):
         return Failure("accepted_invalid", variant, outcome, remark=promise)
     name = case.outputs[0] if case.outputs else ""
@@ -199,10 +205,10 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
     if failure := _not_adjoint(case, variant, outcome):
         return failure
     plain = trial.runs[0][1].outputs.get(name) if variant.optimised else None
-    if plain and (expected := compare.as_expected(case, plain)) and (kind := compare.mismatch(expected, output)):
-        return Failure(
-            kind, variant, outcome, output=name, expected=expected, remark="Its optimiser changes the result"
-        )
+    expected = compare.as_expected(case, plain) if plain else None
+    if expected and (kind := compare.mismatch(expected, output)):
+        remark = "Its optimiser changes the result"
+        return Failure(kind, variant, outcome, output=name, expected=expected, remark=remark)
     return "unspecified"
 
 

@@ -125,7 +125,7 @@ class Triager:
         essential = [condition for condition in cause.conditions if is_essential(condition)]
         start = prober.judged
         for mutation in mutations_of(start.case).values() if essential else ():
-            for case in mutation.turned(mutation.simpler[0]) if mutation.simpler else ():
+            for case in mutation.candidates(mutation.simpler[0]) if mutation.simpler else ():
                 if (features := prober.features_of(case)) is None or all_hold(essential, features):
                     continue
                 found = prober.ask(case)

@@ -6,7 +6,7 @@ from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.model.dtypes import INTEGERS
 from convfuzz.oracles.model.rules import Rule
 from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.schema import Attr, Input, Operator
+from convfuzz.oracles.schema import Attr, Family, Input, Operator
 
 from .blocks import read_block
 
@@ -45,12 +45,36 @@ def check_elementwise_unary(call: Call) -> Plan | None:
 _X = Input("x", {7: ("float32", "float16", "bfloat16", "float64", *INTEGERS)})
 
 WEIGHTS_RESHAPE = Operator(
-    "WeightsReshape", check_weights_reshape, (7,), (_X, Input("bias", "x", optional=True)), domain="acl"
+    "WeightsReshape",
+    check_weights_reshape,
+    family=Family.OTHER,
+    opsets=(7,),
+    takes=(_X, Input("bias", "x", optional=True)),
+    domain="acl",
 )
 CONVERT_FULLY_CONNECTED_WEIGHTS = Operator(
-    "ConvertFullyConnectedWeights", check_convert_fully_connected_weights, (7,), (_X,), domain="acl"
+    "ConvertFullyConnectedWeights",
+    check_convert_fully_connected_weights,
+    family=Family.OTHER,
+    opsets=(7,),
+    takes=(_X,),
+    domain="acl",
 )
 BATCH_TO_SPACE = Operator(
-    "BatchToSpace", check_batch_to_space, (7,), (_X,), {"blocksize": Attr(int, required=True)}, domain="acl"
+    "BatchToSpace",
+    check_batch_to_space,
+    family=Family.REARRANGE,
+    opsets=(7,),
+    takes=(_X,),
+    attrs={"blocksize": Attr(int, required=True)},
+    domain="acl",
+    block_powers={0: 2},
 )
-ELEMENTWISE_UNARY = Operator("ElementwiseUnary", check_elementwise_unary, (7,), (_X,), domain="acl")
+ELEMENTWISE_UNARY = Operator(
+    "ElementwiseUnary",
+    check_elementwise_unary,
+    family=Family.ELEMENTWISE,
+    opsets=(7,),
+    takes=(_X,),
+    domain="acl",
+)

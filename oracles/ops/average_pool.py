@@ -13,7 +13,7 @@ from convfuzz.oracles.numerics.numbers import Numbers
 from convfuzz.oracles.numerics.sums import times, total
 from convfuzz.oracles.numerics.taps import OUTSIDE, Taps
 from convfuzz.oracles.numerics.windows import Axis
-from convfuzz.oracles.schema import WINDOW_TYPES, Attr, Input, Operator
+from convfuzz.oracles.schema import WINDOW_TYPES, Attr, Family, Input, Operator
 
 _DIVISION = 3
 """A kernel may round the divisor, round its reciprocal, and multiply."""
@@ -82,7 +82,10 @@ def _padded_taps(axis: Axis) -> Array:
 AVERAGE_POOL = Operator(
     "AveragePool",
     check,
+    family=Family.POOL,
     opsets=(7, 10, 11, 19, 22),
     takes=(Input("x", WINDOW_TYPES),),
     attrs={**POOL_ATTRS, "dilations": Attr(tuple, since=19), "count_include_pad": Attr(bool)},
+    differentiable=("x",),
+    linear=True,
 )

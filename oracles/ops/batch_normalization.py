@@ -7,7 +7,7 @@ from convfuzz.oracles.model.dtypes import FLOATS
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.numerics.numbers import FORMATS, Numbers
 from convfuzz.oracles.numerics.sums import plus, times
-from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Input, Operator
+from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
 
 _PARAMETERS = ("scale", "bias", "mean", "variance")
 
@@ -50,6 +50,7 @@ def check(call: Call) -> Plan | None:
 BATCH_NORMALIZATION = Operator(
     "BatchNormalization",
     check,
+    family=Family.ELEMENTWISE,
     opsets=(7, 9, 14, 15),
     takes=(
         Input("x", {7: IEEE_FLOATS, 14: ("bfloat16",)}),
@@ -68,4 +69,5 @@ BATCH_NORMALIZATION = Operator(
         "spatial": Attr(bool, until=8),
         "training_mode": Attr(bool, since=14),
     },
+    follower=True,
 )

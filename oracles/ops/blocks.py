@@ -4,13 +4,15 @@ from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.rearrange import rearrange
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.schema import CLASSIC_TYPES, Attr, Input, Operator
+from convfuzz.oracles.schema import CLASSIC_TYPES, Attr, Family, Input, Operator
+
+_MODES = ("DCR", "CRD")
 
 
 def read_block(call: Call) -> tuple[Shape, int] | None:
     """The input's shape and the block size, if both are usable."""
     x, block = call.shape("x"), call.attrs.get("blocksize")
-    call.require(call.attrs.get("mode", "DCR") in ("DCR", "CRD"), Rule.MODE_VALUE)
+    call.require(call.attrs.get("mode", "DCR") in _MODES, Rule.MODE_VALUE)
     ranked = x is not None and call.require(len(x) == 4, Rule.INPUT_RANK)
     sized = block is not None and call.require(block >= 1, Rule.BLOCKSIZE_POSITIVE)
     return (x, block) if x and block and ranked and sized else None
@@ -45,16 +47,26 @@ _TAKES = (Input("x", {7: CLASSIC_TYPES, 13: ("bfloat16",)}),)
 DEPTH_TO_SPACE = Operator(
     "DepthToSpace",
     check_depth_to_space,
+    family=Family.REARRANGE,
     opsets=(7, 11, 13, 28),
     takes=_TAKES,
     attrs={"blocksize": Attr(int, required=True), "mode": Attr(str, since=11)},
     moves=True,
+    differentiable=("x",),
+    linear=True,
+    modes=_MODES,
+    block_powers={1: 2},
 )
 SPACE_TO_DEPTH = Operator(
     "SpaceToDepth",
     check_space_to_depth,
+    family=Family.REARRANGE,
     opsets=(7, 13, 28),
     takes=_TAKES,
     attrs={"blocksize": Attr(int, required=True), "mode": Attr(str, since=28)},
     moves=True,
+    differentiable=("x",),
+    linear=True,
+    modes=_MODES,
+    block_powers={2: 1, 3: 1},
 )

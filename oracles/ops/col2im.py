@@ -1,5 +1,6 @@
 """Col2Im: sum sliding blocks back into an image, by ONNX's contract or by that of torch's fold."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -14,7 +15,7 @@ from convfuzz.oracles.numerics.numbers import Numbers, unless_wrapped
 from convfuzz.oracles.numerics.sums import total
 from convfuzz.oracles.numerics.taps import Taps, table_cost
 from convfuzz.oracles.numerics.windows import Axis, Window
-from convfuzz.oracles.schema import CLASSIC_TYPES, INT64, TORCH_TYPES, Input, Operator
+from convfuzz.oracles.schema import CLASSIC_TYPES, INT64, TORCH_TYPES, Family, Input, Operator, Output
 
 
 def check(call: Call) -> Plan | None:
@@ -94,8 +95,15 @@ def _plan(call: Call, x: Shape, window: Window, axes: tuple[Axis, ...]) -> Plan 
 _SIZES = (Input("image_shape", INT64), Input("block_shape", INT64))
 
 COL2IM = Operator(
-    "Col2Im", check, opsets=(18,), takes=(Input("x", {18: (*CLASSIC_TYPES, "bfloat16")}), *_SIZES), attrs=STEP_ATTRS
+    "Col2Im",
+    check,
+    family=Family.COLUMNS,
+    opsets=(18,),
+    takes=(Input("x", {18: (*CLASSIC_TYPES, "bfloat16")}), *_SIZES),
+    attrs=STEP_ATTRS,
+    gives=Output(sizes="image_shape"),
+    controls=("image_shape", "block_shape"),
+    differentiable=("x",),
+    linear=True,
 )
-TORCH_COL2IM = Operator(
-    "Col2Im", check_torch, domain="torch", opsets=(7,), takes=(Input("x", TORCH_TYPES), *_SIZES), attrs=STEP_ATTRS
-)
+TORCH_COL2IM = replace(COL2IM, check=check_torch, domain="torch", opsets=(7,), takes=(Input("x", TORCH_TYPES), *_SIZES))

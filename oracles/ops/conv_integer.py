@@ -7,11 +7,10 @@ from convfuzz.oracles.families.convolution import CONV_ATTRS, Convolution, check
 from convfuzz.oracles.families.quantisation import BYTES, check_length, real, uncertain
 from convfuzz.oracles.model.dtypes import Array
 from convfuzz.oracles.numerics.numbers import Numbers
-from convfuzz.oracles.schema import Input, Operator
+from convfuzz.oracles.schema import Family, Input, Operator, Output
 
 
 def check(call: Call) -> Plan | None:
-    call.result = "int32"
     convolution = check_forward(call)
     check_length(call, call.shape("x_zero_point"))
     if w := call.shape("w"):
@@ -38,6 +37,7 @@ def accumulate(convolution: Convolution, inputs: Inputs) -> Array:
 CONV_INTEGER = Operator(
     "ConvInteger",
     check,
+    family=Family.CONVOLUTION,
     opsets=(10,),
     takes=(
         Input("x", BYTES),
@@ -46,4 +46,5 @@ CONV_INTEGER = Operator(
         Input("w_zero_point", "w", optional=True),
     ),
     attrs=CONV_ATTRS,
+    gives=Output(like=None, dtype="int32"),
 )

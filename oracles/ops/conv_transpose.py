@@ -7,7 +7,7 @@ from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.rules import Rule
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.numerics.windows import SAME, Axis, Window, split
-from convfuzz.oracles.schema import IEEE_FLOATS, INT64, WINDOW_TYPES, Attr, Input, Operator
+from convfuzz.oracles.schema import IEEE_FLOATS, INT64, WINDOW_TYPES, Attr, Family, Input, Operator
 
 
 def check(call: Call) -> Plan | None:
@@ -78,14 +78,19 @@ def _plan(call: Call, operands: Operands, window: Window, wanted: Shape | None, 
 CONV_TRANSPOSE = Operator(
     "ConvTranspose",
     check,
+    family=Family.CONVOLUTION,
     opsets=(7, 11, 22),
     takes=(Input("x", WINDOW_TYPES), Input("w", "x"), Input("bias", "x", optional=True)),
     attrs={**CONV_ATTRS, "output_padding": Attr(tuple), "output_shape": Attr(tuple)},
+    differentiable=("x", "w", "bias"),
+    linear=True,
+    transposed=True,
 )
 
 CONV_TRANSPOSE_WITH_DYNAMIC_PADS = Operator(
     "ConvTransposeWithDynamicPads",
     check_dynamic,
+    family=Family.CONVOLUTION,
     domain="com.microsoft",
     opsets=(7,),
     takes=(
@@ -95,4 +100,8 @@ CONV_TRANSPOSE_WITH_DYNAMIC_PADS = Operator(
         Input("bias", "x", optional=True),
     ),
     attrs={name: attr for name, attr in CONV_TRANSPOSE.attrs.items() if name not in ("pads", "output_shape")},
+    controls=("pads",),
+    differentiable=("x", "w", "bias"),
+    linear=True,
+    transposed=True,
 )

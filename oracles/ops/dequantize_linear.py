@@ -8,7 +8,7 @@ from convfuzz.oracles.model.rules import Rule
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.numerics.numbers import Numbers, largest
 from convfuzz.oracles.numerics.sums import plus, times
-from convfuzz.oracles.schema import FLOAT8, Attr, Input, Operator, Types
+from convfuzz.oracles.schema import FLOAT8, Attr, Family, Input, Operator, Output, Types
 
 _RESULTS = ("float32", "float16", "bfloat16")
 _SOURCES: Types = {
@@ -56,6 +56,7 @@ def check(call: Call) -> Plan | None:
 DEQUANTIZE_LINEAR = Operator(
     "DequantizeLinear",
     check,
+    family=Family.QUANTISATION,
     opsets=(10, 13, 19, 21, 23, 24, 25, 28),
     takes=(
         Input("x", _SOURCES),
@@ -63,4 +64,5 @@ DEQUANTIZE_LINEAR = Operator(
         Input("zero_point", "x", optional=True),
     ),
     attrs={**SLICE_ATTRS, "output_dtype": Attr(int, since=23)},
+    gives=Output(like="scale", dtype="float32"),
 )

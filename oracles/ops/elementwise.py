@@ -10,7 +10,7 @@ from convfuzz.oracles.model.dtypes import DTYPES, FLOATS
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.numerics.numbers import Format, Numbers, unless_wrapped
 from convfuzz.oracles.numerics.sums import plus, times
-from convfuzz.oracles.schema import IEEE_FLOATS, Input, Operator
+from convfuzz.oracles.schema import IEEE_FLOATS, Family, Input, Operator
 
 
 def _binary(call: Call, floats: Callable[[Numbers, Numbers, Format], Numbers], integers: np.ufunc) -> Plan | None:
@@ -59,11 +59,30 @@ _TYPES = {
     14: ("int8", "uint8", "int16", "uint16"),
 }
 
-ADD = Operator("Add", check_add, opsets=(7, 13, 14), takes=(Input("x", _TYPES), Input("operand", "x")))
-MUL = Operator("Mul", check_mul, opsets=(7, 13, 14), takes=ADD.takes)
+ADD = Operator(
+    "Add",
+    check_add,
+    family=Family.ELEMENTWISE,
+    opsets=(7, 13, 14),
+    takes=(Input("x", _TYPES), Input("operand", "x")),
+    follower=True,
+    commutative=True,
+)
+MUL = Operator(
+    "Mul",
+    check_mul,
+    family=Family.ELEMENTWISE,
+    opsets=(7, 13, 14),
+    takes=ADD.takes,
+    linear=True,
+    follower=True,
+    commutative=True,
+)
 RELU = Operator(
     "Relu",
     check_relu,
+    family=Family.ELEMENTWISE,
     opsets=(7, 13, 14),
     takes=(Input("x", {7: IEEE_FLOATS, 13: ("bfloat16",), 14: ("int32", "int64", "int8", "int16")}),),
+    follower=True,
 )

@@ -6,7 +6,7 @@ from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.rearrange import rearrange
 from convfuzz.oracles.model.dtypes import INTEGERS
 from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.schema import FLOAT8, IEEE_FLOATS, NEWER_TYPES, Attr, Input, Operator
+from convfuzz.oracles.schema import FLOAT8, IEEE_FLOATS, NEWER_TYPES, Attr, Family, Input, Operator, Output
 
 
 def check(call: Call) -> Plan | None:
@@ -21,8 +21,12 @@ _TYPES = {7: IEEE_FLOATS, 9: (*INTEGERS, "bool"), 13: ("bfloat16",), 21: (*FLOAT
 FLATTEN = Operator(
     "Flatten",
     check,
+    family=Family.REARRANGE,
     opsets=(7, 9, 11, 13, 21, 23, 24, 25),
     takes=(Input("x", _TYPES),),
     attrs={"axis": Attr(int)},
     moves=True,
+    gives=Output(rank=2),
+    differentiable=("x",),
+    linear=True,
 )

@@ -11,7 +11,7 @@ from convfuzz.oracles.model.rules import Rule
 from convfuzz.oracles.numerics.numbers import Numbers
 from convfuzz.oracles.numerics.sums import total
 from convfuzz.oracles.numerics.taps import Taps, table_cost
-from convfuzz.oracles.schema import TORCH_TYPES, Attr, Input, Operator
+from convfuzz.oracles.schema import TORCH_TYPES, Attr, Family, Input, Operator
 
 
 def check(call: Call) -> Plan | None:
@@ -45,9 +45,13 @@ def check(call: Call) -> Plan | None:
 IM2COL = Operator(
     "Im2Col",
     check,
+    family=Family.COLUMNS,
     domain="torch",
     opsets=(7,),
     takes=(Input("x", TORCH_TYPES),),
     attrs={"kernel_shape": Attr(tuple, required=True), **STEP_ATTRS},
     moves=True,
+    differentiable=("x",),
+    linear=True,
+    spatial_rank=2,
 )

@@ -10,7 +10,7 @@ from convfuzz.oracles.model.dtypes import Array
 from convfuzz.oracles.numerics.numbers import Numbers
 from convfuzz.oracles.numerics.sums import total
 from convfuzz.oracles.numerics.taps import Taps
-from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Input, Operator
+from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
 
 
 def check(call: Call) -> Plan | None:
@@ -64,8 +64,10 @@ def _candidates(x: Numbers, taps: Taps) -> Array:
 MAX_POOL = Operator(
     "MaxPool",
     check,
+    family=Family.POOL,
     opsets=(7, 8, 10, 11, 12, 22),
     takes=(Input("x", {7: IEEE_FLOATS, 12: ("int8", "uint8"), 22: ("bfloat16",)}),),
     attrs={**POOL_ATTRS, "dilations": Attr(tuple, since=10), "storage_order": Attr(bool, since=8)},
     indices_since=8,
+    differentiable=("x",),
 )

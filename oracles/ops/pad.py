@@ -12,7 +12,7 @@ from convfuzz.oracles.model.rules import Rule
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.numerics.numbers import Numbers
 from convfuzz.oracles.numerics.sums import total
-from convfuzz.oracles.schema import FLOAT8, IEEE_FLOATS, INT64, NEWER_TYPES, Attr, Input, Operator
+from convfuzz.oracles.schema import FLOAT8, IEEE_FLOATS, INT64, NEWER_TYPES, Attr, Family, Input, Operator
 
 
 class Edges(NamedTuple):
@@ -43,7 +43,7 @@ class Edges(NamedTuple):
 
 def check(call: Call) -> Plan | None:
     mode = call.attrs.get("mode", "constant")
-    call.require(mode in ("constant", "reflect", "edge") or (mode == "wrap" and call.opset >= 19), Rule.MODE_VALUE)
+    call.require(mode in PAD.modes and (mode != "wrap" or call.opset >= 19), Rule.MODE_VALUE)
     if (value := call.shape("value")) and call.require(prod(value) == 1, Rule.PAD_VALUE_SCALAR):
         call.zones.append(Zone.ONE_FOR_SCALAR)
     if mode == "constant":
@@ -148,6 +148,7 @@ _TYPES = {7: IEEE_FLOATS, 11: INTEGERS, 13: ("bfloat16", "bool"), 21: (*FLOAT8, 
 PAD = Operator(
     "Pad",
     check,
+    family=Family.PAD,
     opsets=(7, 11, 13, 18, 19, 21, 23, 24, 25),
     takes=(
         Input("x", _TYPES),
@@ -157,4 +158,8 @@ PAD = Operator(
     ),
     attrs={"mode": Attr(str), "pads": Attr(tuple, required=True, until=10), "value": Attr(float, until=10)},
     moves=True,
+    controls=("pads", "axes"),
+    differentiable=("x",),
+    linear=True,
+    modes=("constant", "edge", "reflect", "wrap"),
 )

@@ -6,13 +6,12 @@ from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.convolution import CONV_ATTRS, check_forward
 from convfuzz.oracles.families.quantisation import BYTES, TIE_BAND, check_length, check_pair, quantise, real, uncertain
 from convfuzz.oracles.numerics.numbers import FORMATS, Numbers
-from convfuzz.oracles.schema import Input, Operator, Types
+from convfuzz.oracles.schema import Family, Input, Operator, Output, Types
 
 from .conv_integer import accumulate
 
 
 def check(call: Call) -> Plan | None:
-    call.result = call.dtype("y_zero_point")
     conv = check_forward(call)
     for tensor in "xwy":
         scale, zero_point = call.shape(f"{tensor}_scale"), call.shape(f"{tensor}_zero_point")
@@ -49,6 +48,7 @@ _SCALE: Types = {10: ("float32",)}
 QLINEAR_CONV = Operator(
     "QLinearConv",
     check,
+    family=Family.CONVOLUTION,
     opsets=(10,),
     takes=(
         Input("x", BYTES),
@@ -62,4 +62,6 @@ QLINEAR_CONV = Operator(
         Input("bias", {10: ("int32",)}, optional=True),
     ),
     attrs=CONV_ATTRS,
+    gives=Output(like="y_zero_point"),
+    output_scale="y_scale",
 )

@@ -16,7 +16,7 @@ from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, Array
 from convfuzz.oracles.model.rules import Rule
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.numerics.numbers import FORMATS, Numbers
-from convfuzz.oracles.schema import FLOAT8, Attr, Input, Operator, Types, types_at
+from convfuzz.oracles.schema import FLOAT8, Attr, Family, Input, Operator, Output, Types, types_at
 
 _SOURCES: Types = {10: ("float32", "int32"), 19: ("float16", "bfloat16")}
 _TARGETS: Types = {
@@ -68,7 +68,7 @@ def check(call: Call) -> Plan | None:
 def _target(call: Call) -> str | None:
     given, code = call.dtype("zero_point"), call.attrs.get("output_dtype")
     if not code:
-        return given if "zero_point" in call.inputs else "uint8"
+        return call.result
     named = ONNX_TYPES.get(code)
     if call.doubt(named is None, Zone.UNKNOWN_TYPE):
         return None
@@ -85,6 +85,7 @@ def _divide(x: Array, scale: Array, dtype: str) -> Array:
 QUANTIZE_LINEAR = Operator(
     "QuantizeLinear",
     check,
+    family=Family.QUANTISATION,
     opsets=(10, 13, 19, 21, 23, 24, 25, 28),
     takes=(
         Input("x", _SOURCES),
@@ -99,4 +100,7 @@ QUANTIZE_LINEAR = Operator(
         "output_dtype": Attr(int, since=21),
         "precision": Attr(int, since=23),
     },
+    gives=Output(like="zero_point", dtype="uint8"),
+    quantises=True,
+    output_scale="scale",
 )

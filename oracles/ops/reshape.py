@@ -6,7 +6,7 @@ from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.rearrange import rearrange
 from convfuzz.oracles.model.rules import Rule
 from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.schema import CLASSIC_TYPES, FLOAT8, INT64, NEWER_TYPES, Attr, Input, Operator
+from convfuzz.oracles.schema import CLASSIC_TYPES, FLOAT8, INT64, NEWER_TYPES, Attr, Family, Input, Operator, Output
 
 
 def check(call: Call) -> Plan | None:
@@ -37,6 +37,7 @@ def check(call: Call) -> Plan | None:
 RESHAPE = Operator(
     "Reshape",
     check,
+    family=Family.REARRANGE,
     opsets=(7, 13, 14, 19, 21, 23, 24, 25),
     takes=(
         Input("x", {7: CLASSIC_TYPES, 13: ("bfloat16",), 19: FLOAT8, 21: ("int4", "uint4"), **NEWER_TYPES}),
@@ -44,4 +45,8 @@ RESHAPE = Operator(
     ),
     attrs={"allowzero": Attr(bool, since=14)},
     moves=True,
+    gives=Output(sizes="shape"),
+    controls=("shape",),
+    differentiable=("x",),
+    linear=True,
 )

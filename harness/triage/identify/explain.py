@@ -135,7 +135,7 @@ def _clauses_broken(judged: JudgedCase) -> Iterator[Condition]:
 
 def _sample(prober: Prober, mutation: Mutation, value: Any, weight: int) -> _Sample | None:
     """The first way to turn the knob that says something."""
-    for case in mutation.turned(value):
+    for case in mutation.candidates(value):
         if case == prober.judged.case or not (found := prober.ask(case)):
             continue
         judged, answer = found
@@ -222,7 +222,7 @@ def mended_neighbour(prober: Prober) -> tuple[str, Case] | None:
     """For a case that is at fault itself: the nearest valid one that passes."""
     for mutation in mutations_of(prober.judged.case).values():
         for value in mutation.simpler[:1]:
-            for case in mutation.turned(value):
+            for case in mutation.candidates(value):
                 if (
                     isinstance(judge(case, values=False), Valid)
                     and prober.backend.probe(JudgedCase(case)).result == "pass"

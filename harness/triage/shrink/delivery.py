@@ -1,4 +1,4 @@
-"""Knobs for tensors as they reach a runtime: type, values, layout, constant or fed, and what the model declares."""
+"""Mutations of tensors as they reach a runtime: type, values, layout, constant or fed, and what the model declares."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,7 +23,9 @@ _MOST_PIECES = 8
 
 def delivery_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutation]:
     roles = {name: role for view in node_views for role, name in view.inputs.items() if name in case.tensors}
-    roles |= {origin: "w" for view in node_views if (origin := view.origin("w"))}
+    for view in node_views:
+        if weight := view.origin("w"):
+            roles[weight] = "w"
     controls = {name for view in node_views for name in view.controls.values()}
     main = node_views[-1].origin("x")
     data = [name for name in case.tensors if name not in controls]
@@ -49,9 +51,9 @@ def delivery_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutat
     if upstream := case.upstream:
         plain = filled(replace(resized(upstream, (7,)), layout="contiguous"), "counting")
         yield action("a plain upstream gradient", lambda: [replace(case, upstream=plain)])
-    for name, twin in case.rerun.items():
+    for name, second in case.rerun.items():
         if name in data:
-            yield from _second_run(case, name, twin)
+            yield from _second_run(case, name, second)
 
 
 def _values(case: Case, name: str, role: str) -> Iterator[Mutation]:
@@ -67,7 +69,9 @@ def _values(case: Case, name: str, role: str) -> Iterator[Mutation]:
     if pattern is None:
         plain = filled(tensor, "counting").data
         odd = np.flatnonzero(tensor.data.ravel().astype(np.float64) != plain.ravel().astype(np.float64))
-        for pieces in (2, _MOST_PIECES) if len(odd) > 1 else ():
+        if len(odd) < 2:
+            return
+        for pieces in 2, _MOST_PIECES:
             for index, piece in enumerate(np.array_split(odd, min(pieces, len(odd)))):
                 data = tensor.data.copy()
                 data.flat[piece] = plain.flat[piece]
@@ -126,15 +130,17 @@ def _with_source(case: Case, name: str, main: str | None, least_known: Declared,
             yield with_tensors(changed, {main: replace(changed.tensors[main], constant=False, declared=level)})
 
 
-def _second_run(case: Case, name: str, twin: Tensor) -> Iterator[Mutation]:
-    def turn(axis: int, size: int) -> list[Case]:
-        shape = (*twin.shape[:axis], max(size, 0), *twin.shape[axis + 1 :])
-        return [replace(case, rerun={**case.rerun, name: resized(twin, shape)})]
+def _second_run(case: Case, name: str, second: Tensor) -> Iterator[Mutation]:
+    def resize(axis: int, size: int) -> list[Case]:
+        shape = (*second.shape[:axis], max(size, 0), *second.shape[axis + 1 :])
+        return [replace(case, rerun={**case.rerun, name: resized(second, shape)})]
 
     yield action(f"no second {name}", lambda: [replace(case, rerun={k: v for k, v in case.rerun.items() if k != name})])
-    if pattern_of(twin) is None:
+    if pattern_of(second) is None:
         yield action(
-            f"a plain second {name}", lambda: [replace(case, rerun={**case.rerun, name: filled(twin, "mixed")})]
+            f"a plain second {name}", lambda: [replace(case, rerun={**case.rerun, name: filled(second, "mixed")})]
         )
-    for axis, size in enumerate(twin.shape if case.tensors[name].declared != "static" else ()):
-        yield amount(f"the size of the second {name}'s axis {axis}", size, 1, partial(turn, axis))
+    if case.tensors[name].declared == "static":
+        return
+    for axis, size in enumerate(second.shape):
+        yield amount(f"the size of the second {name}'s axis {axis}", size, 1, partial(resize, axis))

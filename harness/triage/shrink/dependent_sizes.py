@@ -7,7 +7,7 @@ from typing import NamedTuple
 from convfuzz.oracles import Case
 from convfuzz.oracles.node_view import NodeView
 
-from .editing import sites_of, with_list, with_size
+from .editing import views_of, with_list, with_size
 
 _PASSES = 4
 
@@ -24,19 +24,19 @@ _Dues = Iterator[tuple[str, int, int]]
 
 
 def refitted(before: Case, after: Case) -> Case:
-    """`after`, with each tied size as far from its due as in `before`: a valid case stays valid, a fault stays."""
-    return _fitted(after, {slot: actual - due for slot, (_, actual, due) in _ties(before).items()})
+    """`after`, with each dependent size as far from its due as in `before`: a valid case stays valid, a fault stays."""
+    return _fitted(after, {slot: actual - due for slot, (_, actual, due) in _dependent_sizes(before).items()})
 
 
 def mended(case: Case) -> Case:
-    """With every tied size at its due."""
-    return _fitted(case, {slot: 0 for slot in _ties(case) if slot.name != "output_shape"})
+    """With every dependent size at its due."""
+    return _fitted(case, {slot: 0 for slot in _dependent_sizes(case) if slot.name != "output_shape"})
 
 
 def _fitted(case: Case, offsets: dict[_Slot, int]) -> Case:
     for _ in range(_PASSES if offsets else 0):
         start = case
-        for slot, (view, actual, due) in _ties(case).items():
+        for slot, (view, actual, due) in _dependent_sizes(case).items():
             if slot in offsets and (wanted := due + offsets[slot]) != actual:
                 case = _set(case, view, slot, wanted)
         if case is start or len(case.nodes) == 1:
@@ -53,15 +53,15 @@ def _set(case: Case, view: NodeView, slot: _Slot, size: int) -> Case:
     return with_size(case, name, slot.entry, size) if name else case
 
 
-def _ties(case: Case) -> dict[_Slot, tuple[NodeView, int, int]]:
-    ties = {}
-    for view in sites_of(case):
+def _dependent_sizes(case: Case) -> dict[_Slot, tuple[NodeView, int, int]]:
+    found = {}
+    for view in views_of(case):
         for source in _weights, _columns, _parameters, _target_shape:
             for name, entry, due in source(view):
                 sizes = view.lists.get(name) or _origin_shape(view, name)
                 if -len(sizes) <= entry < len(sizes):
-                    ties[_Slot(view.position, name, entry)] = view, sizes[entry], due
-    return ties
+                    found[_Slot(view.position, name, entry)] = view, sizes[entry], due
+    return found
 
 
 def _origin_shape(view: NodeView, role: str) -> tuple[int, ...]:
@@ -98,9 +98,12 @@ def _parameters(view: NodeView) -> _Dues:
         yield from ((role, 0, x[1]) for role in view.roles[1:])
     elif "scale" in view.roles and -len(x) <= (axis := view.number("axis", 1)) < len(x):
         block = view.number("block_size", 0)
-        sizes = [-(-size // block) if block > 0 and index == axis % len(x) else size for index, size in enumerate(x)]
+        sizes = [x[axis]]
+        if block > 0:
+            sizes = list(x)
+            sizes[axis] = -(-x[axis] // block)
         for role in "scale", "zero_point":
-            yield from ((role, index, size) for index, size in enumerate(sizes if block > 0 else [x[axis]]))
+            yield from ((role, index, size) for index, size in enumerate(sizes))
     elif "operand" in view.roles:
         operand = view.shape("operand")
         for index in range(-min(len(operand), len(x)), 0):

@@ -20,7 +20,7 @@ class Impossible(Exception):
     """The change cannot be made to this case."""
 
 
-def sites_of(case: Case) -> list[NodeView]:
+def views_of(case: Case) -> list[NodeView]:
     return node_views(case, judge(case, values=False).shapes if len(case.nodes) > 1 else {})
 
 
@@ -50,16 +50,16 @@ def with_list(case: Case, view: NodeView, name: str, values: Sequence[int]) -> C
 
 
 def with_tensors(case: Case, changed: Mapping[str, Tensor]) -> Case:
-    """Replace tensors. Their second-run twins follow, as far as one loaded model requires."""
+    """Replace tensors. Those of the second run follow, as far as one loaded model requires."""
     rerun = dict(case.rerun)
     for name in changed.keys() & rerun.keys():
-        old, new, twin = case.tensors[name], changed[name], rerun.pop(name)
-        if new.constant or new.dtype != twin.dtype or not old.rank == new.rank == twin.rank:
+        old, new, second = case.tensors[name], changed[name], rerun.pop(name)
+        if new.constant or new.dtype != second.dtype or not old.rank == new.rank == second.rank:
             continue
-        sizes = zip(old.shape, new.shape, twin.shape, strict=True)
-        shape = tuple(after if before == second else second for before, after, second in sizes)
+        sizes = zip(old.shape, new.shape, second.shape, strict=True)
+        shape = tuple(after if before == own else own for before, after, own in sizes)
         if new.declared != "static" or shape == new.shape:
-            rerun[name] = replace(resized(twin, shape), declared=new.declared)
+            rerun[name] = replace(resized(second, shape), declared=new.declared)
     return replace(case, tensors={**case.tensors, **changed}, rerun=rerun)
 
 

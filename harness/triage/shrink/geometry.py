@@ -1,4 +1,4 @@
-"""Knobs for the numbers in a case: sizes, channels, kernels, strides, pads and other arguments."""
+"""Mutations of the numbers in a case: sizes, channels, kernels, strides, pads and other arguments."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.node_view import NodeView
 
 from .dependent_sizes import refitted
-from .editing import Impossible, sites_of, with_attribute, with_list, with_shape, with_size
+from .editing import Impossible, views_of, with_attribute, with_list, with_shape, with_size
 from .mutation import Mutation, action, amount
 
 _PLAIN_ZERO = frozenset({"pads", "output_padding", "axes", "axis", "block_size"})
@@ -36,8 +36,8 @@ def geometry_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutat
             continue
         main = name == node_views[-1].origin("x")
         for axis, size in enumerate(tensor.shape):
-            turn = partial(_with_size, case, node_views, name, axis, main)
-            mutation = amount(f"the size of {name}'s axis {axis}", size, 1, turn, wide=main)
+            apply = partial(_with_size, case, node_views, name, axis, main)
+            mutation = amount(f"the size of {name}'s axis {axis}", size, 1, apply, wide=main)
             if main or axis > 1 or size != 1:
                 yield mutation
         if name in biases and tensor.rank != 1:
@@ -47,7 +47,7 @@ def geometry_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutat
 
 
 def _with_sizes(case: Case, shapes: dict[str, Shape], old: int, new: int) -> Iterator[Case]:
-    """A failure may need two sizes to be equal although no rule ties them."""
+    """A failure may need two sizes to be equal although no rule links them."""
     for name, shape in shapes.items():
         case = with_shape(case, name, tuple(new if size == old else size for size in shape))
     for position, node in enumerate(case.nodes):
@@ -87,7 +87,7 @@ def _rebalanced(before: Case, node_views: list[NodeView], after: Case) -> Iterat
     """The change with the input's size kept, and with the number of windows kept. Growth tries the latter first."""
     kept_input = refitted(before, after)
     kept_windows, grew = after, False
-    for old, new in zip(node_views, sites_of(kept_input), strict=True):
+    for old, new in zip(node_views, views_of(kept_input), strict=True):
         if old.transposed or not (origin := old.origin("x")):
             continue
         image = list(new.lists.get("image_shape", ()))
@@ -118,20 +118,20 @@ def _channels(view: NodeView) -> Iterator[Mutation]:
         inputs, weight = case.tensors[x].shape[1] // group, case.tensors[w].shape
         outputs = weight[1] if view.transposed else weight[0] // group
 
-        def turn(new_group: int, new_inputs: int, new_outputs: int) -> Iterator[Case]:
+        def apply(new_group: int, new_inputs: int, new_outputs: int) -> Iterator[Case]:
             changed = case if new_group == group else with_attribute(case, view.position, "group", new_group)
             changed = with_size(changed, x, 1, case.tensors[x].shape[1] + new_group * new_inputs - group * inputs)
             size = new_outputs if view.transposed else weight[0] + new_group * new_outputs - group * outputs
-            yield refitted(case, with_size(changed, w, int(view.transposed), size))
+            yield refitted(case, with_size(changed, w, 1 if view.transposed else 0, size))
 
         def regroup(new_group: int) -> Iterator[Case]:
-            yield from turn(new_group, inputs, outputs)
+            yield from apply(new_group, inputs, outputs)
             if 0 < new_group < group:
-                yield from turn(new_group, -(-inputs * group // new_group), -(-outputs * group // new_group))
+                yield from apply(new_group, -(-inputs * group // new_group), -(-outputs * group // new_group))
 
         yield amount(f"{view.label}'s group", group, 1, regroup)
-        yield amount("the channels per group", inputs, 1, lambda count: turn(group, count, outputs), wide=True)
-        yield amount("the output channels per group", outputs, 1, partial(turn, group, inputs), wide=True)
+        yield amount("the channels per group", inputs, 1, lambda count: apply(group, count, outputs), wide=True)
+        yield amount("the output channels per group", outputs, 1, partial(apply, group, inputs), wide=True)
     for axis, unit in _units(view).items():
         if unit > 1 and -rank <= axis < rank:
             count, remainder = divmod(case.tensors[x].shape[axis], unit)
@@ -144,9 +144,7 @@ def _units(view: NodeView) -> dict[int, int]:
     if "block_shape" in view.lists:
         return {-2: prod(view.lists["block_shape"])}
     block = view.number("blocksize", 0)
-    return {"DepthToSpace": {1: block**2}, "SpaceToDepth": {2: block, 3: block}, "BatchToSpace": {0: block**2}}.get(
-        view.node.op, {}
-    )
+    return {axis: block**power for axis, power in view.operator.block_powers.items()}
 
 
 def _with_multiple(case: Case, name: str, axis: int, unit: int, remainder: int, count: int) -> Iterator[Case]:
@@ -164,14 +162,15 @@ def _keeping_blocks(view: NodeView, after: Case) -> Case:
     return after
 
 
+def _plain(name: str) -> int:
+    return 0 if name in _PLAIN_ZERO else 1
+
+
 def _lists(view: NodeView) -> Iterator[Mutation]:
-    omitted = {
-        name: (int(name not in _PLAIN_ZERO),) * (view.due_length(name) or 0)
-        for name in _DEFAULT_LISTS
-        if name in view.attributes
-    }
+    known = [name for name in _DEFAULT_LISTS if name in view.attributes]
+    omitted = {name: (_plain(name),) * (view.due_length(name) or 0) for name in known}
     for name, values in (omitted | view.lists).items():
-        title, plain = f"{view.label}'s {name}", int(name not in _PLAIN_ZERO)
+        title, plain = f"{view.label}'s {name}", _plain(name)
         setter: Callable[..., Iterator[Case]] = partial(_with_entries, view, name, values)
         if len(values) > 1 and len(set(values)) > 1:
             yield Mutation(
@@ -180,9 +179,11 @@ def _lists(view: NodeView) -> Iterator[Mutation]:
         elif len(values) > 1:
             yield amount(f"all of {title}", values[0], plain, partial(setter, range(len(values))))
         half = len(values) // 2
-        for index in range(half if name == "pads" and half > 1 else 0):
-            if values[index] == values[index + half]:
-                yield amount(f"{title} on axis {index}", values[index], plain, partial(setter, (index, index + half)))
+        if name == "pads" and half > 1:
+            for index in range(half):
+                if values[index] == values[index + half]:
+                    both_ends = partial(setter, (index, index + half))
+                    yield amount(f"{title} on axis {index}", values[index], plain, both_ends)
         for index, value in enumerate(values):
             yield amount(f"{title}[{index}]", value, plain, partial(setter, (index,)))
         if name == "pads" and half and len(values) == 2 * half:
@@ -208,12 +209,12 @@ def _with_entries(
     elif name == "image_shape":
         yield refitted(case, changed)
     else:
-        yield from _rebalanced(case, sites_of(case), _keeping_blocks(view, changed))
+        yield from _rebalanced(case, views_of(case), _keeping_blocks(view, changed))
         yield changed
 
 
 def _numbers(view: NodeView) -> Iterator[Mutation]:
-    def turn(name: str, value: int) -> Iterator[Case]:
+    def apply(name: str, value: int) -> Iterator[Case]:
         if abs(value) >= 1 << 63:
             raise Impossible
         changed = with_attribute(view.case, view.position, name, value)
@@ -222,4 +223,4 @@ def _numbers(view: NodeView) -> Iterator[Mutation]:
 
     for name, value in view.node.attrs.items():
         if isinstance(value, int) and DEFAULTS.get(name) != 0:
-            yield amount(f"{view.label}'s {name} alone", value, int(name not in _PLAIN_ZERO), partial(turn, name))
+            yield amount(f"{view.label}'s {name} alone", value, _plain(name), partial(apply, name))

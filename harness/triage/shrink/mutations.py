@@ -1,4 +1,4 @@
-"""All the knobs of a case."""
+"""All the mutations of a case."""
 
 from convfuzz.oracles import Case, judge
 from convfuzz.oracles.node_view import node_views

@@ -21,12 +21,14 @@ def patterns_for(role: str, dtype: str) -> list[str]:
     """The patterns that make sense for an input, simplest first."""
     if role.endswith(("scale", "variance")):
         return ["counting", "fractional"]
-    names = ["zero"] * role.endswith(("zero_point", "value")) + ["counting"]
+    names = ["zero", "counting"] if role.endswith(("zero_point", "value")) else ["counting"]
     if is_float(dtype) or dtype.startswith("int"):
         names += "negative", "mixed"
     if is_float(dtype):
         return [*names, "fractional", "high", "nan", "inf"]
-    return names + ["high"] * (role not in ("x", "w", "x_zero_point") or dtype != "int8")
+    if dtype == "int8" and role in ("x", "w", "x_zero_point"):
+        return names
+    return [*names, "high"]
 
 
 def filled(tensor: Tensor, pattern: str) -> Tensor:
@@ -51,7 +53,8 @@ def resized(tensor: Tensor, shape: Shape, *, keep_end: bool = False) -> Tensor:
         return replace(tensor, data=np.resize(data, shape))
     for axis, (size, wanted) in enumerate(zip(tensor.shape, shape, strict=True)):
         if size != wanted:
-            data = data.take(np.arange(wanted) + (size - wanted) * keep_end, axis, mode="wrap")
+            start = size - wanted if keep_end else 0
+            data = data.take(start + np.arange(wanted), axis, mode="wrap")
     return replace(tensor, data=data)
 
 

@@ -1,4 +1,4 @@
-"""Shrinks a failing case by turning each knob towards its simplest value."""
+"""Shrinks a failing case by trying the simpler values of each mutation."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from .mutations import mutations_of
 
 
 def shrink(prober: Prober, trail: list[JudgedCase], *, recognised: Callable[[JudgedCase], bool]) -> None:
-    """Leave the smallest case found in `prober.subject`, and the steps to it in `trail`, also when `Spent` is raised.
+    """Leave the smallest case found in `prober.judged`, and the steps to it in `trail`, also when `Spent` is raised.
 
     Stop early, after a full pass or a restatement, at a case that is `recognised`.
     """
@@ -35,11 +35,10 @@ def shrink(prober: Prober, trail: list[JudgedCase], *, recognised: Callable[[Jud
 
 def _simpler(prober: Prober, mutation: Mutation, visited: set[bytes]) -> JudgedCase | None:
     for value in mutation.simpler:
-        for case in mutation.turned(value):
-            if (
-                case.digest not in visited
-                and (found := prober.ask(case, restated=mutation.restates))
-                and found[1] is Answer.FAILS
-            ):
+        for case in mutation.candidates(value):
+            if case.digest in visited:
+                continue
+            found = prober.ask(case, restated=mutation.restates)
+            if found and found[1] is Answer.FAILS:
                 return found[0]
     return None

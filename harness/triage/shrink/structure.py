@@ -1,4 +1,4 @@
-"""Knobs for the structure of a case: its nodes, inputs, attributes, axes and opset."""
+"""Mutations of the structure of a case: its nodes, inputs, attributes, axes and opset."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,16 +11,16 @@ from convfuzz.oracles import Case, Tensor, Valid, judge
 from convfuzz.oracles.model.case import Attribute
 from convfuzz.oracles.model.dtypes import DTYPES
 from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.operators import Family
 
 from .dependent_sizes import mended, refitted
-from .editing import Impossible, pruned, sites_of, with_attribute, with_input, with_list, with_node, with_shape
+from .editing import Impossible, pruned, views_of, with_attribute, with_input, with_list, with_node, with_shape
 from .mutation import Mutation, action, choice
 from .patterns import filled
 
 # Opset 19 has nearly every feature and old releases load it, so a shrunk case can be traced through many of them.
 _OPSETS = (19, 22, 18, 17, 21, 13, 12, 11, 10, 23, 24, 25, 9, 7)
 _PAD_TAKES_INPUTS = 11
-_MODES = {"Pad": ("constant", "edge", "reflect", "wrap", "nonsense"), "": ("DCR", "CRD", "nonsense")}
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "nonsense")
 _LISTS = ("strides", "dilations", "pads", "output_padding", "kernel_shape")
 _FILL = {"strides": 1, "dilations": 1, "kernel_shape": 1, "block_shape": 1, "image_shape": 1, "output_shape": 1}
@@ -31,8 +31,9 @@ def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Muta
         yield action("no second run", lambda: [replace(case, rerun={}), case.second_run()], restates=True)
     if case.upstream:
         yield action("no gradient", lambda: [replace(case, upstream=None)])
-    for view in node_views[::-1] if len(node_views) > 1 else ():
-        yield action(f"{view.label} taken out", partial(_without_node, view), restates=True)
+    if len(node_views) > 1:
+        for view in reversed(node_views):
+            yield action(f"{view.label} taken out", partial(_without_node, view), restates=True)
     yield action("its sizes made to match", lambda: [mended(case)])
     yield choice("the opset", case.opset, _OPSETS, partial(_at_opset, case))
     for view in node_views:
@@ -73,8 +74,8 @@ def _without_node(view: NodeView) -> Iterator[Case]:
 
 def _at_opset(case: Case, opset: int) -> Iterator[Case]:
     """Pad's attributes became inputs, so crossing that opset rewrites the node."""
-    for view in sites_of(case):
-        if view.node.op != "Pad" or (opset < _PAD_TAKES_INPUTS) == (case.opset < _PAD_TAKES_INPUTS):
+    for view in views_of(case):
+        if view.operator.family is not Family.PAD or (opset < _PAD_TAKES_INPUTS) == (case.opset < _PAD_TAKES_INPUTS):
             continue
         pads, origin = view.lists.get("pads"), view.origin("x")
         if pads is None or origin is None or "axes" in view.inputs:
@@ -139,20 +140,20 @@ def _attributes(view: NodeView) -> Iterator[Mutation]:
     if "output_shape" in attrs or attrs.get("auto_pad", "NOTSET") != "NOTSET":
         yield action(f"{view.label}'s padding given by pads", partial(_with_explicit_pads, view), restates=True)
     for name in sorted({*attrs, *view.attributes}):
-        title, turn = f"{view.label}'s {name}", partial(setter, name)
+        title, apply = f"{view.label}'s {name}", partial(setter, name)
         if name in attrs:
-            yield action(f"{title} omitted", partial(turn, None))
+            yield action(f"{title} omitted", partial(apply, None))
         elif (default := _default(view, name)) is not None:
-            yield action(f"{title} given", partial(turn, default), simplifies=False)
+            yield action(f"{title} given", partial(apply, default), simplifies=False)
         if name == "auto_pad":
             yield choice(title, attrs.get(name, "NOTSET"), _AUTO_PADS, partial(_with_auto_pad, view))
         elif name == "mode":
-            modes = _MODES.get(view.node.op, _MODES[""])
-            yield choice(title, attrs.get(name, modes[0]), modes, turn)
+            modes = (*view.operator.modes, "nonsense")
+            yield choice(title, attrs.get(name, modes[0]), modes, apply)
         elif DEFAULTS.get(name) == 0:
-            yield choice(title, attrs.get(name, 0), (0, 1), turn)
+            yield choice(title, attrs.get(name, 0), (0, 1), apply)
         elif isinstance(attrs.get(name), float):
-            yield choice(title, attrs[name], (0.0, 1.0), turn)
+            yield choice(title, attrs[name], (0.0, 1.0), apply)
     for name, values in view.lists.items():
         if (due := view.due_length(name)) not in (None, len(values)) or name in ("axes", "shape"):
             lengths = range(1, len(values) + 1) if due is None else (due, due + 1, due + 2, due - 1, due - 2, 0)
@@ -168,7 +169,7 @@ def _attributes(view: NodeView) -> Iterator[Mutation]:
 def _with_misfit(view: NodeView, old: str, new: str) -> Iterator[Case]:
     """Mend one list and break another in the same way."""
     due, held = view.due_length(old) or 0, len(view.lists[old])
-    length = held and (view.due_length(new) or 0) + held - due
+    length = (view.due_length(new) or 0) + held - due if held else 0
     values = view.lists.get(new) or _default(view, new)
     if isinstance(values, tuple) and length >= 0:
         yield with_list(
@@ -211,12 +212,15 @@ def _with_axes(node_views: list[NodeView], rank: int, axis: int, size: int | Non
     before = case = node_views[0].case
 
     def edited(values: tuple[int, ...], index: int, new: int) -> tuple[int, ...]:
-        index = max(0, min(index, len(values) - (size is None)))
-        return (*values[:index], *values[index + 1 :]) if size is None else (*values[:index], new, *values[index:])
+        if size is None:
+            index = max(0, min(index, len(values) - 1))
+            return (*values[:index], *values[index + 1 :])
+        index = max(0, index)
+        return (*values[:index], new, *values[index:])
 
     done = set()
     for view in node_views:
-        index = axis - 2 * view.windowed
+        index = axis - 2 if view.windowed else axis
         for name, values in view.lists.items():
             if name == "pads" and "axes" not in view.lists:
                 half = len(values) // 2
@@ -242,13 +246,14 @@ def _with_axes(node_views: list[NodeView], rank: int, axis: int, size: int | Non
                     )
             elif role in ("x", "w") or tensor.rank >= max(rank - 1, 2):
                 offset = min(tensor.rank - rank, 0) if role == "operand" else 0
-                case = with_shape(case, name, edited(tensor.shape, axis + offset, size or 0 if role == "x" else 1))
-    twins = {
-        name: replace(twin, data=np.resize(twin.data, edited(twin.shape, axis, case.tensors[name].shape[-1])))
-        for name, twin in before.rerun.items()
-        if size is None and twin.rank == rank > case.tensors[name].rank > 0
+                new = size if role == "x" else 1
+                case = with_shape(case, name, edited(tensor.shape, axis + offset, new or 0))
+    seconds = {
+        name: replace(second, data=np.resize(second.data, edited(second.shape, axis, case.tensors[name].shape[-1])))
+        for name, second in before.rerun.items()
+        if size is None and second.rank == rank > case.tensors[name].rank > 0
     }
-    case = replace(case, rerun={**case.rerun, **twins})
+    case = replace(case, rerun={**case.rerun, **seconds})
     yield mended(case)
     yield case
 
@@ -256,6 +261,8 @@ def _with_axes(node_views: list[NodeView], rank: int, axis: int, size: int | Non
 def _moved(entry: int, rank: int, axis: int, size: int | None) -> int:
     """An axis number after `axis` has gone or come."""
     step = -1 if size is None else 1
-    if entry >= 0:
-        return entry + step * (entry > axis or (entry == axis and size is not None))
-    return entry - step * (entry + rank < axis)
+    if entry < 0:
+        return entry - step if entry + rank < axis else entry
+    if entry > axis or (entry == axis and size is not None):
+        return entry + step
+    return entry

@@ -129,7 +129,7 @@ def test_every_knob_of_any_case_can_be_turned():
             continue
         for mutation in mutations_of(case).values():
             for value in (*mutation.simpler[:1], *mutation.others[:1]):
-                for other in mutation.turned(value):
+                for other in mutation.candidates(value):
                     features(other, judge(other, values=False))
                     changed += other != case
     assert changed > 3000
