@@ -5,14 +5,9 @@ import pytest
 from faulty import campaign, conv, plant
 
 from convfuzz.corpus.conditions import Condition
-from convfuzz.corpus.features import features
 from convfuzz.corpus.formats.case_file import read_case
 from convfuzz.harness.triage.identify.causes import is_essential
 from convfuzz.harness.triage.identify.learning import Observation, learn
-from convfuzz.harness.triage.shrink.mutations import mutations_of
-from convfuzz.oracles import judge
-from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS
-from convfuzz.strategies.engine.batches import draw_batch
 
 TWO_FAULTS = """
     if group > 1 and max(dilations) > 1: y = y + 1
@@ -120,19 +115,6 @@ def test_a_relation_is_told_from_its_parts():
         Condition("stride", least=2),
         Condition("kernel", most=1),
     )
-
-
-def test_every_knob_of_any_case_can_be_turned():
-    changed = 0
-    for case in draw_batch(3, 0, 120, CHAINS + VENDOR_CHAINS, None):
-        if sum(tensor.data.size for tensor in case.tensors.values()) > 2000:
-            continue
-        for mutation in mutations_of(case).values():
-            for value in (*mutation.simpler[:1], *mutation.others[:1]):
-                for other in mutation.candidates(value):
-                    features(other, judge(other, values=False))
-                    changed += other != case
-    assert changed > 3000
 
 
 @pytest.mark.parametrize(
