@@ -91,7 +91,7 @@ def growth(arguments):
 
 def replay(arguments):
     from convfuzz.corpus.formats.case_file import case_text
-    from convfuzz.strategies.engine.batches import draw_batch
+    from convfuzz.strategies.batches import draw_batch
 
     seconds = []
     with tempfile.TemporaryDirectory() as folder:
@@ -109,7 +109,7 @@ def latency(arguments):
     from convfuzz.harness.execution.backend import Backend
     from convfuzz.harness.execution.judging import JudgedCase
     from convfuzz.harness.options.settings import Settings
-    from convfuzz.strategies.engine.batches import draw_batch
+    from convfuzz.strategies.batches import draw_batch
 
     print(f"--help: {statistics.median(Measured(CONVFUZZ, '--help').seconds for _ in range(11)):.2f} s")
     cases = [case for case in draw_batch(1, 0, 50, [("Conv",)], "valid") if case.tensors["x"].dtype == "float32"]

@@ -11,7 +11,7 @@ from convfuzz.oracles import Case, Rule
 
 from .catalog import CHAINS, ENTRIES, Chain
 from .engine.choices import Choices, swarms
-from .engine.generate import adversarial_case, faults_of, valid_case
+from .generate import adversarial_case, faults_of, valid_case
 
 _NEVER_ALONE = {
     # Another rank makes Pad's own list too long or too short.

@@ -13,9 +13,9 @@ from convfuzz.harness.triage.identify.causes import Cause, PendingFailure, cause
 from convfuzz.harness.triage.triager import Conclusion, Triager
 from convfuzz.oracles import Case, Invalid, Valid
 from convfuzz.reports.record import BackendResults, Fixed, Replay, Sweep
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import chain_of
-from convfuzz.strategies.engine.batches import draw_batch
-from convfuzz.strategies.engine.sweeps import Bounds, sweep_of
+from convfuzz.strategies.sweeps import Bounds, sweep_of
 
 from .messages import Found, Item, UnitResult, WorkUnit
 from .pairing import Pairing

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from math import ceil
 
-from convfuzz.strategies.engine.sweeps import Bounds, sweep_of
+from convfuzz.strategies.sweeps import Bounds, sweep_of
 
 from .messages import Item, WorkUnit
 from .plan import Plan

@@ -30,7 +30,7 @@ from convfuzz.oracles import Invalid, Unspecified, judge
 from convfuzz.reports.record import ModelCheck
 from convfuzz.reports.results_file import read_results
 from convfuzz.strategies.catalog import CHAINS
-from convfuzz.strategies.engine.sweeps import SWEEPABLE, Bounds
+from convfuzz.strategies.sweeps import SWEEPABLE, Bounds
 
 from . import console
 from .flags import Flags

@@ -1,1 +1,1 @@
-"""What generates any operator: choices, sizes, values, faults, batches and sweeps."""
+"""What every recipe is built from: choices, sizes, values, drafts, and the faults that suit any operator."""

@@ -13,8 +13,8 @@ from convfuzz.corpus.formats.case_file import case_from_plain, case_text, case_t
 from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.oracles import Case, Node, Tensor
 from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS
-from convfuzz.strategies.engine.batches import draw_batch
 
 SAMPLE = Path(__file__).parent / "samples" / "format-1" / "case.json"
 

@@ -14,8 +14,8 @@ from convfuzz.corpus.onnx.folder import read_test_data, write_test_data
 from convfuzz.corpus.onnx.model import can_say, to_model
 from convfuzz.oracles import Case, Expected, Node, Tensor, Valid, judge
 from convfuzz.oracles.model.case import rerun_name
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS
-from convfuzz.strategies.engine.batches import draw_batch
 
 SAMPLE = Path(__file__).parent / "samples" / "format-1" / "test-data"
 X, W, BIAS = np.float32([[[1, 2, 3]]]), np.float32([[[1, 10]]]), np.float32([100])

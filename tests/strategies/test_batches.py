@@ -11,8 +11,8 @@ from convfuzz.harness.campaign.tags import TAGS, tags
 from convfuzz.oracles import Invalid, Rule, Unspecified, Valid, judge
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.operators import operator_of
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
-from convfuzz.strategies.engine.batches import draw_batch
 
 ANY = "dtype-allowed input-count"
 STEPS = "attr-length stride-positive dilation-positive kernel-positive size-overflow"

@@ -10,7 +10,7 @@ from convfuzz.oracles import Invalid, Rule, Valid, judge
 from convfuzz.strategies import adversarial_cases, valid_cases
 from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
 from convfuzz.strategies.engine.choices import Choices
-from convfuzz.strategies.engine.generate import adversarial_case
+from convfuzz.strategies.generate import adversarial_case
 
 NAMES = ["+".join(chain) for chain in CHAINS + VENDOR_CHAINS]
 

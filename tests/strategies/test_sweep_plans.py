@@ -5,7 +5,7 @@ import pytest
 
 from convfuzz.oracles import Invalid, Valid, judge
 from convfuzz.strategies.catalog import chain_of
-from convfuzz.strategies.engine.sweeps import SWEEPABLE, Bounds, sweep_of
+from convfuzz.strategies.sweeps import SWEEPABLE, Bounds, sweep_of
 
 TINY = Bounds(size=1, kernel=1, stride=1, dilation=1, pad=0)
 

@@ -13,7 +13,7 @@ from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.oracles import Case, Node, Tensor
 from convfuzz.oracles.model.rules import ErrorClass
-from convfuzz.strategies.engine.batches import draw_batch
+from convfuzz.strategies.batches import draw_batch
 
 pytestmark = pytest.mark.extras
 

@@ -9,8 +9,8 @@ from convfuzz.harness.backends.ort.adapter import OrtCpu
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.worker.ort_errors import meaning
 from convfuzz.oracles import Rule, judge
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS
-from convfuzz.strategies.engine.batches import draw_batch
 
 
 @pytest.fixture(scope="module")

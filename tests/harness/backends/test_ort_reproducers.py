@@ -15,8 +15,8 @@ from convfuzz.harness.adapter.onnx_script import model_source
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.backends.ort.adapter import OrtCpu, OrtCuda
 from convfuzz.oracles import Case, Node, Tensor, judge
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS
-from convfuzz.strategies.engine.batches import draw_batch
 
 POOL = single("MaxPool", attrs={"kernel_shape": (2,), "dilations": (3,), "auto_pad": "SAME_UPPER"}, x=ramp(1, 1, 5))
 UNWRITTEN = single("ConvInteger", x=ramp(1, 0, 2, dtype="uint8"), w=ramp(3, 0, 1, dtype="uint8"))

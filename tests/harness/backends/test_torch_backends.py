@@ -18,8 +18,8 @@ from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid
 from convfuzz.oracles.model.case import gradient_name
 from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS
-from convfuzz.strategies.engine.batches import draw_batch
 
 
 def started(adapter):

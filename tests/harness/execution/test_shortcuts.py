@@ -6,8 +6,8 @@ from faulty import conv, started
 from convfuzz.corpus.features import features
 from convfuzz.harness.execution.isolation import Worker
 from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS
-from convfuzz.strategies.engine.batches import draw_batch
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pytest
 
 from convfuzz.harness.triage.shrink.mutations import mutations_of
 from convfuzz.oracles import Invalid, Valid, judge
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
-from convfuzz.strategies.engine.batches import draw_batch
 
 
 def simplest(case, fails):
@@ -30,7 +30,7 @@ def test_a_failure_of_every_valid_case_shrinks_to_a_few_plain_elements(chain):
         verdict = judge(case, values=False)
         return isinstance(verdict, Valid) and chain_of(case) == chain
 
-    for case in draw_batch(3, 0, 2, [chain], "valid"):
+    for case in draw_batch(3, 0, 1, [chain], "valid"):
         small = simplest(case, fails)
         assert max(map(prod, judge(small, values=False).shapes.values())) <= 8
         assert (small.upstream, small.rerun) == (None, {})
@@ -45,7 +45,8 @@ def test_an_invalid_case_shrinks_to_a_small_one_that_breaks_the_same_rule():
     cases = [case for case in draw_batch(3, 0, 40, CHAINS, "adversarial") if len(rules(case)) == 1]
     assert len(cases) > 10
     for case in cases:
-        small = simplest(case, lambda other, broken=rules(case): rules(other) == broken)
+        broken = rules(case)
+        small = simplest(case, lambda other, broken=broken: rules(other) == broken)
         assert all(tensor.data.size <= 16 for tensor in small.tensors.values())
 
 

@@ -6,13 +6,13 @@ from math import prod
 
 from convfuzz.oracles import Case, Invalid, Rule, Valid, judge
 from convfuzz.oracles.model.verdict import Verdict
-from convfuzz.strategies.catalog import ENTRIES, FAULTS, Chain, chain_of
 
-from .choices import Choices
-from .delivery import deliver, second_runs
-from .draft import Change, Draft, Fault
-from .faults import extremes, nudge
-from .sizes import MOST_ELEMENTS
+from .catalog import ENTRIES, FAULTS, Chain, chain_of
+from .engine.choices import Choices
+from .engine.delivery import deliver, second_runs
+from .engine.draft import Change, Draft, Fault
+from .engine.faults import extremes, nudge
+from .engine.sizes import MOST_ELEMENTS
 
 # An allocation of this many elements fails at once, where a smaller one would fill the memory first.
 _HOPELESS = 2**44

@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import seed as seeded
 
 from convfuzz.oracles import Case
-from convfuzz.strategies.catalog import ENTRIES, Chain
 
-from .choices import OPSETS, Choices, Swarm, swarms
+from .catalog import ENTRIES, Chain
+from .engine.choices import OPSETS, Choices, Swarm, swarms
 from .generate import adversarial_case, faults_of, valid_case
 
 _SWARM_SIZE = 64

@@ -12,9 +12,9 @@ from convfuzz.oracles import Case, Node, Tensor
 from convfuzz.oracles.model.case import Attribute, Shape
 from convfuzz.oracles.numerics.windows import SAME
 from convfuzz.oracles.operators import OPERATORS
-from convfuzz.strategies.ops.conv_transpose import DYNAMIC
 
-from .values import vector
+from .engine.values import vector
+from .ops.conv_transpose import DYNAMIC
 
 _OPSET = 22
 _AUTO_PADS = ("VALID", *SAME)
