@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from .features import LazyFeatures
+from .formats.schema import Integer, TupleOf
 
 
 @dataclass(frozen=True)
@@ -11,9 +12,9 @@ class Condition:
     """A feature is one of `among`, or else lies from `least` to `most`. A case without the feature does not meet it."""
 
     feature: str
-    least: int | None = None
-    most: int | None = None
-    among: tuple[str, ...] = ()
+    least: Integer | None = None
+    most: Integer | None = None
+    among: TupleOf[str] = ()
 
     def holds(self, features: Mapping[str, int | str] | LazyFeatures) -> bool:
         value = features.get(self.feature)

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -14,7 +13,7 @@ from .conditions import Condition
 from .formats.case_file import case_from_plain, case_to_plain
 from .formats.documents import json_text, read_json, visible_children, write_atomically
 from .formats.errors import BadInput, Mismatch, quoted
-from .formats.schema import from_plain, to_plain
+from .formats.schema import Boolean, Closed, TupleOf, from_plain, to_plain
 from .formats.spelling import spelled
 from .formats.wiring import OPERATOR_NAMES
 
@@ -42,15 +41,15 @@ class Description:
     id: str
     backend: str
     kind: str
-    ops: tuple[str, ...]
+    ops: TupleOf[str]
     rule: str | None = None
-    conditions: tuple[Condition, ...] = ()
+    conditions: TupleOf[Closed[Condition]] = ()
     versions: str = ""
     summary: str = ""
     note: str = ""
     link: str = ""
     signature: str = ""
-    flaky: bool = False
+    flaky: Boolean = False
     neighbour: str = ""
 
 
@@ -75,7 +74,7 @@ class Defect(Description):
 
 @dataclass
 class _Entry:
-    defect: Description
+    defect: Closed[Description]
 
 
 def read_defect(path: Path) -> Defect:
@@ -84,7 +83,7 @@ def read_defect(path: Path) -> Defect:
     plain = {key.casefold(): value for key, value in plain.items()}
     if "defect" not in plain:
         raise BadInput(f"{path}: is a case but not a corpus entry: the key 'defect' is missing")
-    description = from_plain(_Entry, {"defect": plain["defect"]}, str(path), strict=True).defect
+    description = from_plain(_Entry, {"defect": plain["defect"]}, str(path)).defect
     return _checked(Defect(**vars(description), case=case), path)
 
 
@@ -92,7 +91,7 @@ def write_defect(folder: Path, defect: Defect) -> Path:
     defect = _checked(defect, folder)
     description = to_plain(Description(*(getattr(defect, field.name) for field in fields(Description))))
     description["conditions"] = [
-        {key: value for key, value in condition.items() if value not in (None, [])}
+        {key: value for key, value in condition.items() if value not in (None, ())}
         for condition in description["conditions"]
     ]
     case = case_to_plain(defect.case)
@@ -132,14 +131,13 @@ def _checked(defect: Defect, where: Path) -> Defect:
         except InvalidSpecifier:
             cause = f"{quoted(defect.versions)} is not a version specifier, such as '>=1.20,<1.28' or '==1.32.0'"
             raise Mismatch(cause, "versions") from None
-        rules = [rule.value for rule in Rule]
-        names: dict[str, Any] = {
-            "kind": spelled(defect.kind, KINDS, "kind", "kind"),
-            "rule": None if defect.rule is None else spelled(defect.rule, rules, "rule", "rule"),
-            "ops": tuple(spelled(op, OPERATOR_NAMES, "operator", "ops", at) for at, op in enumerate(defect.ops)),
-            # The module of an `onnx:` backend keeps its letter case.
-            "backend": defect.backend if ":" in defect.backend else defect.backend.lower(),
-        }
+        kind = spelled(defect.kind, KINDS, "kind", "kind")
+        rule = None
+        if defect.rule is not None:
+            rule = spelled(defect.rule, [each.value for each in Rule], "rule", "rule")
+        ops = tuple(spelled(op, OPERATOR_NAMES, "operator", "ops", at) for at, op in enumerate(defect.ops))
     except Mismatch as mismatch:
         raise mismatch.within("defect").bad_input(str(where)) from None
-    return replace(defect, **names)
+    # The module of an `onnx:` backend keeps its letter case.
+    backend = defect.backend if ":" in defect.backend else defect.backend.lower()
+    return replace(defect, kind=kind, rule=rule, ops=ops, backend=backend)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from convfuzz.corpus.conditions import Condition
+from convfuzz.corpus.formats.schema import AnyCase, Boolean, DictOf, Integer, ListOf, Number
 from convfuzz.corpus.known import KINDS
 
 FORMAT = 1
@@ -13,11 +14,11 @@ FORMAT = 1
 class Tally:
     """Cases by result. `unspecified` ones ran and only had to survive; `inconclusive` ones ran out of memory."""
 
-    passed: int = 0
-    failed: int = 0
-    unspecified: int = 0
-    unsupported: int = 0
-    inconclusive: int = 0
+    passed: Integer = 0
+    failed: Integer = 0
+    unspecified: Integer = 0
+    unsupported: Integer = 0
+    inconclusive: Integer = 0
 
 
 @dataclass
@@ -29,50 +30,50 @@ class Cell:
     """
 
     total: Tally = field(default_factory=Tally)
-    features: dict[str, Tally] = field(default_factory=dict)
-    pairs: dict[str, str] = field(default_factory=dict)
+    features: DictOf[Tally] = field(default_factory=dict)
+    pairs: DictOf[str] = field(default_factory=dict)
 
 
 @dataclass
 class RuleTally:
     """What a backend did with cases that break one rule alone. Keys are error classes, or "unclassified"."""
 
-    rejected: dict[str, int] = field(default_factory=dict)
-    messages: dict[str, str] = field(default_factory=dict)
-    accepted: int = 0
-    died: int = 0
-    unsupported: int = 0
+    rejected: DictOf[Integer] = field(default_factory=dict)
+    messages: DictOf[str] = field(default_factory=dict)
+    accepted: Integer = 0
+    died: Integer = 0
+    unsupported: Integer = 0
 
 
 @dataclass
 class Fusion:
-    sampled: int = 0
-    fired: int = 0
+    sampled: Integer = 0
+    fired: Integer = 0
 
 
 @dataclass
 class BackendResults:
     version: str = ""
-    executions: int = 0
-    rejections: int = 0
-    unclassified: int = 0
+    executions: Integer = 0
+    rejections: Integer = 0
+    unclassified: Integer = 0
     name: str = ""
-    details: dict[str, str] = field(default_factory=dict)
+    details: DictOf[str] = field(default_factory=dict)
     """The library file, commit and device that were loaded. `checks`, if present, says what alone is checked."""
-    may_idle: bool = False
+    may_idle: Boolean = False
     """It was not asked for by name, or the cases were the user's own, so judging nothing is no fault."""
-    offered: int = 0
+    offered: Integer = 0
     """Generated cases in this backend's share."""
-    avoided: int = 0
+    avoided: Integer = 0
     """Of those, the ones left out because a known crash or hang explains them."""
-    emulated: int = 0
-    lost_workers: int = 0
+    emulated: Integer = 0
+    lost_workers: Integer = 0
     """Workers killed from outside. Their cases ran again."""
-    unsupported: dict[str, int] = field(default_factory=dict)
-    variants: dict[str, int] = field(default_factory=dict)
-    operators: dict[str, Cell] = field(default_factory=dict)
-    rules: dict[str, RuleTally] = field(default_factory=dict)
-    fusions: dict[str, Fusion] = field(default_factory=dict)
+    unsupported: DictOf[Integer] = field(default_factory=dict)
+    variants: DictOf[Integer] = field(default_factory=dict)
+    operators: DictOf[Cell] = field(default_factory=dict)
+    rules: DictOf[RuleTally] = field(default_factory=dict)
+    fusions: DictOf[Fusion] = field(default_factory=dict)
 
 
 @dataclass
@@ -84,13 +85,13 @@ class Excerpt:
     """
 
     output: str
-    expected_shape: list[int]
-    actual_shape: list[int]
-    origin: list[int] = field(default_factory=list)
-    expected: list[list[str]] = field(default_factory=list)
-    actual: list[list[str]] = field(default_factory=list)
-    excess: list[list[float]] = field(default_factory=list)
-    axes: list[int] = field(default_factory=list)
+    expected_shape: ListOf[Integer]
+    actual_shape: ListOf[Integer]
+    origin: ListOf[Integer] = field(default_factory=list)
+    expected: ListOf[ListOf[str]] = field(default_factory=list)
+    actual: ListOf[ListOf[str]] = field(default_factory=list)
+    excess: ListOf[ListOf[Number]] = field(default_factory=list)
+    axes: ListOf[Integer] = field(default_factory=list)
 
 
 @dataclass
@@ -100,16 +101,16 @@ class Finding:
     id: str
     backend: str
     kind: str
-    ops: list[str]
+    ops: ListOf[str]
     rule: str | None = None
-    status: Literal["new", "known"] = "new"
-    flaky: bool = False
-    count: int = 1
+    status: AnyCase[Literal["new", "known"]] = "new"
+    flaky: Boolean = False
+    count: Integer = 1
     path: str = ""
     summary: str = ""
     """A sentence that states the conditions which matter."""
-    conditions: list[Condition] = field(default_factory=list)
-    irrelevant: list[str] = field(default_factory=list)
+    conditions: ListOf[Condition] = field(default_factory=list)
+    irrelevant: ListOf[str] = field(default_factory=list)
     """Features that were changed without effect."""
     case: str = ""
     """The smallest failing case, in a line per node and tensor."""
@@ -119,24 +120,24 @@ class Finding:
     """What should have happened, and why."""
     observed: str = ""
     excerpt: Excerpt | None = None
-    variants: list[str] = field(default_factory=list)
-    passing_variants: list[str] = field(default_factory=list)
-    repeats: int = 0
-    attempts: int = 0
+    variants: ListOf[str] = field(default_factory=list)
+    passing_variants: ListOf[str] = field(default_factory=list)
+    repeats: Integer = 0
+    attempts: Integer = 0
     """It failed `repeats` times in `attempts` runs, each alone in a fresh worker."""
-    shrunk: bool = True
-    absurd: bool = False
+    shrunk: Boolean = True
+    absurd: Boolean = False
     """It takes sizes that no real model has."""
-    emulated: bool = False
+    emulated: Boolean = False
     signal: str = ""
     signature: str = ""
     """What tells one crash from another: its assertion, its sanitizer summary or its kind of signal."""
     stderr: str = ""
-    backtrace: list[str] = field(default_factory=list)
-    reproducers: dict[str, str] = field(default_factory=dict)
+    backtrace: ListOf[str] = field(default_factory=list)
+    reproducers: DictOf[str] = field(default_factory=dict)
     note: str = ""
     link: str = ""
-    found_after: float = 0.0
+    found_after: Number = 0.0
     """Seconds from the start of the run."""
 
 
@@ -147,10 +148,10 @@ class Fixed:
     id: str
     backend: str
     kind: str
-    ops: list[str]
+    ops: ListOf[str]
     summary: str = ""
     link: str = ""
-    since: Literal["corpus", "baseline", "previous run"] = "corpus"
+    since: AnyCase[Literal["corpus", "baseline", "previous run"]] = "corpus"
 
 
 @dataclass
@@ -165,12 +166,12 @@ class Replay:
 class Divergence:
     """Backends differ where the result is unspecified. `behaviours` says what each did with the smallest example."""
 
-    ops: list[str]
+    ops: ListOf[str]
     reason: str
-    count: int = 0
+    count: Integer = 0
     example: str = ""
-    size: int = 0
-    behaviours: dict[str, str] = field(default_factory=dict)
+    size: Integer = 0
+    behaviours: DictOf[str] = field(default_factory=dict)
 
 
 @dataclass
@@ -178,11 +179,11 @@ class Sweep:
     """Every geometry of `op` within `bounds`: `total` of them, of which the three counts were run."""
 
     op: str
-    bounds: dict[str, str]
-    total: int
-    valid: int = 0
-    invalid: int = 0
-    unspecified: int = 0
+    bounds: DictOf[str]
+    total: Integer
+    valid: Integer = 0
+    invalid: Integer = 0
+    unspecified: Integer = 0
 
 
 @dataclass
@@ -190,11 +191,11 @@ class ModelCheck:
     """What `convfuzz check` made of a model. The maps go from a node's name to the reason."""
 
     model: str
-    nodes: int = 0
-    lifted: int = 0
-    distinct: int = 0
-    skipped: dict[str, str] = field(default_factory=dict)
-    unspecified: dict[str, str] = field(default_factory=dict)
+    nodes: Integer = 0
+    lifted: Integer = 0
+    distinct: Integer = 0
+    skipped: DictOf[str] = field(default_factory=dict)
+    unspecified: DictOf[str] = field(default_factory=dict)
 
 
 @dataclass
@@ -204,14 +205,14 @@ class Session:
     command: str = ""
     started: str = ""
     """ISO 8601, in UTC."""
-    seconds: float = 0.0
-    seed: int | None = None
-    workers: int = 1
+    seconds: Number = 0.0
+    seed: Integer | None = None
+    workers: Integer = 1
     shard: str = ""
-    hardware: dict[str, str] = field(default_factory=dict)
-    versions: dict[str, str] = field(default_factory=dict)
-    triage_seconds: float = 0.0
-    ended: Literal["complete", "interrupted", "unfinished"] = "unfinished"
+    hardware: DictOf[str] = field(default_factory=dict)
+    versions: DictOf[str] = field(default_factory=dict)
+    triage_seconds: Number = 0.0
+    ended: AnyCase[Literal["complete", "interrupted", "unfinished"]] = "unfinished"
 
     @property
     def resumes(self) -> bool:
@@ -224,39 +225,39 @@ class PastRun:
     """An earlier run. `findings` holds "<backend> <id>" for each that it had."""
 
     started: str
-    cases: int
-    findings: list[str] = field(default_factory=list)
+    cases: Integer
+    findings: ListOf[str] = field(default_factory=list)
 
 
 @dataclass
 class Results:
-    format: int = FORMAT
-    cases: int = 0
-    geometries: int = 0
-    harness_errors: int = 0
-    backends: dict[str, BackendResults] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
-    replays: list[Replay] = field(default_factory=list)
-    fixed: list[Fixed] = field(default_factory=list)
-    unseen: list[Fixed] = field(default_factory=list)
+    format: Integer = FORMAT
+    cases: Integer = 0
+    geometries: Integer = 0
+    harness_errors: Integer = 0
+    backends: DictOf[BackendResults] = field(default_factory=dict)
+    findings: ListOf[Finding] = field(default_factory=list)
+    replays: ListOf[Replay] = field(default_factory=list)
+    fixed: ListOf[Fixed] = field(default_factory=list)
+    unseen: ListOf[Fixed] = field(default_factory=list)
     """Findings of the previous run that this one neither met nor put to the test again."""
-    operators: list[str] = field(default_factory=list)
+    operators: ListOf[str] = field(default_factory=list)
     """The operators and chains that were selected, whether or not a case of each ran."""
-    features: list[str] = field(default_factory=list)
+    features: ListOf[str] = field(default_factory=list)
     """The coverage vocabulary, each entry as "group: value", such as "dtype: float16" or "window: dilated"."""
-    unavailable: dict[str, str] = field(default_factory=dict)
+    unavailable: DictOf[str] = field(default_factory=dict)
     """Default backends that could not start, and why."""
     baseline: str = ""
     fail_on: str = KINDS[-1]
     """The least kind of new finding that fails the run."""
-    untriaged: int = 0
+    untriaged: Integer = 0
     """Failures like some finding in backend, kind, operators and rule, which no finding explains and triage left."""
-    divergences: list[Divergence] = field(default_factory=list)
-    sweeps: list[Sweep] = field(default_factory=list)
+    divergences: ListOf[Divergence] = field(default_factory=list)
+    sweeps: ListOf[Sweep] = field(default_factory=list)
     model: ModelCheck | None = None
-    errors: list[str] = field(default_factory=list)
+    errors: ListOf[str] = field(default_factory=list)
     """The first few harness errors."""
-    warnings: list[str] = field(default_factory=list)
-    sessions: list[Session] = field(default_factory=list)
-    history: list[PastRun] = field(default_factory=list)
+    warnings: ListOf[str] = field(default_factory=list)
+    sessions: ListOf[Session] = field(default_factory=list)
+    history: ListOf[PastRun] = field(default_factory=list)
     """Earlier runs, oldest first."""

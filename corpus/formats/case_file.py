@@ -16,7 +16,7 @@ from convfuzz.oracles.operators import OPERATORS
 from . import elements
 from .documents import json_text, read_json
 from .errors import Mismatch, quoted
-from .schema import check_format, from_plain, is_whole
+from .schema import AnyCase, Boolean, Closed, Integer, ListOf, TupleOf, check_format, from_plain, is_whole
 from .spelling import spelled
 from .wiring import check_wiring, known_node
 
@@ -26,11 +26,11 @@ FORMAT = 1
 @dataclass
 class _SavedTensor:
     dtype: str
-    shape: tuple[int, ...]
+    shape: TupleOf[Integer]
     name: str = ""
-    constant: bool = False
-    declared: Declared = "static"
-    layout: Layout = "contiguous"
+    constant: Boolean = False
+    declared: AnyCase[Declared] = "static"
+    layout: AnyCase[Layout] = "contiguous"
     values: Any = None
     base64: str | None = None
 
@@ -38,8 +38,8 @@ class _SavedTensor:
 @dataclass
 class _SavedNode:
     op: str
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...] = ("y",)
+    inputs: TupleOf[str]
+    outputs: TupleOf[str] = ("y",)
     attrs: dict[str, Any] = field(default_factory=dict)
     domain: str | None = None
 
@@ -48,12 +48,12 @@ class _SavedNode:
 class _SavedCase:
     """Tensors are lists, not objects: their order is that of the graph's inputs, and must survive sorted keys."""
 
-    format: int
-    opset: int
-    nodes: list[_SavedNode]
-    tensors: list[_SavedTensor]
-    upstream: _SavedTensor | None = None
-    rerun: list[_SavedTensor] = field(default_factory=list)
+    format: Integer
+    opset: Integer
+    nodes: ListOf[Closed[_SavedNode]]
+    tensors: ListOf[Closed[_SavedTensor]]
+    upstream: Closed[_SavedTensor] | None = None
+    rerun: ListOf[Closed[_SavedTensor]] = field(default_factory=list)
     comment: Any = None
     defect: Any = None
 
@@ -85,7 +85,7 @@ def case_to_plain(case: Case) -> dict[str, Any]:
 def case_from_plain(plain: Any, where: str = "") -> Case:
     try:
         check_format(plain, FORMAT)
-        saved = from_plain(_SavedCase, plain, where, strict=True)
+        saved = from_plain(Closed[_SavedCase], plain, where)
         case = Case(
             tuple(_node(node, position) for position, node in enumerate(saved.nodes)),
             _tensors(saved.tensors, "tensors"),

@@ -1,11 +1,12 @@
 """Files as people save them: read within limits, and written whole or not at all."""
 
-import codecs
+import io
 import json
 import os
 import re
 import secrets
 import stat
+import tomllib
 from collections import Counter
 from contextlib import suppress
 from itertools import accumulate
@@ -21,15 +22,8 @@ MAX_DEPTH = 64
 MAX_DIGITS = 40
 LINE_WIDTH = 120
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# Without a mark, the zero bytes among the first four give the encoding away, since documents start in ASCII.
-_ZEROS = {(1, 2, 3): "utf-32-le", (0, 1, 2): "utf-32-be", (1, 3): "utf-16-le", (0, 2): "utf-16-be"}
+# Decoding drops one, and a tool that saves a file again may have added another.
+_BYTE_ORDER_MARK = "\ufeff"
 # The closing quote is optional so that an unterminated string is scanned once.
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _NOT_BRACKET = bytes(set(range(256)) - set(b"[]{}"))
@@ -41,8 +35,10 @@ def file_size(path: Path) -> int:
         status = os.stat(path)
     except (OSError, ValueError) as error:
         raise unreadable(path, error) from None
+    if stat.S_ISDIR(status.st_mode):
+        raise BadInput(f"{path}: is a folder, not a file")
     if not stat.S_ISREG(status.st_mode):
-        raise BadInput(f"{path}: is {'a folder, not a file' if stat.S_ISDIR(status.st_mode) else 'not a regular file'}")
+        raise BadInput(f"{path}: is not a regular file")
     return status.st_size
 
 
@@ -77,27 +73,23 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
         raise unreadable(path, error) from None
 
 
-def read_text(path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. Every line ends in a line feed alone."""
+def read_toml(path: Path) -> dict[str, Any]:
     data = read_bytes(path)
-    zeros = tuple(position for position, byte in enumerate(data[:4]) if not byte)
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), _ZEROS.get(zeros, "utf-8"))
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{path}: is not {encoding.upper()} text: {error.reason} at byte {error.start}") from None
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        # tomllib takes bare UTF-8 alone, and settings may be saved in any way that a JSON file may.
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        return tomllib.loads(text.lstrip(_BYTE_ORDER_MARK))
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path}: is not valid TOML: {error}") from None
 
 
 def read_json(path: Path) -> Any:
     try:
-        text = read_text(path)
-        if not text or text.isspace():
-            raise ValueError("is empty")
-        _check_extent(text)
-        return json.loads(text, object_pairs_hook=_object, parse_int=_integer, parse_constant=_constant)
+        return json.loads(read_bytes(path), cls=_LimitedDecoder)
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path}: is not {error.encoding.upper()} text: {error.reason} at byte {error.start}") from None
     except json.JSONDecodeError as error:
-        cut = error.msg.startswith("Unterminated") or error.pos >= len(text.rstrip())
+        cut = error.msg.startswith("Unterminated") or error.pos >= len(error.doc.rstrip())
         cause = "is truncated" if cut else "is not valid JSON"
         place = f"at line {error.lineno}, column {error.colno}"
         raise BadInput(f"{path}: {cause}: {error.msg.removesuffix(' at')} {place}") from None
@@ -107,13 +99,26 @@ def read_json(path: Path) -> Any:
         raise BadInput(f"{path}: is too large for the memory that this process may use") from None
 
 
+class _LimitedDecoder(json.JSONDecoder):
+    def __init__(self) -> None:
+        super().__init__(object_pairs_hook=_object, parse_int=_integer, parse_constant=_constant)
+
+    def decode(self, text: str) -> Any:  # type: ignore[override]
+        text = text.lstrip(_BYTE_ORDER_MARK)
+        if not text or text.isspace():
+            raise ValueError("is empty")
+        _check_extent(text)
+        return super().decode(text)
+
+
 def _check_extent(text: str) -> None:
     """Bound what the parser will allocate, before it starts."""
     skeleton, strings = _STRING.subn("", text, count=MAX_VALUES + 1)
     if max(strings, sum(map(skeleton.count, ",[{"))) > MAX_VALUES:
         raise ValueError(f"is too large: it holds more than {MAX_VALUES:,} JSON values")
     brackets = skeleton.encode("ascii", "ignore").translate(None, _NOT_BRACKET)[: 2 * MAX_VALUES]
-    if any(depth > MAX_DEPTH for depth in accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)):
+    depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
+    if any(depth > MAX_DEPTH for depth in depths):
         raise ValueError(f"is nested too deeply: the limit is {MAX_DEPTH} levels")
 
 
@@ -142,14 +147,14 @@ def json_text(plain: Any) -> str:
 
 def _laid_out(plain: Any, indent: str, room: int) -> str:
     flat = json.dumps(plain, ensure_ascii=False, allow_nan=False)
-    if (len(flat) < room and indent) or not isinstance(plain, dict | list) or not plain:
+    if (len(flat) < room and indent) or not isinstance(plain, dict | list | tuple) or not plain:
         return flat
     inner = indent + "  "
     room = LINE_WIDTH - len(inner)
     if isinstance(plain, dict):
         labelled = ((json.dumps(key, ensure_ascii=False) + ": ", value) for key, value in plain.items())
         lines = [label + _laid_out(value, inner, room - len(label)) for label, value in labelled]
-    elif any(isinstance(item, dict | list) for item in plain):
+    elif any(isinstance(item, dict | list | tuple) for item in plain):
         lines = [_laid_out(item, inner, room) for item in plain]
     else:
         items = [json.dumps(item, ensure_ascii=False) for item in plain]

@@ -3,16 +3,15 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from convfuzz.corpus.formats.documents import read_text
-from convfuzz.corpus.formats.errors import BadInput, Mismatch
-from convfuzz.corpus.formats.schema import check_format, from_plain
+from convfuzz.corpus.formats.documents import read_toml
+from convfuzz.corpus.formats.errors import Mismatch
+from convfuzz.corpus.formats.schema import AnyCase, Closed, DictOf, Integer, ListOf, check_format, from_plain
 from convfuzz.corpus.known import KINDS
 from convfuzz.harness.errors import UsageError, spelled
 
@@ -29,7 +28,7 @@ class NamedBackend:
 
     spec: str = ""
     python: str | None = None
-    env: dict[str, str] = field(default_factory=dict)
+    env: DictOf[str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
 
 
@@ -37,18 +36,18 @@ class NamedBackend:
 class Settings:
     """Each is the default of the flag of the same name. `file` is where they were read."""
 
-    backend: list[str] = field(default_factory=list)
-    op: list[str] = field(default_factory=list)
-    only: Literal["valid", "adversarial"] | None = None
-    cases: int | None = None
+    backend: ListOf[str] = field(default_factory=list)
+    op: ListOf[str] = field(default_factory=list)
+    only: AnyCase[Literal["valid", "adversarial"]] | None = None
+    cases: Integer | None = None
     budget: str | None = None
-    seed: int | None = None
-    workers: int | None = None
+    seed: Integer | None = None
+    workers: Integer | None = None
     out: str | None = None
     corpus: str | None = None
     fail_on: str | None = None
-    backends: dict[str, NamedBackend] = field(default_factory=dict)
-    format: int = FORMAT
+    backends: DictOf[Closed[NamedBackend]] = field(default_factory=dict)
+    format: Integer = FORMAT
     file: Path = field(default=Path("pyproject.toml"), init=False)
 
     def path(self, value: str | None) -> Path | None:
@@ -65,14 +64,15 @@ class Settings:
 
 def load_settings(start: Path) -> Settings:
     for folder in (start, *start.parents):
-        if os.path.isfile(path := folder / "pyproject.toml"):
-            try:
-                tools = tomllib.loads(read_text(path)).get("tool", {})
-            except (ValueError, RecursionError) as error:
-                raise BadInput(f"{path}: is not valid TOML: {error}") from None
-            for name, table in tools.items() if isinstance(tools, dict) else ():
-                if name.lower() == "convfuzz":
-                    return _settings(table, path)
+        path = folder / "pyproject.toml"
+        if not os.path.isfile(path):
+            continue
+        tools = read_toml(path).get("tool")
+        if not isinstance(tools, dict):
+            continue
+        for name, table in tools.items():
+            if name.lower() == "convfuzz":
+                return _settings(table, path)
     return Settings()
 
 
@@ -99,7 +99,7 @@ def _settings(table: Any, path: Path) -> Settings:
         raise mismatch.bad_input(where) from None
     if isinstance(table, dict):
         table = {key: _in_full(key.lower(), value) for key, value in table.items()}
-    settings = from_plain(Settings, table, where, strict=True)
+    settings = from_plain(Closed[Settings], table, where)
     settings.file = path
     _check(settings)
     return settings
@@ -109,7 +109,9 @@ def _in_full(key: str, value: Any) -> Any:
     """One name may stand for a list, and a number for seconds."""
     if key in ("backend", "op") and isinstance(value, str):
         return [value]
-    return f"{value}s" if key == "budget" and type(value) in (int, float) else value
+    if key == "budget" and type(value) in (int, float):
+        return f"{value}s"
+    return value
 
 
 def _check(settings: Settings) -> None:

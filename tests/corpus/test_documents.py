@@ -7,21 +7,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convfuzz.corpus.formats import documents
-from convfuzz.corpus.formats.documents import json_text, read_json, read_text, write_atomically
+from convfuzz.corpus.formats.documents import json_text, read_json, read_toml, write_atomically
 from convfuzz.corpus.formats.errors import BadInput
 
 DOCUMENT = {"name": "свёртка 畳み込み", "sizes": [1, 2.5, None, True], "text": 'a "[quoted]" \\'}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-@pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["bare", "marked"])
+@pytest.mark.parametrize("mark", ["", "\ufeff", "\ufeff\ufeff"], ids=["bare", "marked", "marked twice"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"], ids=["lf", "crlf", "cr"])
 def test_every_encoding_and_line_ending_reads_alike(tmp_path, encoding, mark, newline):
     text = json.dumps(DOCUMENT, indent=1, ensure_ascii=False)
     path = tmp_path / "мой файл.json"
     path.write_bytes((mark + text.replace("\n", newline)).encode(encoding))
-    assert read_text(path) == text
     assert read_json(path) == DOCUMENT
+    path.write_bytes(f'{mark}[table]{newline}name = "свёртка"{newline}'.encode(encoding))
+    assert read_toml(path) == {"table": {"name": "свёртка"}}
 
 
 REFUSALS = {
@@ -35,7 +36,7 @@ REFUSALS = {
     "more than 40 digits": b"1" * 100_000,
     'NaN .* the string "nan"': b"[NaN]",
     "is not UTF-8 text": b'"\xff"',
-    "is not UTF-16 text": "{}".encode("utf-16")[:-1],
+    "is not UTF-16.* text": "{}".encode("utf-16")[:-1],
     "more than 4,000,000 JSON values": b"[" + b"[]," * 2_000_001,
 }
 
@@ -48,12 +49,14 @@ def test_a_bad_document_is_refused_with_its_name_and_the_cause(tmp_path, cause):
         read_json(path)
 
 
-def test_the_depth_limit_is_exact_and_ignores_brackets_in_strings(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_depth_limit_is_exact_and_ignores_brackets_in_strings(tmp_path, encoding):
     path = tmp_path / "deep.json"
-    text = "[" * documents.MAX_DEPTH + '"[[\\"[["' + "]" * documents.MAX_DEPTH
-    path.write_text(text)
+    # In UTF-16, one byte of the bullet is a quotation mark's.
+    text = "[" * documents.MAX_DEPTH + '"•[[\\"[["' + "]" * documents.MAX_DEPTH
+    path.write_text(text, encoding)
     assert read_json(path) == json.loads(text)
-    path.write_text(f"[{text}]")
+    path.write_text(f"[{text}]", encoding)
     with pytest.raises(BadInput, match="nested too deeply"):
         read_json(path)
 
@@ -66,7 +69,7 @@ def test_what_is_not_a_file_of_a_sane_size_is_refused_unread(tmp_path):
     causes = {"fifo": "not a regular file", "huge": "too large", "loop": "cannot be read", "absent": "does not exist"}
     for name, cause in {**causes, ".": "is a folder", os.devnull: "not a regular file"}.items():
         with pytest.raises(BadInput, match=cause):
-            read_text(tmp_path / name)
+            read_json(tmp_path / name)
 
 
 def test_a_written_file_has_ordinary_permissions_and_no_companion(tmp_path):
