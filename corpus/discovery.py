@@ -80,18 +80,20 @@ def _entries(folder: str) -> list[tuple[str, str]]:
         if not models:
             raise BadInput(f"{folder}: has test data but no {MODEL}")
         own = models[0] if len(models) == 1 else None
+    is_finding = own == CASE_FILE and _REPORT in lowered
+    is_test_data = has_data and own not in (None, CASE_FILE)
     entries = []
     for name in names:
         path, lower = os.path.join(folder, name), name.lower()
         if lower == own:
             entries.append((path, folder))
-        elif (own == CASE_FILE and _REPORT in lowered) or lower == _RESULTS or DATA_SET.fullmatch(name):
+        elif is_finding or lower == _RESULTS or DATA_SET.fullmatch(name):
             continue
         elif lower.endswith(".onnx"):
             # Beside a case file the model is the same case, and beside `model.onnx` a by-product of running it.
             if own is None:
                 entries.append((path, path))
-        elif (lower.endswith(".json") and not (own and has_data and own != CASE_FILE)) or os.path.isdir(path):
+        elif (lower.endswith(".json") and not is_test_data) or os.path.isdir(path):
             entries.append((path, path))
     return entries
 

@@ -1,7 +1,7 @@
 """Known defects. Each is one file: a case file that also says which defect the case shows, and when."""
 
 import re
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -89,7 +89,7 @@ def read_defect(path: Path) -> Defect:
 
 def write_defect(folder: Path, defect: Defect) -> Path:
     defect = _checked(defect, folder)
-    description = to_plain(Description(*(getattr(defect, field.name) for field in fields(Description))))
+    description = to_plain(_Entry(defect))["defect"]
     description["conditions"] = [
         {key: value for key, value in condition.items() if value not in (None, ())}
         for condition in description["conditions"]

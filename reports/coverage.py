@@ -37,7 +37,7 @@ def pair_masks(cells: Iterable[Cell], features: Sequence[str]) -> list[int]:
     for cell in cells:
         for feature, mask in cell.pairs.items():
             masks[feature] |= int(mask, 16)
-    return [masks[feature] & -(2 << position) for position, feature in enumerate(features)]
+    return [masks[feature] >> first_later << first_later for first_later, feature in enumerate(features, 1)]
 
 
 def count_pairs(masks: Iterable[int]) -> int:

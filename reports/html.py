@@ -163,7 +163,11 @@ def _percent(part: int, whole: int) -> str:
     if not whole:
         return ""
     share = 100 * part / whole
-    return "<1%" if 0 < share < 1 else ">99%" if 99 < share < 100 else f"{share:.0f}%"
+    if 0 < share < 1:
+        return "<1%"
+    if 99 < share < 100:
+        return ">99%"
+    return f"{share:.0f}%"
 
 
 def _moment(stamp: str) -> str:

@@ -35,7 +35,9 @@ def finding_report(finding: Finding, results: Results) -> str:
         heading = "To reproduce" if name.startswith("repro") else "Regression test"
         blocks += _section(f"{heading}: {_code(name)}", _fenced(source, _LANGUAGES.get(PurePosixPath(name).suffix, "")))
     facts = {"backend": finding.backend, "version": backend.version, **backend.details}
-    for session in results.sessions[:1]:
+    if results.sessions:
+        session = results.sessions[0]
+        # The backend's own facts come first, and win.
         facts = facts | session.hardware | session.versions | facts
     blocks += _section("Environment", "\n".join(f"- {_text(k)}: {_code(v)}" for k, v in facts.items() if v))
     blocks.append(f"Found by convfuzz as {_code(finding.id)}, in {counted(finding.count, 'case')}.")

@@ -190,9 +190,11 @@ def _add_findings(total: list[Finding], part: list[Finding]) -> None:
 
 
 def _add_entries(total: list[Fixed], part: list[Fixed]) -> None:
-    if part:
-        held = set(map(history_key, total))
-        total.extend(deepcopy(entry) for key, entry in {history_key(e): e for e in part}.items() if key not in held)
+    if not part:
+        return
+    held = set(map(history_key, total))
+    distinct = {history_key(entry): entry for entry in part}
+    total.extend(deepcopy(entry) for key, entry in distinct.items() if key not in held)
 
 
 def _add_divergences(total: Results, part: Results) -> None:
@@ -222,7 +224,8 @@ def _add_sweeps(total: Results, part: Results) -> None:
 
 
 def _build(backend: BackendResults) -> str:
-    return " ".join(filter(None, (backend.version, backend.details.get("commit"))))
+    commit = backend.details.get("commit")
+    return f"{backend.version} {commit}" if commit else backend.version
 
 
 def _told_apart(parts: Sequence[Results]) -> list[Results]:
@@ -236,14 +239,12 @@ def _told_apart(parts: Sequence[Results]) -> list[Results]:
     taken: set[str] = set()
     copies = []
     for part in parts:
-        copy = _renamed(
-            part,
-            {
-                spec: f"{spec} ({_build(backend)})"
-                for spec, backend in part.backends.items()
-                if backend.version and len(builds[spec]) > 1
-            },
-        )
+        columns = {
+            spec: f"{spec} ({_build(backend)})"
+            for spec, backend in part.backends.items()
+            if backend.version and len(builds[spec]) > 1
+        }
+        copy = _renamed(part, columns)
         for finding in copy.findings:
             key = finding.backend, finding.id
             if key not in paths:

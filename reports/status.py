@@ -81,9 +81,12 @@ def gone(entries: Iterable[Fixed], results: Results) -> list[Fixed]:
 
 def problems(results: Results) -> list[str]:
     """Why the run cannot be trusted, whatever it found."""
-    idle = [f"{spec} judged nothing" for spec in idle_backends(results)]
-    errors = [counted(results.harness_errors, "harness error")] if results.harness_errors else []
-    return errors + (idle if results.backends else ["no backend ran"])
+    reasons = []
+    if results.harness_errors:
+        reasons.append(counted(results.harness_errors, "harness error"))
+    if not results.backends:
+        reasons.append("no backend ran")
+    return reasons + [f"{spec} judged nothing" for spec in idle_backends(results)]
 
 
 def cut_short(results: Results) -> str:

@@ -116,8 +116,9 @@ def _plain_attribute(value: Attribute) -> Any:
         return [int(entry) for entry in value]
     if isinstance(value, float):
         # Many JSON tools save 1.0 as 1, which would make it an integer attribute.
-        bare = math.isfinite(value) and not value.is_integer()
-        return float(value) if bare else {"float": elements.to_values(np.array(value))[0]}
+        if value.is_integer() or not math.isfinite(value):
+            return {"float": elements.to_values(np.array(value))[0]}
+        return float(value)
     return int(value)
 
 

@@ -59,7 +59,8 @@ def from_values(values: Any, dtype: str, shape: Shape) -> Array:
         raise Mismatch(f"expected a list, found {quoted(values)}")
     if len(values) != math.prod(shape):
         raise Mismatch(f"the shape {list(shape)} takes a flat list of {math.prod(shape)}, and there are {len(values)}")
-    return (_floats if is_float(dtype) else _integers)(values, dtype).reshape(shape)
+    flat = _floats(values, dtype) if is_float(dtype) else _integers(values, dtype)
+    return flat.reshape(shape)
 
 
 def to_base64(data: Array) -> str:
@@ -72,7 +73,8 @@ def from_base64(text: str, dtype: str, shape: Shape) -> Array:
     except ValueError as error:
         raise Mismatch(f"is not base64: {error}") from None
     width = DTYPES[dtype].itemsize
-    if len(raw) != (needed := math.prod(shape) * width):
+    needed = math.prod(shape) * width
+    if len(raw) != needed:
         raise Mismatch(f"the shape {list(shape)} of {dtype} takes {needed} bytes, and there are {len(raw)}")
     bits = np.frombuffer(raw, f"<u{width}").astype(f"u{width}", copy=False)
     if int(bits.max(initial=0)) >> bit_width(dtype):
@@ -87,7 +89,8 @@ def _bits(data: Array) -> Array:
 def bit_width(dtype: str) -> int:
     if dtype == "bool":
         return 1
-    return int((ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo)(DTYPES[dtype]).bits)
+    info = ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo
+    return int(info(DTYPES[dtype]).bits)
 
 
 def integer_range(dtype: str) -> tuple[int, int]:
@@ -98,7 +101,8 @@ def integer_range(dtype: str) -> tuple[int, int]:
 def _integers(values: list[Any], dtype: str) -> Array:
     least, most = integer_range(dtype)
     for position, value in enumerate(values):
-        if not (is_whole(value) or (type(value) is bool and dtype == "bool")) or not least <= value <= most:
+        whole = is_whole(value) or (type(value) is bool and dtype == "bool")
+        if not whole or not least <= value <= most:
             raise Mismatch(f"{quoted(value)} does not fit {dtype}, which holds integers {least} to {most}", position)
     return np.array(values, np.int64 if least else np.uint64).astype(DTYPES[dtype])
 

@@ -35,11 +35,13 @@ class DataSet:
 
 
 def write_test_data(folder: Path, case: Case, expected: Mapping[str, Expected] | None) -> None:
-    """The case must be one that `onnx_model.can_say`. Layouts and the upstream gradient have no place here."""
+    """The case must be one that `model.can_say`. Layouts and the upstream gradient have no place here."""
     write_atomically(folder / MODEL, to_model(case, Valid(expected) if expected else None).SerializeToString())
     written = set()
-    for number, run in enumerate([case, case.second_run()] if case.rerun else [case]):
-        results = {name: (expected or {}).get(rerun_name(name) if number else name) for name in case.outputs if name}
+    expected = expected or {}
+    runs = [case, case.second_run()] if case.rerun else [case]
+    for number, run in enumerate(runs):
+        results = {name: expected.get(rerun_name(name) if number else name) for name in case.outputs if name}
         inputs = {name: tensor.data for name, tensor in run.feeds.items()}
         data_set = folder / f"test_data_set_{number}"
         data_set.mkdir(exist_ok=True)
@@ -52,7 +54,8 @@ def write_test_data(folder: Path, case: Case, expected: Mapping[str, Expected] |
     for pattern in "input", "output":
         for stale in set(folder.glob(f"test_data_set_[01]/{pattern}_*.pb")) - written:
             stale.unlink()
-    if not case.rerun and (second := folder / "test_data_set_1").is_dir() and not any(second.iterdir()):
+    second = folder / "test_data_set_1"
+    if not case.rerun and second.is_dir() and not any(second.iterdir()):
         second.rmdir()
 
 
@@ -185,9 +188,9 @@ class _Graph:
 
     def in_a_row(self, first: DataSet, second: DataSet) -> DataSet | None:
         before, after = first.case.feeds, second.case.feeds
-        if before.keys() != after.keys() or not all(
-            isinstance(judge(run.case, values=False), Valid) for run in (first, second)
-        ):
+        if before.keys() != after.keys():
+            return None
+        if not all(isinstance(judge(run.case, values=False), Valid) for run in (first, second)):
             return None
         tensors, rerun = dict(first.case.tensors), {}
         for name in before:
@@ -206,7 +209,8 @@ def _constants(stored: list[tuple[str, TensorProto]], folder: Path) -> dict[str,
     constants, size = {}, 0
     for name, proto in stored:
         data = protos.array_of(proto, folder)
-        if (size := size + data.nbytes) > MAX_BYTES:
+        size += data.nbytes
+        if size > MAX_BYTES:
             raise Mismatch(f"its constants are too large: the limit is {MAX_BYTES:,} bytes")
         constants[text_of(name)] = Tensor(data, constant=True)
     return constants

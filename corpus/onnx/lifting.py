@@ -15,17 +15,11 @@ from convfuzz.corpus.formats.wiring import check_wiring
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid, judge
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.dtypes import DTYPES, Array, is_float
-from convfuzz.oracles.operators import operator_of
+from convfuzz.oracles.operators import Family, operator_named, traits_of
 
 from . import protos
 from .model import ELEMENT_TYPES
-from .model_values import FOLDED, ModelValues, Unknown, Value
-
-_COMMUTATIVE = ("Add", "Mul")
-_FOLLOWERS = (*_COMMUTATIVE, "Relu", "BatchNormalization")
-_QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
-# These inputs set the geometry, so they cannot be made up.
-_STRUCTURAL = ("pads", "axes", "shape", "image_shape", "block_shape")
+from .model_values import FOLDED, ModelValues, Unknown
 
 
 @dataclass
@@ -72,7 +66,7 @@ class _Lifter:
     def lift(self, chains: Sequence[tuple[str, ...]]) -> Lifted:
         for index in range(len(self.nodes)):
             self._propagate(index)
-        wanted = set(chains) - {(op,) for op in _FOLLOWERS}
+        wanted = {chain for chain in chains if len(chain) > 1 or not operator_named(chain[0]).follower}
         distinct: dict[object, tuple[dict[int, None], Case]] = {}
         reasons: dict[int, str] = {}
         for chain in self._chains(wanted):
@@ -82,7 +76,8 @@ class _Lifter:
                 for index in chain:
                     reasons.setdefault(index, str(mismatch))
             else:
-                distinct.setdefault(_identity(case), ({}, case))[0].update(dict.fromkeys(chain))
+                members, _ = distinct.setdefault(_identity(case), ({}, case))
+                members.update(dict.fromkeys(chain))
         taken = {index for members, _ in distinct.values() for index in members}
         return Lifted(
             len(self.nodes),
@@ -97,7 +92,8 @@ class _Lifter:
     def _propagate(self, index: int) -> None:
         """The oracle gives the shapes where it has them: ONNX's inference is itself one of the things under test."""
         node, label = self.nodes[index], self.labels[index]
-        if not protos.is_supported(node) or node.op_type in _FOLLOWERS or self._is_plumbing(node):
+        operator = operator_named(node.op_type)
+        if not protos.is_supported(node) or operator.follower or self._is_plumbing(node):
             self.values.infer(node, label)
             return
         try:
@@ -106,13 +102,15 @@ class _Lifter:
             self.values.infer(node, label)
             return
         fixed = all(name == "" or self.values.data(name) is not None for name in node.input)
-        verdict = judge(case, values=fixed and node.op_type in (*_QUANTISERS, "Pad"))
+        verdict = judge(case, values=fixed and operator.family in (Family.QUANTISATION, Family.PAD))
         if isinstance(verdict, Valid):
             outputs = []
             for name in filter(None, case.outputs):
                 result = verdict.outputs[name]
-                data = None if result.values is None else np.asarray(result.values).astype(DTYPES[result.dtype])
-                outputs.append((ELEMENT_TYPES[result.dtype], result.shape, data if fixed else None))
+                data = None
+                if fixed and result.values is not None:
+                    data = np.asarray(result.values).astype(DTYPES[result.dtype])
+                outputs.append((ELEMENT_TYPES[result.dtype], result.shape, data))
             self.values.settle(node, outputs, "")
         elif isinstance(verdict, Invalid):
             self.values.settle(node, [], f"depends on {quoted(label)}, which breaks the rule {verdict.rule}")
@@ -121,9 +119,7 @@ class _Lifter:
 
     def _is_plumbing(self, node: NodeProto) -> bool:
         """Whether a node only rearranges constants, as exporters do to build a shape or a list of pads."""
-        inputs = [self.values[name] for name in node.input if name]
-        fixed = bool(inputs) and all(isinstance(value, Value) and value.fixed for value in inputs)
-        return fixed and node.op_type in FOLDED
+        return node.op_type in FOLDED and self.values.all_fixed(node.input)
 
     def _chains(self, wanted: set[tuple[str, ...]]) -> Iterator[list[int]]:
         beginnings = {chain[:length] for chain in wanted for length in range(1, len(chain) + 1)}
@@ -131,8 +127,10 @@ class _Lifter:
             path: list[int] = []
             ops: tuple[str, ...] = ()
             index: int | None = start
-            while index is not None and (ops := (*ops, self.nodes[index].op_type)) in beginnings:
-                if not protos.is_supported(self.nodes[index]) or self._is_plumbing(self.nodes[index]):
+            while index is not None:
+                node = self.nodes[index]
+                ops = (*ops, node.op_type)
+                if ops not in beginnings or not protos.is_supported(node) or self._is_plumbing(node):
                     break
                 path.append(index)
                 if ops in wanted:
@@ -145,15 +143,16 @@ class _Lifter:
         if self.readers[name] != 1 or self.consumers.get(name, index) <= index:
             return None
         consumer = self.nodes[self.consumers[name]]
-        return self.consumers[name] if consumer.input[0] == name or consumer.op_type in _COMMUTATIVE else None
+        if consumer.input[0] == name or operator_named(consumer.op_type).commutative:
+            return self.consumers[name]
+        return None
 
     def _with_dequantised_weights(self, path: list[int]) -> list[int]:
         chain = path[:1]
         for index in path[1:]:
-            if self.nodes[path[0]].op_type == "DequantizeLinear":
+            if _dequantises(self.nodes[path[0]]):
                 for side in dict.fromkeys(self.producers.get(name, index) for name in self.nodes[index].input[1:]):
-                    node = self.nodes[side]
-                    if side < index and side not in chain and node.op_type == "DequantizeLinear":
+                    if side < index and side not in chain and _dequantises(self.nodes[side]):
                         chain.append(side)
             chain.append(index)
         return chain
@@ -169,20 +168,23 @@ class _Lifter:
         nodes: list[Node] = []
         for index in chain:
             node = protos.node_of(self.nodes[index])
-            if node.op in _COMMUTATIVE and inner.isdisjoint(node.inputs[:1]):
+            operator = traits_of(node)
+            if operator.commutative and inner.isdisjoint(node.inputs[:1]):
                 # A chain's data path runs through first inputs.
                 node = replace(node, inputs=node.inputs[::-1])
-            operator = operator_of(node)
-            assert operator is not None
             for position, name in enumerate(node.inputs):
                 if name not in names:
                     role = operator.inputs[position] if position < len(operator.inputs) else "extra"
+                    if role in operator.controls and self.values.data(name) is None:
+                        # It sets the geometry, so it cannot be made up.
+                        raise Mismatch(f"its input {role} is computed at run time")
                     names[name] = _unused(role, names)
                     tensors[names[name]] = self._tensor(name, role)
             inputs = tuple(names[name] for name in node.inputs)
+            first_output = "y" if index == chain[-1] else "t"
             for position, name in enumerate(node.outputs):
                 if name:
-                    names[name] = _unused("indices" if position else "y" if index == chain[-1] else "t", names)
+                    names[name] = _unused("indices" if position else first_output, names)
             nodes.append(replace(node, inputs=inputs, outputs=tuple(names[name] for name in node.outputs)))
         case = Case(tuple(nodes), tensors, self.values.opset)
         check_wiring(case)
@@ -191,8 +193,6 @@ class _Lifter:
     def _tensor(self, name: str, role: str) -> Tensor:
         value, data = self.values.value(name), self.values.data(name)
         if data is None:
-            if role in _STRUCTURAL:
-                raise Mismatch(f"its input {role} is computed at run time")
             key = role, protos.dtype_of(value.code), value.shape
             if key not in self.made_up:
                 self.values.reserve(value)
@@ -203,16 +203,20 @@ class _Lifter:
         return Tensor(data, declared="symbolic" if value.dynamic else "static")
 
     def _left_out(self, node: NodeProto) -> str:
-        outputs = [self.values[name] for name in node.output if name]
-        if outputs and all(isinstance(value, Value) and value.fixed for value in outputs):
+        if self.values.all_fixed(node.output):
             return "computes a constant or a shape"
         if any(attribute.HasField("g") for attribute in node.attribute):
             return "the nodes inside a branch or a loop are not lifted"
         if not protos.is_supported(node):
             return protos.unsupported(node)
-        if node.op_type in _FOLLOWERS:
+        if operator_named(node.op_type).follower:
             return f"{node.op_type} is checked only where it can be fused with the node before it"
         return f"{node.op_type} was not selected"
+
+
+def _dequantises(node: NodeProto) -> bool:
+    operator = operator_named(node.op_type)
+    return operator.family is Family.QUANTISATION and not operator.quantises
 
 
 def _labels(nodes: Sequence[NodeProto]) -> list[str]:

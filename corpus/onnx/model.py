@@ -5,9 +5,10 @@ from functools import cache
 
 from onnx import AttributeProto, GraphProto, ModelProto, ValueInfoProto, helper, numpy_helper
 
-from convfuzz.oracles import Case, Node, Tensor, Valid
+from convfuzz.oracles import Case, Tensor, Valid
 from convfuzz.oracles.model.dtypes import DTYPES, NAMES, SUB_BYTE_INTEGERS
 from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.operators import traits_of
 
 ELEMENT_TYPES = {name: helper.np_dtype_to_tensor_dtype(dtype) for name, dtype in DTYPES.items()}
 
@@ -81,7 +82,8 @@ def declared_output(case: Case, verdict: Verdict, name: str) -> tuple[str, Sizes
         dtype, rank = verdict.outputs[name].dtype, len(verdict.outputs[name].shape)
     else:
         dtype, rank = _likely_output(case)
-        dtype = dtype if name == case.outputs[0] else "int64"
+        if name != case.outputs[0]:
+            dtype = "int64"
     # A known rank here would give back what an undeclared input is meant to withhold.
     if any(declared_input(case, fed) is None for fed in case.feeds):
         return dtype, None
@@ -92,29 +94,31 @@ def _likely_output(case: Case) -> tuple[str, int]:
     known = {name: (tensor.dtype, tensor.rank) for name, tensor in case.tensors.items()}
     result = "float32", 0
     for node in case.nodes:
-        inputs = {position: known[name] for position, name in enumerate(node.inputs) if name in known}
-        dtype, rank = inputs.get(0, result)
-        if node.op == "Flatten":
-            rank = 2
-        elif node.op in ("Add", "Mul"):
-            rank = max((other for _, other in inputs.values()), default=rank)
-        elif node.op in ("Reshape", "Col2Im") and 1 in inputs and node.inputs[1] in case.tensors:
-            rank = case.tensors[node.inputs[1]].data.size + (2 if node.op == "Col2Im" else 0)
-        result = _likely_dtype(node, {position: given[0] for position, given in inputs.items()}, dtype), rank
+        operator = traits_of(node)
+        gives = operator.gives
+        names: dict[str | None, str] = dict(zip(operator.inputs, node.inputs, strict=False))
+        dtype, rank = known.get(names.get(operator.inputs[0], ""), result)
+
+        asked = node.attrs.get("output_dtype")
+        if isinstance(asked, int) and asked in ELEMENT_TYPES.values():
+            dtype = NAMES[helper.tensor_dtype_to_np_dtype(asked)]
+        elif names.get(gives.like) in known:
+            dtype, _ = known[names[gives.like]]
+        elif gives.dtype:
+            dtype = gives.dtype
+
+        if gives.rank is not None:
+            rank = gives.rank
+        elif operator.commutative:
+            rank = max((known[name][1] for name in node.inputs if name in known), default=rank)
+        elif names.get(gives.sizes) in case.tensors:
+            rank = case.tensors[names[gives.sizes]].data.size
+            if operator.windowed:
+                rank += 2
+
+        result = dtype, rank
         known.update(dict.fromkeys(node.outputs, result))
     return result
-
-
-def _likely_dtype(node: Node, inputs: dict[int, str], first: str) -> str:
-    asked = node.attrs.get("output_dtype")
-    if isinstance(asked, int) and asked in ELEMENT_TYPES.values():
-        return NAMES[helper.tensor_dtype_to_np_dtype(asked)]
-    return {
-        "ConvInteger": "int32",
-        "QLinearConv": inputs.get(7, first),
-        "QuantizeLinear": inputs.get(2, "uint8"),
-        "DequantizeLinear": inputs.get(1, "float32"),
-    }.get(node.op, first)
 
 
 def _model(cases: Sequence[Case]) -> ModelProto:

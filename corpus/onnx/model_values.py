@@ -76,7 +76,7 @@ class ModelValues:
         self.known |= {value.name: self._input(value) for value in graph.input if value.name not in self.known}
         for name, size in sizes.items():
             if name not in self.open_sizes:
-                hint = suggestion(name, self.open_sizes, most_listed=40) if self.open_sizes else "; all are fixed"
+                hint = suggestion(name, self.open_sizes) if self.open_sizes else "; all are fixed"
                 raise Mismatch(f"has no symbolic size {quoted(name)}{hint}")
             if not 0 <= size < 2**63:
                 raise Mismatch(f"the size of {quoted(name)} cannot be {size}")
@@ -85,9 +85,19 @@ class ModelValues:
     def __getitem__(self, name: str) -> Value | Unknown:
         return self.known.get(name) or Unknown(f"no earlier node gives {quoted(name)}")
 
+    def given(self, names: Sequence[str]) -> list[Value | Unknown]:
+        """The values of a node's inputs or outputs, without the omitted ones."""
+        return [self[name] for name in names if name]
+
+    def all_fixed(self, names: Sequence[str]) -> bool:
+        values = self.given(names)
+        return bool(values) and all(isinstance(value, Value) and value.fixed for value in values)
+
     def unknown_among(self, names: Sequence[str]) -> Unknown | None:
-        unknown = [value for name in names if name and isinstance(value := self[name], Unknown)]
-        return Unknown(unknown[0].cause, frozenset().union(*(value.sizes for value in unknown))) if unknown else None
+        unknown = [value for value in self.given(names) if isinstance(value, Unknown)]
+        if not unknown:
+            return None
+        return Unknown(unknown[0].cause, frozenset().union(*(value.sizes for value in unknown)))
 
     def value(self, name: str) -> Value:
         if isinstance(value := self[name], Unknown):
@@ -116,12 +126,12 @@ class ModelValues:
 
     def settle(self, node: NodeProto, outputs: Sequence[tuple[int, Shape, Array | None] | None], cause: str) -> None:
         """Record a node's outputs. Where one is not known, the model's own declaration stands in."""
-        inputs = [value for name in node.input if name and isinstance(value := self[name], Value)]
         unknown = self.unknown_among(node.input)
-        fixed = bool(inputs) and not unknown and all(value.fixed for value in inputs)
-        dynamic = bool(unknown) or any(value.dynamic for value in inputs)
+        fixed = self.all_fixed(node.input)
+        dynamic = any(isinstance(value, Unknown) or value.dynamic for value in self.given(node.input))
         for position, name in enumerate(node.output):
-            if found := (outputs[position] if position < len(outputs) else None) or self._as_declared(name):
+            inferred = outputs[position] if position < len(outputs) else None
+            if found := inferred or self._as_declared(name):
                 code, shape, data = found
                 self.known[name] = Value(code, shape, fixed or data is not None, dynamic, data=data)
             else:
@@ -140,7 +150,10 @@ class ModelValues:
         cause = f"depends on {quoted(label)}, a {quoted(node.op_type)} node whose output shape cannot be inferred"
         types = [] if self.unknown_among(node.input) else self._inferred(node)
         data = self._folded(node, types) if types and all(types) else None
-        outputs = [found and (*found, data[position] if data else None) for position, found in enumerate(types)]
+        outputs: list[tuple[int, Shape, Array | None] | None] = []
+        for position, found in enumerate(types):
+            array = data[position] if data else None
+            outputs.append((*found, array) if found else None)
         self.settle(node, outputs, cause)
 
     def _input(self, value: ValueInfoProto) -> Value | Unknown:

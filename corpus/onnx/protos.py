@@ -103,7 +103,8 @@ def array_of(tensor: TensorProto, folder: Path) -> Array:
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
         check_shape(shape)
         # Types narrower than a byte are packed, but for bool.
-        size = -(-math.prod(shape) * (8 if dtype == "bool" else bit_width(dtype)) // 8)
+        bits = 8 if dtype == "bool" else bit_width(dtype)
+        size = math.ceil(math.prod(shape) * bits / 8)
         if tensor.data_location == TensorProto.EXTERNAL:
             raw = _external_bytes(tensor, folder, size)
             tensor = TensorProto(name="external", data_type=tensor.data_type, dims=shape, raw_data=raw)
@@ -184,7 +185,9 @@ def is_supported(proto: NodeProto) -> bool:
 
 
 def unsupported(proto: NodeProto) -> str:
-    name = ".".join(filter(None, (domain_of(proto.domain), text_of(proto.op_type))))
+    name = text_of(proto.op_type)
+    if domain := domain_of(proto.domain):
+        name = f"{domain}.{name}"
     return f"{quoted(name)} is not an operator that convfuzz checks"
 
 

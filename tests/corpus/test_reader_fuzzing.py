@@ -37,7 +37,10 @@ def folder(tmp_path_factory):
 
 
 def places(plain):
-    for key in list(plain) if isinstance(plain, dict) else range(len(plain)) if isinstance(plain, list) else ():
+    if not isinstance(plain, dict | list):
+        return
+    keys = list(plain) if isinstance(plain, dict) else range(len(plain))
+    for key in keys:
         yield plain, key
         yield from places(plain[key])
 
@@ -65,7 +68,8 @@ def fields(message):
     for field, value in message.ListFields():
         yield message, field
         if field.message_type:
-            for inner in [value] if hasattr(value, "ListFields") else value:
+            messages = [value] if hasattr(value, "ListFields") else value
+            for inner in messages:
                 yield from fields(inner)
 
 
