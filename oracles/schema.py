@@ -109,6 +109,8 @@ class Operator:
     """It is linear in its first input, given no bias or fill value."""
     moves: bool = False
     """Its output holds only inputs and a fill value."""
+    reshapes: bool = False
+    """It keeps the elements in their order, so runtimes need no kernel for it."""
     transposed: bool = False
     """Each input element spreads over a window of the output."""
     spatial_rank: int | None = None

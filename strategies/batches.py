@@ -80,7 +80,7 @@ def draw_batch(
     for at, chain in enumerate(c.shuffled(_schedule(chains, index, count, random()))):
         c.swarm = drawn[at * len(drawn) // count]
         case = None
-        if only != "valid" and faults_of(chain) and (only or not c.chance(_VALID_SHARE)):
+        if only != "valid" and faults_of(chain) and (only == "adversarial" or not c.chance(_VALID_SHARE)):
             c.opsets = _WIDELY_LOADED if c.chance(40) else few
             while case is None:
                 case = adversarial_case(c, chain)

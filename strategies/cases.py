@@ -1,31 +1,20 @@
 """Strategies for a user's own `@given` tests."""
 
-from difflib import get_close_matches
-
 import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
+from convfuzz.corpus.formats.spelling import suggestion
 from convfuzz.oracles import Case, Rule
 
 from .catalog import CHAINS, ENTRIES, Chain
 from .engine.choices import Choices, swarms
 from .generate import adversarial_case, faults_of, valid_case
 
-_NEVER_ALONE = {
-    # Another rank makes Pad's own list too long or too short.
-    *((("Pad", op), Rule.INPUT_RANK) for op in ("Conv", "MaxPool", "AveragePool")),
-    # Around a pool the scales are scalars, for which no axis is read.
-    *((("DequantizeLinear", op, "QuantizeLinear"), Rule.AXIS_RANGE) for op in ("MaxPool", "AveragePool")),
-}
-
 
 def _unknown(kind: str, name: object, known: list[str]) -> InvalidArgument:
-    by_lower_case = {option.lower(): option for option in known}
-    close = get_close_matches(str(name).lower(), by_lower_case, n=1)
-    hint = f"Did you mean {by_lower_case[close[0]]!r}?" if close else f"Choose from {', '.join(known)}."
-    return InvalidArgument(f"There is no {kind} {name!r}. {hint}")
+    return InvalidArgument(f"There is no {kind} {name!r}{suggestion(str(name), known, most_listed=len(known))}")
 
 
 def _chains(ops: tuple[str, ...]) -> tuple[Chain, ...]:
@@ -70,7 +59,9 @@ def adversarial_cases(*ops: str, rule: Rule | str | None = None) -> st.SearchStr
     if rule is not None and rule not in list(Rule):
         raise _unknown("rule", rule, [known.value for known in Rule])
     broken = None if rule is None else Rule(rule)
-    chains = tuple(chain for chain in _chains(ops) if faults_of(chain, broken) and (chain, broken) not in _NEVER_ALONE)
+    chains = tuple(chain for chain in _chains(ops) if faults_of(chain, broken))
+    if broken:
+        chains = tuple(chain for chain in chains if ENTRIES[chain].never_alone is not broken)
     if not chains:
         raise InvalidArgument(f"No case of {' or '.join(ops)} breaks the rule {str(rule)!r} and no other.")
     return _adversarial(chains, broken)

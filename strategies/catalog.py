@@ -1,86 +1,91 @@
-"""Every operator and chain that is generated: its recipe, its share of a batch, and its operators' faults."""
+"""Every operator and chain that is generated, with one row for each."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
-from convfuzz.oracles import Case
+from convfuzz.oracles import Case, Rule
 
+from . import chains
 from .engine.draft import Fault, Recipe
-from .engine.faults import MIXED_TYPES, UNIVERSAL_FAULTS
-from .ops import acl, chains, columns, conv, conv_transpose, integer_conv, pad, pool, quantisation, rearrange
+from .ops import (
+    acl,
+    average_pool,
+    blocks,
+    col2im,
+    conv,
+    conv_integer,
+    conv_transpose,
+    dequantize_linear,
+    dynamic_pads,
+    flatten,
+    im2col,
+    max_pool,
+    pad,
+    qlinear_conv,
+    quantize_linear,
+    reshape,
+)
 
 Chain = tuple[str, ...]
 
 
 class Entry(NamedTuple):
-    recipe: Recipe
     weight: int
+    """Its share of a batch."""
+    recipe: Recipe
+    faults: tuple[Fault, ...] = ()
+    """For a chain, those of the operator that has no row of its own."""
+    never_alone: Rule | None = None
+    """A rule that one of a chain's operators can break alone, but not in this chain."""
 
 
 _STANDARD: Mapping[Chain, Entry] = {
-    ("Conv",): Entry(conv.conv, 40),
-    ("ConvTranspose",): Entry(conv_transpose.conv_transpose, 25),
-    ("ConvTransposeWithDynamicPads",): Entry(conv_transpose.dynamic_pads, 13),
-    ("Pad",): Entry(pad.pad, 24),
-    ("MaxPool",): Entry(pool.max_pool, 17),
-    ("AveragePool",): Entry(pool.average_pool, 17),
-    ("Im2Col",): Entry(columns.im2col, 6),
-    ("Col2Im",): Entry(columns.col2im, 10),
-    ("ConvInteger",): Entry(integer_conv.conv_integer, 6),
-    ("QLinearConv",): Entry(integer_conv.qlinear_conv, 8),
-    ("QuantizeLinear",): Entry(quantisation.quantize_linear, 6),
-    ("DequantizeLinear",): Entry(quantisation.dequantize_linear, 5),
-    ("DepthToSpace",): Entry(rearrange.depth_to_space, 4),
-    ("SpaceToDepth",): Entry(rearrange.space_to_depth, 3),
-    ("Flatten",): Entry(rearrange.flatten, 2),
-    ("Reshape",): Entry(rearrange.reshape, 3),
-    ("Pad", "Conv"): Entry(chains.pad_conv, 11),
-    ("Pad", "MaxPool"): Entry(partial(chains.pad_pool, "MaxPool"), 6),
-    ("Pad", "AveragePool"): Entry(partial(chains.pad_pool, "AveragePool"), 6),
-    ("Pad", "Pad"): Entry(chains.pad_pad, 3),
-    ("Conv", "Add"): Entry(partial(chains.conv_arithmetic, "Add"), 3),
-    ("Conv", "Mul"): Entry(partial(chains.conv_arithmetic, "Mul"), 3),
-    ("Conv", "BatchNormalization"): Entry(chains.conv_batch_normalization, 3),
-    ("Conv", "Relu"): Entry(chains.conv_relu, 2),
-    ("DequantizeLinear", "Conv", "QuantizeLinear"): Entry(chains.quantised_conv, 4),
-    ("DequantizeLinear", "MaxPool", "QuantizeLinear"): Entry(partial(chains.quantised_pool, "MaxPool"), 2),
-    ("DequantizeLinear", "AveragePool", "QuantizeLinear"): Entry(partial(chains.quantised_pool, "AveragePool"), 3),
+    ("Conv",): Entry(40, conv.valid, conv.FAULTS),
+    ("ConvTranspose",): Entry(25, conv_transpose.valid, conv_transpose.FAULTS),
+    ("ConvTransposeWithDynamicPads",): Entry(13, dynamic_pads.valid, dynamic_pads.FAULTS),
+    ("Pad",): Entry(24, pad.valid, pad.FAULTS),
+    ("MaxPool",): Entry(17, max_pool.valid, max_pool.FAULTS),
+    ("AveragePool",): Entry(17, average_pool.valid, average_pool.FAULTS),
+    ("Im2Col",): Entry(6, im2col.valid, im2col.FAULTS),
+    ("Col2Im",): Entry(10, col2im.valid, col2im.FAULTS),
+    ("ConvInteger",): Entry(6, conv_integer.valid, conv_integer.FAULTS),
+    ("QLinearConv",): Entry(8, qlinear_conv.valid, qlinear_conv.FAULTS),
+    ("QuantizeLinear",): Entry(6, quantize_linear.valid, quantize_linear.FAULTS),
+    ("DequantizeLinear",): Entry(5, dequantize_linear.valid, dequantize_linear.FAULTS),
+    ("DepthToSpace",): Entry(4, partial(blocks.valid, "DepthToSpace"), blocks.FAULTS),
+    ("SpaceToDepth",): Entry(3, partial(blocks.valid, "SpaceToDepth"), blocks.FAULTS),
+    ("Flatten",): Entry(2, flatten.valid, flatten.FAULTS),
+    ("Reshape",): Entry(3, reshape.valid, reshape.FAULTS),
+    # Another rank makes Pad's own list too long or too short.
+    ("Pad", "Conv"): Entry(11, chains.pad_conv, never_alone=Rule.INPUT_RANK),
+    ("Pad", "MaxPool"): Entry(6, partial(chains.pad_pool, max_pool.POOL), never_alone=Rule.INPUT_RANK),
+    ("Pad", "AveragePool"): Entry(6, partial(chains.pad_pool, average_pool.POOL), never_alone=Rule.INPUT_RANK),
+    ("Pad", "Pad"): Entry(3, chains.pad_pad),
+    ("Conv", "Add"): Entry(3, partial(chains.conv_arithmetic, "Add", 20), chains.OPERAND_FAULTS),
+    ("Conv", "Mul"): Entry(3, partial(chains.conv_arithmetic, "Mul", 3), chains.OPERAND_FAULTS),
+    ("Conv", "BatchNormalization"): Entry(3, chains.conv_batch_normalization, chains.OPERAND_FAULTS),
+    ("Conv", "Relu"): Entry(2, chains.conv_relu),
+    ("DequantizeLinear", "Conv", "QuantizeLinear"): Entry(4, chains.quantised_conv),
+    # Around a pool the scales are scalars, for which no axis is read.
+    ("DequantizeLinear", "MaxPool", "QuantizeLinear"): Entry(
+        2, partial(chains.quantised_pool, max_pool.POOL, 20), never_alone=Rule.AXIS_RANGE
+    ),
+    ("DequantizeLinear", "AveragePool", "QuantizeLinear"): Entry(
+        3, partial(chains.quantised_pool, average_pool.POOL, 50), never_alone=Rule.AXIS_RANGE
+    ),
 }
 
 _VENDOR: Mapping[Chain, Entry] = {
-    ("WeightsReshape",): Entry(acl.weights_reshape, 4),
-    ("ConvertFullyConnectedWeights",): Entry(acl.convert_fully_connected_weights, 3),
-    ("BatchToSpace",): Entry(acl.batch_to_space, 4),
-    ("ElementwiseUnary",): Entry(acl.elementwise_unary, 3),
+    ("WeightsReshape",): Entry(4, acl.weights_reshape, acl.WEIGHTS_RESHAPE_FAULTS),
+    ("ConvertFullyConnectedWeights",): Entry(3, acl.convert_fully_connected_weights, acl.CONVERT_FAULTS),
+    ("BatchToSpace",): Entry(4, acl.batch_to_space, acl.BATCH_TO_SPACE_FAULTS),
+    ("ElementwiseUnary",): Entry(3, acl.elementwise_unary, acl.UNARY_FAULTS),
 }
 
 ENTRIES = {**_STANDARD, **_VENDOR}
 CHAINS: tuple[Chain, ...] = tuple(_STANDARD)
 VENDOR_CHAINS: tuple[Chain, ...] = tuple(_VENDOR)
-
-_OWN_FAULTS: Mapping[str, tuple[Fault, ...]] = {
-    "Conv": (*conv.CONV_FAULTS, MIXED_TYPES),
-    "ConvTranspose": (*conv_transpose.CONV_TRANSPOSE_FAULTS, MIXED_TYPES),
-    "ConvTransposeWithDynamicPads": (*conv_transpose.DYNAMIC_PADS_FAULTS, MIXED_TYPES),
-    "Pad": (*pad.PAD_FAULTS, MIXED_TYPES),
-    "MaxPool": pool.MAX_POOL_FAULTS,
-    "AveragePool": pool.AVERAGE_POOL_FAULTS,
-    "Im2Col": columns.IM2COL_FAULTS,
-    "Col2Im": columns.COL2IM_FAULTS,
-    "ConvInteger": (*integer_conv.CONV_INTEGER_FAULTS, MIXED_TYPES),
-    "QLinearConv": (*integer_conv.QLINEAR_CONV_FAULTS, MIXED_TYPES),
-    "QuantizeLinear": (*quantisation.QUANTIZE_FAULTS, MIXED_TYPES),
-    "DequantizeLinear": (*quantisation.DEQUANTIZE_FAULTS, MIXED_TYPES),
-    "DepthToSpace": rearrange.BLOCK_FAULTS,
-    "SpaceToDepth": rearrange.BLOCK_FAULTS,
-    "Flatten": rearrange.FLATTEN_FAULTS,
-    "Reshape": rearrange.RESHAPE_FAULTS,
-    **dict.fromkeys(("Add", "Mul", "BatchNormalization"), chains.OPERAND_FAULTS),
-    **acl.VENDOR_FAULTS,
-}
-
-FAULTS: Mapping[str, tuple[Fault, ...]] = {op: (*faults, *UNIVERSAL_FAULTS) for op, faults in _OWN_FAULTS.items()}
 
 
 def chain_of(case: Case) -> Chain:

@@ -6,26 +6,36 @@ from math import prod
 
 from convfuzz.oracles import Case, Invalid, Rule, Valid, judge
 from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.operators import Family, operator_named
 
-from .catalog import ENTRIES, FAULTS, Chain, chain_of
+from .catalog import ENTRIES, Chain, chain_of
 from .engine.choices import Choices
 from .engine.delivery import deliver, second_runs
 from .engine.draft import Change, Draft, Fault
-from .engine.faults import extremes, nudge
+from .engine.faults import UNIVERSAL_FAULTS, extremes, nudge
 from .engine.sizes import MOST_ELEMENTS
 
 # An allocation of this many elements fails at once, where a smaller one would fill the memory first.
 _HOPELESS = 2**44
 _ATTEMPTS = 6
+_RULES_OF_PADS = (Rule.PAD_LENGTH, Rule.ATTR_LENGTH, Rule.PADS_NONNEGATIVE)
 
 
 @cache
 def faults_of(chain: Chain, rule: Rule | None = None) -> tuple[tuple[str, Fault], ...]:
     """The faults of a chain's operators that aim at `rule`, or all of them, repeated by weight."""
-    faults = [(op, fault) for op in chain for fault in FAULTS.get(op, ()) if rule in (None, fault.rule)]
     # A fusion reads the pads of both of its nodes before any kernel has checked them.
-    fused = (Rule.PAD_LENGTH, Rule.ATTR_LENGTH, Rule.PADS_NONNEGATIVE) if chain[:-1] == ("Pad",) else ()
-    return tuple((op, fault) for op, fault in faults for _ in range(fault.weight * (3 if fault.rule in fused else 1)))
+    fuses_pads = len(chain) > 1 and operator_named(chain[0]).family is Family.PAD
+    found = []
+    for op in chain:
+        own = ENTRIES.get((op,), ENTRIES[chain]).faults
+        if not own:
+            continue
+        for fault in *own, *UNIVERSAL_FAULTS:
+            if rule in (None, fault.rule):
+                boost = 3 if fuses_pads and fault.rule in _RULES_OF_PADS else 1
+                found += [(op, fault)] * (fault.weight * boost)
+    return tuple(found)
 
 
 @cache

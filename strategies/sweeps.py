@@ -11,10 +11,9 @@ import numpy as np
 from convfuzz.oracles import Case, Node, Tensor
 from convfuzz.oracles.model.case import Attribute, Shape
 from convfuzz.oracles.numerics.windows import SAME
-from convfuzz.oracles.operators import OPERATORS
+from convfuzz.oracles.operators import Family, Operator, operator_named
 
 from .engine.values import vector
-from .ops.conv_transpose import DYNAMIC
 
 _OPSET = 22
 _AUTO_PADS = ("VALID", *SAME)
@@ -105,24 +104,26 @@ def _indices(values: Sequence[int]) -> Tensor:
     return Tensor(vector(values), constant=True)
 
 
-def _window_attrs(point: _Point) -> dict[str, Attribute]:
+def _window_attrs(op: str, point: _Point) -> dict[str, Attribute]:
     attrs = {"strides": point["stride"], "dilations": point["dilation"]}
     if "pad begin" in point:
         attrs["pads"] = point["pad begin"] + point["pad end"]
-    names = ("auto_pad", "ceil_mode", "count_include_pad", "output_padding")
-    return attrs | {name: point[name] for name in names if name in point}
+    return attrs | {name: point[name] for name in operator_named(op).attrs if name in point}
+
+
+def _dtype(operator: Operator) -> str:
+    return "float32" if "float32" in operator.dtypes(_OPSET) else "int8"
 
 
 def _windowed(op: str, point: _Point) -> Case:
-    attrs, domain = _window_attrs(point), ""
-    quantised = op in ("ConvInteger", "QLinearConv")
-    x = _distinct((1, 2, *point["size"]), "int8" if quantised else "float32")
-    if op.endswith("Pool"):
+    operator, attrs = operator_named(op), _window_attrs(op, point)
+    x = _distinct((1, 2, *point["size"]), _dtype(operator))
+    if operator.family is Family.POOL:
         return Case((Node(op, ("x",), attrs={"kernel_shape": point["kernel"], **attrs}),), {"x": x}, _OPSET)
     tensors = {"x": x, "w": _distinct((2, 2, *point["kernel"]), x.dtype, constant=True)}
-    if op == DYNAMIC:
+    if "pads" in operator.controls:
         del attrs["pads"]
-        tensors["pads"], domain = _indices(point["pad begin"] + point["pad end"]), "com.microsoft"
+        tensors["pads"] = _indices(point["pad begin"] + point["pad end"])
     if "output_shape less the natural size" in point:
         lists = (point[name] for name in ("size", "kernel", "stride", "dilation", "output_padding"))
         attrs["output_shape"] = tuple(
@@ -131,13 +132,13 @@ def _windowed(op: str, point: _Point) -> Case:
                 *lists, point["output_shape less the natural size"], strict=True
             )
         )
-    if quantised:
+    if "x_zero_point" in operator.inputs:
         tensors |= {"x_zero_point": _constant(3, "int8"), "w_zero_point": _constant(0, "int8")}
-    if op == "QLinearConv":
+    if operator.output_scale:
         tensors |= {name: _constant(scale, "float32") for name, scale in _SCALES.items()}
         tensors["y_zero_point"] = _constant(-1, "int8")
-    inputs = tuple(role for role in OPERATORS[domain, op].inputs if role in tensors)
-    return Case((Node(op, inputs, attrs=attrs, domain=domain),), tensors, _OPSET)
+    inputs = tuple(role for role in operator.inputs if role in tensors)
+    return Case((Node(op, inputs, attrs=attrs, domain=operator.domain),), tensors, _OPSET)
 
 
 def _window_options(bounds: Bounds, *, least_kernel: int) -> dict[str, Sequence[int]]:
@@ -153,20 +154,15 @@ def _pad_options(low: int, high: int, name: str = "pad") -> dict[str, Sequence[i
     return {f"{name} begin": _inclusive(low, high), f"{name} end": _inclusive(low, high)}
 
 
-def _flags(op: str) -> dict[str, Sequence[int]]:
-    names = {"MaxPool": ("ceil_mode",), "AveragePool": ("ceil_mode", "count_include_pad")}.get(op, ())
-    return dict.fromkeys(names, (0, 1))
-
-
 def _window_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
-    build, flags = partial(_windowed, op), _flags(op)
-    window = _window_options(bounds, least_kernel=-1 if op.endswith("Pool") else 0)
-    if op.startswith("ConvTranspose"):
+    operator, build, flags = operator_named(op), partial(_windowed, op), _WINDOWED[op]
+    window = _window_options(bounds, least_kernel=0 if "w" in operator.inputs else -1)
+    if operator.transposed:
         window["output_padding"] = _inclusive(-1, max(bounds.stride, bounds.dilation))
     yield _Grid(build, flags, window | _pad_options(-1, bounds.pad), bounds.axes)
-    if op != DYNAMIC:
+    if "pads" in operator.attrs:
         yield _Grid(build, {**flags, "auto_pad": _AUTO_PADS}, window, bounds.axes)
-    if op == "ConvTranspose":
+    if "output_shape" in operator.attrs:
         yield _Grid(
             build, {}, window | {"output_shape less the natural size": _inclusive(-2 * bounds.pad, 1)}, bounds.axes
         )
@@ -182,7 +178,7 @@ def _padded(op: str, point: _Point) -> Case:
 
 def _chain_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
     """The consumer's own sweep covers its bad attributes, so here they are all positive."""
-    build, flags = partial(_padded, op), _flags(op)
+    build, flags = partial(_padded, op), _WINDOWED[op]
     window = {name: _inclusive(1, getattr(bounds, name)) for name in ("kernel", "stride", "dilation")}
     options = {"size": _inclusive(0, bounds.size), **window, **_pad_options(-1, bounds.pad, "Pad")}
     yield _Grid(build, flags, options | _pad_options(0, min(1, bounds.pad)), bounds.axes)
@@ -191,13 +187,14 @@ def _chain_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
 
 def _pad(point: _Point) -> Case:
     tensors = {"x": _distinct((1, 2, *point["size"]))}
-    nodes = []
-    for name, source, result in ("first pad", "x", "t"), ("pad", "t" if "first mode" in point else "x", "y"):
-        if f"{name} begin" in point:
-            tensors[f"pads_{result}"] = _indices((0, 0, *point[f"{name} begin"], 0, 0, *point[f"{name} end"]))
-            mode = point[name.replace("pad", "mode")]
-            nodes.append(Node("Pad", (source, f"pads_{result}"), (result,), {"mode": mode}))
-    return Case(tuple(nodes), tensors, _OPSET)
+
+    def node(prefix: str, source: str, result: str) -> Node:
+        tensors[f"pads_{result}"] = _indices((0, 0, *point[f"{prefix}pad begin"], 0, 0, *point[f"{prefix}pad end"]))
+        return Node("Pad", (source, f"pads_{result}"), (result,), {"mode": point[f"{prefix}mode"]})
+
+    if "first mode" in point:
+        return Case((node("first ", "x", "t"), node("", "t", "y")), tensors, _OPSET)
+    return Case((node("", "x", "y"),), tensors, _OPSET)
 
 
 def _pad_grids(bounds: Bounds, *, twice: bool = False) -> Iterator[_Grid]:
@@ -215,8 +212,8 @@ def _columns(op: str, point: _Point) -> Case:
         fixed = {"size": 2, "kernel": 1, "stride": 1, "dilation": 1, "pad begin": 0, "pad end": 0}
         order = 1 if point["varying axis"] == "height" else -1
         point = {**point, **{name: (*point[name], value)[::order] for name, value in fixed.items()}}
-    attrs = _window_attrs(point)
-    if op == "Im2Col":
+    attrs = _window_attrs(op, point)
+    if "kernel_shape" in operator_named(op).attrs:
         node = Node(op, ("x",), attrs={"kernel_shape": point["kernel"], **attrs}, domain="torch")
         return Case((node,), {"x": _distinct((1, 2, *point["size"]))}, _OPSET)
     lists = (point[name] for name in ("size", "kernel", "stride", "dilation", "pad begin", "pad end"))
@@ -231,22 +228,32 @@ def _columns(op: str, point: _Point) -> Case:
 
 def _column_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
     once: dict[str, Sequence[Any]] = {"varying axis": ("height", "width")} if bounds.axes == 1 else {}
-    if op == "Col2Im":
+    operator = operator_named(op)
+    if "block_shape" in operator.controls:
         once["blocks beyond the right count"] = (0, 1)
     options = _window_options(bounds, least_kernel=-1) | _pad_options(-1, bounds.pad)
-    yield _Grid(partial(_columns, op), once, options, min(bounds.axes, 2) if op == "Im2Col" else bounds.axes)
+    yield _Grid(partial(_columns, op), once, options, min(bounds.axes, operator.spatial_rank or bounds.axes))
+
+
+def _mode_opset(operator: Operator) -> int:
+    """The first opset, from the usual one on, at which the operator has a mode."""
+    return max(operator.attrs["mode"].since, _OPSET) if operator.modes else _OPSET
 
 
 def _blocks(op: str, point: _Point) -> Case:
-    # SpaceToDepth has a mode only from opset 28, which few runtimes load; its default needs none.
-    late = op == "SpaceToDepth" and point["mode"] == "CRD"
-    attrs = {"blocksize": point["blocksize"]} | ({"mode": point["mode"]} if late or op == "DepthToSpace" else {})
+    attrs, opset = {"blocksize": point["blocksize"], "mode": point["mode"]}, _mode_opset(operator_named(op))
+    if opset > _OPSET and point["mode"] == "DCR":
+        # Few runtimes load so late an opset, and the default needs no attribute.
+        del attrs["mode"]
+        opset = _OPSET
     x = _distinct((point["batch"], point["channels"], *point["size"]))
-    return Case((Node(op, ("x",), attrs=attrs),), {"x": x}, 28 if late else _OPSET)
+    return Case((Node(op, ("x",), attrs=attrs),), {"x": x}, opset)
 
 
 def _block_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
-    channels, size = (2 * bounds.kernel**2, bounds.size) if op == "DepthToSpace" else (2, bounds.size + bounds.kernel)
+    channels, size = 2, bounds.size + bounds.kernel
+    if 1 in operator_named(op).block_powers:
+        channels, size = 2 * bounds.kernel**2, bounds.size
     once: dict[str, Sequence[Any]] = {"mode": ("DCR", "CRD"), "blocksize": _inclusive(-1, bounds.kernel)}
     once |= {"batch": _inclusive(0, 2), "channels": _inclusive(0, channels)}
     yield _Grid(partial(_blocks, op), once, {"size": _inclusive(0, size)}, 2)
@@ -282,7 +289,16 @@ def _reshape_grids(bounds: Bounds) -> Iterator[_Grid]:
             yield _Grid(_reshape, {**once, **target}, {"size": _inclusive(0, bounds.size)}, rank)
 
 
-_WINDOWED = ("Conv", "ConvTranspose", DYNAMIC, "ConvInteger", "QLinearConv", "MaxPool", "AveragePool")
+# Each operator with a window, and the values of its other attributes.
+_WINDOWED: dict[str, dict[str, Sequence[int]]] = {
+    "Conv": {},
+    "ConvTranspose": {},
+    "ConvTransposeWithDynamicPads": {},
+    "ConvInteger": {},
+    "QLinearConv": {},
+    "MaxPool": {"ceil_mode": (0, 1)},
+    "AveragePool": {"ceil_mode": (0, 1), "count_include_pad": (0, 1)},
+}
 _GRIDS: dict[str, Callable[[Bounds], Iterator[_Grid]]] = {
     **{op: partial(_window_grids, op) for op in _WINDOWED},
     "Pad": _pad_grids,
@@ -313,15 +329,18 @@ def _describe(op: str, grids: Sequence[_Grid]) -> dict[str, str]:
 
 
 def _fixed(op: str, varied: Container[str]) -> list[str]:
-    fixed = ["int8" if op in ("ConvInteger", "QLinearConv") else "float32", "static shapes", "constant parameters"]
-    fixed.append(f"opset {_OPSET} (28 for CRD)" if op == "SpaceToDepth" else f"opset {_OPSET}")
+    operators = [operator_named(name) for name in op.split("+")]
+    first, last = operators[0], operators[-1]
+    fixed = [_dtype(first), "static shapes", "constant parameters", f"opset {_OPSET}"]
+    if _mode_opset(last) > _OPSET:
+        fixed[-1] += f" ({_mode_opset(last)} for CRD)"
     if "batch" not in varied and "rank" not in varied:
         fixed += "batch 1", "2 channels"
-    if "Conv" in op:
+    if last.family is Family.CONVOLUTION:
         fixed += "2 filters", "one group", "no bias"
     if "Pad begin" in varied:
         fixed.append("Pad in constant mode")
-    if op.startswith("Pad"):
+    if first.family is Family.PAD:
         fixed.append("a fill of 0")
     if "varying axis" in varied:
         fixed.append("the other axis of size 2 with kernel 1")

@@ -71,10 +71,5 @@ BATCH_TO_SPACE = Operator(
     block_powers={0: 2},
 )
 ELEMENTWISE_UNARY = Operator(
-    "ElementwiseUnary",
-    check_elementwise_unary,
-    family=Family.ELEMENTWISE,
-    opsets=(7,),
-    takes=(_X,),
-    domain="acl",
+    "ElementwiseUnary", check_elementwise_unary, family=Family.ELEMENTWISE, opsets=(7,), takes=(_X,), domain="acl"
 )

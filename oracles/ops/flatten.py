@@ -26,6 +26,7 @@ FLATTEN = Operator(
     takes=(Input("x", _TYPES),),
     attrs={"axis": Attr(int)},
     moves=True,
+    reshapes=True,
     gives=Output(rank=2),
     differentiable=("x",),
     linear=True,

@@ -45,6 +45,7 @@ RESHAPE = Operator(
     ),
     attrs={"allowzero": Attr(bool, since=14)},
     moves=True,
+    reshapes=True,
     gives=Output(sizes="shape"),
     controls=("shape",),
     differentiable=("x",),

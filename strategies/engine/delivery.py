@@ -10,13 +10,11 @@ from convfuzz.oracles.model.case import Declared, Layout
 from convfuzz.oracles.model.dtypes import FLOATS, NAMES, Array
 
 from .choices import Aspect, Choices
-from .draft import Draft
+from .draft import Draft, Step
 from .values import integers
 
 _DECLARATIONS: tuple[Declared, ...] = ("static", "symbolic", "unknown")
 _DATA = ("x", "w", "bias", "operand")
-_DIFFERENTIABLE = {"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads", "Pad", "MaxPool", "AveragePool"}
-_DIFFERENTIABLE |= {"Im2Col", "Col2Im", "DepthToSpace", "SpaceToDepth"}
 
 
 def _frozen(data: Array) -> Array:
@@ -42,6 +40,10 @@ def _layout(c: Choices, name: str, rank: int) -> Layout:
     return c.pick(layouts)
 
 
+def _has_backward_kernel(step: Step) -> bool:
+    return bool(step.operator.differentiable) and not step.operator.reshapes
+
+
 def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
     read = {name for step in draft.steps for name in step.inputs}
     # The percentage of parameters that are fed. A fusion needs them constant.
@@ -64,7 +66,7 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
         )
     upstream = None
     dtype = NAMES[draft.arrays["x"].dtype]
-    if c.chance(18) and dtype in FLOATS and all(step.op in _DIFFERENTIABLE for step in draft.steps):
+    if c.chance(18) and dtype in FLOATS and all(map(_has_backward_kernel, draft.steps)):
         # A prime length keeps the repeated gradient out of step with the output's rows.
         upstream = Tensor(_frozen(integers(c, (c.pick((7, 13, 31, 61)),), dtype, -3, 3)))
     return Case(tuple([step.node() for step in draft.steps]), tensors, draft.opset, upstream=upstream)
@@ -82,11 +84,12 @@ def second_runs(c: Choices, case: Case) -> Iterator[Case]:
     if "x" not in feeds:
         return
     x = feeds["x"]
-    others = {
-        name: replace(tensor, data=data)
-        for name, tensor in feeds.items()
-        if (name == "x" or c.chance(70)) and (data := _other_values(name, tensor.data)) is not None
-    }
+    others = {}
+    for name, tensor in feeds.items():
+        if name == "x" or c.chance(70):
+            data = _other_values(name, tensor.data)
+            if data is not None:
+                others[name] = replace(tensor, data=data)
     if (pads := others.get("pads")) is not None and pads.data.size and c.chance(60):
         wider = pads.data.copy()
         wider[-1:] += 1
@@ -98,7 +101,9 @@ def second_runs(c: Choices, case: Case) -> Iterator[Case]:
         shapes = [(batch, *x.shape[1:2], *image), (batch, *x.shape[1:])]
         if image and c.chance(50):
             shapes.insert(0, (*x.shape[:2], *image))
-        for shape in shapes if c.chance(80) else ():
+        if not c.chance(80):
+            shapes.clear()
+        for shape in shapes:
             data = np.resize(np.flip(x.data), shape) if x.data.size else np.ones(shape, x.data.dtype)
             rerun = {**others, "x": replace(loose, data=data)}
             yield replace(case, tensors={**case.tensors, "x": loose}, rerun=rerun)

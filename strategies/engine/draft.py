@@ -10,7 +10,7 @@ import numpy as np
 from convfuzz.oracles import Node, Rule
 from convfuzz.oracles.model.case import Attribute, Shape
 from convfuzz.oracles.model.dtypes import FLOATS, INTEGERS, Array
-from convfuzz.oracles.operators import OPERATORS, Operator
+from convfuzz.oracles.operators import OPERATORS, Operator, operator_named
 
 from .choices import Aspect, Choices
 
@@ -25,6 +25,10 @@ class Step:
     domain: str = ""
     outputs: tuple[str, ...] = ("y",)
     spatial: int = 0
+
+    @property
+    def operator(self) -> Operator:
+        return OPERATORS[self.domain, self.op]
 
     def node(self) -> Node:
         return Node(self.op, tuple(self.inputs), self.outputs, self.attrs, self.domain)
@@ -90,19 +94,14 @@ class Fault(NamedTuple):
     weight: int = 2
 
 
-def _operator(op: str) -> Operator:
-    """The operator of that name; ONNX's, if several domains have one."""
-    return next(operator for (_, name), operator in sorted(OPERATORS.items()) if name == op)
-
-
 @cache
 def _allowed_dtypes(op: str, opset: int) -> tuple[str, ...]:
-    return tuple(sorted(_operator(op).dtypes(opset)))
+    return tuple(sorted(operator_named(op).dtypes(opset)))
 
 
 @cache
 def has_attribute(op: str, opset: int, name: str) -> bool:
-    return name in _operator(op).attributes(opset)
+    return name in operator_named(op).attributes(opset)
 
 
 @cache

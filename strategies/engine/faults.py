@@ -4,7 +4,7 @@ import numpy as np
 
 from convfuzz.oracles import Rule
 from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, INTEGERS, NAMES
-from convfuzz.oracles.operators import operator_of
+from convfuzz.oracles.operators import Family
 
 from .choices import Choices
 from .draft import Draft, Fault, Step
@@ -35,19 +35,18 @@ def _forbidden_type(c: Choices, draft: Draft, step: Step) -> None:
         name = c.pick(others)
         _retype(c, draft, name, c.pick(("int32", "float32", "uint8") if _is_index(name) else ("float64", "int8")))
         return
-    operator = operator_of(step.node())
-    allowed = operator.dtypes(draft.opset) if operator else ()
+    allowed = step.operator.dtypes(draft.opset)
     forbidden = [name for name in (*FLOATS, *INTEGERS, "bool") if name not in allowed]
     dtype = c.pick(forbidden or [name for name in DTYPES if name not in allowed] or ["bool"])
     old = draft.arrays["x"].dtype
     for name, data in list(draft.arrays.items()):
-        kept = _is_index(name) or (step.op == "QuantizeLinear" and draft.opset < 19 and name != "x")
+        kept = _is_index(name) or (step.operator.quantises and draft.opset < 19 and name != "x")
         if data.dtype == old and not kept:
             _retype(c, draft, name, dtype)
 
 
 def _mixed_types(c: Choices, draft: Draft, step: Step) -> None:
-    if step.op == "Pad" and not step.input(2) and draft.opset >= 11:
+    if step.operator.family is Family.PAD and not step.input(2) and draft.opset >= 11:
         draft.arrays["fill"] = np.zeros((), draft.arrays["x"].dtype)
         step.connect(2, "fill")
     if names := [name for name in _given(draft, step) if not _is_index(name)]:
@@ -58,7 +57,6 @@ def _mixed_types(c: Choices, draft: Draft, step: Step) -> None:
 
 
 def _input_count(c: Choices, draft: Draft, step: Step) -> None:
-    operator = operator_of(step.node())
     match c.below(3):
         case 0:
             del step.inputs[c.pick((1, c.below(len(step.inputs) or 1))) :]
@@ -66,15 +64,14 @@ def _input_count(c: Choices, draft: Draft, step: Step) -> None:
             step.connect(c.below(min(2, len(step.inputs)) or 1), "")
         case _:
             draft.arrays["extra"] = np.ones(1, draft.arrays["x"].dtype)
-            step.connect(len(operator.inputs if operator else step.inputs), "extra")
+            step.connect(len(step.operator.inputs), "extra")
 
 
-def _knobs(draft: Draft, step: Step) -> list[str]:
+def _arguments(draft: Draft, step: Step) -> list[str]:
     """The step's integer attributes, given or not, and its vectors of sizes."""
     names = [name for name, value in step.attrs.items() if isinstance(value, tuple) or name in _SCALARS]
     if step.spatial:
-        operator = operator_of(step.node())
-        known = operator.attributes(draft.opset) if operator else ()
+        known = step.operator.attributes(draft.opset)
         names += [name for name in ("strides", "dilations", "pads") if name in known and name not in names]
     return names + [name for name in _given(draft, step) if _is_index(name) and draft.arrays[name].size]
 
@@ -95,12 +92,13 @@ def _store(draft: Draft, step: Step, name: str, entries: list[int]) -> None:
 
 def extremes(c: Choices, draft: Draft, step: Step) -> None:
     """Make one to three attributes extreme, so that sums and products of them can wrap around."""
-    for name in c.shuffled(_knobs(draft, step))[: c.pick((1, 1, 2, 2, 3))]:
+    for name in c.shuffled(_arguments(draft, step))[: c.pick((1, 1, 2, 2, 3))]:
         value = c.pick(EXTREMES) * (-1 if c.chance(8) else 1)
         if step.spatial and name not in step.inputs and name not in _SCALARS:
             set_some(c, step, name, value)
         elif entries := _entries(draft, step, name):
-            for at in c.some(len(entries)) if c.chance(40) else [c.below(len(entries))]:
+            chosen = c.some(len(entries)) if c.chance(40) else [c.below(len(entries))]
+            for at in chosen:
                 entries[at] = value
             _store(draft, step, name, entries)
 
@@ -108,7 +106,7 @@ def extremes(c: Choices, draft: Draft, step: Step) -> None:
 def nudge(c: Choices, draft: Draft, step: Step) -> None:
     """Move one size or attribute a little, which finds the boundaries that no recipe thought of."""
     for _ in range(c.pick((1, 1, 2))):
-        name = c.pick(["x", *_knobs(draft, step)])
+        name = c.pick(["x", *_arguments(draft, step)])
         entries = list(draft.shape("x")) if name == "x" else _entries(draft, step, name)
         if entries:
             at = c.below(len(entries))

@@ -12,7 +12,7 @@ def entry(values: Sequence[int], position: int) -> int:
 
 
 def near(c: Choices, size: int) -> int:
-    """Another size, such as a slip would give."""
+    """Another size, such as a careless exporter would give."""
     return c.pick([other for other in (size + 1, size - 1, 2 * size, size // 2, 1, size + 5, 0) if 0 <= other != size])
 
 

@@ -2,6 +2,7 @@
 
 from convfuzz.oracles import Rule
 from convfuzz.oracles.numerics.windows import SAME
+from convfuzz.oracles.operators import Family
 
 from .choices import Choices
 from .draft import Change, Draft, Fault, Step
@@ -70,14 +71,14 @@ def overflowing_pads(c: Choices, draft: Draft, step: Step) -> None:
 
 
 def kernel_of(draft: Draft, step: Step) -> list[int]:
-    if "Conv" in step.op and "w" in draft.arrays:
+    if step.operator.family is Family.CONVOLUTION and "w" in draft.arrays:
         return list(draft.shape("w")[2:])
     return step.ints("kernel_shape")
 
 
 def set_kernel(draft: Draft, step: Step, axis: int, size: int) -> None:
     """Change the kernel in the weight and in the attribute alike."""
-    if "Conv" in step.op and "w" in draft.arrays:
+    if step.operator.family is Family.CONVOLUTION and "w" in draft.arrays:
         draft.resize_axis("w", 2 + axis, max(size, 0))
     if axis < len(kernel := step.ints("kernel_shape")):
         kernel[axis] = size
@@ -127,10 +128,11 @@ def _empty_axis(c: Choices, draft: Draft, step: Step) -> None:
 
 def _low_rank(c: Choices, draft: Draft, step: Step) -> None:
     rank = c.pick((2, 1, 0))
-    for name in ("x", "w") if c.chance(60) else ("x",):
+    names = ("x", "w") if c.chance(60) else ("x",)
+    for name in names:
         if name in draft.arrays:
             draft.resize(name, draft.shape(name)[:rank])
-    if "Conv" in step.op and c.chance(70):
+    if step.operator.family is Family.CONVOLUTION and c.chance(70):
         for name in ("strides", "dilations", "pads", "kernel_shape", "output_padding", "output_shape"):
             step.attrs.pop(name, None)
 

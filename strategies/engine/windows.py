@@ -174,10 +174,9 @@ def fit_window(
     same = window.auto_pad in SAME
     floors = [1 if same else axis.least_size for axis in window.axes]
     if dense:
-        floors = [
-            max(floor, axis.dilation) if axis.kernel > 1 else floor
-            for floor, axis in zip(floors, window.axes, strict=True)
-        ]
+        for at, axis in enumerate(window.axes):
+            if axis.kernel > 1:
+                floors[at] = max(floors[at], axis.dilation)
     wishes = [max(floor, axis.size) for floor, axis in zip(floors, window.axes, strict=True)]
     split = len(counts)
     fitted = sizes.fit(

@@ -4,11 +4,8 @@ from math import prod
 
 from convfuzz.oracles import Rule
 from convfuzz.oracles.model.case import Attribute, Shape
-from convfuzz.strategies.engine import sizes
-from convfuzz.strategies.engine.choices import Choices
-from convfuzz.strategies.engine.draft import Draft, Fault, Step
+from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, sizes
 from convfuzz.strategies.engine.invalid_values import input_of_other_rank, near, scalar_not_positive
-from convfuzz.strategies.engine.values import Data
 
 
 def _layer(c: Choices, op: str, shapes: dict[str, Shape], **attrs: Attribute) -> Draft:
@@ -50,14 +47,12 @@ def _wrong_bias(c: Choices, draft: Draft, step: Step) -> None:
 _EMPTY = Fault(None, lambda c, draft, step: draft.resize_axis("x", -1, 0), 1)
 _RANK = Fault(Rule.INPUT_RANK, input_of_other_rank)
 
-VENDOR_FAULTS = {
-    "WeightsReshape": (Fault(Rule.BIAS_SHAPE, _wrong_bias), _EMPTY),
-    "ConvertFullyConnectedWeights": (_RANK, _EMPTY),
-    "BatchToSpace": (
-        Fault(Rule.BLOCKSIZE_POSITIVE, scalar_not_positive("blocksize")),
-        Fault(Rule.BLOCKSIZE_DIVIDES, lambda c, draft, step: draft.resize_axis("x", 0, draft.shape("x")[0] + 1)),
-        _RANK,
-        _EMPTY,
-    ),
-    "ElementwiseUnary": (_EMPTY,),
-}
+WEIGHTS_RESHAPE_FAULTS = (Fault(Rule.BIAS_SHAPE, _wrong_bias), _EMPTY)
+CONVERT_FAULTS = (_RANK, _EMPTY)
+BATCH_TO_SPACE_FAULTS = (
+    Fault(Rule.BLOCKSIZE_POSITIVE, scalar_not_positive("blocksize")),
+    Fault(Rule.BLOCKSIZE_DIVIDES, lambda c, draft, step: draft.resize_axis("x", 0, draft.shape("x")[0] + 1)),
+    _RANK,
+    _EMPTY,
+)
+UNARY_FAULTS = (_EMPTY,)

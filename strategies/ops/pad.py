@@ -8,11 +8,10 @@ import numpy as np
 from convfuzz.oracles import Rule
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.dtypes import NAMES, Array
-from convfuzz.strategies.engine import sizes
-from convfuzz.strategies.engine.choices import Aspect, Choices
-from convfuzz.strategies.engine.draft import Change, Draft, Fault, Step, draw_dtype
+from convfuzz.strategies.engine import Aspect, Change, Choices, Data, Draft, Fault, Step, draw_dtype, sizes
+from convfuzz.strategies.engine.faults import MIXED_TYPES
 from convfuzz.strategies.engine.invalid_values import omit, other_length
-from convfuzz.strategies.engine.values import Data, cast, integers, sample, special_values, vector
+from convfuzz.strategies.engine.values import cast, integers, sample, special_values, vector
 
 Margins = list[tuple[int, int]]
 """The begin and end pad of every axis."""
@@ -91,7 +90,7 @@ def add_pad(
     return step
 
 
-def pad(c: Choices) -> Draft:
+def valid(c: Choices) -> Draft:
     opset = c.opset()
     data = Data.draw(c, draw_dtype(c, opset, "Pad"))
     shape = sizes.any_shape(c, c.weighted({1: 10, 2: 16, 3: 24, 4: 32, 5: 14, 6: 4}))
@@ -231,7 +230,7 @@ def _scalar(c: Choices, draft: Draft, step: Step) -> None:
     _set_pads(draft, step, [])
 
 
-PAD_FAULTS = (
+FAULTS = (
     Fault(Rule.PAD_LENGTH, _wrong_length, 10),
     Fault(Rule.ATTR_REQUIRED, omit("pads"), 1),
     Fault(Rule.MODE_VALUE, _unknown_mode),
@@ -244,4 +243,5 @@ PAD_FAULTS = (
     Fault(None, _bad_axes(repeated=True), 1),
     Fault(None, _fill_of_shape((1,), (1, 1)), 1),
     Fault(None, _scalar, 1),
+    MIXED_TYPES,
 )

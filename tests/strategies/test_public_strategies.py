@@ -65,10 +65,10 @@ def test_shrinking_keeps_only_what_the_failure_needs():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: valid_cases("conv"), "Did you mean 'Conv'"),
-        (lambda: valid_cases("Gemm"), "Choose from Conv"),
+        (lambda: valid_cases("conv"), "did you mean .Conv."),
+        (lambda: valid_cases("Gemm"), "choose from .Conv."),
         (lambda: valid_cases(["Conv"]), "no operator or chain"),
-        (lambda: adversarial_cases("Conv", rule="bias_shape"), "Did you mean 'bias-shape'"),
+        (lambda: adversarial_cases("Conv", rule="bias_shape"), "did you mean .bias-shape."),
         (lambda: adversarial_cases("Flatten", rule=Rule.BIAS_SHAPE), "No case of Flatten breaks the rule 'bias-shape'"),
         (lambda: adversarial_cases("Pad+Conv", rule="input-rank"), "breaks the rule 'input-rank' and no other"),
     ],

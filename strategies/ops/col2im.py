@@ -1,63 +1,24 @@
-"""Im2Col, and Col2Im in ONNX's form and in torch's."""
+"""Col2Im, in ONNX's form and in torch's."""
 
 from math import prod
 
 from convfuzz.oracles import Rule
 from convfuzz.oracles.model.dtypes import FLOATS
-from convfuzz.strategies.engine import sizes
-from convfuzz.strategies.engine.choices import Aspect, Choices
-from convfuzz.strategies.engine.draft import Draft, Fault, Step, draw_dtype
-from convfuzz.strategies.engine.invalid_values import entry, near, not_positive, omit, other_length
-from convfuzz.strategies.engine.values import Data, vector
-from convfuzz.strategies.engine.window_faults import (
-    STEP_FAULTS,
-    entries_not_positive,
-    listed,
-    negative_pads,
-    overflowing_pads,
-    overflowing_span,
-    oversized_kernel,
-    set_some,
-    wrong_length,
-)
-from convfuzz.strategies.engine.windows import Window, draw_window, fit_window, spell, stretch
+from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, draw_dtype, sizes
+from convfuzz.strategies.engine.invalid_values import entry, near, not_positive, other_length
+from convfuzz.strategies.engine.values import vector
+from convfuzz.strategies.engine.window_faults import STEP_FAULTS, listed, negative_pads, set_some, wrong_length
+from convfuzz.strategies.engine.windows import spell
+from convfuzz.strategies.families.columns import draw_blocks, empty_axis, torch_dtype, wrong_rank
 
 
-def _fitted(c: Choices, rank: int, symmetric: bool) -> tuple[Window, int, int]:
-    window = draw_window(c, rank, auto_pads=False)
-    if c.chance(8):
-        stretch(c, window)
-    if symmetric:
-        for axis in window.axes:
-            axis.begin = axis.end = (axis.begin + axis.end + 1) // 2
-    taps = prod(window.kernel)
-    batch, channels = fit_window(
-        c,
-        window,
-        [sizes.batch(c), sizes.channels(c)],
-        lambda counts, inputs, outputs: prod(counts) * max(inputs, outputs * taps),
-    )
-    return window, batch, channels
-
-
-def _torch_dtype(c: Choices) -> str:
-    return c.pick(FLOATS[1:]) if c.uses(Aspect.OTHER_TYPES, 45) else "float32"
-
-
-def im2col(c: Choices) -> Draft:
-    window, batch, channels = _fitted(c, 2, symmetric=True)
-    shape = (channels, *window.image) if c.chance(25) else (batch, channels, *window.image)
-    step = Step("Im2Col", ["x"], {"kernel_shape": window.kernel, **spell(c, window)}, "torch", spatial=2)
-    return Draft(c.opset(), [step], {"x": Data.draw(c, _torch_dtype(c)).input(c, shape)})
-
-
-def col2im(c: Choices) -> Draft:
+def valid(c: Choices) -> Draft:
     opset, torch = c.opset(18), c.chance(40)
     rank = 2 if torch else c.weighted({2: 60, 3: 37, 4: 3})
-    window, batch, channels = _fitted(c, rank, symmetric=torch)
+    window, batch, channels = draw_blocks(c, rank, symmetric=torch)
     dtype = "float32"
     if torch:
-        dtype = _torch_dtype(c)
+        dtype = torch_dtype(c)
     elif c.chance(60):
         dtype = draw_dtype(c, opset, "Col2Im")
     taps = prod(window.kernel)
@@ -74,15 +35,6 @@ def col2im(c: Choices) -> Draft:
     }
     step = Step("Col2Im", list(arrays), spell(c, window), "torch" if torch else "", spatial=rank)
     return Draft(opset, [step], arrays)
-
-
-def _wrong_rank(c: Choices, draft: Draft, step: Step) -> None:
-    shape = draft.shape("x")
-    draft.resize("x", c.pick((shape[-1:], shape[-2:], (1, *shape), (1, 1, *shape), (*shape, 1), (2, 1, *shape), ())))
-
-
-def _empty_axis(c: Choices, draft: Draft, step: Step) -> None:
-    draft.resize_axis("x", -1 - c.below(3 if step.op == "Im2Col" else 2), 0)
 
 
 def _set_entry(c: Choices, draft: Draft, name: str, value: int) -> None:
@@ -170,29 +122,15 @@ def _one_axis(c: Choices, draft: Draft, step: Step) -> None:
     draft.resize("x", (1, kernel, size - kernel + 1))
 
 
-IM2COL_FAULTS = (
-    *STEP_FAULTS,
-    Fault(Rule.KERNEL_POSITIVE, entries_not_positive("kernel_shape")),
-    Fault(Rule.ATTR_REQUIRED, omit("kernel_shape"), 1),
-    Fault(Rule.PADS_NONNEGATIVE, negative_pads),
-    Fault(Rule.ATTR_LENGTH, wrong_length("strides", "dilations", "kernel_shape", "pads"), 3),
-    Fault(Rule.IM2COL_RANK, _wrong_rank, 3),
-    Fault(Rule.IM2COL_NONEMPTY, _empty_axis, 3),
-    Fault(Rule.IM2COL_ONE_BLOCK, oversized_kernel(negative_output=False)),
-    Fault(Rule.IM2COL_ONE_BLOCK, oversized_kernel(negative_output=True)),
-    Fault(Rule.IM2COL_ONE_BLOCK, overflowing_span),
-    Fault(Rule.SIZE_OVERFLOW, overflowing_pads),
-)
-
-COL2IM_FAULTS = (
+FAULTS = (
     *STEP_FAULTS,
     Fault(Rule.KERNEL_POSITIVE, lambda c, draft, step: _set_entry(c, draft, "block_shape", not_positive(c))),
     Fault(Rule.PADS_NONNEGATIVE, _negative_pads, 3),
     Fault(Rule.ATTR_LENGTH, wrong_length("strides", "dilations", "pads"), 3),
     Fault(Rule.ATTR_LENGTH, _vector_length),
-    Fault(Rule.INPUT_RANK, _wrong_rank),
-    Fault(Rule.IM2COL_RANK, _wrong_rank),
-    Fault(Rule.IM2COL_NONEMPTY, _empty_axis),
+    Fault(Rule.INPUT_RANK, wrong_rank),
+    Fault(Rule.IM2COL_RANK, wrong_rank),
+    Fault(Rule.IM2COL_NONEMPTY, empty_axis),
     Fault(Rule.IM2COL_NONEMPTY, _empty_image),
     Fault(Rule.OUTPUT_NEGATIVE, _empty_image, 1),
     Fault(Rule.IM2COL_ONE_BLOCK, _no_block_fits),

@@ -7,17 +7,18 @@ import numpy as np
 
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.dtypes import Array
-from convfuzz.strategies.engine import sizes
-from convfuzz.strategies.engine.choices import Choices
-from convfuzz.strategies.engine.draft import Draft, Fault, Step, draw_dtype, has_attribute
-from convfuzz.strategies.engine.values import Data, cast, integers, sample, special_values
-from convfuzz.strategies.engine.windows import Window, draw_window, spatial_rank
+from convfuzz.oracles.operators import Family
 
-from .conv import Convolution, conv_draft, draw_convolution
-from .integer_conv import quantised_operands
-from .pad import Margins, add_pad, draw_fill, draw_margins, draw_mode, padded_shape
-from .pool import draw_pooling, pool_input
-from .quantisation import full_range, scales, zero_points
+from .engine import Choices, Data, Draft, Fault, Step, draw_dtype, has_attribute, sizes
+from .engine.values import cast, integers, sample, special_values
+from .engine.windows import Window, draw_window, spatial_rank
+from .families.convolution import Convolution, draw_convolution
+from .families.pooling import Pool, draw_pooling
+from .families.quantisation import full_range, scales, zero_points
+from .ops import max_pool
+from .ops.conv import conv_draft
+from .ops.pad import Margins, add_pad, draw_fill, draw_margins, draw_mode, padded_shape
+from .ops.qlinear_conv import quantised_operands
 
 
 def _data(c: Choices, opset: int, *ops: str) -> Data:
@@ -62,17 +63,17 @@ def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
     mode = draw_mode(c, draft.opset) if twist == "mode" else "constant"
     consumer = draft.steps.pop()
     kernel: list[int] = []
-    if c.chance(55) and consumer.op != "Conv":
+    if c.chance(55) and consumer.operator.family is Family.POOL:
         # A pool takes in a Pad only if it could have had those pads itself, and they leave its rounding alone.
         kernel = consumer.ints("kernel_shape")
         consumer.attrs.pop("ceil_mode", None)
-        if consumer.op == "AveragePool" and any(consumer.ints("pads")):
+        if "count_include_pad" in consumer.operator.attrs and any(consumer.ints("pads")):
             consumer.attrs["count_include_pad"] = 1
     margins = _carve(c, draft.shape("x"), mode, twist, kernel)
     draft.resize("x", padded_shape(draft.shape("x"), [(-begin, -end) for begin, end in margins]))
     fill = cast(np.array(c.pick((0.0, 0.0, -0.0))), data.dtype) if c.chance(45) else None
     if twist == "fill":
-        lowest = consumer.op == "MaxPool" and c.chance(30)
+        lowest = consumer.op == max_pool.POOL.op and c.chance(30)
         fill = sample(c, special_values(data.dtype, finite=True), ()) if lowest else data.plain(c, (), 3)
     draft.steps.append(add_pad(c, draft, margins, mode, fill, axes_rate=20))
     draft.then(consumer)
@@ -85,15 +86,16 @@ def pad_conv(c: Choices) -> Draft:
     return _behind_pad(c, conv_draft(c, opset, data, draw_convolution(c, _consumer_window(c))), data)
 
 
-def pad_pool(op: str, c: Choices) -> Draft:
-    opset = _pad_opset(c)
+def pad_pool(pool: Pool, c: Choices) -> Draft:
+    op, opset = pool.op, _pad_opset(c)
     data = _data(c, opset, op, "Pad")
-    if op == "MaxPool" and c.chance(25):
+    if pool is max_pool.POOL and c.chance(25):
         data = Data(data.dtype, data.style, "negative")
-    pooling = draw_pooling(c, op, opset, _consumer_window(c, dilates=has_attribute(op, opset, "dilations")))
-    if op == "MaxPool" and c.chance(15) and opset >= 8:
+    pooling = draw_pooling(c, pool, opset, _consumer_window(c, dilates=has_attribute(op, opset, "dilations")))
+    indices_since = pooling.step.operator.indices_since
+    if indices_since and c.chance(15) and opset >= indices_since:
         pooling.step.outputs = ("y", "indices")
-    return _behind_pad(c, Draft(opset, [pooling.step], {"x": pool_input(c, op, data, pooling.x)}), data)
+    return _behind_pad(c, Draft(opset, [pooling.step], {"x": pool.values(c, data, pooling.x)}), data)
 
 
 def pad_pad(c: Choices) -> Draft:
@@ -123,13 +125,14 @@ def _conv_before(c: Choices, op: str) -> tuple[Draft, Data, Convolution]:
     return conv_draft(c, opset, data, layer, headroom=4), data, layer
 
 
-def conv_arithmetic(op: str, c: Choices) -> Draft:
+def conv_arithmetic(op: str, peak: int, c: Choices) -> Draft:
+    """`peak` is the operand's largest magnitude."""
     draft, data, layer = _conv_before(c, op)
     y, ones = layer.y, (1,) * len(layer.window.axes)
     per_channel = ((y[1], *ones), (1, y[1], *ones))
     others = [(), (1,), y, y, y[1:], y[-1:], (y[0], 1, *ones), (1, 1, *y[2:]), (1, 1, y[1], *ones), (1, *ones)]
     others = [other for other in others if prod(other) < 30_000]
-    draft.arrays["operand"] = data.plain(c, c.pick(others if c.chance(45) else per_channel), 3 if op == "Mul" else 20)
+    draft.arrays["operand"] = data.plain(c, c.pick(others if c.chance(45) else per_channel), peak)
     draft.then(Step(op, ["t", "operand"]))
     return draft
 
@@ -192,14 +195,15 @@ def quantised_conv(c: Choices) -> Draft:
     return _between_quantisers(opset, step, arrays)
 
 
-def quantised_pool(op: str, c: Choices) -> Draft:
+def quantised_pool(pool: Pool, requantises: int, c: Choices) -> Draft:
+    """`requantises` is the percentage of cases in which the scale changes, and likewise the zero point."""
     opset, dtype = c.opset(10), c.pick(("uint8", "int8"))
-    pooling = draw_pooling(c, op, opset)
+    pooling = draw_pooling(c, pool, opset)
     arrays = {"x": full_range(c, pooling.x, dtype), "x_scale": scales(c, ()), "x_zero_point": zero_points(c, (), dtype)}
     arrays |= {"y_scale": arrays["x_scale"], "y_zero_point": arrays["x_zero_point"]}
-    if c.chance(20 if op == "MaxPool" else 50):
+    if c.chance(requantises):
         arrays["y_scale"] = np.asarray(arrays["x_scale"] * np.float32(c.pick((2, 0.5, 1.3, 0.77))))
-    if c.chance(20 if op == "MaxPool" else 50):
+    if c.chance(requantises):
         arrays["y_zero_point"] = zero_points(c, (), dtype)
     if c.chance(4):
         arrays["x_scale"], arrays["y_scale"] = (np.asarray(-arrays[name]) for name in ("x_scale", "y_scale"))

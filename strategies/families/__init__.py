@@ -1,0 +1,1 @@
+"""The recipes and faults that related operators share."""

@@ -1,0 +1,55 @@
+"""QLinearConv."""
+
+from math import sqrt
+
+import numpy as np
+
+from convfuzz.oracles import Rule
+from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.ops.qlinear_conv import QLINEAR_CONV
+from convfuzz.strategies.engine import Aspect, Choices, Draft, Fault, Step
+from convfuzz.strategies.engine.faults import MIXED_TYPES
+from convfuzz.strategies.engine.values import integers
+from convfuzz.strategies.families.convolution import BIAS_FAULT, Convolution, draw_convolution
+from convfuzz.strategies.families.integer_convolution import INTEGER_FAULTS, integer_operands, parameters_of
+from convfuzz.strategies.families.quantisation import scales, zero_points
+
+
+def quantised_operands(c: Choices, layer: Convolution) -> dict[str, Array]:
+    """QLinearConv's operands, with an output scale that spreads the results over the output's range."""
+    arrays = integer_operands(c, layer, per_channel=c.chance(40))
+    x_scale = arrays["x_scale"] = scales(c, ())
+    w_scale = arrays["w_scale"] = scales(c, arrays["w_zero_point"].shape)
+    typical = 4000 * sqrt(layer.terms) * (1 + sqrt(layer.terms) / 8)
+    divisor = 2 ** round(np.log2(typical / 40)) * c.pick((1, 1, 2, 0.25, 1.37, 0.71))
+    arrays["y_scale"] = np.array(float(x_scale) * float(w_scale.max()) * divisor, np.float32)
+    other = "int8" if arrays["x"].dtype == np.uint8 else "uint8"
+    arrays["y_zero_point"] = zero_points(c, (), other if c.chance(5) else str(arrays["x"].dtype))
+    if c.uses(Aspect.BIAS, 55):
+        arrays["bias"] = integers(c, layer.w[:1], "int32", -20_000, 20_000)
+    return arrays
+
+
+def valid(c: Choices) -> Draft:
+    opset, layer = c.opset(10), draw_convolution(c)
+    arrays = quantised_operands(c, layer)
+    inputs = [role for role in QLINEAR_CONV.inputs if role in arrays]
+    return Draft(opset, [layer.step(c, "QLinearConv", inputs)], arrays)
+
+
+def _unpaired(c: Choices, draft: Draft, step: Step) -> None:
+    for name in parameters_of(step, "w")[c.below(2) :][:1]:
+        draft.resize(name, () if draft.shape(name) else draft.shape("w")[:1])
+
+
+def _zero_scale(c: Choices, draft: Draft, step: Step) -> None:
+    draft.arrays["y_scale"] = np.zeros((), np.float32)
+
+
+FAULTS = (
+    *INTEGER_FAULTS,
+    BIAS_FAULT,
+    Fault(Rule.QUANT_PAIR_SHAPE, _unpaired, 4),
+    Fault(None, _zero_scale, 1),
+    MIXED_TYPES,
+)
