@@ -50,7 +50,7 @@ class Call:
         self.inputs: dict[str, Operand] = {}
         self.faults: list[Rule] = []
         self.consequences: list[Rule] = []
-        self.zones: list[Zone] = []
+        self.zones: list[str] = []
         self.result: str | None = None
         """The output's type, which is the first input's unless the operator changes it."""
         self.fill: Array | None = None
@@ -68,7 +68,8 @@ class Call:
         if applies:
             self.consequences.append(rule)
 
-    def doubt(self, applies: bool, zone: Zone) -> bool:
+    def doubt(self, applies: bool, zone: str) -> bool:
+        """`zone` is a Zone, or an operator's own reason."""
         if applies:
             self.zones.append(zone)
         return applies

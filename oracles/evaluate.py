@@ -57,7 +57,7 @@ def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) 
             return _invalid(steps, position, shapes)
     for step in steps:
         if step.call.zones:
-            return Unspecified(step.call.zones[0].value, _palette(steps), shapes)
+            return Unspecified(str(step.call.zones[0]), _palette(steps), shapes)
     if not steps:
         return Unspecified(Zone.WIRING.value, None, shapes)
 

@@ -1,4 +1,4 @@
-"""The rules and grey zones that MaxPool and AveragePool share."""
+"""The rules and grey zones that the pools share."""
 
 from typing import NamedTuple
 
@@ -36,7 +36,8 @@ class Pool(NamedTuple):
         return table_cost(self.axes, self.x[0] * self.x[1], compact=True)
 
 
-def check_pool(call: Call) -> Pool | None:
+def check_pool(call: Call, *, drops_last: bool) -> Pool | None:
+    """`drops_last` says that the text drops a window that ceil_mode starts past the data."""
     x, kernel = call.shape("x"), call.attrs.get("kernel_shape")
     if x is not None and not call.require(len(x) >= 3, Rule.INPUT_RANK, Rule.ATTR_LENGTH):
         x = None
@@ -54,7 +55,7 @@ def check_pool(call: Call) -> Pool | None:
         call.doubt(axes != window.slide(x[2:]), Zone.CEIL_VALID)
     if not output_sizes(call, window, tuple([axis.windows for axis in axes])):
         return None
-    if ceil and any(map(_starts_past_data, axes)) and not call.doubt(call.opset < 22, Zone.CEIL_LAST_WINDOW):
+    if ceil and any(map(_starts_past_data, axes)) and not call.doubt(not drops_last, Zone.CEIL_LAST_WINDOW):
         axes = tuple(axis._replace(windows=axis.windows - 1) if _starts_past_data(axis) else axis for axis in axes)
     call.doubt(not call.zones and any(map(_has_empty_window, axes)), Zone.EMPTY_WINDOW)
     return Pool(x, axes)

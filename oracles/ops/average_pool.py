@@ -20,7 +20,7 @@ _DIVISION = 3
 
 
 def check(call: Call) -> Plan | None:
-    pool = check_pool(call)
+    pool = check_pool(call, drops_last=call.opset >= 22)
     if pool is None:
         return None
     with_pads = bool(call.attrs.get("count_include_pad"))

@@ -14,7 +14,7 @@ from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
 
 
 def check(call: Call) -> Plan | None:
-    pool = check_pool(call)
+    pool = check_pool(call, drops_last=call.opset >= 22)
     if pool is None:
         return None
     shape = pool.shape

@@ -31,6 +31,8 @@ class Pool(NamedTuple):
 
     op: str
     values: Callable[[Choices, Data, Shape], Array]
+    settled_ceil: Container[int] = ()
+    """The opsets that say what ceil_mode does with a window that starts past the data, or overhangs the padding."""
     unstrided_auto_pad: Container[int] = ()
     """The opsets at which auto_pad has a specified result only at stride 1."""
 
@@ -79,8 +81,7 @@ def draw_pooling(c: Choices, pool: Pool, opset: int, window: Window | None = Non
         dense=True,
     )
     attrs = {"kernel_shape": window.kernel, **spell(c, window, dilations=dilates)}
-    # Only opset 22 settles what ceil_mode does with a window that starts past the data, or overhangs the padding.
-    settled = opset >= 22 or window.auto_pad in SAME
+    settled = opset in pool.settled_ceil or window.auto_pad in SAME
     may_ceil = settled or all(_last_start(axis) < axis.size for axis in window.axes)
     has_ceil_mode = has_attribute(op, opset, "ceil_mode")
     if c.uses(Aspect.CEIL_MODE, 45) and has_ceil_mode and window.auto_pad != "VALID" and may_ceil:

@@ -3,6 +3,7 @@
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.dtypes import Array
 from convfuzz.oracles.numerics.windows import SAME
+from convfuzz.oracles.schema import NEWEST_OPSET
 from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step
 from convfuzz.strategies.engine.window_faults import set_some
 from convfuzz.strategies.families.pooling import POOL_FAULTS, Pool, pool_draft
@@ -12,8 +13,8 @@ def _values(c: Choices, data: Data, shape: Shape) -> Array:
     return data.input(c, shape, 100 if data.dtype in ("float32", "float64") else 8)
 
 
-# At these opsets the text has two formulas, which agree at stride 1.
-POOL = Pool("AveragePool", _values, unstrided_auto_pad=range(11, 19))
+# At opsets 11 to 18 the text has two formulas for auto_pad, which agree at stride 1.
+POOL = Pool("AveragePool", _values, settled_ceil=range(22, NEWEST_OPSET + 1), unstrided_auto_pad=range(11, 19))
 
 
 def valid(c: Choices) -> Draft:

@@ -4,6 +4,7 @@ import numpy as np
 
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.dtypes import NAMES, Array, is_float
+from convfuzz.oracles.schema import NEWEST_OPSET
 from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step
 from convfuzz.strategies.engine.values import cast, sprinkle
 from convfuzz.strategies.families.pooling import POOL_FAULTS, Pool, pool_draft
@@ -13,7 +14,7 @@ def _values(c: Choices, data: Data, shape: Shape) -> Array:
     return data.input(c, shape, c.pick((120, 120, 120, 3)), finite=True)
 
 
-POOL = Pool("MaxPool", _values)
+POOL = Pool("MaxPool", _values, settled_ceil=range(22, NEWEST_OPSET + 1))
 
 
 def valid(c: Choices) -> Draft:
