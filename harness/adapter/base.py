@@ -4,9 +4,9 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import Any, ClassVar
 
+from convfuzz.corpus.formats.spelling import suggestion
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles import Case
@@ -30,8 +30,7 @@ def check_keys(options: Mapping[str, Any], known: tuple[str, ...]) -> None:
     """Raise `Unavailable` if a build has an option that its backend does not take."""
     for key in options:
         if key not in known:
-            hint = "".join(f" (did you mean {near}?)" for near in get_close_matches(key, known, 1))
-            raise Unavailable(f"unknown option {key!r}{hint}; this backend takes {', '.join(known) or 'none'}")
+            raise Unavailable(f"unknown option {key!r}{suggestion(key, known) or '; this backend takes none'}")
 
 
 @dataclass(frozen=True)

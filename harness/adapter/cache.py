@@ -2,7 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,3 +21,15 @@ def building(folder: Path) -> Iterator[None]:
     with folder.with_name(f"{folder.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def built(folder: Path, build: Callable[[Path], None]) -> Path:
+    """`folder`, which `build` fills unless it is there. It appears whole or not at all."""
+    if not folder.exists():
+        with building(folder), tempfile.TemporaryDirectory(dir=folder.parent, prefix=f"{folder.name}.") as scratch:
+            if not folder.exists():
+                staged = Path(scratch, "staged")
+                staged.mkdir()
+                build(staged)
+                staged.rename(folder)
+    return folder

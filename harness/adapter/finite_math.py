@@ -5,13 +5,12 @@ import numpy as np
 from convfuzz.oracles import Case, Valid
 from convfuzz.oracles.model.dtypes import FLOATS
 from convfuzz.oracles.model.verdict import Verdict
-
-_MOVE_DATA = frozenset(("Pad", "DepthToSpace", "SpaceToDepth", "Flatten", "Reshape"))
+from convfuzz.oracles.operators import traits_of
 
 
 def limit(case: Case, verdict: Verdict) -> str | None:
     """The limit that a valid case meets if it computes with such a value. The oracle already frees overflows."""
-    if not isinstance(verdict, Valid) or _MOVE_DATA.issuperset(case.ops):
+    if not isinstance(verdict, Valid) or all(traits_of(node).moves for node in case.nodes):
         return None
     arrays = [tensor.data for tensor in (*case.tensors.values(), *case.rerun.values()) if tensor.dtype in FLOATS]
     arrays += [np.array(value) for node in case.nodes for value in node.attrs.values() if isinstance(value, float)]

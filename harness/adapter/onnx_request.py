@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
-from convfuzz.corpus.onnx.model import can_say, to_bundle, to_model
-from convfuzz.harness.worker.onnx_job import FIRST, MODEL, SECOND
+from convfuzz.corpus.onnx.model import ELEMENT_TYPES, can_say, to_bundle, to_model
+from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, FIRST, MODEL, SECOND
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
 from convfuzz.oracles import Case, Tensor
@@ -15,6 +15,15 @@ from convfuzz.oracles.model.case import rerun_name
 from convfuzz.oracles.model.verdict import Verdict
 
 from .base import Request
+
+_BEYOND_NUMPY_CODES = frozenset(ELEMENT_TYPES[name] for name in BEYOND_NUMPY)
+
+
+def fits_numpy(case: Case) -> bool:
+    """Whether NumPy itself has the type of every input and output."""
+    if any(tensor.dtype in BEYOND_NUMPY for tensor in case.tensors.values()):
+        return False
+    return not any(node.attrs.get("output_dtype") in _BEYOND_NUMPY_CODES for node in case.nodes)
 
 
 def onnx_request(case: Case, verdict: Verdict | None = None, /, **extra: Any) -> Request:

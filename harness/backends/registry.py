@@ -28,8 +28,8 @@ BUILT_IN = {
     "acl-neon": "acl.adapter:AclNeon",
     "acl-cl": "acl.adapter:AclCl",
     "openvino": "openvino.adapter:OpenVino",
-    "onnx-reference": "onnx.tools:OnnxReference",
-    "onnx-shape-inference": "onnx.tools:OnnxShapeInference",
+    "onnx-reference": "onnx.adapter:OnnxReference",
+    "onnx-shape-inference": "onnx.adapter:OnnxShapeInference",
 }
 DEFAULT = ("ort-cpu", "torch-cpu")
 DEFAULT_IF_WORKING = ("ort-cuda", "torch-cuda")

@@ -56,10 +56,10 @@ def fully_written(run: Callable[[int], Mapping[str, np.ndarray[Any, Any]]]) -> M
     only if it also follows a second poison.
     """
     outputs = run(POISON)
-    pending_failures = {name: mask for name, output in outputs.items() if (mask := _holds(output, POISON)).any()}
-    if pending_failures:
+    poisoned_at = {name: _holds(output, POISON) for name, output in outputs.items()}
+    if any(mask.any() for mask in poisoned_at.values()):
         again = run(_OTHER_POISON)
-        for name, mask in pending_failures.items():
+        for name, mask in poisoned_at.items():
             if (mask & _holds(again[name], _OTHER_POISON)).any():
                 raise MemoryFault(f"output {name} has elements that were never written")
     return outputs

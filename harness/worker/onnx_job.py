@@ -7,9 +7,12 @@ is one.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from typing import Any
 
-from .wire import Typed
+import numpy as np
+
+from .wire import Typed, storage
 
 MODEL = "model"
 FIRST = "1:"
@@ -54,3 +57,24 @@ def runs_of(job: Mapping[str, Any], arrays: Mapping[str, Typed]) -> Iterator[tup
     yield feeds, job["outputs"]
     if job.get("rerun"):
         yield {name: arrays.get(SECOND + name, first) for name, first in feeds.items()}, job["rerun"]
+
+
+def bits_of(dtype: str) -> int:
+    return BEYOND_NUMPY[dtype][1] if dtype in BEYOND_NUMPY else storage(dtype).itemsize * 8
+
+
+def packed(typed: Typed) -> np.ndarray[Any, Any]:
+    """As ONNX stores it: the first of several narrow elements lies in a byte's lowest bits."""
+    bits = bits_of(typed.dtype)
+    if bits >= 8:
+        return typed.data
+    digits = np.unpackbits(typed.data.reshape(-1, 1), axis=1, count=bits, bitorder="little")
+    return np.packbits(digits.reshape(-1), bitorder="little")
+
+
+def unpacked(raw: bytes, dtype: str, shape: tuple[int, ...]) -> Typed:
+    data, bits = np.frombuffer(raw, storage(dtype)), bits_of(dtype)
+    if bits < 8:
+        digits = np.unpackbits(data, count=prod(shape) * bits, bitorder="little")
+        data = np.packbits(digits.reshape(-1, bits), axis=1, bitorder="little")
+    return Typed(dtype, data.reshape(shape))

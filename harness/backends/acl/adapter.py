@@ -12,13 +12,14 @@ from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles import Case, Invalid, Rule
-from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.operators import traits_of
 
 from . import limits, movement, quantisation, vendor, windows
-from . import reproducers as acl_script
 from .call import Call, Layout, need
+from .messages import PATTERNS
 from .node import inputs
+from .reproducers import Setting, reproducers
 from .toolchain import OPENCL_FLAGS, STAND_IN_FLAGS, Toolchain, toolchain
 
 Translator = Callable[[Case, Verdict, Layout], Call]
@@ -61,7 +62,7 @@ class _Mode(NamedTuple):
 
 
 class _Acl(Adapter):
-    patterns: ClassVar[Sequence[tuple[str, ErrorClass]]] = limits.PATTERNS
+    patterns = PATTERNS
     prefix: ClassVar[str]
     translators: ClassVar[Mapping[str, Translator]]
     modes: ClassVar[Mapping[str, _Mode]] = {"": _Mode()}
@@ -115,10 +116,10 @@ class _Acl(Adapter):
         layout = next(layout for layout in self._layouts(case) if symptom.variant.name.startswith(layout))
         call = self._call(case, verdict, layout)
         mode = self.modes[symptom.variant.name.removeprefix(layout)]
-        setting = acl_script.Setting(
+        setting = Setting(
             self.prefix, self._toolchain(), self._opencl(), self._keeps_padding(call), mode.guarded, mode.threads
         )
-        return acl_script.reproducers(call, case, verdict, symptom, setting)
+        return reproducers(call, case, verdict, symptom, setting)
 
     def _toolchain(self) -> Toolchain:
         return toolchain(self.build, self.name, fetch=self.build.version is not None)
@@ -133,7 +134,7 @@ class _Acl(Adapter):
 
     def _layouts(self, case: Case) -> Sequence[Layout]:
         op, (x,) = case.ops[0], inputs(case, 1)
-        if op in ("Conv", "MaxPool", "AveragePool") and x is not None and x.rank == 5:
+        if traits_of(case.nodes[0]).windowed and x is not None and x.rank == 5:
             return ("NDHWC",)
         alike = op in _WITHOUT_LAYOUT or (op in ("Pad", "QuantizeLinear") and x is not None and x.rank != 4)
         return ("NCHW",) if alike else ("NCHW", "NHWC")

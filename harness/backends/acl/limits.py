@@ -1,17 +1,6 @@
-"""What the Arm Compute Library's messages mean, and which valid calls it declines on purpose."""
-
-from convfuzz.oracles.model.rules import ErrorClass
+"""The valid calls that the Arm Compute Library declines on purpose."""
 
 from .call import FLOATS, Call
-
-# Most messages are the text of the condition that failed.
-PATTERNS = (
-    (r"different data types|[Dd]ata type \w+ not supported|data_type\(\) !=", ErrorClass.TYPE),
-    (r"block_shape\w* <|num_groups (!=|==) [01]|dilation\.\w\(\) < 1", ErrorClass.ARGUMENT),
-    (r"(pool_size|stride)(\.\w\(\)|_\w) == 0", ErrorClass.ARGUMENT),
-    (r"dimension|different shapes|tensor_shape\(\)|is invalid|kernel_dims|[Bb]iases (size|should)", ErrorClass.SHAPE),
-    (r"^exception: (vector|std::|basic_string)", ErrorClass.INTERNAL),
-)
 
 
 def limit(call: Call, prefix: str, version: str) -> str | None:

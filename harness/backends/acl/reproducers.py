@@ -2,24 +2,24 @@
 
 import json
 import math
-import re
 import textwrap
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from convfuzz.harness.adapter import script
 from convfuzz.harness.adapter.base import Symptom
-from convfuzz.harness.adapter.templating import render
+from convfuzz.harness.adapter.templating import Templates
 from convfuzz.oracles import Case, Unspecified, Valid
 from convfuzz.oracles.model.dtypes import DTYPES, Array
 from convfuzz.oracles.model.verdict import Verdict
 
 from .call import Call, Operand
+from .messages import gist
 from .toolchain import FLAGS, INCLUDE_FOLDERS, LIBRARY_FOLDERS, OPENCL_FLAGS, SOURCES, STAND_IN_FLAGS, Toolchain
 
 _ELEMENTS = {"float32": "float", "float64": "double", "float16": "half", "bfloat16": "uint16_t", "bool": "uint8_t"}
+_NOT_FINITE = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
 # What validate() and configure() take; a role stands for its tensor. The default is x, y.
 _SIGNATURES = {
     "ConvolutionLayer": "x w bias y window WeightsInfo() dilation ActivationLayerInfo() false groups",
@@ -62,92 +62,62 @@ def reproducers(call: Call, case: Case, verdict: Verdict, symptom: Symptom, sett
     if isinstance(verdict, Unspecified) and verdict.palette is not None:
         palette = _list(verdict.palette.ravel(), Operand(y.dtype, y.type, (0,)))
     signature = _SIGNATURES.get(call.function, "x y").split()
-    program = render(
-        "acl/templates/repro.cpp",
+    program = _TEMPLATES.render(
+        "repro.cpp",
         **setting._asdict(),
-        summary=_comment(symptom.summary),
+        summary=symptom.summary,
         call=call,
         neon=neon,
         runs=runs,
         own_helper=not neon and not stand_in,
         infos={role: _info(x) for role, x in call.operands.items()},
-        shapes={role: _shape(x.dimensions) for role, x in call.operands.items() if x.dimensions},
-        declarations=_declarations(call),
+        shapes={role: x.dimensions for role, x in call.operands.items() if x.dimensions},
+        pad_value=_pad_value(call),
         validate=", ".join(_argument(word, call, "{}.info()") for word in signature),
         configure=", ".join(_argument(word, call, "&{}") for word in signature),
         inputs={role: (_element(x), _list(x.data, x)) for role, x in call.operands.items() if x.data is not None},
         element=_element(y),
-        shape=expected and _shape(Operand(y.dtype, y.type, y.axes, expected.shape).dimensions or ()),
+        shape=expected and Operand(y.dtype, y.type, y.axes, expected.shape).dimensions,
         values=values,
         bounds=bounds,
         valid=expected is not None,
         kind=symptom.kind,
         palette=palette,
-        misleading=json.dumps(_condition(symptom.outcome.message)) if symptom.kind == "error_class" else None,
+        misleading=json.dumps(gist(symptom.outcome.message)) if symptom.kind == "error_class" else None,
         memory=symptom.kind in ("memory", "crash"),
     )
-    tools = setting.tools
-    runner = render(
-        "acl/templates/repro.py",
-        summary=script.comment(symptom.summary),
-        root=ascii(str(tools.root)),
-        includes=ascii(INCLUDE_FOLDERS),
-        libraries=ascii(LIBRARY_FOLDERS),
-        compiler=ascii([tools.compiler, *FLAGS, *(() if neon else OPENCL_FLAGS)]),
-        emulator=ascii(list(tools.emulator)),
-        stand_in=stand_in and ascii(list(STAND_IN_FLAGS)),
-        opencl=ascii(list(setting.opencl or ())),
+    tools, flags = setting.tools, FLAGS if neon else FLAGS + OPENCL_FLAGS
+    runner = _TEMPLATES.render(
+        "repro.py",
+        summary=symptom.summary,
+        root=str(tools.root),
+        includes=INCLUDE_FOLDERS,
+        libraries=LIBRARY_FOLDERS,
+        compiler=[tools.compiler, *flags],
+        emulator=list(tools.emulator),
+        stand_in=list(STAND_IN_FLAGS) if stand_in else None,
+        opencl=list(setting.opencl or ()),
         patience=20 if neon or stand_in else 300,
     )
-    beside = () if neon else ("stand_in_opencl.cpp",) if stand_in else ("uniform_groups.h",)
-    return {"repro.cpp": program, "repro.py": runner} | {name: (SOURCES / name).read_text() for name in beside}
+    files = {"repro.cpp": program, "repro.py": runner}
+    if not neon:
+        beside = "stand_in_opencl.cpp" if stand_in else "uniform_groups.h"
+        files[beside] = (SOURCES / beside).read_text()
+    return files
 
 
-def _declarations(call: Call) -> list[str]:
-    given: dict[str, Any] = dict(call.arguments)
-    if call.layout == "NDHWC":
-        return _declarations_3d(given)
-    lines = []
-    if "stride" in given:
-        numbers = _joined([*given["stride"], *given["pads"]])
-        lines.append("// The strides in x and y, then the pads on the left, right, top and bottom.")
-        lines.append(f"const PadStrideInfo window({numbers}, DimensionRoundingType::{given['rounding']});")
-    if "dilation" in given:
-        lines.append(f"const Size2D dilation({_joined(given['dilation'])});")
-    if "pool" in given:
-        settings = f"Size2D({_joined(given['kernel'])}), layout, window, {json.dumps(given['exclude_padding'])}"
-        lines.append(f"const PoolingLayerInfo pool(PoolingType::{given['pool']}, {settings});")
-    if "padding" in given:
-        x = call.operands["x"]
-        fill = np.frombuffer(given["value_bits"].to_bytes(8, "little", signed=True), DTYPES[x.dtype], 1)
-        number = _list(fill, Operand(x.dtype, x.type, (0,)))[1:-1]
-        lines.append(f"const PaddingList padding{{{', '.join(f'{{{_joined(pair)}}}' for pair in given['padding'])}}};")
-        lines.append("PixelValue value;")
-        lines.append(f"*reinterpret_cast<{_element(x)} *>(&value.value) = {_element(x)}({number});")
-        lines.append(f"const PaddingMode mode = PaddingMode::{given['mode']};")
-    if "original" in given:
-        lines.append(f"const TensorShape original = {_shape(given['original'])};")
-    lines += [f"const unsigned {name} = {given[name]};" for name in ("groups", "multiplier") if name in given]
-    lines += [f"const int {name} = {given[name]};" for name in ("block", "block_x", "block_y") if name in given]
-    return lines
-
-
-def _declarations_3d(given: dict[str, Any]) -> list[str]:
-    rounding = f"DimensionRoundingType::{given['rounding']}"
-    if "pool" in given:
-        settings = f"Size3D({_joined(given['kernel'])}), stride, pads, {json.dumps(given['exclude_padding'])}, false"
-        last = f"const Pooling3dLayerInfo pool(PoolingType::{given['pool']}, {settings}, {rounding});"
-    else:
-        last = f"const Conv3dInfo settings(stride, pads, ActivationLayerInfo(), Size3D(1, 1, 1), {rounding}, false);"
-    return [
-        f"const Size3D stride({_joined(given['stride'])});",
-        f"const Padding3D pads({_joined(given['pads'])});  // Left, right, top, bottom, front and back.",
-        last,
-    ]
+def _pad_value(call: Call) -> str | None:
+    if "value_bits" not in call.arguments:
+        return None
+    x = call.operands["x"]
+    fill = np.frombuffer(call.arguments["value_bits"].to_bytes(8, "little", signed=True), DTYPES[x.dtype], 1)
+    return _list(fill, Operand(x.dtype, x.type, (0,)))[1:-1]
 
 
 def _argument(word: str, call: Call, form: str) -> str:
-    return form.format(word) if word in call.operands else "nullptr" if word == "bias" else word
+    if word in call.operands:
+        return form.format(word)
+    return "nullptr" if word == "bias" else word
 
 
 def _info(operand: Operand) -> str:
@@ -158,7 +128,7 @@ def _info(operand: Operand) -> str:
     return f"DataType::{operand.type}" + (f", QuantizationInfo({scales[0]}, {operand.offset})" if scales else "")
 
 
-def _shape(dimensions: Sequence[int]) -> str:
+def _tensor_shape(dimensions: Sequence[int]) -> str:
     return f"TensorShape({', '.join(f'{size}U' for size in dimensions)})"
 
 
@@ -179,19 +149,8 @@ def _number(value: float) -> str:
     if isinstance(value, int):
         return str(int(value)) if abs(value) < 2**63 else f"{value}.0L"
     if not math.isfinite(value):
-        return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+        return _NOT_FINITE[str(value)]
     return repr(value) if repr(value) == "-0.0" else repr(value).removesuffix(".0")
 
 
-def _joined(numbers: Sequence[int]) -> str:
-    return ", ".join(map(str, numbers))
-
-
-def _condition(message: str) -> str:
-    """A message without its place in the source, which moves between releases."""
-    return re.sub(r"^\w+: (in \S+ \S+:\d+: )?", "", message)
-
-
-def _comment(text: str) -> str:
-    # A backslash at the end of a line, spelled plainly or as a trigraph, would carry the comment on.
-    return re.sub("(?m)^#", "//", re.sub(r"(?m)(\\|\?\?/)$", r"\1.", script.comment(text)))
+_TEMPLATES = Templates(__package__, _tensor_shape)

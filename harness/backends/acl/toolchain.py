@@ -2,13 +2,13 @@
 
 import platform
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
 
 from convfuzz.harness.adapter.base import Build
-from convfuzz.harness.adapter.cache import building, cache_folder
+from convfuzz.harness.adapter.cache import built, cache_folder
 from convfuzz.harness.worker.runtime import Unavailable
 
 from .debian import tool, unpack
@@ -57,15 +57,15 @@ class Toolchain:
             command = [self.compiler, *FLAGS, *flags, *includes, str(SOURCES / source), "-o", str(into / product)]
             tool([*command, *links], f"compile {source} against {self.root}")
 
-        return _built(folder / stamp, build) / product
+        return built(folder / stamp, build) / product
 
 
 def toolchain(build: Build, name: str, *, fetch: bool) -> Toolchain:
     """The toolchain for a backend's build. Without `fetch`, a release that is not in the cache is `Unavailable`."""
     native = platform.machine() == "aarch64"
     compiler = str(build.options.get("compiler") or ("g++" if native else "aarch64-linux-gnu-g++"))
-    emulator = () if native else ("qemu-aarch64", "-cpu", str(build.options.get("cpu", "cortex-a72")))
-    needed = {compiler: "g++" if native else "g++-aarch64-linux-gnu"} | dict.fromkeys(emulator[:1], "qemu-user")
+    emulator: tuple[str, ...] = () if native else ("qemu-aarch64", "-cpu", str(build.options.get("cpu", "cortex-a72")))
+    needed = {compiler: "g++"} if native else {compiler: "g++-aarch64-linux-gnu", emulator[0]: "qemu-user"}
     if missing := {program: package for program, package in needed.items() if not shutil.which(program)}:
         raise Unavailable(
             f"it needs {' and '.join(missing)}: run `apt-get install {' '.join(missing.values())}`, "
@@ -105,7 +105,7 @@ def _release(version: str, mirror: str | None, name: str, *, fetch: bool) -> Pat
             if path.is_dir() and path.name not in _HEADERS:
                 shutil.rmtree(path)
 
-    return _built(folder, build)
+    return built(folder, build)
 
 
 def _picojson(root: Path, mirror: str | None) -> Path:
@@ -119,21 +119,8 @@ def _picojson(root: Path, mirror: str | None) -> Path:
             unpack({"picojson-dev": _RUNTIME["picojson-dev"]}, into, mirror)
 
     if not (root / "usr/include/picojson.h").exists():
-        root = _built(cache_folder("acl") / "picojson", build)
+        root = built(cache_folder("acl") / "picojson", build)
     return root / "usr/include"
-
-
-def _built(folder: Path, build: Callable[[Path], None]) -> Path:
-    """`folder` appears whole or not at all."""
-    if not folder.exists():
-        with building(folder):
-            if not folder.exists():
-                partial = folder.with_name(f"{folder.name}.partial")
-                shutil.rmtree(partial, ignore_errors=True)
-                partial.mkdir()
-                build(partial)
-                partial.rename(folder)
-    return folder
 
 
 def _digest(data: bytes) -> str:

@@ -12,12 +12,13 @@ from .node import inputs, integer, required
 def weights_reshape(case: Case, verdict: Verdict, layout: Layout) -> Call:
     x, bias = required(case), inputs(case, 2)[1]
     need(x.rank == 4, "filters have four dimensions")
-    operands = {"x": filled(x, image_axes(4, layout))}
+    operands, rows = {"x": filled(x, image_axes(4, layout))}, prod(x.shape[1:])
     if bias is not None:
         need(bias.dtype in FLOATS, "a bias is appended to float weights only")
         need(bias.rank == 1, "a TensorShape drops outer dimensions of size 1")
         operands["bias"] = filled(bias, (0,))
-    operands["y"] = sized(x.dtype, (prod(x.shape[1:]) + (bias is not None), x.shape[0]), plain_axes(2))
+        rows += 1
+    operands["y"] = sized(x.dtype, (rows, x.shape[0]), plain_axes(2))
     return Call("WeightsReshapeKernel", layout, operands, {"groups": 1})
 
 

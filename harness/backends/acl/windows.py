@@ -8,6 +8,7 @@ from typing import Any
 from convfuzz.oracles import Case, Node, Tensor, Valid
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.operators import Family, traits_of
 
 from .call import FLOATS, QUANTISED, Axes, Call, Layout, Operand, filled, image_axes, need, plain_axes, unsigned
 from .node import inputs, integer, integers, required
@@ -26,7 +27,7 @@ def is_depthwise(case: Case) -> bool:
 def may_transform(case: Case) -> bool:
     """Whether the library may choose a Winograd or FFT kernel."""
     x, w = inputs(case, 2)
-    if case.ops[0] not in ("Conv", "ConvTranspose") or x is None or w is None or x.rank not in (3, 4):
+    if traits_of(case.nodes[0]).family is not Family.CONVOLUTION or x is None or w is None or x.rank not in (3, 4):
         return False
     return not is_depthwise(case) and (x.shape[1] >= WINOGRAD_CHANNELS or max(w.shape[2:], default=0) >= _FFT_KERNEL)
 
@@ -148,10 +149,12 @@ def _split(totals: Sequence[int], node: Node) -> list[int]:
 def _window(node: Node, pads: Sequence[int]) -> dict[str, Any]:
     """The library's pads are left, right, top, bottom, and in 3-D front and back."""
     count = len(pads) // 2
-    ordered = [pads[axis + side] for axis in reversed(range(count)) for side in (0, count)] + [0, 0] * (count == 1)
+    ordered = [pads[axis + side] for axis in reversed(range(count)) for side in (0, count)]
+    if count == 1:
+        ordered += [0, 0]
     return {"stride": _xyz(integers(node, "strides", [1] * count)), "pads": unsigned(ordered), "rounding": "FLOOR"}
 
 
 def _xyz(values: Sequence[int]) -> list[int]:
     """(x, y, z) from ONNX's (D, H, W), and (x, y) from (H, W) or (W,)."""
-    return unsigned([*reversed(values)] + [1] * (len(values) == 1))
+    return unsigned([*values, 1] if len(values) == 1 else values[::-1])

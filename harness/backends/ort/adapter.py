@@ -9,12 +9,11 @@ import numpy as np
 
 from convfuzz.corpus.onnx.model import can_say, to_model
 from convfuzz.harness.adapter.base import Adapter, Launch, Request, Symptom, Variant
-from convfuzz.harness.adapter.onnx_request import onnx_bundle, onnx_request
-from convfuzz.harness.adapter.onnx_script import fits_numpy
+from convfuzz.harness.adapter.onnx_request import fits_numpy, onnx_bundle, onnx_request
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Unspecified, Valid
-from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.operators import Family, traits_of
 from convfuzz.strategies.catalog import chain_of
 
 from . import limits, messages
@@ -38,6 +37,8 @@ def _variants(arithmetic: Arithmetic, *rows: tuple[str, float, Setup]) -> dict[V
 class _Ort(Adapter):
     default_provider: ClassVar[str]
     setups: ClassVar[Mapping[Variant, Setup]]
+    classify = staticmethod(messages.classify)
+    promise = staticmethod(limits.promise)
 
     @cached_property
     def provider(self) -> Provider:
@@ -103,12 +104,6 @@ class _Ort(Adapter):
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         return limits.limit(case, verdict, outcome.message)
 
-    def promise(self, case: Case, verdict: Verdict) -> str | None:
-        return limits.promise(case, verdict)
-
-    def classify(self, message: str) -> ErrorClass | None:
-        return messages.classify(message)
-
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         setup = next(setup for variant, setup in self.setups.items() if variant.name == symptom.variant.name)
         return reproducers(case, verdict, symptom, self.provider, setup)
@@ -172,7 +167,7 @@ def _code_path(case: Case, node: Node) -> Hashable:
     dilations, kernel = attrs.get("dilations"), attrs.get("kernel_shape")
     dilated = isinstance(dilations, tuple) and max(dilations, default=1) > 1
     path = node.op, attrs.get("mode"), dilated and str(attrs.get("auto_pad")).startswith("SAME")
-    if node.op.endswith("Pool"):
+    if traits_of(node).family is Family.POOL:
         return path, dilations is None, isinstance(kernel, tuple) and len(kernel) > 3
     # These two take their fourth input in one form only: as a scalar zero point, and as fed axes.
     if node.op in ("ConvInteger", "Pad") and (fourth := case.tensors.get("".join(node.inputs[3:]))):

@@ -7,12 +7,15 @@ from convfuzz.harness.worker.cuda import CUDNN_DECLINES
 from convfuzz.oracles import Case, Invalid, Node, Rule
 from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.operators import Family, traits_of
 
 from .messages import classify
 
 STOPS_ELSEWHERE = "it stops at something other than the broken rule"
 
-_POOLS = ("MaxPool", "AveragePool")
+
+def _is_pool(node: Node) -> bool:
+    return traits_of(node).family is Family.POOL
 
 
 def _is_dilated_same(case: Case, node: Node) -> bool:
@@ -22,7 +25,7 @@ def _is_dilated_same(case: Case, node: Node) -> bool:
 def _has_wide_pads(case: Case, node: Node) -> bool:
     """A Pad in front may be fused into the pool's own pads."""
     widest, narrowest = max(_ints(node, "pads"), default=0), min(_ints(node, "kernel_shape"), default=0)
-    return node.op in _POOLS and (widest >= narrowest or "Pad" in case.ops)
+    return _is_pool(node) and (widest >= narrowest or "Pad" in case.ops)
 
 
 def _has_axes(case: Case, node: Node) -> bool:
@@ -67,7 +70,7 @@ _MAX_CUDNN_RANK = 5
 
 def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     """A limit needs both the feature in the case and the runtime's word for it, so that it hides no other refusal."""
-    many_axes = any(node.op in _POOLS and len(_ints(node, "kernel_shape")) > 3 for node in case.nodes)
+    many_axes = any(_is_pool(node) and len(_ints(node, "kernel_shape")) > 3 for node in case.nodes)
     if many_axes and "unsupported pooling size" in message.lower():
         return "pools have at most three spatial axes"
     if CUDNN_DECLINES.search(message):

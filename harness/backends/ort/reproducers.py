@@ -1,145 +1,73 @@
-"""The reproducers of an ONNX Runtime finding."""
+"""The reproducers of an ONNX Runtime finding: a script, and a test in the runtime's own style."""
 
-import textwrap
+from typing import Any
 
+import numpy as np
+
+from convfuzz.corpus.onnx.model import declared_input, declared_output
 from convfuzz.harness.adapter.base import Symptom
-from convfuzz.harness.adapter.onnx_script import fits_numpy, script
-from convfuzz.oracles import Case, Unspecified
+from convfuzz.harness.adapter.onnx_script import script_values
+from convfuzz.harness.adapter.templating import Templates
+from convfuzz.oracles import Case, Tensor, Valid
+from convfuzz.oracles.model.dtypes import DTYPES
 from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.operators import traits_of
 
-from .configuration import CPU, CUDA, Provider, Setup
+from .configuration import Provider, Setup
+from .cpp import TYPES, attribute, braces, elements, held_in, identifier, node_args, quoted
 from .messages import gist
-from .regression import regression_test
 
-_PLAIN = "return lambda feeds: session.run(None, feeds)"
-
-_SHAPES_ONLY = """\
-def run(feeds):  # The output is too large to become a NumPy array.
-    values = {name: ort.OrtValue.ortvalue_from_numpy(data) for name, data in feeds.items()}
-    return [types.SimpleNamespace(shape=y.shape()) for y in session.run_with_ort_values(None, values)]
-
-return run"""
-
-_BOUND = """\
-def run(feeds):  # NumPy lacks one of the types, so the tensors go by address.
-    binding, buffers = session.io_binding(), []
-    for name, data in feeds.items():
-        tensor = numpy_helper.from_array(data)
-        buffers.append({place})
-        binding.bind_input(name, 'cpu', 0, tensor.data_type, data.shape, buffers[-1].ctypes.data)
-    for output in session.get_outputs():
-        binding.bind_output(output.name, 'cpu')
-    session.run_with_iobinding(binding)
-    results = []
-    for value in binding.get_outputs():
-        raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-        tensor = TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=raw)
-        results.append(numpy_helper.to_array(tensor))
-{fenced_outputs}    return results
-
-return run"""
-
-_BOUND_OUTPUTS = """\
-    for output, y in zip(session.get_outputs(), results):
-        tensor = numpy_helper.from_array(y)
-        buffers.append(fenced(np.full(len(tensor.raw_data), 0x5A, np.uint8), at_end={at_end}))
-        binding.bind_output(output.name, 'cpu', 0, tensor.data_type, y.shape, buffers[-1].ctypes.data)
-    session.run_with_iobinding(binding)
-    for y, buffer in zip(results, buffers[len(feeds) :]):
-        if buffer.tobytes() != numpy_helper.from_array(y).raw_data:
-            sys.exit('the result depends on what its buffer held before')
-"""
-
-_FENCED = """\
-def bound_run(feeds, results, filling):
-    inputs = {{name: fenced(data, at_end={at_end}) for name, data in feeds.items()}}
-    blanks = [np.full(y.nbytes, filling, np.uint8).view(y.dtype).reshape(y.shape) for y in results]
-    outputs = [fenced(blank, at_end={at_end}) for blank in blanks]
-    binding = session.io_binding()
-    for name, x in inputs.items():
-        binding.bind_input(name, 'cpu', 0, x.dtype, x.shape, x.ctypes.data)
-    for output, y in zip(session.get_outputs(), outputs):
-        binding.bind_output(output.name, 'cpu', 0, y.dtype, y.shape, y.ctypes.data)
-    session.run_with_iobinding(binding)
-    if any(x.tobytes() != feeds[name].tobytes() for name, x in inputs.items()):
-        sys.exit('an input was changed')
-    return outputs
-
-def run(feeds):
-    results = session.run(None, {{name: fenced(data, at_end={at_end}) for name, data in feeds.items()}})
-    first, second = bound_run(feeds, results, 0xFF), bound_run(feeds, results, 0x5A)
-    if any(a.tobytes() != b.tobytes() for a, b in zip(first, second)):
-        sys.exit(f'the result depends on what its buffer held before: {{first}} or {{second}}')
-    return first
-
-return run"""
-
-_PERTURB = "ctypes.CDLL(None).mallopt(-6, 0x100)  # M_PERTURB: fresh memory reads as NaN."
+_TEMPLATES = Templates(__package__, attribute, braces, elements, held_in, identifier, node_args, quoted)
+_ROUNDING = {"float64": 1e-7, "float32": 1e-4, "float16": 1e-2}
+"""How far reordered sums may move a result, as a fraction of its largest element."""
+_NARROW_ROUNDING = 0.03
+_MOST_ELEMENTS = 5000
 
 
 def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provider, setup: Setup) -> dict[str, str]:
-    runner = _runner(case, setup)
-    if symptom.kind == "accepted_invalid" and any(y.values is None for y in symptom.outcome.outputs.values()):
-        runner = _SHAPES_ONLY if runner == _PLAIN else runner
-    perturb = setup.fence is not None or isinstance(verdict, Unspecified)
-    text = script(
-        case,
-        verdict,
-        symptom,
-        imports=_imports(provider),
-        version="'onnxruntime', ort.__version__",
-        load=_load(provider, setup, runner, perturb),
-        declare_outputs=False,
-        baseline="load(model, ort.GraphOptimizationLevel.ORT_DISABLE_ALL)",
-        gist=gist(symptom.outcome.message),
-        fences=True,
-    )
-    test = regression_test(case, verdict, symptom)
-    return {"repro.py": text} | ({"regression_test.cc": test} if test else {})
+    values = script_values(case, verdict, symptom, gist(symptom.outcome.message))
+    dtype, _ = declared_output(case, verdict, case.outputs[0])
+    values |= {"output_dtype": dtype, "rounding": _ROUNDING.get(dtype, _NARROW_ROUNDING)}
+    values["quantises"] = any(traits_of(node).quantises for node in case.nodes)
+    files = {"repro.py": _TEMPLATES.render("repro.py", **values, provider=provider, setup=setup)}
+    if test := _test_values(case, verdict, symptom):
+        files["regression_test.cc"] = _TEMPLATES.render("regression_test.cc", **values, **test)
+    return files
 
 
-def _imports(provider: Provider) -> str:
-    env = {"ORT_DISABLE_TELEMETRY": "1", **provider.env}
-    lines = [*(f"os.environ[{name!r}] = {value!r}" for name, value in env.items()), "import onnxruntime as ort", ""]
-    if provider.name == CUDA:
-        lines.append("if hasattr(ort, 'preload_dlls'):\n    ort.preload_dlls()")
-    if provider.name != CPU:
-        # Otherwise a build without the provider would refuse the model, and so pass for a fix.
-        lines.append(f"assert {provider.name!r} in ort.get_available_providers(), 'this build lacks the provider'")
-    return "\n".join(lines)
+def _test_values(case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, Any] | None:
+    """None where the runtime's testers cannot say the case: a second run, an 8-bit float, or data too long to paste."""
+    outputs = {}
+    size = sum(tensor.data.size for tensor in case.tensors.values())
+    for name in filter(None, case.outputs):
+        values, slack = np.zeros(1), None
+        if isinstance(verdict, Valid):
+            expected = verdict.outputs[name]
+            if expected.values is None:
+                return None
+            values = expected.values
+            size += values.size
+            if expected.bound is not None:
+                slack = 2 * expected.bound.max(where=np.isfinite(expected.bound), initial=0)
+        dtype, _ = declared_output(case, verdict, name)
+        outputs[name] = Tensor(values.astype(DTYPES[dtype])), slack
+    dtypes = {tensor.dtype for tensor in case.tensors.values()} | {output.dtype for output, _ in outputs.values()}
+    if case.rerun or not dtypes <= TYPES.keys() or size > _MOST_ELEMENTS:
+        return None
+
+    is_chain = len(case.nodes) > 1
+    comparable = (isinstance(verdict, Valid) or symptom.kind.startswith("wrong")) and "bool" not in dtypes
+    inputs = case.tensors if is_chain else case.nodes[0].inputs
+    names = [*case.tensors, *(name for node in case.nodes for name in node.outputs if name)]
+    return {
+        "rewritten": is_chain and symptom.variant.optimised and comparable,
+        "types": TYPES,
+        "nodes": list(enumerate(case.nodes)),
+        "inputs": [(name, case.tensors.get(name), _declared_sizes(case, name)) for name in inputs],
+        "outputs": outputs,
+        "variables": {name: f"{identifier(name)}_{number}" for number, name in enumerate(names, 1)},
+    }
 
 
-def _load(provider: Provider, setup: Setup, runner: str, perturb: bool) -> str:
-    lines = [
-        "options = ort.SessionOptions()",
-        "options.graph_optimization_level = level",
-        f"options.intra_op_num_threads = {setup.threads}",
-    ]
-    if not setup.arena:
-        lines.append("options.enable_cpu_mem_arena = options.enable_mem_pattern = False")
-    lines += [f"options.add_session_config_entry({key!r}, {value!r})" for key, value in provider.session.items()]
-    if perturb:
-        lines.append(_PERTURB)
-    chosen = (provider.name, provider.options) if provider.options else provider.name
-    if provider.name == CPU:
-        lines.append(f"session = ort.InferenceSession(model.SerializeToString(), options, providers=[{chosen!r}])")
-    else:
-        lines += [
-            f"providers = [{chosen!r}]",
-            "session = ort.InferenceSession(model.SerializeToString(), options, providers, enable_fallback=False)",
-            "session.disable_fallback()  # For releases that ignore enable_fallback.",
-        ]
-    level = "ORT_ENABLE_ALL" if setup.optimise else "ORT_DISABLE_ALL"
-    body = "\n".join([*lines, runner if runner == _PLAIN else f"\n{runner}"])
-    return f"def load(model, level=ort.GraphOptimizationLevel.{level}):\n{textwrap.indent(body, '    ')}"
-
-
-def _runner(case: Case, setup: Setup) -> str:
-    at_end = setup.fence == "end"
-    if fits_numpy(case):
-        return _FENCED.format(at_end=at_end) if setup.fence else _PLAIN
-    raw = "np.frombuffer(tensor.raw_data, np.uint8)"
-    if setup.fence:
-        place = f"fenced({raw}, at_end={at_end})"
-        return _BOUND.format(place=place, fenced_outputs=_BOUND_OUTPUTS.format(at_end=at_end))
-    return _BOUND.format(place=f"{raw}.copy()", fenced_outputs="")
+def _declared_sizes(case: Case, name: str) -> list[int | str] | None:
+    return declared_input(case, name) if name in case.feeds else []

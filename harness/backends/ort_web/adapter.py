@@ -18,12 +18,10 @@ from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles import Case, Node, Tensor, Valid
-from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Arithmetic, Verdict
 
 from . import install, limits, messages
-from . import reproducers as ort_web_script
-from .reproducers import Setting
+from .reproducers import Setting, reproducers
 
 _WORKER = Path(__file__).parent / "worker" / "worker.mjs"
 _QUIET = {"logSeverityLevel": 4}
@@ -50,6 +48,7 @@ class _OrtWeb(Adapter):
     """For each variant, the bundle of the package that it loads and its session options."""
     in_browser: ClassVar[bool] = True
     details: Mapping[str, str] = {}
+    classify = staticmethod(messages.classify)
 
     def setup(self) -> None:
         install.install(self.build)
@@ -79,13 +78,10 @@ class _OrtWeb(Adapter):
             raise Unsupported(reason)
         return onnx_request(*self._as_sent(case, verdict), probe=_probe(case.opset))
 
-    def classify(self, message: str) -> ErrorClass | None:
-        return messages.classify(message)
-
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         case, declared = self._as_sent(case, verdict)
         plainest = self.variants(case, verdict)[0]
-        return ort_web_script.reproducers(
+        return reproducers(
             case,
             to_model(case, declared).SerializeToString(),
             verdict,
@@ -106,6 +102,7 @@ class OrtWebWasm(_OrtWeb):
     in_browser = False
     deadline = 2.0
     share = 0.1
+    promise = staticmethod(ort_limits.promise)
     settings: ClassVar = {
         "unoptimised": Setting("ort.node.min.mjs", {**_QUIET, "graphOptimizationLevel": "disabled"}),
         "optimised": Setting("ort.node.min.mjs", {**_QUIET, "graphOptimizationLevel": "all"}),
@@ -116,9 +113,6 @@ class OrtWebWasm(_OrtWeb):
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         return ort_limits.limit(case, verdict, messages.unwrapped(outcome.message))
-
-    def promise(self, case: Case, verdict: Verdict) -> str | None:
-        return ort_limits.promise(case, verdict)
 
 
 class OrtWebWebgl(_OrtWeb):

@@ -4,12 +4,11 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from convfuzz.harness.adapter.base import Build
-from convfuzz.harness.adapter.cache import building, cache_folder
+from convfuzz.harness.adapter.cache import built, cache_folder
 from convfuzz.harness.worker.runtime import Unavailable
 
 DEFAULT_VERSION = "1.31.1"
@@ -70,21 +69,12 @@ def library(build: Build, backend: str) -> Path:
 
 
 def install(build: Build) -> None:
-    if "package" in build.options:
-        return
-    home = _home(build)
-    if home.is_dir():
-        return
-    npm = _program(build, "npm", ("npm",), "npm (apt package npm)")
-    release = f"onnxruntime-web@{build.version or DEFAULT_VERSION}"
-    with building(home), tempfile.TemporaryDirectory(dir=home.parent, prefix=f"{home.name}.") as scratch:
-        if home.is_dir():
-            return
-        staged = Path(scratch) / "staged"
-        staged.mkdir()
+    def fetch(into: Path) -> None:
+        npm = _program(build, "npm", ("npm",), "npm (apt package npm)")
+        release = f"onnxruntime-web@{build.version or DEFAULT_VERSION}"
         quiet = "--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts", "--loglevel=error"
         done = subprocess.run(
-            [npm, "install", f"--prefix={staged}", *quiet, release],
+            [npm, "install", f"--prefix={into}", *quiet, release],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -93,7 +83,9 @@ def install(build: Build) -> None:
         )
         if done.returncode:
             raise Unavailable(f"npm could not install {release}: {' '.join(done.stderr.splitlines()[:2])}")
-        staged.rename(home)
+
+    if "package" not in build.options:
+        built(_home(build), fetch)
 
 
 def _home(build: Build) -> Path:

@@ -7,15 +7,14 @@ from convfuzz.harness.backends.ort.limits import STOPS_ELSEWHERE
 from convfuzz.oracles import Case, Invalid, Node, Rule, Valid
 from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.operators import Family, traits_of
 
 _JAVASCRIPT_TYPES = frozenset(
     ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (4, 8, 16, 32, 64)))
 )
 _CONVOLUTIONS = "Conv", "ConvTranspose"
-_POOLS = "MaxPool", "AveragePool"
-_WEBGL_OPERATORS = frozenset(
-    (*_CONVOLUTIONS, *_POOLS, "Pad", "DepthToSpace", "Flatten", "Reshape", "Add", "Mul", "Relu", "BatchNormalization")
-)
+_WEBGL_OPERATORS = {*_CONVOLUTIONS, "MaxPool", "AveragePool", "Pad", "DepthToSpace", "Flatten", "Reshape"}
+_WEBGL_OPERATORS |= {"Add", "Mul", "Relu", "BatchNormalization"}
 
 
 def dtypes(case: Case, verdict: Verdict) -> set[str]:
@@ -48,7 +47,7 @@ def of_webgl(case: Case, verdict: Verdict) -> str | None:
 
 
 def _of_webgl_node(case: Case, node: Node, rules: tuple[Rule, ...]) -> str | None:
-    if node.op in _POOLS and node.attrs.get("ceil_mode"):
+    if traits_of(node).family is Family.POOL and node.attrs.get("ceil_mode"):
         return "WebGL pools have no ceil_mode"
     if node.op == "MaxPool" and (len(node.outputs) > 1 or node.attrs.get("storage_order")):
         return "WebGL's MaxPool gives no indices"
@@ -65,7 +64,7 @@ def _of_webgl_node(case: Case, node: Node, rules: tuple[Rule, ...]) -> str | Non
 
 
 def _data_inputs(node: Node) -> tuple[str, ...]:
-    return node.inputs[:1] if node.op in ("Pad", "Reshape") else node.inputs
+    return node.inputs[:1] if traits_of(node).controls else node.inputs
 
 
 def of_webgl_refusal(case: Case, verdict: Verdict, message: str) -> str | None:
@@ -87,7 +86,7 @@ def of_webgpu(case: Case, verdict: Verdict, message: str) -> str | None:
         # The TypeScript kernels fill in no defaults. On a valid case that is a finding.
         if missed and node.op in _CONVOLUTIONS and missed[1] not in node.attrs and isinstance(verdict, Invalid):
             return STOPS_ELSEWHERE
-        pool, convolution = node.op in _POOLS, node.op in _CONVOLUTIONS
+        pool, convolution = traits_of(node).family is Family.POOL, node.op in _CONVOLUTIONS
         grouped = node.attrs.get("group", 1) != 1
         indices = len(node.outputs) > 1 or node.attrs.get("storage_order")
         for present, words, reason in (

@@ -13,6 +13,7 @@ from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Unspecified, Valid
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.operators import Family, traits_of
 
 from .limits import integer_arguments, limit
 from .messages import PATTERNS
@@ -31,8 +32,6 @@ _ENVIRONMENT = {
     # Shapes hardly ever repeat, and oneDNN searches its whole cache for each entry that it evicts.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16",
 }
-_CONVOLUTIONS = frozenset({"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads"})
-_WITH_WEIGHTS = _CONVOLUTIONS | {"ConvInteger"}
 _SECOND_HAND = frozenset({"ConvTransposeWithDynamicPads", "ConvInteger"})
 _ENGINES = ("x86", "qnnpack")
 _CPU_EXTRAS = {"": 1, "+guard-end": 0.02, "+guard-start": 0.01, "+threads": 0.02}
@@ -44,7 +43,6 @@ _ONEDNN_ELEMENTS = 10_000
 """Half the size from which torch hands even a single sample to oneDNN, since padding may be added first."""
 _MAX_COMPILED_SIZE = 1 << 12
 _SWITCHES = {"ceil_mode": 0, "count_include_pad": 0, "mode": "constant"}
-_CALLS_OR_VIEWS = _CONVOLUTIONS | {"Flatten", "Reshape", "DepthToSpace", "SpaceToDepth"}
 
 _Shares = tuple[tuple[str, float], ...]
 
@@ -86,9 +84,8 @@ class TorchCpu(_Torch):
     device = "cpu"
 
     def request(self, case: Case, verdict: Verdict) -> Request:
-        if not _SECOND_HAND.isdisjoint(case.ops) and (
-            not isinstance(verdict, Valid) or absurd_features(features(case, verdict))
-        ):
+        second_hand = not _SECOND_HAND.isdisjoint(case.ops)
+        if second_hand and (not isinstance(verdict, Valid) or absurd_features(features(case, verdict))):
             raise Unsupported("in torch this is the very call of the plain operator, whose cases test its limits")
         return super().request(case, verdict)
 
@@ -99,13 +96,15 @@ class TorchCpu(_Torch):
             if node.op == "QLinearConv":
                 engines = [name for name in _ENGINES if name in self.details["quantised engines"].split()]
                 kernels = tuple((f"quantised-{name}", 1) for name in engines) or kernels
-            elif node.op in _WITH_WEIGHTS and len(node.inputs) > 1 and node.inputs[1] in case.tensors:
+            elif (
+                traits_of(node).family is Family.CONVOLUTION and len(node.inputs) > 1 and node.inputs[1] in case.tensors
+            ):
                 shape = verdict.shapes.get(node.inputs[0], ())
                 kernels = self._convolution_kernels(node, shape, case.tensors[node.inputs[1]])
                 threads = not _loops_long(node, shape)  # Waking threads for each sample would look like a hang.
                 gradients = _CONVOLUTION_GRADIENT_SHARE
         quantised = not QUANTISED.keys().isdisjoint(case.ops)
-        return _cpu_variants(kernels, gradients * has_gradients(case), threads, quantised)
+        return _cpu_variants(kernels, gradients if has_gradients(case) else 0, threads, quantised)
 
     def _convolution_kernels(self, node: Node, shape: Shape, weight: Tensor) -> _Shares:
         """Each kernel that torch may pick. One that it is not known to pick here keeps a small share."""
@@ -130,7 +129,9 @@ def _loops_long(node: Node, shape: Shape) -> bool:
 
 @cache
 def _cpu_variants(kernels: _Shares, gradients: float, threads: bool, quantised: bool) -> tuple[Variant, ...]:
-    paths = [*kernels, *((f"{name}+gradients", share * gradients) for name, share in kernels if gradients)]
+    paths = list(kernels)
+    if gradients:
+        paths += [(f"{name}+gradients", share * gradients) for name, share in kernels]
     return tuple(
         Variant(
             name + suffix,
@@ -167,7 +168,7 @@ class TorchCuda(_FloatPaths):
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         kernels = {"native": Arithmetic(narrow=True)}
-        if not _CONVOLUTIONS.isdisjoint(case.ops):
+        if any(traits_of(node).family is Family.CONVOLUTION for node in case.nodes):
             kernels["cudnn"] = Arithmetic(narrow=True, transform=True)
         passes = ("", "+gradients") if has_gradients(case) else ("",)
         return [Variant(name + suffix, arithmetic=kernels[name]) for suffix in passes for name in kernels]
@@ -222,10 +223,8 @@ class TorchCompile(_FloatPaths):
         if has_gradients(case):
             variants.append(Variant("decomposed+gradients", arithmetic=narrow))
             shares["inductor+gradients"] = share
-        return [
-            *variants,
-            *(Variant(name, min(part, 1), optimised=True, arithmetic=narrow) for name, part in shares.items()),
-        ]
+        variants += [Variant(name, min(part, 1), optimised=True, arithmetic=narrow) for name, part in shares.items()]
+        return variants
 
 
 def _inductor_share(case: Case, verdict: Verdict) -> float:
@@ -234,7 +233,7 @@ def _inductor_share(case: Case, verdict: Verdict) -> float:
     That is on the operators for which inductor writes its own loops, and more for each switch that adds a branch to
     them, or where only a second implementation can judge the result.
     """
-    if _CALLS_OR_VIEWS.issuperset(case.ops):
+    if all(traits_of(node).family in (Family.CONVOLUTION, Family.REARRANGE) for node in case.nodes):
         return 0.005
     switches = sum(node.attrs.get(name, off) != off for node in case.nodes for name, off in _SWITCHES.items())
     return float(0.015 * 6**switches * (2 if isinstance(verdict, Unspecified) else 1))

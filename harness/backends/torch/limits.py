@@ -52,12 +52,11 @@ def _has_channels_last(case: Case) -> bool:
 
 def integer_arguments(steps: Iterable[Step]) -> list[int]:
     """The sizes, strides, pads and counts that the calls under test are given. A fill value is data."""
-    arguments = [
-        value for step in steps if step.tested for value in (*step.args, *{**step.options, "value": None}.values())
-    ]
-    return [
-        size
-        for value in arguments
-        for size in (value if isinstance(value, tuple) else (value,))
-        if isinstance(size, int)
-    ]
+    sizes: list[int] = []
+    for step in steps:
+        if step.tested:
+            options = [value for name, value in step.options.items() if name != "value"]
+            for value in *step.args, *options:
+                entries = value if isinstance(value, tuple) else (value,)
+                sizes += [entry for entry in entries if isinstance(entry, int)]
+    return sizes

@@ -1,5 +1,7 @@
 """The class of each of torch's rejections, by what its message blames."""
 
+import re
+
 from convfuzz.harness.worker.cuda import ACCIDENT
 from convfuzz.oracles.model.rules import ErrorClass
 
@@ -25,3 +27,9 @@ PATTERNS = (
     (rf"\b({_TENSOR})s?\b.*\b(size|shape|divisible|match|equal)|output_size should", ErrorClass.SHAPE),
     (r"too small|empty dimension|length must be non-negative|overflow|to be at most", ErrorClass.SHAPE),
 )
+
+
+def telling_words(message: str) -> str:
+    """The words for which a message got its class."""
+    matches = (re.search(pattern, message) for pattern, _ in PATTERNS)
+    return next(filter(None, matches))[0]

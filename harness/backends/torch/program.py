@@ -60,18 +60,19 @@ class Program:
         return variable
 
 
-class Site:
-    """One node, as its translation sees it. Only a `valid` node may be emulated; an invalid one has `rules`."""
+class TorchNode:
+    """A node that is being turned into steps. Only a `valid` one may be emulated; an invalid one has `rules`."""
 
     def __init__(self, program: Program, node: Node, *, valid: bool, rules: Sequence[Rule]) -> None:
         self.program = program
-        self.node = node
+        self.source = node
+        self.attrs = node.attrs
         self.valid = valid
         self.rules = rules
         self.target = program.fresh(node.outputs[0])
 
     def name(self, position: int) -> str:
-        inputs = self.node.inputs
+        inputs = self.source.inputs
         return inputs[position] if position < len(inputs) else ""
 
     def input(self, position: int) -> str:
@@ -94,9 +95,9 @@ class Site:
     @property
     def output_shape(self) -> Shape:
         self.require_valid()
-        if self.node.outputs[0] not in self.program.shapes:
+        if self.source.outputs[0] not in self.program.shapes:
             raise Unsupported("an input is missing, or follows from an unspecified result")
-        return self.program.shapes[self.node.outputs[0]]
+        return self.program.shapes[self.source.outputs[0]]
 
     def dtype(self, position: int) -> str:
         name = self.name(position)
@@ -116,7 +117,7 @@ class Site:
         return tuple(data.tolist())
 
     def attribute(self, name: str, kind: type, default: Any = None) -> Any:
-        value = self.node.attrs.get(name, default)
+        value = self.attrs.get(name, default)
         if not isinstance(value, kind):
             raise Unsupported(f"torch's signature cannot say a missing or mistyped {name}")
         return value
@@ -164,7 +165,7 @@ class Site:
 class Translation(NamedTuple):
     """How an operator becomes steps, and the rules that torch's own contract has too."""
 
-    translate: Callable[[Site], None]
+    translate: Callable[[TorchNode], None]
     rules: frozenset[Rule] = frozenset()
 
 

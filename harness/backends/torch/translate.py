@@ -9,7 +9,7 @@ from convfuzz.oracles.model.dtypes import FLOATS
 from convfuzz.oracles.model.verdict import Verdict
 
 from .movement import MOVEMENT
-from .program import Program, Site
+from .program import Program, TorchNode
 from .quantised import QUANTISED
 from .windows import WINDOWED
 
@@ -29,10 +29,10 @@ def translate(case: Case, verdict: Verdict) -> Request:
             if rule not in translation.rules:
                 raise Unsupported(f"torch cannot be asked to break {rule}, or has no such rule")
         valid = isinstance(verdict, Valid) or (isinstance(verdict, Invalid) and not rules)
-        site = Site(program, node, valid=valid, rules=rules)
-        translation.translate(site)
-        program.variables[node.outputs[0]] = site.target
-        program.dtypes.setdefault(node.outputs[0], site.dtype(0))
+        torch_node = TorchNode(program, node, valid=valid, rules=rules)
+        translation.translate(torch_node)
+        program.variables[node.outputs[0]] = torch_node.target
+        program.dtypes.setdefault(node.outputs[0], torch_node.dtype(0))
     outputs = {name: program.variables[name] for name in case.nodes[last].outputs if name in program.variables}
     job = {"steps": program.steps, "inputs": program.layouts, "outputs": outputs, "gradients": {}}
     if case.upstream is not None and has_gradients(case):

@@ -10,7 +10,7 @@ from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles import Rule
 from convfuzz.oracles.model.dtypes import is_float
 
-from .program import Site, Translation
+from .program import TorchNode, Translation
 
 Sizes = tuple[int, ...]
 
@@ -41,18 +41,18 @@ _BLOCK_RULES = _WINDOW_RULES | {Rule.IM2COL_RANK, Rule.IM2COL_NONEMPTY, Rule.IM2
 class Window:
     """A node's window attributes. `options` holds, under torch's names, those that the node gives."""
 
-    def __init__(self, site: Site, axes: int) -> None:
-        self.site = site
+    def __init__(self, node: TorchNode, axes: int) -> None:
+        self.node = node
         self.axes = axes
         self.options: dict[str, Any] = {}
         self.strides = self.given("strides", "stride", 1)
         self.dilations = self.given("dilations", "dilation", 1)
-        self.auto_pad: str = site.attribute("auto_pad", str, "NOTSET")
+        self.auto_pad: str = node.attribute("auto_pad", str, "NOTSET")
 
     def given(self, name: str, option: str, default: int) -> Sizes:
-        if name not in self.site.node.attrs:
+        if name not in self.node.attrs:
             return (default,) * self.axes
-        self.options[option] = sizes = self.checked(self.site.attribute(name, tuple))
+        self.options[option] = sizes = self.checked(self.node.attribute(name, tuple))
         return sizes
 
     def checked(self, sizes: Sizes) -> Sizes:
@@ -63,22 +63,22 @@ class Window:
     def pads(self, kernel: Sequence[int], explicit: Sizes | None = None) -> tuple[Sizes, Sizes]:
         """The pads at the beginnings and at the ends, with `auto_pad` worked out."""
         if self.auto_pad in _SAME:
-            sizes = self.site.shape(0)[2:]
+            sizes = self.node.shape(0)[2:]
             sound = len(sizes) == len(kernel) == len(self.strides) == len(self.dilations) and 0 not in self.strides
-            if self.site.rules or not sound:
+            if self.node.rules or not sound:
                 raise Unsupported("torch has no auto_pad, and an invalid window gives none to work out")
             axes = zip(sizes, kernel, self.strides, self.dilations, strict=True)
             return _split([max((-(-n // s) - 1) * s + (k - 1) * d + 1 - n, 0) for n, k, s, d in axes], self.auto_pad)
-        pads = self.site.attribute("pads", tuple, (0,) * 2 * self.axes) if explicit is None else explicit
+        pads = self.node.attribute("pads", tuple, (0,) * 2 * self.axes) if explicit is None else explicit
         half = len(pads) // 2
         return self.checked(pads[:half]), pads[half:]
 
     def pad(self, x: str, begins: Sizes, ends: Sizes, **fill: float) -> str:
         """Leave to the call as much padding as it can say, and add the rest to `x`."""
         if begins != ends:
-            self.site.require_valid()
+            self.node.require_valid()
             shared = tuple(map(min, begins, ends))
-            x = self.site.padded(x, _less(begins, shared), _less(ends, shared), **fill)
+            x = self.node.padded(x, _less(begins, shared), _less(ends, shared), **fill)
             begins = shared
         self.set_padding(begins)
         return x
@@ -100,8 +100,8 @@ def _split(totals: Sequence[int], auto_pad: str) -> tuple[Sizes, Sizes]:
     return begins, _less(tuple(totals), begins)
 
 
-def _spatial_axes(site: Site) -> int:
-    rank = len(site.shape(0))
+def _spatial_axes(node: TorchNode) -> int:
+    rank = len(node.shape(0))
     if rank == 2:
         raise Unsupported("torch reads an input of rank 2 as unbatched")
     if rank > 5:
@@ -109,53 +109,53 @@ def _spatial_axes(site: Site) -> int:
     return max(rank - 2, 1)
 
 
-def conv_window(site: Site, weight: int = 1) -> Window:
-    window = Window(site, _spatial_axes(site))
-    kernel = site.shape(weight)[2:]
-    if site.node.attrs.get("kernel_shape", kernel) != kernel and Rule.WEIGHT_RANK not in site.rules:
+def conv_window(node: TorchNode, weight: int = 1) -> Window:
+    window = Window(node, _spatial_axes(node))
+    kernel = node.shape(weight)[2:]
+    if node.attrs.get("kernel_shape", kernel) != kernel and Rule.WEIGHT_RANK not in node.rules:
         raise Unsupported("torch takes the kernel's shape from the weight alone")
-    if (groups := site.attribute("group", int, 1)) != 1:
+    if (groups := node.attribute("group", int, 1)) != 1:
         window.options["groups"] = groups
     return window
 
 
-def convolve(site: Site, x: str, *parameters: str) -> None:
-    window = conv_window(site)
+def convolve(node: TorchNode, x: str, *parameters: str) -> None:
+    window = conv_window(node)
     if window.auto_pad == "SAME_UPPER" and set(window.strides) == {1}:
         window.options["padding"] = "same"
     elif window.auto_pad == "VALID":
         window.options["padding"] = "valid"
-    elif Rule.AUTO_PAD_VALUE in site.rules:
+    elif Rule.AUTO_PAD_VALUE in node.rules:
         if window.auto_pad in ("same", "valid") or not window.auto_pad.isidentifier():
             raise Unsupported("torch has its own names for padding")
         window.options["padding"] = window.auto_pad
     else:
-        x = window.pad(x, *window.pads(site.shape(1)[2:]))
-    site.call(f"F.conv{window.axes}d", x, *parameters, **window.options)
+        x = window.pad(x, *window.pads(node.shape(1)[2:]))
+    node.call(f"F.conv{window.axes}d", x, *parameters, **window.options)
 
 
-def _conv(site: Site) -> None:
-    convolve(site, site.input(0), site.input(1), *_optional(site, 2))
+def _conv(node: TorchNode) -> None:
+    convolve(node, node.input(0), node.input(1), *_optional(node, 2))
 
 
-def _optional(site: Site, position: int) -> list[str]:
-    return [site.input(position)] if site.name(position) else []
+def _optional(node: TorchNode, position: int) -> list[str]:
+    return [node.input(position)] if node.name(position) else []
 
 
-def _conv_transpose(site: Site, *, bias: int = 2, pads: Sizes | None = None) -> None:
-    window = conv_window(site)
+def _conv_transpose(node: TorchNode, *, bias: int = 2, pads: Sizes | None = None) -> None:
+    window = conv_window(node)
     extra = window.given("output_padding", "output_padding", 0)
-    kernel = site.shape(1)[2:]
-    if window.auto_pad in _SAME or "output_shape" in site.node.attrs:
-        wanted = site.output_shape[2:]
-        axes = zip(site.shape(0)[2:], kernel, window.strides, window.dilations, extra, wanted, strict=True)
+    kernel = node.shape(1)[2:]
+    if window.auto_pad in _SAME or "output_shape" in node.attrs:
+        wanted = node.output_shape[2:]
+        axes = zip(node.shape(0)[2:], kernel, window.strides, window.dilations, extra, wanted, strict=True)
         totals = [(n - 1) * s + (k - 1) * d + 1 + more - size for n, k, s, d, more, size in axes]
         begins, ends = _split(totals, window.auto_pad)
     else:
         begins, ends = window.pads(kernel, pads)
     padding, crops = begins, None
     if begins != ends:
-        site.require_valid()
+        node.require_valid()
         # output_padding gives back at the end what padding took, so it can say a pad that is smaller there.
         returned = [
             min(max(begin - end, 0), stride - 1 - more)
@@ -168,21 +168,21 @@ def _conv_transpose(site: Site, *, bias: int = 2, pads: Sizes | None = None) -> 
         padding = tuple(map(min, begins, ends))
         crops = _less(begins, padding), _less(ends, padding)
     window.set_padding(padding)
-    operands = site.input(0), site.input(1), *_optional(site, bias)
-    site.call(f"F.conv_transpose{window.axes}d", *operands, **window.options)
+    operands = node.input(0), node.input(1), *_optional(node, bias)
+    node.call(f"F.conv_transpose{window.axes}d", *operands, **window.options)
     if crops:
-        site.cropped(*crops)
+        node.cropped(*crops)
 
 
-def _conv_transpose_with_dynamic_pads(site: Site) -> None:
-    _conv_transpose(site, bias=3, pads=site.vector(2))
+def _conv_transpose_with_dynamic_pads(node: TorchNode) -> None:
+    _conv_transpose(node, bias=3, pads=node.vector(2))
 
 
-def _pool_window(site: Site) -> tuple[Window, Sizes, Sizes, Sizes]:
-    window = Window(site, _spatial_axes(site))
-    kernel = window.checked(site.attribute("kernel_shape", tuple))
+def _pool_window(node: TorchNode) -> tuple[Window, Sizes, Sizes, Sizes]:
+    window = Window(node, _spatial_axes(node))
+    kernel = window.checked(node.attribute("kernel_shape", tuple))
     window.options["stride"] = window.strides  # torch's default is the kernel.
-    if site.attribute("ceil_mode", int, 0) and window.auto_pad not in _SAME:
+    if node.attribute("ceil_mode", int, 0) and window.auto_pad not in _SAME:
         window.options["ceil_mode"] = True
     return window, kernel, *window.pads(kernel)
 
@@ -193,89 +193,89 @@ def _pool_takes(kernel: Sizes, begins: Sizes, ends: Sizes) -> bool:
 
 def _pad_for_pool(window: Window, kernel: Sizes, begins: Sizes, **fill: float) -> str:
     """Pad the end just as far as the last window reaches, which also stands in for ceil_mode."""
-    site = window.site
-    axes = zip(site.output_shape[2:], site.shape(0)[2:], kernel, window.strides, window.dilations, begins, strict=True)
+    node = window.node
+    axes = zip(node.output_shape[2:], node.shape(0)[2:], kernel, window.strides, window.dilations, begins, strict=True)
     ends = [max((size - 1) * s + (k - 1) * d + 1 - n - begin, 0) for size, n, k, s, d, begin in axes]
     window.options.pop("ceil_mode", None)
-    return site.padded(site.input(0), begins, ends, **fill)
+    return node.padded(node.input(0), begins, ends, **fill)
 
 
-def _max_pool(site: Site) -> None:
-    window, kernel, begins, ends = _pool_window(site)
+def _max_pool(node: TorchNode) -> None:
+    window, kernel, begins, ends = _pool_window(node)
     direct = _pool_takes(kernel, begins, ends)
     if direct:
-        x = site.input(0)
+        x = node.input(0)
         window.set_padding(begins)
     else:
-        site.require_valid()
-        dtype = site.dtype(0)
+        node.require_valid()
+        dtype = node.dtype(0)
         x = _pad_for_pool(window, kernel, begins, value=-inf if is_float(dtype) else np.iinfo(dtype).min)
-    site.call(f"F.max_pool{window.axes}d", x, kernel, **window.options)
-    if len(site.node.outputs) > 1 and site.node.outputs[1]:
-        if not direct or site.attribute("storage_order", int, 0):
+    node.call(f"F.max_pool{window.axes}d", x, kernel, **window.options)
+    if len(node.source.outputs) > 1 and node.source.outputs[1]:
+        if not direct or node.attribute("storage_order", int, 0):
             raise Unsupported("torch's indices are row-major, and would count an emulated pad")
-        _add_indices(site)
+        _add_indices(node)
 
 
-def _add_indices(site: Site) -> None:
-    program = site.program
-    indices = program.variables[site.node.outputs[1]] = program.fresh("indices")
+def _add_indices(node: TorchNode) -> None:
+    program = node.program
+    indices = program.variables[node.source.outputs[1]] = program.fresh("indices")
     step = program.steps.pop()
     program.steps.append(
-        step._replace(targets=(site.target, indices), options={**step.options, "return_indices": True})
+        step._replace(targets=(node.target, indices), options={**step.options, "return_indices": True})
     )
-    if site.rules:
+    if node.rules:
         return
-    batch, channels, *plane = site.shape(0)
+    batch, channels, *plane = node.shape(0)
     if batch * channels > 1:  # torch counts within each plane, and ONNX through the whole tensor.
         starts = np.arange(batch * channels, dtype=np.int64).reshape(batch, channels, *[1] * len(plane)) * prod(plane)
-        shifted = site.convert("torch.add", indices, program.add_input("plane_starts", starts), into="flat_indices")
-        program.variables[site.node.outputs[1]] = shifted
+        shifted = node.convert("torch.add", indices, program.add_input("plane_starts", starts), into="flat_indices")
+        program.variables[node.source.outputs[1]] = shifted
 
 
-def _average_pool(site: Site) -> None:
-    window, kernel, begins, ends = _pool_window(site)
+def _average_pool(node: TorchNode) -> None:
+    window, kernel, begins, ends = _pool_window(node)
     window.options.pop("dilation", None)
     if window.dilations != (1,) * window.axes:
         raise Unsupported("torch's average pools have no dilation")
-    counts_pads = bool(site.attribute("count_include_pad", int, 0))
-    fits = window.axes < 3 or all(n >= k for n, k in zip(site.shape(0)[2:], kernel, strict=False))
-    if _pool_takes(kernel, begins, ends) and (fits or not site.valid):
-        x = site.input(0)
+    counts_pads = bool(node.attribute("count_include_pad", int, 0))
+    fits = window.axes < 3 or all(n >= k for n, k in zip(node.shape(0)[2:], kernel, strict=False))
+    if _pool_takes(kernel, begins, ends) and (fits or not node.valid):
+        x = node.input(0)
         window.set_padding(begins)
     elif counts_pads:
         x = _pad_for_pool(window, kernel, begins)
     else:
         raise Unsupported("torch's average pools take equal pads up to half the kernel, and in 3-D no larger kernel")
-    site.call(f"F.avg_pool{window.axes}d", x, kernel, **window.options, count_include_pad=counts_pads)
+    node.call(f"F.avg_pool{window.axes}d", x, kernel, **window.options, count_include_pad=counts_pads)
 
 
-def _im2col(site: Site) -> None:
-    window = Window(site, 2)
-    kernel = window.checked(site.attribute("kernel_shape", tuple))
-    x = window.pad(site.input(0), *window.pads(kernel))
-    site.call("F.unfold", x, kernel, **window.options)
+def _im2col(node: TorchNode) -> None:
+    window = Window(node, 2)
+    kernel = window.checked(node.attribute("kernel_shape", tuple))
+    x = window.pad(node.input(0), *window.pads(kernel))
+    node.call("F.unfold", x, kernel, **window.options)
 
 
-def _col2im(site: Site) -> None:
-    window = Window(site, 2)
-    image, block = site.vector(1), window.checked(site.vector(2))
-    if site.node.domain != "torch":
+def _col2im(node: TorchNode) -> None:
+    window = Window(node, 2)
+    image, block = node.vector(1), window.checked(node.vector(2))
+    if node.source.domain != "torch":
         if len(image) != 2:
             raise Unsupported("torch folds exactly 2 spatial axes")
-        if len(site.shape(0)) == 2:
+        if len(node.shape(0)) == 2:
             raise Unsupported("torch reads an input of rank 2 as unbatched")
     begins, ends = window.pads(block)
     padding, crops = begins, None
     if begins != ends:
-        site.require_valid()
+        node.require_valid()
         padding = tuple(map(min, begins, ends))
         crops = _less(begins, padding), _less(ends, padding)
         image = tuple(map(sum, zip(image, *crops, strict=True)))
     window.set_padding(padding)
-    site.call("F.fold", site.input(0), window.checked(image), block, **window.options)
+    node.call("F.fold", node.input(0), window.checked(image), block, **window.options)
     if crops:
-        site.cropped(*crops)
+        node.cropped(*crops)
 
 
 WINDOWED = {

@@ -32,7 +32,7 @@ def test_missing_programs_are_named_with_their_packages(tmp_path, monkeypatch):
     ("build", "complaint"),
     [
         (Build(version="22.02"), "Debian has 20.08 and 24.11"),
-        (Build(options={"rot": "x"}), "did you mean root"),
+        (Build(options={"rot": "x"}), "did you mean 'root'"),
         (Build(options={"root": "no such folder"}), "no arm_compute headers"),
         (Build(version="24.11", options={"opencl": "no such folder"}), "no folder with libOpenCL.so"),
     ],

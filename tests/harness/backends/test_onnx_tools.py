@@ -2,7 +2,7 @@ import pytest
 from onnx_cases import conv, execute, ints, quantise, ramp, reproducers, rerun_conv, running, single, trial
 
 from convfuzz.harness.adapter.base import Build
-from convfuzz.harness.backends.onnx.tools import OnnxReference, OnnxShapeInference
+from convfuzz.harness.backends.onnx.adapter import OnnxReference, OnnxShapeInference
 
 # Inference adds output_padding to a size that SAME_* has already fixed.
 MISINFERRED = single(

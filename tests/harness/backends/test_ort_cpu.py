@@ -152,7 +152,7 @@ def test_session_entries_reach_the_runtime():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"providers": "CUDA"}, "did you mean provider"),
+        ({"providers": "CUDA"}, "did you mean 'provider'"),
         ({"session": 3}, "must be a table"),
         ({"provider": "Imaginary"}, "has no ImaginaryExecutionProvider"),
     ],

@@ -79,6 +79,12 @@ def test_the_script_passes_where_the_runtime_is_right(ort, tmp_path, case, kind,
     assert result.returncode == 0, result.stderr
 
 
+def test_the_script_checks_the_type_of_the_result(ort, tmp_path):
+    source = reproducers(ort, conv(), "wrong_dtype")["repro.py"]
+    widening = source.replace("session.run(None, feeds)", "[y.astype(float) for y in session.run(None, feeds)]")
+    assert "y has type" in execute(widening, tmp_path).stderr
+
+
 def test_a_cuda_script_does_not_pass_for_want_of_cuda(ort, tmp_path):
     case = conv(strides=(0, 1))
     symptom = Symptom("accepted_invalid", Variant("unoptimised"), Outcome("ok"), "", {})

@@ -124,7 +124,7 @@ def test_a_broken_build_is_unavailable(tmp_path):
         (Build(version="../elsewhere"), "is not a release"),
         (Build(options={"package": "nowhere"}), "has no dist/ort.webgl.min.mjs"),
         (Build(options={"node": "no-such-node"}), "the option node names"),
-        (Build(options={"pakage": "x"}), "did you mean package"),
+        (Build(options={"pakage": "x"}), "did you mean 'package'"),
         (Build(env={"PATH": "nowhere"}), "apt packages nodejs"),
     ],
 )

@@ -91,7 +91,9 @@ def _numpy_type(dtype: str) -> Any:
 def _in_order(results: Any, names: Sequence[str]) -> Sequence[Any]:
     if isinstance(results, Mapping):
         return [results[name] for name in names] if all(name in results for name in names) else [*results.values()]
-    return results if isinstance(results, (list, tuple)) else [] if results is None else [results]
+    if results is None:
+        return []
+    return results if isinstance(results, (list, tuple)) else [results]
 
 
 @functools.cache
@@ -139,7 +141,7 @@ def _entry(module: Any, source: str) -> str:
         raise Unavailable(f"{source} needs a function prepare(model). It has none, and {found}")
     method = inspect.getattr_static(classes[leaves[0]], "prepare")
     needs_instance = inspect.isfunction(method) and "self" in inspect.signature(method).parameters
-    return f"{leaves[0]}{'()' * needs_instance}.prepare"
+    return f"{leaves[0]}().prepare" if needs_instance else f"{leaves[0]}.prepare"
 
 
 def preload(options: Mapping[str, Any]) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from convfuzz.harness.worker.onnx_job import model_of, runs_of
+from convfuzz.harness.worker.onnx_job import model_of, packed, runs_of, unpacked
 from convfuzz.harness.worker.runtime import MAX_OUTPUT_BYTES, Exhausted, Rejected, Reply, Unavailable, Unsupported
-from convfuzz.harness.worker.wire import Typed, storage
+from convfuzz.harness.worker.wire import Typed
 
 # Importing openvino sends telemetry, unless that package fails to import.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -75,7 +75,8 @@ class _Cpu:
                 if result.byte_size > MAX_OUTPUT_BYTES or max(result.shape, default=0) > MAX_OUTPUT_BYTES:
                     shapes[name] = dtype, list(result.shape)
                 else:
-                    outputs[name] = Typed(dtype, _from_tensor(result, dtype))
+                    raw = result.data.tobytes() if result.size else b""
+                    outputs[name] = unpacked(raw, dtype, tuple(result.shape))
         return Reply(outputs, shapes)
 
 
@@ -99,20 +100,5 @@ def _library_call(phase: str) -> Iterator[None]:
 def _to_tensor(array: Typed, element_type: Any) -> Any:
     tensor = openvino.Tensor(element_type, list(array.data.shape))
     if array.data.size:
-        raw = np.frombuffer(array.data.tobytes(), np.uint8)
-        if element_type.bitwidth < 8:
-            bits = np.unpackbits(raw[:, None], axis=1, count=element_type.bitwidth, bitorder="little")
-            raw = np.packbits(bits, bitorder="little")
-        tensor.data.reshape(-1).view(np.uint8)[:] = raw
+        tensor.data.reshape(-1).view(np.uint8)[:] = np.frombuffer(packed(array).tobytes(), np.uint8)
     return tensor
-
-
-def _from_tensor(tensor: Any, dtype: str) -> np.ndarray[Any, Any]:
-    shape, width = tuple(tensor.shape), tensor.element_type.bitwidth
-    if not tensor.size:
-        return np.zeros(shape, storage(dtype))
-    raw: np.ndarray[Any, Any] = np.frombuffer(tensor.data.tobytes(), np.uint8)
-    if width < 8:
-        bits = np.unpackbits(raw, count=tensor.size * width, bitorder="little")
-        raw = np.packbits(bits.reshape(-1, width), axis=1, bitorder="little")
-    return raw.view(storage(dtype)).reshape(shape)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from convfuzz.harness.worker.guard import fenced, fully_written, poisoned, require_unchanged
-from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, dtype_named
+from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, bits_of, dtype_named, packed, unpacked
 from convfuzz.harness.worker.ort_errors import meaning
 from convfuzz.harness.worker.runtime import MAX_OUTPUT_BYTES, Rejected, Reply, Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
@@ -20,7 +20,7 @@ Array = np.ndarray[Any, Any]
 
 def run_bound(session: Any, feeds: Mapping[str, Typed], names: Sequence[str], at_end: bool | None = None) -> Reply:
     """Run once. With `at_end`, inputs lie against a fence, and a second run writes into fenced and poisoned outputs."""
-    before = {name: _pack(typed) for name, typed in feeds.items()}
+    before = {name: packed(typed) for name, typed in feeds.items()}
     inputs = {name: data.copy() if at_end is None else fenced(data, at_end) for name, data in before.items()}
     binding = session.io_binding()
     for name, data in inputs.items():
@@ -47,8 +47,8 @@ def _run_into_fences(session: Any, binding: Any, free: dict[str, Typed], at_end:
     def run(poison: int) -> dict[str, Array]:
         buffers = {}
         for name, like in free.items():
-            packed = _pack(like)
-            buffers[name] = fenced(poisoned(packed.shape, packed.dtype, poison), at_end)
+            stored = packed(like)
+            buffers[name] = fenced(poisoned(stored.shape, stored.dtype, poison), at_end)
             _bind(binding.bind_output, name, like, buffers[name])
         _run(session, binding)
         return buffers
@@ -60,7 +60,7 @@ def _run_into_fences(session: Any, binding: Any, free: dict[str, Typed], at_end:
         if "for output" not in str(refusal):
             raise
         return free
-    return {name: _unpack(written[name], like.dtype, like.data.shape) for name, like in free.items()}
+    return {name: unpacked(written[name].tobytes(), like.dtype, like.data.shape) for name, like in free.items()}
 
 
 def _run(session: Any, binding: Any) -> None:
@@ -87,28 +87,7 @@ def _dtype(value: Any) -> str:
     return dtype_named(value.data_type().removeprefix("tensor(").removesuffix(")"))
 
 
-def _bits(dtype: str) -> int:
-    return BEYOND_NUMPY[dtype][1] if dtype in BEYOND_NUMPY else storage(dtype).itemsize * 8
-
-
 def _read(value: Any, dtype: str, shape: tuple[int, ...]) -> Typed:
-    size = -(-prod(shape) * _bits(dtype) // 8)
+    size = -(-prod(shape) * bits_of(dtype) // 8)
     raw = ctypes.string_at(value.data_ptr(), size) if size else b""
-    return _unpack(np.frombuffer(raw, storage(dtype)), dtype, shape)
-
-
-def _pack(typed: Typed) -> Array:
-    """ONNX puts the first of several narrow elements in a byte's lowest bits."""
-    bits = _bits(typed.dtype)
-    if bits >= 8:
-        return typed.data
-    digits = np.unpackbits(typed.data.reshape(-1, 1), axis=1, count=bits, bitorder="little")
-    return np.packbits(digits.reshape(-1), bitorder="little")
-
-
-def _unpack(packed: Array, dtype: str, shape: tuple[int, ...]) -> Typed:
-    bits = _bits(dtype)
-    if bits < 8:
-        digits = np.unpackbits(packed, count=prod(shape) * bits, bitorder="little")
-        packed = np.packbits(digits.reshape(-1, bits), axis=1, bitorder="little")
-    return Typed(dtype, packed.reshape(shape))
+    return unpacked(raw, dtype, shape)

@@ -1,4 +1,4 @@
-"""ONNX Runtime with a provider other than the CPU's. It takes the options of `ort`, and imports that after the fork.
+"""ONNX Runtime with a provider other than the CPU's. It is the worker `session`, imported only after the fork.
 
 A build that carries CUDA as a plugin initialises CUDA on import, and no fork of such a process can use it.
 """

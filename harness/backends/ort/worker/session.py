@@ -201,7 +201,8 @@ _build = _describe_build()
 def require_provider(provider: str, advice: str) -> None:
     if provider not in ort.get_available_providers():
         lack = f"onnxruntime {ort.__version__} has no {provider}, only {_build['providers']}"
-        raise Unavailable("; ".join(filter(None, (lack, _build.get("clash", advice)))))
+        advice = _build.get("clash", advice)
+        raise Unavailable(f"{lack}; {advice}" if advice else lack)
 
 
 def preload(options: Mapping[str, Any]) -> None:

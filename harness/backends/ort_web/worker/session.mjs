@@ -36,7 +36,7 @@ export const load = (ort, model, options) => ort.InferenceSession.create(model, 
 export const decode = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
 
 /**
- * Runs the job of ../onnx_job.py, whose `probe` is a sound model of the same opset. Returns a reply's header, with
+ * Runs the job of harness/worker/onnx_job.py, whose `probe` is a sound model of the same opset. Returns a reply's header, with
  * `outputs`. Throws only for faults of our own.
  */
 export async function run(ort, options, job, arrays) {

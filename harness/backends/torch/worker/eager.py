@@ -108,7 +108,7 @@ class Eager:
 
     def forward(self, job: Job, values: Values) -> list[Any]:
         for targets, function, args, options, tested in job["steps"]:
-            args = [(values[arg] if arg in values else member(arg)) if type(arg) is str else arg for arg in args]
+            args = [_resolved(arg, values) if type(arg) is str else arg for arg in args]
             call = member(function)
             try:
                 result = call(*args, **options)
@@ -185,6 +185,10 @@ class Eager:
         return Reply(outputs, shapes)
 
 
+def _resolved(name: str, values: Values) -> Any:
+    return values[name] if name in values else member(name)
+
+
 def verdict_on(error: Exception, *, tested: bool, phase: str) -> Exception:
     """What an exception from torch amounts to. Only the call under test can reject a case."""
     message = f"{type(error).__name__}: {error}".partition("\nException raised from")[0]
@@ -257,7 +261,8 @@ def preload(options: Mapping[str, Any]) -> None:
         functional.conv2d(x, x)
         functional.conv_transpose2d(x, x)
         # These make oneDNN generate its matrix kernels, which would cost every new worker 40 ms.
-        y = functional.conv2d(x, w := torch.ones(2, 1, 2, 2, device=x.device), groups=2)
+        w = torch.ones(2, 1, 2, 2, device=x.device)
+        y = functional.conv2d(x, w, groups=2)
         torch.ops.aten.convolution_backward(y, x, w, [2], [1, 1], [0, 0], [1, 1], False, [0, 0], 2, [True] * 3)
         functional.unfold(functional.max_pool2d(functional.pad(x, (1, 1)), 2), 2)
 

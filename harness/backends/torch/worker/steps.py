@@ -43,12 +43,16 @@ def definition(job: Mapping[str, Any]) -> str:
 
 def _spelled(value: Any) -> str:
     if isinstance(value, (list, tuple)):
-        return f"({', '.join(map(_spelled, value))}{',' * (len(value) == 1)})"
+        entries = ", ".join(map(_spelled, value))
+        return f"({entries},)" if len(value) == 1 else f"({entries})"
     if isinstance(value, int) and abs(value) > 1 << 20:
         power = round(math.log2(abs(value)))
-        base = 2**power if value > 0 else -(2**power)
-        if abs(rest := value - base) < 100:
-            return f"{'-' * (value < 0)}2**{power}" + (f" {'+' if rest > 0 else '-'} {abs(rest)}" if rest else "")
+        sign = 1 if value > 0 else -1
+        rest = value - sign * 2**power
+        if abs(rest) < 100:
+            base = f"{sign * 2}**{power}"
+            operator = "+" if rest > 0 else "-"
+            return f"{base} {operator} {abs(rest)}" if rest else base
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     return ascii(value)
@@ -84,7 +88,9 @@ def settings(variant: str, device: str) -> dict[str, str]:
 def fence_side(variant: str) -> bool | None:
     """`at_end` for `guard.fenced`, or None if the variant has no guard pages."""
     has = traits(variant)
-    return True if "guard-end" in has else False if "guard-start" in has else None
+    if "guard-end" in has:
+        return True
+    return False if "guard-start" in has else None
 
 
 class Placement(NamedTuple):

@@ -1,0 +1,18 @@
+"""The reproducer of an OpenVINO finding."""
+
+from collections.abc import Mapping
+
+from convfuzz.harness.adapter.base import Symptom
+from convfuzz.harness.adapter.onnx_script import script_values
+from convfuzz.harness.adapter.templating import Templates
+from convfuzz.oracles import Case
+from convfuzz.oracles.model.verdict import Verdict
+
+from .messages import gist
+
+_TEMPLATES = Templates(__package__)
+
+
+def reproducers(case: Case, verdict: Verdict, symptom: Symptom, properties: Mapping[str, object]) -> dict[str, str]:
+    values = script_values(case, verdict, symptom, gist(symptom.outcome.message))
+    return {"repro.py": _TEMPLATES.render("repro.py", **values, properties=properties)}
