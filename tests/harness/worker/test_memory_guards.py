@@ -22,7 +22,7 @@ def test_a_fenced_array_is_a_writable_copy(shape, at_end):
 def test_the_first_byte_beyond_a_fence_faults(at_end, inside, outside):
     source = f"""
 import ctypes, numpy as np
-from convfuzz.harness.workers.guard import fenced
+from convfuzz.harness.worker.guard import fenced
 array = fenced(np.ones(3, np.float32), {at_end})
 for offset in {inside}, {outside}:
     ctypes.string_at(array.ctypes.data + offset, 1)
