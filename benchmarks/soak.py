@@ -1,9 +1,8 @@
 """Kills backend workers at random during a long run, then checks what the run says and what it left behind.
 
-Any flag but --out goes to `convfuzz run`, as in `--budget 30m`.
+python benchmarks/soak.py [BUDGET] [OUT]
 """
 
-import argparse
 import json
 import os
 import random
@@ -18,21 +17,18 @@ import psutil
 CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
 
 
-def soak(run_flags, out, scratch):
+def soak(budget, out, scratch):
     chance, seen, folders, kills = random.Random(0), set(), set(), 0
-    command = [CONVFUZZ, "run", "--seed", "11", "-n", "2", "--out", str(out), *run_flags]
+    command = [CONVFUZZ, "run", "--budget", budget, "--seed", "11", "-n", "2", "--out", str(out)]
     with psutil.Popen(command, env=os.environ | {"TMPDIR": scratch}) as run:
         while run.poll() is None:
             time.sleep(chance.uniform(0.1, 2))
             folders.update(path.name for path in out.glob("findings/*"))
             with suppress(psutil.Error, IndexError):
-                family = run.children(recursive=True)
-                seen.update(family)
+                seen.update(family := run.children(recursive=True))
                 workers = [each for each in family if "supervisor.py" in " ".join(each.parent().cmdline())]
                 chance.choice(workers).kill()
                 kills += 1
-    if not (out / "results.json").exists():
-        sys.exit(f"convfuzz ended with status {run.returncode}")
     results = json.loads((out / "results.json").read_text())
     findings = results["findings"]
     lost = sum(backend["lost_workers"] for backend in results["backends"].values())
@@ -47,11 +43,9 @@ def soak(run_flags, out, scratch):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--out", metavar="DIR", help="keep the run's output here")
-    options, run_flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryDirectory() as scratch:
-        problems = soak(run_flags, Path(options.out or out), scratch)
+        budget, out = [*sys.argv[1:], *["30m", out][len(sys.argv) - 1 :]]
+        problems = soak(budget, Path(out), scratch)
     for what, found in problems.items():
         print(f"{what}: {found or 'none'}")
     sys.exit(any(problems.values()))

@@ -2,12 +2,11 @@
 
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import numpy as np
+import onnx_cases
 
 from convfuzz.harness.adapter.base import Build, Symptom
-from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.oracles import Case, Node, Tensor
 
@@ -29,15 +28,8 @@ def conv(x=(1, 2, 4, 5), w=(3, 2, 2, 2), dtype="float32", more=None, **attrs):
     return single("Conv", attrs=attrs, x=ramp(*x, dtype=dtype), w=ramp(*w, dtype=dtype), **(more or {}))
 
 
-@contextmanager
 def running(adapter_class, version=None, **options):
-    adapter = adapter_class(Build(version=version, options=options))
-    backend = Backend(adapter.name, adapter)
-    try:
-        backend.start()
-        yield backend
-    finally:
-        backend.close()
+    return onnx_cases.running(adapter_class(Build(version=version, options=options)))
 
 
 def attempt(backend, case):

@@ -47,8 +47,8 @@ DEFECTS = {
     "max_pool1d": Defect(
         TorchCpu,
         "native",
-        "crash",
-        case_of("MaxPool", {"kernel_shape": (5,), "dilations": (2**62,)}, x=counting(1, 1, 4)),
+        "accepted_invalid",  # With a dilation of exactly 2**62 it crashes, but not under every instruction set.
+        case_of("MaxPool", {"kernel_shape": (4,), "dilations": (3 * 2**61,)}, x=counting(1, 1, 4)),
     ),
     "unfold": Defect(
         TorchCpu, "native", "refused_valid", case_of("Im2Col", _UNFOLD, domain="torch", x=counting(1, 2, 3, 3))

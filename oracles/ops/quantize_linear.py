@@ -31,8 +31,7 @@ _TARGETS: Types = {
 def check(call: Call) -> Plan | None:
     call.result = _target(call)
     x, spread = call.shape("x"), check_slices(call)
-    code = call.attrs.get("precision")
-    precision = ONNX_TYPES.get(code) if code else call.dtype("scale")
+    precision = ONNX_TYPES.get(code) if (code := call.attrs.get("precision")) else call.dtype("scale")
     if precision == "float8_e8m0fnu" and not code:
         precision = "float32"  # Dividing by a power of two rounds nothing.
     call.doubt(precision not in FLOATS, Zone.DIVISION_TYPE)

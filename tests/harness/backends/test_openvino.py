@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from extra_backends import attempt, constant, conv, ramp, reproduce, running, single
 
-from convfuzz.harness.backends.openvino import limits as openvino_limits
+from convfuzz.harness.backends.openvino import limits
 from convfuzz.harness.backends.openvino.adapter import OpenVino
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.oracles import Case, Node, Tensor
@@ -96,9 +96,11 @@ ODD_WEIGHT_IN_A_CHAIN = Case(
 
 
 @pytest.mark.parametrize("case", [ODD_WEIGHT, ODD_WEIGHT_IN_A_CHAIN, SATURATING])
-def test_weights_that_the_processor_cannot_multiply_exactly_are_no_finding(openvino, case):
-    trial = attempt(openvino, case)
-    assert trial.result == ("unsupported" if openvino_limits.lacks_vnni() else "pass")
+def test_weights_that_need_vnni_are_run_only_where_the_processor_has_it(openvino, case, monkeypatch):
+    monkeypatch.setattr(limits, "lacks_vnni", lambda: True)
+    assert "without VNNI" in attempt(openvino, case).reason
+    monkeypatch.setattr(limits, "lacks_vnni", lambda: False)
+    assert attempt(openvino, case).runs[0][1].status == "ok"
 
 
 @pytest.mark.parametrize("case", [quantised_conv("int8", [1, 2], [2, -4]), quantised_conv("uint8", [1, 2], [1, -63])])
