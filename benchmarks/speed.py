@@ -105,10 +105,10 @@ def replay(arguments):
 
 
 def latency(arguments):
-    from convfuzz.harness.backends.registry import resolve
     from convfuzz.harness.execution.backend import Backend
     from convfuzz.harness.execution.judging import JudgedCase
     from convfuzz.harness.options.settings import Settings
+    from convfuzz.harness.options.specs import resolve
     from convfuzz.strategies.batches import draw_batch
 
     print(f"--help: {statistics.median(Measured(CONVFUZZ, '--help').seconds for _ in range(11)):.2f} s")

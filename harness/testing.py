@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from textwrap import indent
@@ -10,19 +9,21 @@ from typing import get_args
 
 import pytest
 
-from convfuzz.corpus.known import KINDS
 from convfuzz.reports.record import Finding, Results
 from convfuzz.reports.status import failing
 from convfuzz.reports.text import printable
+from convfuzz.strategies.catalog import Chain
 
 from .backends.registry import DEFAULT, BackendSpec
-from .campaign.folder import Folder
 from .campaign.inline import run_inline
-from .campaign.messages import Hello
-from .campaign.plan import Chain, Lineup, Only, Plan, corpus_items, line_up, load_corpus, select_chains, setup_of
+from .campaign.inputs import Inputs
+from .campaign.messages import Hello, Setup
 from .campaign.pool import BackendPool
-from .errors import UsageError, spelled
-from .options.settings import check_number, load_settings
+from .errors import UsageError
+from .options.flags import Flags
+from .options.parsing import Only, parse_options
+from .options.settings import load_settings
+from .options.specs import Lineup
 
 __all__ = ["conformance_tests"]
 
@@ -42,50 +43,53 @@ def conformance_tests(
     The arguments mean what the flags of `convfuzz run` mean, but `cases` counts per item (200 by default). The others
     default to `[tool.convfuzz]`.
     """
-    check_number("cases", cases)
-    check_number("seed", seed)
     settings = load_settings(Path.cwd())
-    lineup = line_up(backends or settings.backend or DEFAULT, None, settings)
-    chains, _ = select_chains([ops] if isinstance(ops, str) else ops or settings.op, lineup)
-    own = Path(corpus) if corpus else settings.path(settings.corpus)
-    defects, problems = load_corpus([own] if own else [])
-    if problems:
-        raise UsageError(problems[0])
-    base = Plan(lineup, defects, fail_on=spelled(fail_on or settings.fail_on or KINDS[-1], KINDS, "kind"))
+    flags = Flags(
+        backend=list(backends or settings.backend or DEFAULT),
+        op=[ops] if isinstance(ops, str) else list(ops),
+        cases=_CASES if cases is None else cases,
+        seed=(settings.seed or 0) if seed is None else seed,
+        corpus=[Path(corpus)] if corpus else None,
+        fail_on=fail_on,
+        workers=1,
+    )
+    asked = parse_options("run", flags, settings, "pytest")
+    inputs = Inputs()
+    inputs.read_corpora(asked)
+    if inputs.refused:
+        raise UsageError(inputs.refused[0])
     pools: dict[str, tuple[BackendPool, Hello]] = {}
     items = [
-        pytest.param(choice, chain, sort, id=f"{choice.spec}-{'+'.join(chain)}-{sort}")
-        for choice in lineup.choices
-        for chain in chains
+        pytest.param(backend, chain, sort, id=f"{backend.spec}-{'+'.join(chain)}-{sort}")
+        for backend in asked.lineup.backends
+        for chain in asked.chains
         for sort in get_args(Only)
     ]
 
     @pytest.mark.parametrize(("backend", "chain", "sort"), items)
     def test(backend: BackendSpec, chain: Chain, sort: Only, request: pytest.FixtureRequest, tmp_path: Path) -> None:
         option = request.config.getoption
-        seeds = option("convfuzz_seed", None), seed, settings.seed, 0
-        plan = replace(
-            base,
+        kept, given_seed = option("convfuzz_out", None), option("convfuzz_seed", None)
+        options = replace(
+            asked,
             lineup=Lineup([backend], by_default=True),
-            chains=[chain],
+            out=Path(kept, re.sub(r"[^\w.+-]+", "-", request.node.name).strip("-")) if kept else tmp_path / "convfuzz",
+            chains=(chain,),
             only=sort,
-            cases=option("convfuzz_cases", None) or cases or _CASES,
-            seed=next(each for each in seeds if each is not None),
+            cases=option("convfuzz_cases", None) or asked.cases,
+            seed=asked.seed if given_seed is None else given_seed,
             command=f"pytest {request.node.nodeid}",
         )
-        plan.items = corpus_items(plan)
+        inputs.select_replays(options)
         if backend.spec not in pools:
-            pool = BackendPool(setup_of(plan))
+            pool = BackendPool(Setup(options, inputs.packed_defects(options)))
             request.config.add_cleanup(pool.close)
             pools[backend.spec] = pool, pool.start()
-        kept = option("convfuzz_out", None)
-        out = Path(kept, re.sub(r"[^\w.+-]+", "-", request.node.name).strip("-")) if kept else tmp_path / "convfuzz"
         try:
-            with closing(Folder(out)) as folder:
-                results = run_inline(plan, folder, pools[backend.spec])
+            results = run_inline(options, inputs, *pools[backend.spec])
         except UsageError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        _conclude(results, out)
+        _conclude(results, options.out)
 
     return test
 

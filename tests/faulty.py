@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from convfuzz.harness.backends.registry import resolve
-from convfuzz.harness.campaign.folder import Folder
 from convfuzz.harness.campaign.inline import run_inline
-from convfuzz.harness.campaign.messages import Item
-from convfuzz.harness.campaign.plan import Plan, line_up
+from convfuzz.harness.campaign.inputs import Inputs
+from convfuzz.harness.campaign.messages import Item, Setup
+from convfuzz.harness.campaign.pool import BackendPool
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.packing import pack_case
+from convfuzz.harness.options.parsing import Options
 from convfuzz.harness.options.settings import Settings
+from convfuzz.harness.options.specs import line_up, resolve
 from convfuzz.oracles import Case, Node, Tensor
 
 CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
@@ -96,12 +97,16 @@ def started(spec):
     return closing(backend)
 
 
-def campaign(spec, out, *, replay=(), baseline=None, **plan):
+def campaign(spec, out, *, replay=(), baseline=None, corpus=None, **asked):
     """Fuzz valid Convs in this process, or else replay cases."""
-    items = [Item(str(index), pack_case(case)) for index, case in enumerate(replay)]
-    plan = plan if replay else {"chains": [("Conv",)], "only": "valid", "seed": 1, "cases": 250} | plan
-    with closing(Folder(Path(out))) as folder:
-        results = run_inline(Plan(line_up([spec], baseline, Settings()), items=items, **plan), folder)
+    asked = asked if replay else {"chains": (("Conv",),), "only": "valid", "seed": 1, "cases": 250} | asked
+    options = Options(line_up([spec], baseline, Settings()), Path(out), corpora=corpus and (corpus,), **asked)
+    inputs = Inputs(items=[Item(str(index), pack_case(case)) for index, case in enumerate(replay)])
+    inputs.read_corpora(options)
+    if not replay:
+        inputs.select_replays(options)
+    with closing(BackendPool(Setup(options, inputs.packed_defects(options)))) as pool:
+        results = run_inline(options, inputs, pool, pool.start())
     assert not results.errors, results.errors[0]
     return results
 

@@ -1,7 +1,7 @@
 """Failures that no finding explains yet, and which of them to triage next."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
 from convfuzz.corpus.known import KINDS
@@ -63,7 +63,7 @@ class Backlog:
         """Record how a suspect's triage ended."""
         self._fruitless[pending.group] = 0 if fruitful else self._fruitless[pending.group] + 1
 
-    def candidates(self, busy: Sequence[PendingFailure]) -> list[tuple[Novelty, PendingFailure]]:
+    def candidates(self) -> list[tuple[Novelty, PendingFailure]]:
         """The best suspect of each group, best first. One waits for a simpler and as promising one like it."""
         heads = []
         for name, group in self._groups.items():
@@ -77,13 +77,10 @@ class Backlog:
                 worn = self._fruitless[name] >= _FRUITLESS
                 heads.append((Novelty.FAMILIAR if worn else novelty, pending))
         heads.sort(key=lambda head: (head[0], len(head[1].ops), KINDS.index(head[1].kind), head[1].group))
-        ahead = [*((Novelty.UNHEARD_OF, each) for each in busy), *heads]
-        taken = {pending.group for pending in busy}
         return [
             (novelty, pending)
             for novelty, pending in heads
-            if pending.group not in taken
-            and not any(rank <= novelty and _goes_before(other, pending) for rank, other in ahead)
+            if not any(rank <= novelty and _goes_before(other, pending) for rank, other in heads)
         ]
 
     def promising(self) -> list[PendingFailure]:

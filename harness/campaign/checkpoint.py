@@ -1,18 +1,24 @@
 """All that a run needs in order to resume, in one file so that its parts always agree."""
 
 import json
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from convfuzz.corpus.formats.documents import read_json, write_atomically
 from convfuzz.corpus.formats.schema import from_plain, to_plain
+from convfuzz.harness.errors import UsageError
+from convfuzz.harness.options.machine import versions
+from convfuzz.harness.options.parsing import Options
 from convfuzz.harness.triage.identify.causes import Cause, PendingFailure
 from convfuzz.reports.record import Results
+from convfuzz.reports.results_file import read_results
 
 from .budget import Effort
+from .folder import Folder
 from .work import Position
 
-_SUSPECT_BYTES = 16 << 20
+_PENDING_BYTES = 16 << 20
 
 
 @dataclass
@@ -26,7 +32,7 @@ class Checkpoint:
     only: str | None = None
 
     def save(self, path: Path) -> None:
-        kept, room = [], _SUSPECT_BYTES
+        kept, room = [], _PENDING_BYTES
         for pending in sorted((each for each in self.pending_failures if each.case), key=lambda each: each.size):
             room -= len(pending.case) + 4000
             if room > 0:
@@ -34,5 +40,26 @@ class Checkpoint:
         write_atomically(path, json.dumps(to_plain(replace(self, pending_failures=kept))))
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
-        return from_plain(cls, read_json(path), str(path))
+    def load(cls, options: Options) -> "Checkpoint":
+        """That of the stopped run which these options carry on."""
+        out = options.out
+        if not os.path.exists(out / Folder.PROGRESS):
+            raise UsageError(f"{out} holds no stopped run to resume")
+        # A checkpoint has no format of its own: only the source that wrote it may read it, which the results name.
+        if {session.versions.get("source") for session in read_results(out).sessions} != {versions()["source"]}:
+            raise UsageError(f"another version of convfuzz began the run in {out}, so this one cannot resume it")
+        checkpoint = from_plain(cls, read_json(out / Folder.PROGRESS), str(out / Folder.PROGRESS))
+        results = checkpoint.results
+        first = results.sessions[0]
+        asked = {backend.spec for backend in options.lineup.backends} - results.unavailable.keys()
+        differences = {
+            "seed": first.seed != options.seed,
+            "shard": (first.shard or "1/1") != f"{options.shard}/{options.shards}",
+            "backends": asked != results.backends.keys(),
+            "operators": results.operators != ["+".join(chain) for chain in options.chains],
+            "--only": checkpoint.only != options.only,
+        }
+        for what, differs in differences.items():
+            if differs:
+                raise UsageError(f"cannot resume with a change of {what}; the run began as: {first.command}")
+        return checkpoint

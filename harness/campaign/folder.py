@@ -31,7 +31,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         """Claim `path`, which must be new, empty or an earlier run's. Nothing in it changes yet."""
         self.path = path
-        self.earlier: Results | None = None
+        self.earlier = Results()
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(path, os.O_RDONLY)
@@ -67,7 +67,7 @@ class Folder:
 
     def clear(self) -> None:
         """Take away the earlier run."""
-        for finding in self.earlier.findings if self.earlier else ():
+        for finding in self.earlier.findings:
             folder = self.path / finding.path
             if folder.is_symlink():
                 folder.unlink()
@@ -95,7 +95,9 @@ class Folder:
 
     def copy_finding(self, source: Path, path: str) -> None:
         """Files alone, without their permissions. The source may have been downloaded, so no link is followed."""
-        for file in () if source.is_symlink() else source.rglob("*"):
+        if source.is_symlink():
+            return
+        for file in source.rglob("*"):
             if file.is_file() and not file.is_symlink():
                 write_atomically(self.path / path / file.relative_to(source), read_bytes(file))
 

@@ -8,6 +8,7 @@ from convfuzz.corpus.known import Defect
 from convfuzz.harness.execution.backend import Backend, takes_share
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import pack_case, unpack_case
+from convfuzz.harness.options.parsing import Options
 from convfuzz.harness.triage.confirming import HANG_PATIENCE
 from convfuzz.harness.triage.identify.causes import Cause, PendingFailure, cause_of
 from convfuzz.harness.triage.triager import Conclusion, Triager
@@ -15,7 +16,7 @@ from convfuzz.oracles import Case, Invalid, Valid
 from convfuzz.reports.record import BackendResults, Fixed, Replay, Sweep
 from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import chain_of
-from convfuzz.strategies.sweeps import Bounds, sweep_of
+from convfuzz.strategies.sweeps import sweep_of
 
 from .messages import Found, Item, UnitResult, WorkUnit
 from .pairing import Pairing
@@ -28,55 +29,57 @@ _REMOVAL_SHARE = 1 / 8
 
 
 class Job:
-    """Each value of `Order.work` names a method, which fills `harvest`."""
+    """Each value of `WorkUnit.work` names a method, which fills `result`."""
 
     def __init__(
         self,
-        order: WorkUnit,
+        unit: WorkUnit,
+        options: Options,
         backends: Mapping[str, Backend],
         defects: Sequence[Defect],
-        baseline: str,
         interrupted: Callable[[], bool],
     ) -> None:
-        self.order, self.defects, self._interrupted = order, defects, interrupted
-        self.harvest = UnitResult()
-        self.backends = {spec: backends[spec] for spec in order.backends}
-        self.pairing = Pairing(self.backends, baseline)
-        self.causes = list(order.causes)
-        self._deadline = None if order.seconds is None else time.monotonic() + order.seconds
+        self.unit, self.options, self.defects, self._interrupted = unit, options, defects, interrupted
+        self.result = UnitResult()
+        self.backends = {spec: backends[spec] for spec in unit.backends}
+        self.pairing = Pairing(self.backends, options.lineup.baseline)
+        self.causes = list(unit.causes)
+        self._deadline = None if unit.seconds is None else time.monotonic() + unit.seconds
         self._sent: Counter[object] = Counter()
-        self._checks_left = 0 if order.index % _UNITS_PER_REMOVAL else 1
+        self._checks_left = 0 if unit.index % _UNITS_PER_REMOVAL else 1
 
     def stopped(self) -> bool:
         return self._interrupted() or (self._deadline is not None and time.monotonic() > self._deadline)
 
     def results(self, spec: str) -> BackendResults:
-        return self.harvest.results.backends.setdefault(spec, BackendResults())
+        return self.result.results.backends.setdefault(spec, BackendResults())
 
     def fuzz(self) -> None:
-        order = self.order
-        cases = draw_batch(order.seed, order.index, order.count, list(map(tuple, order.chains)), order.only)
+        unit, options = self.unit, self.options
+        cases = draw_batch(options.seed or 0, unit.index, unit.count, options.chains, options.only)
         self._generated(list(dict.fromkeys(cases)), sampled=True)
 
     def sweep(self) -> None:
-        op = "+".join(self.order.chains[0])
-        plan = sweep_of(op, Bounds(**self.order.bounds))
-        ran = self._generated(plan.cases(self.order.index, self.order.index + self.order.count), sampled=False)
+        assert self.options.bounds is not None
+        op = self.unit.op
+        plan = sweep_of(op, self.options.bounds)
+        ran = self._generated(plan.cases(self.unit.index, self.unit.index + self.unit.count), sampled=False)
         valid, invalid = (sum(isinstance(judged.verdict, kind) for judged in ran) for kind in (Valid, Invalid))
-        self.harvest.results.sweeps = [Sweep(op, plan.bounds, plan.total, valid, invalid, len(ran) - valid - invalid)]
+        self.result.results.sweeps = [Sweep(op, plan.bounds, plan.total, valid, invalid, len(ran) - valid - invalid)]
 
     def triage(self) -> None:
-        pending = self.order.pending
+        pending = self.unit.pending
         assert pending is not None
         self._conclude(self._triager(pending.backend).conclude(pending, unpack_case(pending.case)))
 
     def replay(self) -> None:
-        items = {JudgedCase(unpack_case(item.case)): item for item in self.order.items}
+        items = {JudgedCase(unpack_case(item.case)): item for item in self.unit.items}
         trials = {}
         for spec, backend in self.backends.items():
             judged_cases = [judged for judged, item in items.items() if spec in (item.backends or [spec])]
             done = backend.examine(judged_cases, every_variant=True, stopped=self.stopped)
-            trials[spec] = [each for trial in done if trial and (each := self._confirmed(backend, trial))]
+            confirmed = [self._confirmed(backend, trial) for trial in done if trial]
+            trials[spec] = [trial for trial in confirmed if trial]
             for culprit in backend.take_culprits():
                 if culprit.judged not in items:
                     self._file(spec, culprit)
@@ -86,9 +89,9 @@ class Job:
             for trial in done_trials:
                 item = items[trial.judged]
                 result = "unsupported" if trial.result in ("inconclusive", "harness_error") else trial.result
-                self.harvest.results.replays.append(Replay(item.source, spec, result, _detail(trial)))
+                self.result.results.replays.append(Replay(item.source, spec, result, _detail(trial)))
                 self._file(spec, trial, settled=self._check_entry(spec, item, trial))
-        tally(self.harvest.results, trials)
+        tally(self.result.results, trials)
 
     def _generated(self, cases: Sequence[Case], *, sampled: bool) -> list[JudgedCase]:
         judged_cases = list(map(JudgedCase, cases))
@@ -102,14 +105,14 @@ class Job:
         for spec, done in trials.items():
             for trial in dict.fromkeys((*done, *self.backends[spec].take_culprits())):
                 self._file(spec, trial)
-        tally(self.harvest.results, trials)
+        tally(self.result.results, trials)
         ran = list(dict.fromkeys(trial.judged for done in trials.values() for trial in done))
-        self.harvest.digests = b"".join(judged.case.digest + judged.case.geometry for judged in ran).hex()
+        self.result.digests = b"".join(judged.case.digest + judged.case.geometry for judged in ran).hex()
         return ran
 
     def _examine(self, backend: Backend, judged_cases: list[JudgedCase], sampled: bool) -> list[Trial]:
         """A known hang is not waited for again, and a known crash only now and then."""
-        mine = [cause for cause in (*self.causes, *self.order.hanging) if cause.backend == backend.spec]
+        mine = [cause for cause in (*self.causes, *self.unit.hanging) if cause.backend == backend.spec]
         hangs = [cause for cause in mine if cause.kind in ("hang", "")]
         crashes = [cause for cause in mine if cause.kind == "crash" and sampled]
         avoided = set()
@@ -150,7 +153,7 @@ class Job:
         if not trial.failure(defect.kind):
             if trial.result in ("pass", "unspecified") and not defect.flaky:
                 ops = list(chain_of(defect.case))
-                self.harvest.results.fixed.append(Fixed(defect.id, spec, defect.kind, ops, defect.summary, defect.link))
+                self.result.results.fixed.append(Fixed(defect.id, spec, defect.kind, ops, defect.summary, defect.link))
             return ""
         shared = self.pairing.is_shared(spec, trial, defect.kind)
         if defect not in self._defects(spec) or (self.pairing.peer(spec) and not shared):
@@ -166,39 +169,40 @@ class Job:
                 continue
             judged = trial.judged
             pending = PendingFailure.of(spec, judged, failure, shared)
-            pending.force_triage = self.order.work == "replay"
+            pending.force_triage = self.unit.work == "replay"
             if cause := cause_of(pending, self.causes):
                 self._conclude(Conclusion(counted=cause))
                 if not (survivor := self._survivor(spec, judged, failure, cause)):
                     continue
                 judged, pending = survivor, PendingFailure.of(spec, survivor, failure, shared)
             self._sent[pending.group] += 1
-            if self._sent[pending.group] <= _CASES_SENT_PER_GROUP or self.order.work == "replay":
+            if self._sent[pending.group] <= _CASES_SENT_PER_GROUP or self.unit.work == "replay":
                 pending.case = pack_case(judged.case)
-            self.harvest.pending_failures.append(pending)
+            self.result.pending_failures.append(pending)
 
     def _survivor(self, spec: str, judged: JudgedCase, failure: Failure, cause: Cause) -> JudgedCase | None:
         """Test whether a cause hides another: for every replayed failure, and now and then a generated one."""
         if self._checks_left <= 0 or self.backends[spec].adapter.share < 1 or failure.kind == "hang":
             return None
-        if self.order.work != "replay" and not takes_share(judged.case, "removal", _REMOVAL_SHARE):
+        if self.unit.work != "replay" and not takes_share(judged.case, "removal", _REMOVAL_SHARE):
             return None
         self._checks_left -= 1
         survivor = self._triager(spec).survivor(judged, failure, cause)
-        if self.order.work == "fuzz" and self.backends[spec].restarts_quickly:
+        if self.unit.work == "fuzz" and self.backends[spec].restarts_quickly:
             self.backends[spec].retire()
         return survivor
 
     def _conclude(self, conclusion: Conclusion) -> None:
-        harvest = self.harvest
-        harvest.steps += conclusion.steps
-        harvest.cut_short |= conclusion.postponed
-        harvest.extensions += filter(None, [conclusion.extension])
+        result = self.result
+        result.steps += conclusion.steps
+        result.cut_short |= conclusion.postponed
+        if conclusion.extension:
+            result.extensions.append(conclusion.extension)
         if cause := conclusion.counted:
             key = f"{cause.backend} {cause.id}"
-            harvest.counts[key] = harvest.counts.get(key, 0) + 1
+            result.counts[key] = result.counts.get(key, 0) + 1
         if conclusion.finding and conclusion.case:
-            harvest.found.append(Found(conclusion.finding, pack_case(conclusion.case), conclusion.cause))
+            result.found.append(Found(conclusion.finding, pack_case(conclusion.case), conclusion.cause))
 
     def _triager(self, spec: str) -> Triager:
         return Triager(self.backends[spec], self.causes, self._defects(spec), self.pairing.peer(spec), self.stopped)

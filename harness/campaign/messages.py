@@ -1,11 +1,11 @@
 """What passes between the campaign and the processes that do its work. It is all plain data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from convfuzz.corpus.known import Defect, Description
-from convfuzz.harness.backends.registry import BackendSpec
-from convfuzz.harness.execution.packing import unpack_case
+from convfuzz.harness.execution.packing import pack_case, unpack_case
+from convfuzz.harness.options.parsing import Options
 from convfuzz.harness.triage.identify.causes import Cause, PendingFailure
 from convfuzz.reports.record import Finding, Results
 
@@ -15,6 +15,11 @@ class PackedDefect:
     description: Description
     case: str
 
+    @classmethod
+    def of(cls, defect: Defect) -> "PackedDefect":
+        description = Description(*(getattr(defect, each.name) for each in fields(Description)))
+        return cls(description, pack_case(defect.case))
+
     def unpacked(self) -> Defect:
         return Defect(**vars(self.description), case=unpack_case(self.case))
 
@@ -23,9 +28,8 @@ class PackedDefect:
 class Setup:
     """What every worker needs to know once."""
 
-    backends: list[BackendSpec]
-    baseline: str = ""
-    defects: list[PackedDefect] = field(default_factory=list)
+    options: Options
+    defects: list[PackedDefect]
 
 
 @dataclass
@@ -49,17 +53,16 @@ class Item:
     """The backends to run it on, if not all."""
 
 
-@dataclass
+@dataclass(eq=False)
 class WorkUnit:
-    """One unit of work. A fuzz unit draws `count` cases; a sweep unit takes `count` from `index` on."""
+    """A fuzz unit draws `count` cases as batch `index`; a sweep unit takes `count` of `op` from `index` on."""
 
     work: Literal["fuzz", "sweep", "replay", "triage"]
     index: int = 0
     count: int = 0
-    seed: int = 0
-    chains: list[list[str]] = field(default_factory=list)
-    only: Literal["valid", "adversarial"] | None = None
-    bounds: dict[str, int] = field(default_factory=dict)
+    op: str = ""
+    number: int | None = None
+    """Its place among the generated units of all shards."""
     items: list[Item] = field(default_factory=list)
     pending: PendingFailure | None = None
     backends: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Where units of work are done: one set of running backends."""
+"""One set of running backends, on which units of work are done."""
 
 import time
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from traceback import format_exc
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.harness.options.machine import versions
+from convfuzz.harness.options.parsing import Options
 from convfuzz.harness.triage.identify.describe import describe
 from convfuzz.harness.worker.runtime import Unavailable
 
@@ -16,19 +17,19 @@ from .messages import Hello, Setup, UnitResult, WorkUnit
 
 class BackendPool:
     def __init__(self, setup: Setup, interrupted: Callable[[], bool] = lambda: False) -> None:
-        self.setup = setup
-        self.interrupted = interrupted
+        self._lineup = setup.options.lineup
+        self._interrupted = interrupted
         self.backends: dict[str, Backend] = {}
         self.defects = [packed.unpacked() for packed in setup.defects]
 
     def start(self) -> Hello:
         """Load all the runtimes at once."""
         hello = Hello(versions=versions())
-        for choice in self.setup.backends:
+        for wanted in self._lineup.backends:
             try:
-                self.backends[choice.spec] = Backend(choice.spec, choice.make())
+                self.backends[wanted.spec] = Backend(wanted.spec, wanted.make())
             except Unavailable as error:
-                hello.unavailable[choice.spec] = str(error)
+                hello.unavailable[wanted.spec] = str(error)
         for spec, backend in list(self.backends.items()):
             try:
                 backend.start()
@@ -42,22 +43,22 @@ class BackendPool:
         for backend in self.backends.values():
             backend.close()
 
-    def perform(self, order: WorkUnit) -> UnitResult:
+    def perform(self, unit: WorkUnit, options: Options) -> UnitResult:
         began = time.monotonic()
-        job = Job(order, self.backends, self.defects, self.setup.baseline, self.interrupted)
+        job = Job(unit, options, self.backends, self.defects, self._interrupted)
         try:
-            getattr(job, order.work)()
+            getattr(job, unit.work)()
         except Exception:
-            about = f"\n{describe(unpack_case(order.pending.case))}" if order.pending else f" {order.index}"
-            job.harvest.results.harness_errors += 1
-            job.harvest.results.errors.append(f"in {order.work} unit{about}\n{format_exc()}")
+            about = f"\n{describe(unpack_case(unit.pending.case))}" if unit.pending else f" {unit.index}"
+            job.result.results.harness_errors += 1
+            job.result.results.errors.append(f"in {unit.work} unit{about}\n{format_exc()}")
             for backend in self.backends.values():
                 backend.retire()
         for spec, backend in self.backends.items():
-            if order.work != "fuzz" and backend.restarts_quickly:
+            if unit.work != "fuzz" and backend.restarts_quickly:
                 backend.retire()  # Failing cases may have damaged it.
             if lost := backend.take_lost_workers():
                 job.results(spec).lost_workers = lost
-        job.harvest.cut_short |= order.work != "triage" and job.stopped()
-        job.harvest.seconds = time.monotonic() - began
-        return job.harvest
+        job.result.cut_short |= unit.work != "triage" and job.stopped()
+        job.result.seconds = time.monotonic() - began
+        return job.result

@@ -3,23 +3,21 @@
 import json
 import os
 import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 
 import pytest
 
 from convfuzz.corpus.formats.schema import from_plain, to_plain
 from convfuzz.harness.errors import HarnessFailure, UsageError
+from convfuzz.harness.options.parsing import LOCAL
 
-from .campaign import Campaign, Unit
-from .messages import Hello, UnitResult
-from .plan import setup_of
+from .campaign import Campaign
+from .messages import Hello, Setup, UnitResult, WorkUnit
 from .pytest_worker import STOP
-
-LOCAL = "popen"
 
 _WORKER_PLUGIN = f"{__package__}.pytest_worker"
 _UNWANTED_PLUGINS = ("cacheprovider", "terminal", "faulthandler", "tmpdir", "legacypath", "logging", "warnings")
@@ -27,13 +25,13 @@ _SILENCE_SECONDS = 60.0
 _BARREN_SESSIONS = 3
 
 
-def drive(campaign: Campaign, gateways: Sequence[str], on_progress: Callable[[], None] = lambda: None) -> None:
-    """A lost host's units go to the others. xdist cannot replace a worker in our way, so that takes a new session."""
-    gateways, barren = list(gateways), 0
+def drive(campaign: Campaign, setup: Setup, on_progress: Callable[[], None]) -> None:
+    """A lost host's units go to the others. A lost local worker is replaced, in a new pytest session."""
+    gateways, barren = list(setup.options.gateways), 0
     for name in "PYTEST_ADDOPTS", "PYTEST_PLUGINS":
         os.environ.pop(name, None)
     while True:
-        controller = _Controller(campaign, gateways, on_progress)
+        controller = _Controller(campaign, json.dumps(to_plain(setup), default=os.fspath), gateways, on_progress)
         controller.run()
         for index, why in sorted(controller.lost.items(), reverse=True):
             if gateways[index] != LOCAL and not campaign.started:
@@ -43,38 +41,38 @@ def drive(campaign: Campaign, gateways: Sequence[str], on_progress: Callable[[],
                 del gateways[index]
         if controller.finished or campaign.interrupted:
             return
-        barren = 0 if controller.harvests else barren + 1
+        barren = 0 if controller.units_done else barren + 1
         if not gateways or barren >= _BARREN_SESSIONS:
             raise HarnessFailure(f"no worker is left: {'; '.join(controller.lost.values())}")
 
 
 @dataclass
-class _Seat:
-    """One worker, as the controller sees it."""
+class _Worker:
+    """`heard` is None while it has no reason to speak, because it waits for the others to start."""
 
     index: int
+    node: Any
     channel: Any
-    heard: float
-    idle: bool = False
+    heard: float | None = None
     hello: Hello | None = None
-    unit: Unit | None = None
-    answer: str = ""
+    unit: WorkUnit | None = None
 
 
 class _Controller:
-    """A pytest plugin, and the scheduler that it gives to xdist."""
+    """A pytest plugin. With `--dist=each`, every worker runs the one item of `pytest_worker`."""
 
-    def __init__(self, campaign: Campaign, gateways: Sequence[str], on_progress: Callable[[], None]) -> None:
-        self.campaign, self.gateways, self.on_progress = campaign, gateways, on_progress
+    def __init__(
+        self, campaign: Campaign, setup: str, gateways: Sequence[str], on_progress: Callable[[], None]
+    ) -> None:
+        self._campaign, self._setup, self._gateways, self._on_progress = campaign, setup, gateways, on_progress
         self.lost: dict[int, str] = {}
-        self.harvests = 0
+        self.units_done = 0
         self.finished = False
-        self._seats: dict[Any, _Seat] = {}
-        self._gone: set[Any] = set()
+        self._workers: dict[str, _Worker] = {}
+        self._configured = 0
         self._greeted = self._closing = False
         self._error: BaseException | None = None
-        self._sending = threading.RLock()
-        self._over = threading.Event()
+        self._sending = threading.Lock()
 
     def run(self) -> None:
         arguments = [
@@ -86,154 +84,130 @@ class _Controller:
             "--capture=no",
             *(word for name in _UNWANTED_PLUGINS for word in ("-p", f"no:{name}")),
             *("-p", "xdist.plugin", "-p", _WORKER_PLUGIN),
-            "--dist=load",
+            "--dist=each",
             "--max-worker-restart=0",
-            *(f"--tx={gateway}" for gateway in self.gateways),
+            *(f"--tx={gateway}" for gateway in self._gateways),
         ]
-        watchdog = threading.Thread(target=self._watch, daemon=True)
-        watchdog.start()
-        try:
-            pytest.main(arguments, plugins=[self])
-        finally:
-            self._over.set()
-            watchdog.join()
+        pytest.main(arguments, plugins=[self])
         if self._error:
             raise self._error
 
-    def _watch(self) -> None:
-        """Passes on an interruption, and cuts off a worker that has frozen."""
-        told = False
-        while not self._over.wait(0.1):
-            for node, seat in list(self._seats.items()):
-                if self.campaign.interrupted and not told:
-                    self._send(seat, STOP)
-                if time.monotonic() - seat.heard > _SILENCE_SECONDS and node not in self._gone:
-                    self.lost.setdefault(seat.index, f"it was silent for {_SILENCE_SECONDS:.0f} s")
-                    with self._sending, suppress(OSError):
-                        node.channel.close()
-            told = self.campaign.interrupted
-
-    def _send(self, seat: _Seat, message: str | None) -> None:
-        with self._sending, suppress(OSError):  # xdist reports a lost worker by itself.
-            seat.channel.send(message)
-
-    def _close(self) -> None:
-        self._closing = True
-        for node, seat in self._seats.items():
-            self._send(seat, None)
-            with self._sending:
-                node.shutdown()
-
-    def _dispatch(self) -> None:
-        seats = [seat for node, seat in self._seats.items() if node not in self._gone]
-        if not self._greeted:
-            if len(seats) < len(self.gateways) or not all(seat.hello for seat in seats):
-                return
-            self.campaign.greet([seat.hello for seat in seats if seat.hello])
-            self._greeted = True
-        for seat in seats:
-            if seat.idle and (unit := self.campaign.next_unit()):
-                seat.idle, seat.unit = False, unit
-                self._send(seat, json.dumps(to_plain(unit.order)))
-        if seats and all(seat.idle for seat in seats):
-            self.finished = True
-            self._close()
-
-    def _take(self, seat: _Seat) -> None:
-        answer, seat.answer, seat.idle = json.loads(seat.answer), "", True
-        if seat.unit:
-            unit, seat.unit = seat.unit, None
-            harvest = from_plain(UnitResult, answer)
-            if self._closing and harvest.cut_short and not self._error:
-                self.campaign.give_back(unit)
-            else:
-                self.campaign.receive(unit, harvest)
-                self.harvests += 1
-        else:
-            seat.hello = from_plain(Hello, answer)
-
-    # pytest's hooks
-
     def pytest_configure_node(self, node: Any) -> None:
-        seat = _Seat(len(self._seats), node.gateway.newchannel(), time.monotonic())
-        seat.channel.setcallback(lambda _: setattr(seat, "heard", time.monotonic()))
-        node.workerinput |= {"convfuzz_channel": seat.channel, "convfuzz_local": bool(node.gateway.spec.popen)}
-        self._seats[node] = seat
+        worker = _Worker(self._configured, node, node.gateway.newchannel())
+        worker.channel.setcallback(lambda _: setattr(worker, "heard", monotonic()))
+        local = bool(node.gateway.spec.popen)
+        node.workerinput |= {"convfuzz_channel": worker.channel, "convfuzz_setup": self._setup, "convfuzz_local": local}
+        self._workers[node.gateway.id] = worker
+        self._configured += 1
 
-    def pytest_xdist_make_scheduler(self) -> "_Controller":
-        return self
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        """xdist starts the gateways one by one, and has started all by now. Only from here is silence a fault."""
+        self._expect_all()
+        over = threading.Event()
+        watchdog = threading.Thread(target=self._watch, args=(over,), daemon=True)
+        watchdog.start()
+        try:
+            return (yield)
+        finally:
+            over.set()
+            watchdog.join()
 
-    def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.failed and not self._error:
-            self._error = HarnessFailure(f"a worker failed:\n{report.longreprtext}")
-        elif report.when == "call" and report.passed:
-            self._seats[report.node].answer = dict(report.user_properties)["answer"]
+    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
+        self._workers[node.gateway.id].heard = None
+        if all(worker.heard is None for worker in self._workers.values()):
+            self._expect_all()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        properties: dict[str, Any] = dict(report.user_properties)
+        try:
+            if report.failed and report.when == "call":
+                raise HarnessFailure(f"a worker failed:\n{report.longreprtext}")
+            if "answer" in properties:
+                self._take(self._workers[properties["worker"]], json.loads(properties["answer"]))
+                self._dispatch()
+                self._on_progress()
+        except Exception as error:
+            self._error = self._error or error
+            self._close()
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        self._gone.add(node)
-        seat = self._seats[node]
+        worker = self._workers.pop(node.gateway.id, None)
+        if worker is None:
+            return
         if error:
-            self.lost.setdefault(seat.index, str(error).strip().rpartition("\n")[2])
-        if seat.unit:
-            self.campaign.give_back(seat.unit)
-            seat.unit = None
-        if self._closing or not self._greeted or set(self.gateways) == {LOCAL}:
+            self.lost.setdefault(worker.index, str(error).strip().rpartition("\n")[2])
+        if worker.unit:
+            self._campaign.give_back(worker.unit)
+        if not self._greeted or set(self._gateways) == {LOCAL}:
             self._close()
-        else:
-            self._dispatch()
+        self._dispatch()
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
-        if len(self._seats) < len(self.gateways):
-            self.lost[len(self._seats)] = str(excinfo.value) or excinfo.typename
+        if self._configured < len(self._gateways):
+            self.lost[self._configured] = str(excinfo.value) or excinfo.typename
         else:
             self._error = self._error or excinfo.value
         self._close()
         return True
 
     def pytest_keyboard_interrupt(self) -> None:
-        self.campaign.interrupted = True
+        self._campaign.interrupted = True
         self._close()
 
-    # xdist's scheduler protocol
+    def _take(self, worker: _Worker, answer: Any) -> None:
+        worker.heard = monotonic()
+        if worker.unit is None:
+            worker.hello = from_plain(Hello, answer)
+            return
+        unit, worker.unit = worker.unit, None
+        result = from_plain(UnitResult, answer)
+        if self._closing and result.cut_short and not self._error:
+            self._campaign.give_back(unit)
+        else:
+            self._campaign.receive(unit, result)
+            self.units_done += 1
 
-    @property
-    def nodes(self) -> list[Any]:
-        """None, for xdist shuts down all that are listed here as soon as one is lost. `_close` does that instead."""
-        return []
-
-    @property
-    def tests_finished(self) -> bool:
-        return self._closing
-
-    collection_is_completed = True
-    has_pending = False
-
-    def add_node_collection(self, node: Any, *collection: object) -> None:
-        """A worker runs an item only once it knows the next, so it always holds two."""
-        node.send_runtest_some([0, 1])
-        self._send(self._seats[node], json.dumps(to_plain(setup_of(self.campaign.plan))))
-
-    def mark_test_complete(self, node: Any, item_index: int, duration: float = 0) -> None:
-        seat = self._seats[node]
-        seat.heard = time.monotonic()
-        try:
-            if seat.answer:
-                self._take(seat)
-            if not self._closing and not self._error:
-                with self._sending, suppress(OSError):
-                    node.send_runtest_some([item_index])
-                self._dispatch()
-                self.on_progress()
-        except Exception as error:
-            self._error = self._error or error
-        if self._error:
+    def _dispatch(self) -> None:
+        workers = list(self._workers.values())
+        hellos = [worker.hello for worker in workers if worker.hello]
+        if self._closing or len(hellos) < len(workers):
+            return
+        if not self._greeted:
+            self._campaign.greet(hellos)
+            self._greeted = True
+        for worker in workers:
+            if worker.unit is None and (unit := self._campaign.next_unit()):
+                worker.unit = unit
+                self._send(worker, json.dumps(to_plain(unit)))
+        if workers and not any(worker.unit for worker in workers):
+            self.finished = True
             self._close()
 
-    def add_node(self, node: Any) -> None:
-        """It has had its seat since it was configured."""
+    def _expect_all(self) -> None:
+        for worker in self._workers.values():
+            worker.heard = monotonic()
 
-    def remove_node(self, node: Any) -> None:
-        """Its unit went back when it was reported down."""
+    def _watch(self, over: threading.Event) -> None:
+        """Passes on an interruption, and cuts off a worker that has frozen."""
+        told = False
+        while not over.wait(0.1):
+            interrupted = self._campaign.interrupted
+            for worker in list(self._workers.values()):
+                if interrupted and not told:
+                    self._send(worker, STOP)
+                if monotonic() - (worker.heard or monotonic()) > _SILENCE_SECONDS:
+                    self.lost.setdefault(worker.index, f"it was silent for {_SILENCE_SECONDS:.0f} s")
+                    # No hook drops a worker. xdist takes the end of its channel for a crash.
+                    with self._sending, suppress(OSError):
+                        worker.node.channel.close()
+            told = interrupted
 
-    def schedule(self) -> None:
-        """Units are handed out as workers become idle."""
+    def _send(self, worker: _Worker, message: str | None) -> None:
+        with self._sending, suppress(OSError):  # xdist reports a lost worker by itself.
+            worker.channel.send(message)
+
+    def _close(self) -> None:
+        self._closing = True
+        for worker in self._workers.values():
+            self._send(worker, None)

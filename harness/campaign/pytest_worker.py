@@ -1,7 +1,7 @@
-"""The pytest plugin of an xdist worker. Each run of its item does one unit of work, whose harvest goes in the report.
+"""The pytest plugin of an xdist worker. Its one item does units of work, and sends a test report for each.
 
-What a unit should do depends on what earlier ones found, so it cannot be known at collection. The item receives its
-order over a channel of the worker's own gateway.
+What a unit should do depends on what earlier ones found, so it cannot be known at collection. The units arrive over a
+channel of the worker's own gateway.
 """
 
 import gc
@@ -9,70 +9,70 @@ import json
 import queue
 import signal
 import threading
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import pytest
 
 from convfuzz.corpus.formats.schema import from_plain, to_plain
 
-from .messages import Setup, WorkUnit
+from .messages import Hello, Setup, UnitResult, WorkUnit
 from .pool import BackendPool
 
 STOP = "stop"
+"""Asks a worker to end its unit early. `None` asks it to leave."""
+
 _HEARTBEAT_SECONDS = 2.0
 _ALLOCATIONS_PER_COLLECTION = 50_000
 
 
-class _Line:
-    """The worker's end of the channel."""
-
-    def __init__(self, channel: Any) -> None:
-        self.pool: BackendPool | None = None
-        self._channel = channel
-        self._orders: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+class CampaignItem(pytest.Item):
+    def runtest(self) -> None:
+        self._given: dict[str, Any] = self.config.workerinput  # type: ignore[attr-defined]
+        self._units: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._stop = threading.Event()
-        channel.setcallback(self._hear, endmarker=None)
+        self._given["convfuzz_channel"].setcallback(self._hear, endmarker=None)
+        setup = from_plain(Setup, json.loads(self._given["convfuzz_setup"]))
+        with closing(BackendPool(setup, self._stop.is_set)) as pool:
+            with self._heartbeat():
+                hello = pool.start()
+            self._report(hello)
+            while True:
+                with self._heartbeat():
+                    if (message := self._units.get()) is None:
+                        return
+                    result = pool.perform(from_plain(WorkUnit, json.loads(message)), setup.options)
+                self._report(result)
 
     def _hear(self, message: str | None) -> None:
         if message in (STOP, None):
             self._stop.set()
         if message != STOP:
-            self._orders.put(message)
+            self._units.put(message)
 
-    def serve(self) -> str:
-        """Do the next order. The heartbeat ends before the report is sent: two threads must not share a socket."""
+    def _report(self, answer: Hello | UnitResult) -> None:
+        properties = [("worker", self._given["workerid"]), ("answer", json.dumps(to_plain(answer)))]
+        report = pytest.TestReport(self.nodeid, self.location, {}, "passed", None, "call", user_properties=properties)
+        self.ihook.pytest_runtest_logreport(report=report)
+
+    @contextmanager
+    def _heartbeat(self) -> Iterator[None]:
+        """It ends before a report is sent, because two threads must not share a socket."""
         done = threading.Event()
-        heart = threading.Thread(target=self._beat, args=(done,), daemon=True)
+
+        def beat() -> None:
+            with suppress(OSError):
+                while not done.wait(_HEARTBEAT_SECONDS):
+                    self._given["convfuzz_channel"].send(True)
+
+        heart = threading.Thread(target=beat, daemon=True)
         heart.start()
         try:
-            if (message := self._orders.get()) is None:
-                self._orders.put(None)
-                return ""
-            if self.pool is None:
-                self.pool = BackendPool(from_plain(Setup, json.loads(message)), self._stop.is_set)
-                return json.dumps(to_plain(self.pool.start()))
-            return json.dumps(to_plain(self.pool.perform(from_plain(WorkUnit, json.loads(message)))))
+            yield
         finally:
             done.set()
             heart.join()
-
-    def _beat(self, done: threading.Event) -> None:
-        with suppress(OSError):
-            while not done.wait(_HEARTBEAT_SECONDS):
-                self._channel.send(True)
-
-
-_LINE = pytest.StashKey[_Line]()
-
-
-class UnitItem(pytest.Item):
-    def runtest(self) -> None:
-        self.user_properties = [("answer", self.config.stash[_LINE].serve())]
-
-    def teardown(self) -> None:
-        self.user_properties = []
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -87,18 +87,7 @@ def pytest_collection(session: pytest.Session) -> bool | None:
     # A unit allocates many small objects and few cycles.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    session.config.stash[_LINE] = _Line(workerinput["convfuzz_channel"])
-    # Two take turns, because pytest tears an item down only when another follows it.
-    session.items = [UnitItem.from_parent(session, name=f"unit-{turn}") for turn in ("even", "odd")]
-    session.testscollected = len(session.items)
+    session.items = [CampaignItem.from_parent(session, name="campaign")]
+    session.testscollected = 1
     session.config.hook.pytest_collection_finish(session=session)
     return True
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
-    try:
-        return (yield)
-    finally:
-        if (line := session.config.stash.get(_LINE, None)) and line.pool:
-            line.pool.close()

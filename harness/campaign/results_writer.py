@@ -6,30 +6,30 @@ from datetime import UTC, datetime
 
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.harness.options.machine import hardware
+from convfuzz.harness.options.parsing import Options
 from convfuzz.reports.merge import absorb
 from convfuzz.reports.record import BackendResults, Finding, Fixed, Results, Session
 from convfuzz.reports.status import gone, rank
 
+from .budget import Effort
 from .digests import Distinct
 from .folder import Folder
 from .messages import Found, Hello, UnitResult
-from .plan import Plan
 
 
 class ResultsWriter:
-    def __init__(self, plan: Plan, folder: Folder, results: Results, began: float) -> None:
-        self.plan, self.folder, self.results, self._began = plan, folder, results, began
+    def __init__(self, options: Options, folder: Folder, results: Results, began: float) -> None:
+        self._options, self.folder, self.results, self._began = options, folder, results, began
         self.distinct = Distinct()
         self.digest_bytes = 0
         self._findings = {f"{finding.backend} {finding.id}": finding for finding in results.findings}
         self._cases: dict[str, str] = {}
-        index, shards = plan.shard
         self.session = Session(
-            plan.command,
+            options.command,
             datetime.now(UTC).isoformat(timespec="seconds"),
-            seed=plan.seed,
-            workers=plan.workers,
-            shard=f"{index}/{shards}" if shards > 1 else "",
+            seed=options.seed,
+            workers=len(options.gateways),
+            shard=f"{options.shard}/{options.shards}" if options.shards > 1 else "",
             hardware=hardware(),
         )
 
@@ -38,12 +38,12 @@ class ResultsWriter:
         return time.monotonic() - self._began
 
     def open(self, hello: Hello, specs: list[str]) -> None:
-        plan, results = self.plan, self.results
+        options, results = self._options, self.results
         self.session.versions = hello.versions
         results.sessions.append(self.session)
-        results.baseline, results.fail_on = plan.lineup.baseline, plan.fail_on
-        results.operators = ["+".join(chain) for chain in plan.chains]
-        results.unavailable = plan.lineup.absent | hello.unavailable
+        results.baseline, results.fail_on = options.lineup.baseline, options.fail_on
+        results.operators = ["+".join(chain) for chain in options.chains]
+        results.unavailable = options.lineup.absent | hello.unavailable
         for spec in specs:
             details = dict(hello.details[spec])
             results.backends[spec] = replace(
@@ -51,7 +51,7 @@ class ResultsWriter:
                 name=hello.names[spec],
                 version=details.pop("version", ""),
                 details=details,
-                may_idle=plan.lineup.by_default or not plan.chains,
+                may_idle=options.lineup.by_default or not options.chains,
             )
             if "clash" in details:
                 self.warn(f"{spec}: {details['clash']}")
@@ -59,11 +59,11 @@ class ResultsWriter:
     def warn(self, text: str) -> None:
         absorb(self.results, Results(warnings=[text]))
 
-    def add(self, harvest: UnitResult) -> None:
-        absorb(self.results, harvest.results)
-        for key, number in harvest.counts.items():
+    def add(self, result: UnitResult) -> None:
+        absorb(self.results, result.results)
+        for key, number in result.counts.items():
             self.count(key, number)
-        if digests := bytes.fromhex(harvest.digests):
+        if digests := bytes.fromhex(result.digests):
             self.folder.append_digests(digests)
             self.add_digests(digests)
 
@@ -88,8 +88,8 @@ class ResultsWriter:
             finding.path, finding.found_after = earlier.path, earlier.found_after
             self.results.findings.remove(earlier)
         else:
-            twins = sum(each.id == finding.id for each in self._findings.values())
-            finding.path = f"findings/{finding.id}{f'-{twins + 1}' if twins else ''}"
+            namesakes = sum(each.id == finding.id for each in self._findings.values())
+            finding.path = f"findings/{finding.id}{f'-{namesakes + 1}' if namesakes else ''}"
             finding.found_after = round(self.elapsed, 1)
         self._findings[key], self._cases[key] = finding, found.case
         if finding.backend == self.results.baseline:
@@ -101,10 +101,11 @@ class ResultsWriter:
         self.folder.save_finding(finding, unpack_case(found.case), self.results)
         return earlier is None
 
-    def settle(self) -> Results:
+    def settle(self, effort: Effort) -> Results:
         """The results, in the form in which they are written."""
         results = self.results
         self.session.seconds = round(self.elapsed, 2)
+        self.session.triage_seconds = round(effort.triage_seconds, 2)
         results.findings.sort(key=rank)
         results.fixed = gone(results.fixed, results)
         return results

@@ -128,6 +128,8 @@ def _behaviour(trial: Trial) -> str:
         return f"rejects: {outcome.message[-300:]}"
     text = f"returns {output.dtype}{list(output.shape or ())}"
     if output.values is not None and output.values.size:
-        shown = [*map(number, output.values.ravel()[:_SHOWN_VALUES]), *["..."] * (output.values.size > _SHOWN_VALUES)]
+        shown = [number(value) for value in output.values.ravel()[:_SHOWN_VALUES]]
+        if output.values.size > _SHOWN_VALUES:
+            shown.append("...")
         text += f" = [{', '.join(shown)}]"
     return text

@@ -1,14 +1,14 @@
-"""Cuts a plan into units of work."""
+"""Cuts a run into units of work."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from math import ceil
 
-from convfuzz.strategies.sweeps import Bounds, sweep_of
+from convfuzz.harness.options.parsing import Options
+from convfuzz.strategies.sweeps import sweep_of
 
 from .messages import Item, WorkUnit
-from .plan import Plan
 
 _UNIT_CASES = 256
 _LEAST_UNIT_CASES = 8
@@ -20,7 +20,7 @@ _UNIT_BYTES = 4 << 20
 
 @dataclass
 class Position:
-    """How far the work has got. A unit is `open` from when it is issued until its harvest is in."""
+    """How far the work has got. A unit is `open` from when it is issued until its result is in."""
 
     issued: int = 0
     open: list[int] = field(default_factory=list)
@@ -30,50 +30,46 @@ class Position:
 class Work:
     """Units are numbered across shards, so each shard takes every N-th and none is done twice."""
 
-    def __init__(self, plan: Plan, position: Position, share: float) -> None:
+    def __init__(self, options: Options, items: Iterable[Item], position: Position, share: float) -> None:
         """`share` is that of the fastest backend."""
-        self.plan, self.position = plan, position
+        self._options, self._position = options, position
         self._again = list(position.open)
-        self._items = iter(() if position.replayed else plan.items)
-        self._chains = [list(chain) for chain in plan.chains]
-        self.wanted = None if plan.cases is None else ceil(plan.cases / plan.shard[1])
+        self._items = iter(() if position.replayed else items)
+        self.wanted = None if options.cases is None else ceil(options.cases / options.shards)
         self._size = max(_LEAST_UNIT_CASES, min(int(_UNIT_CASES * share), self.wanted or _UNIT_CASES))
-        self._sweep: list[tuple[list[str], int]] = []
-        if plan.bounds is not None:
-            totals = [sweep_of("+".join(chain), Bounds(**plan.bounds)).total for chain in plan.chains]
-            self._sweep = [
-                (chain, start)
-                for chain, total in zip(self._chains, totals, strict=True)
-                for start in range(0, total, self._size)
-            ]
-            self.wanted = ceil(sum(totals) / plan.shard[1])
+        self._sweep: list[tuple[str, int]] = []
+        if options.bounds:
+            totals = {op: sweep_of(op, options.bounds).total for op in map("+".join, options.chains)}
+            self._sweep = [(op, start) for op, total in totals.items() for start in range(0, total, self._size)]
+            self.wanted = ceil(sum(totals.values()) / options.shards)
 
     def replays(self, most: int) -> list[WorkUnit]:
         return [WorkUnit("replay", items=items) for items in islice(iter(self._next_items, []), most)]
 
-    def generated(self, most: int, distinct: int) -> Iterator[tuple[int, WorkUnit]]:
-        """Up to `most` further units and their numbers, given that `distinct` cases have run."""
-        plan = self.plan
-        if plan.bounds is None and self.wanted is not None:
-            most = min(most, ceil((self.wanted - distinct) / self._size))
-        elif plan.bounds is None and plan.budget is None:
-            return
-        for _ in range(most):
-            number = self._again[0] if self._again else self.position.issued * plan.shard[1] + plan.shard[0] - 1
-            if plan.bounds is not None and number >= len(self._sweep):
-                return
-            if self._again:
-                del self._again[0]
-            else:
-                self.position.issued += 1
-                self.position.open.append(number)
-            if plan.bounds is None:
-                size = self._size if self.wanted is None else min(self._size, self.wanted - distinct + _SPARE_CASES)
-                distinct += size
-                yield number, WorkUnit("fuzz", number, max(size, _SPARE_CASES), plan.seed or 0, self._chains, plan.only)
-            else:
-                chain, start = self._sweep[number]
-                yield number, WorkUnit("sweep", start, self._size, chains=[chain], bounds=plan.bounds)
+    def generated(self, most: int, distinct: int) -> Iterator[WorkUnit]:
+        """Up to `most` further units, given that `distinct` cases have run."""
+        if self._options.bounds:
+            for number in islice(self._numbers(below=len(self._sweep)), most):
+                op, start = self._sweep[number]
+                yield WorkUnit("sweep", start, self._size, op, number)
+        elif self.wanted is not None:
+            missing = max(self.wanted - distinct, 0)
+            for number in islice(self._numbers(), min(most, ceil(missing / self._size))):
+                yield WorkUnit("fuzz", number, min(self._size, missing + _SPARE_CASES), number=number)
+                missing -= self._size
+        elif self._options.budget is not None:
+            for number in islice(self._numbers(), most):
+                yield WorkUnit("fuzz", number, self._size, number=number)
+
+    def _numbers(self, below: float = float("inf")) -> Iterator[int]:
+        """First those that a stopped run left open."""
+        while self._again:
+            yield self._again.pop(0)
+        position, options = self._position, self._options
+        while (number := position.issued * options.shards + options.shard - 1) < below:
+            position.issued += 1
+            position.open.append(number)
+            yield number
 
     def _next_items(self) -> list[Item]:
         items, size = [], 0

@@ -8,7 +8,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from .flags import Flags, Previous
+from convfuzz.harness.options.flags import BOUNDS, Flags, Previous
+
+_SHARED = ("backend", "workers", "out", "corpus", "no_corpus", "fail_on")
 
 app = typer.Typer(
     add_completion=False,
@@ -19,9 +21,9 @@ app = typer.Typer(
 )
 
 
-def _campaign(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., int]], None]:
-    """Register a command that takes `Flags` first, and returns its exit status. Typer sees each flag as a parameter."""
-    shared = [flag for name, flag in signature(Flags).parameters.items() if name not in without]
+def _campaign(*names: str) -> Callable[[Callable[..., int]], None]:
+    """Register a command that takes these `Flags` and returns its exit status. Typer sees each as a parameter."""
+    shared = [flag for name, flag in signature(Flags).parameters.items() if name in names or name in _SHARED]
 
     def register(command: Callable[..., int]) -> None:
         def call(**given: Any) -> None:
@@ -55,23 +57,15 @@ def _about(
     """
 
 
-@_campaign()
-def run(
-    flags: Flags,
-    only: Annotated[
-        str | None, Option(metavar="valid|adversarial", help="Generate one sort of case. Default: both.")
-    ] = None,
-    cases: Annotated[int | None, Option(metavar="N", help="Run at least N distinct cases; repeatable exactly.")] = None,
-    budget: Annotated[str | None, Option(metavar="TIME", help="Run for 300s, 10m or 2h. Default: 60s.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Default: a random one, which the report shows.")] = None,
-) -> int:
+@_campaign("only", "cases", "budget", "seed", "op", "baseline", "previous", "shard", "tx", "resume")
+def run(flags: Flags) -> int:
     """Fuzz backends and write a conformance report."""
     from . import campaigns
 
-    return campaigns.run(flags, only, cases, budget, seed)
+    return campaigns.run(flags)
 
 
-@_campaign(without=("op", "previous", "shard", "resume"))
+@_campaign("baseline", "tx")
 def replay(
     flags: Flags,
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Cases, findings, ONNX test data, or their folders.")],
@@ -82,24 +76,15 @@ def replay(
     return campaigns.replay(flags, paths)
 
 
-@_campaign(without=("previous",))
-def sweep(
-    flags: Flags,
-    size: Annotated[int | None, Option(metavar="N", help="The largest input size along an axis.")] = None,
-    kernel: Annotated[int | None, Option(metavar="N", help="The largest kernel.")] = None,
-    stride: Annotated[int | None, Option(metavar="N", help="The largest stride.")] = None,
-    dilation: Annotated[int | None, Option(metavar="N", help="The largest dilation.")] = None,
-    pad: Annotated[int | None, Option(metavar="N", help="The largest pad.")] = None,
-    axes: Annotated[int | None, Option(metavar="N", help="How many axes vary.")] = None,
-) -> int:
+@_campaign(*BOUNDS, "op", "baseline", "shard", "tx", "resume")
+def sweep(flags: Flags) -> int:
     """Try every geometry of an operator up to bounds, valid or not."""
     from . import campaigns
 
-    bounds = {"size": size, "kernel": kernel, "stride": stride, "dilation": dilation, "pad": pad, "axes": axes}
-    return campaigns.sweep(flags, {name: bound for name, bound in bounds.items() if bound is not None})
+    return campaigns.sweep(flags)
 
 
-@_campaign(without=("op", "baseline", "previous", "shard", "tx", "resume"))
+@_campaign()
 def check(
     flags: Flags,
     model: Annotated[Path, Argument(metavar="MODEL.onnx", help="A whole model, without test data.")],

@@ -11,11 +11,12 @@ from convfuzz.corpus.discovery import find_cases
 from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.corpus.known import read_defect
 from convfuzz.harness.adapter.environments import releases_of
-from convfuzz.harness.backends.registry import BUILT_IN, BackendSpec, resolve
+from convfuzz.harness.backends.registry import BUILT_IN, BackendSpec
 from convfuzz.harness.errors import UsageError
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase, Trial
 from convfuzz.harness.options.settings import load_settings
+from convfuzz.harness.options.specs import resolve
 from convfuzz.harness.triage.bisection import Edge, bisect
 from convfuzz.harness.triage.confirming import HANG_PATIENCE
 from convfuzz.harness.triage.probing import Answer
@@ -39,12 +40,12 @@ class _Target:
 
 def bisect_finding(path: Path, backend: str | None, releases: Sequence[str]) -> None:
     target = _target(path)
-    choice = resolve(backend or target.backend, load_settings(Path.cwd()))
-    if choice.python or choice.adapter not in BUILT_IN:
-        raise UsageError(f"{choice.spec} is one build; name a backend whose releases convfuzz installs with --backend")
-    package = choice.adapter_class.package
+    build = resolve(backend or target.backend, load_settings(Path.cwd()))
+    if build.python or build.adapter not in BUILT_IN:
+        raise UsageError(f"{build.spec} is one build; name a backend whose releases convfuzz installs with --backend")
+    package = build.adapter_class.package
     if not (releases or package):
-        raise UsageError(f"convfuzz cannot list the releases of {choice.spec}; name them with --releases")
+        raise UsageError(f"convfuzz cannot list the releases of {build.spec}; name them with --releases")
     try:
         ordered = sorted(set(releases), key=Version) or releases_of(package or "")
     except (InvalidVersion, Unavailable) as error:
@@ -53,13 +54,13 @@ def bisect_finding(path: Path, backend: str | None, releases: Sequence[str]) -> 
     passing = []
 
     def test(release: str) -> Answer:
-        if (answer := _test(replace(choice, version=release), judged, target)) is Answer.PASSES:
+        if (answer := _test(replace(build, version=release), judged, target)) is Answer.PASSES:
             passing.append(release)
         return answer
 
     if (edges := bisect(ordered, test, target.version)) is None:
         if not passing:
-            raise UsageError(f"no release of {choice.spec} could be judged on this case")
+            raise UsageError(f"no release of {build.spec} could be judged on this case")
         share = f"{len(passing)} of {len(ordered)} could be judged"
         console.say(f"No release from {ordered[0]} to {ordered[-1]} fails in this way; {share}.", "bold")
         return
@@ -82,23 +83,23 @@ def _target(path: Path) -> _Target:
         results = read_results(folder.parent.parent)
         for finding in results.findings:
             if Path(finding.path).name == folder.name:
-                build = results.backends[finding.backend]
+                tested = results.backends[finding.backend]
                 return _Target(
-                    stored.case, build.name, build.version.partition("+")[0], finding.kind, finding.signature
+                    stored.case, tested.name, tested.version.partition("+")[0], finding.kind, finding.signature
                 )
     return _Target(stored.case)
 
 
-def _test(choice: BackendSpec, judged: JudgedCase, target: _Target) -> Answer:
+def _test(build: BackendSpec, judged: JudgedCase, target: _Target) -> Answer:
     try:
-        with closing(Backend(choice.spec, choice.make())) as backend:
+        with closing(Backend(build.spec, build.make())) as backend:
             backend.start()
             trial = backend.probe(judged, patience=HANG_PATIENCE)
     except Unavailable as error:
-        console.say(f"{choice.version:>10}  skipped: {error}")
+        console.say(f"{build.version:>10}  skipped: {error}")
         return Answer.SILENT
     answer, text = _read(trial, target)
-    console.say(f"{choice.version:>10}  {text}")
+    console.say(f"{build.version:>10}  {text}")
     return answer
 
 

@@ -19,6 +19,7 @@ from convfuzz.reports.text import counted, duration, printable
 
 if TYPE_CHECKING:
     from convfuzz.harness.campaign.campaign import Campaign
+    from convfuzz.harness.options.parsing import Options
 
 _LISTED = 12
 _LOG_SECONDS = 10.0
@@ -61,7 +62,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
 
 
 @contextmanager
-def progress(campaign: "Campaign") -> Iterator[Callable[[], None]]:
+def progress(campaign: "Campaign", options: "Options") -> Iterator[Callable[[], None]]:
     """A live line on a terminal, and a line every few seconds in a log."""
     columns = SpinnerColumn(), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, console=_err, transient=True, refresh_per_second=4, disable=not _err.is_terminal)
@@ -72,9 +73,9 @@ def progress(campaign: "Campaign") -> Iterator[Callable[[], None]]:
         nonlocal next_line
         if not campaign.started:
             return
-        results, budget = campaign.writer.results, campaign.plan.budget
+        results, budget = campaign.writer.results, options.budget
         new = sum(finding.status == "new" for finding in results.findings)
-        done = counted(results.cases, "case") if campaign.plan.chains else counted(len(results.replays), "replay")
+        done = counted(results.cases, "case") if options.chains else counted(len(results.replays), "replay")
         text = f"{done}, {counted(new, 'new finding')}, {len(results.findings) - new} known"
         completed = campaign.writer.elapsed if budget else results.cases
         bar.update(task, description=text, total=budget or campaign.work.wanted, completed=completed)
@@ -107,8 +108,9 @@ def summarise(results: Results, out: Path, already_said: Sequence[str] = ()) -> 
     if listed := new or ([] if results.cases else results.findings):
         say("")
         for finding in listed[:_LISTED]:
-            marks = [finding.status] * (not new) + ["flaky"] * finding.flaky
-            say(f"{finding.id} on {finding.backend}{''.join(f' ({mark})' for mark in marks)}", "bold")
+            status = "" if new else f" ({finding.status})"
+            flaky = " (flaky)" if finding.flaky else ""
+            say(f"{finding.id} on {finding.backend}{status}{flaky}", "bold")
             say(f"  {finding.summary}")
         if len(listed) > _LISTED:
             say(f"... and {len(listed) - _LISTED} more in the report")

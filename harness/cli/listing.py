@@ -11,11 +11,11 @@ from convfuzz.harness.backends.registry import (
     BackendSpec,
     has_nvidia_driver,
     registered,
-    resolve,
 )
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.options.machine import usable_cores
 from convfuzz.harness.options.settings import load_settings
+from convfuzz.harness.options.specs import resolve
 from convfuzz.harness.worker.runtime import Unavailable
 
 from . import console
@@ -24,36 +24,36 @@ from . import console
 def list_backends(specs: Sequence[str], setup: bool) -> int:
     """Exit status 2 if a backend that was named cannot start."""
     settings = load_settings(Path.cwd())
-    choices = [
+    builds = [
         resolve(spec, settings) for spec in dict.fromkeys(specs or [*BUILT_IN, *registered(), *settings.backends])
     ]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        states = list(pool.map(lambda choice: _state(choice, setup), choices))
+        states = list(pool.map(lambda build: _state(build, setup), builds))
     rows = [
-        (choice.spec, "unavailable", "", state)
+        (build.spec, "unavailable", "", state)
         if isinstance(state, str)
-        else (choice.spec, "ready", state.get("version", ""), choice.adapter_class.about)
-        for choice, state in zip(choices, states, strict=True)
+        else (build.spec, "ready", state.get("version", ""), build.adapter_class.about)
+        for build, state in zip(builds, states, strict=True)
     ]
     console.table(("backend", "state", "version", ""), rows)
-    for choice, state in zip(choices, states, strict=True):
+    for build, state in zip(builds, states, strict=True):
         for name, value in state.items() if isinstance(state, dict) else ():
             if name == "clash":
-                console.say(f"warning: {choice.spec}: {value}", "yellow")
+                console.say(f"warning: {build.spec}: {value}", "yellow")
             elif specs and name != "version":
-                console.say(f"{choice.spec} {name}: {value}")
+                console.say(f"{build.spec} {name}: {value}")
     return 2 if specs and any(isinstance(state, str) for state in states) else 0
 
 
-def _state(choice: BackendSpec, setup: bool) -> dict[str, str] | str:
+def _state(build: BackendSpec, setup: bool) -> dict[str, str] | str:
     """The backend's description of itself, or why it cannot start."""
     try:
-        adapter = choice.make()
+        adapter = build.make()
         if setup:
             adapter.setup()
-        with closing(Backend(choice.spec, adapter)) as backend:
+        with closing(Backend(build.spec, adapter)) as backend:
             backend.start()
     except Unavailable as error:
-        driverless = choice.adapter in DEFAULT_IF_WORKING and not has_nvidia_driver()
+        driverless = build.adapter in DEFAULT_IF_WORKING and not has_nvidia_driver()
         return f"no NVIDIA driver on this machine; {error}" if driverless else str(error)
     return backend.details

@@ -70,7 +70,7 @@ class Backend:
         on_hang: Callable[[JudgedCase], object] = lambda judged: None,
         stopped: Callable[[], bool] = lambda: False,
     ) -> list[Trial | None]:
-        """Run many cases. One that is shunned, or that is not reached before `stopped`, has no trial.
+        """Run many cases. One that is skipped, or that is not reached before `stopped`, has no trial.
 
         Valid cases go first, since a runtime that accepts bad input may damage its own memory.
         """
@@ -91,7 +91,8 @@ class Backend:
                 variants = [variant for variant in variants if variant.share < 1]
             elif not every_variant and (reason := self._missing_kernels.get(self._kernel_key(trial))):
                 trial.reason, variants = reason, []
-            tasks += self._task(trial, variants) if variants else ()
+            if variants:
+                tasks += self._task(trial, variants)
         skipped |= self._run_tasks(deque(tasks), skip, on_hang, stopped)
         for task in tasks:
             self._conclude(task.trial)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from math import ceil
 
 from convfuzz.harness.adapter.base import Adapter, Variant
 from convfuzz.harness.adapter.outcome import Outcome, Output
@@ -35,8 +36,10 @@ class Bundler:
         """Give the waiting trials their runs, as far as they pass."""
         waiting, self._waiting = self._waiting, defaultdict(list)
         for (_, variants), trials in waiting.items():
-            count = -(-len(trials) // _CASES_PER_BUNDLE)
-            for first in range(count if len(trials) > 1 else 0):
+            if len(trials) == 1:
+                continue
+            count = ceil(len(trials) / _CASES_PER_BUNDLE)
+            for first in range(count):
                 self._run_bundle(trials[first::count], variants)
 
     def _key(self, trial: Trial) -> tuple[Hashable, Hashable] | None:

@@ -50,7 +50,7 @@ class Prober:
     ) -> None:
         self.backend, self.judged, self.failure = backend, judged, failure
         self._times, self._peer, self._shared, self._stopped = times, peer, shared, stopped
-        self._attempts, self._shun = attempts, skip
+        self._attempts, self._skip = attempts, skip
         self._passing: JudgedCase | None = None
         self._answers: dict[bytes, tuple[JudgedCase, Answer]] = {}
         self._room = max(_GROWN_ELEMENTS, *map(prod, judged.verdict.shapes.values()), 0)
@@ -63,7 +63,7 @@ class Prober:
         self.limit = self.steps + steps
 
     def ask(self, case: Case, *, restated: bool = False) -> tuple[JudgedCase, Answer] | None:
-        """None if the case is not comparable with the present subject, and so was not run."""
+        """None if the case is not comparable with the present one, and so was not run."""
         if not self._comparable(judge(case, values=False)):
             return None
         if case.digest not in self._answers:
@@ -72,7 +72,7 @@ class Prober:
             judged = JudgedCase(case)
             self._answers[case.digest] = (
                 judged,
-                Answer.SILENT if self._shun(judged) and not restated else self._answer(judged),
+                Answer.SILENT if self._skip(judged) and not restated else self._answer(judged),
             )
         return self._answers[case.digest]
 
@@ -97,7 +97,8 @@ class Prober:
             if self._shows(trial := self._run(self.backend, judged)):
                 break
         else:
-            self.unsupported += [judged] * (trial.result == "unsupported")
+            if trial.result == "unsupported":
+                self.unsupported.append(judged)
             return Answer.PASSES if trial.result in ("pass", "unspecified") else Answer.SILENT
         if self._peer and (self._run(self._peer, judged).failure(self.failure.kind) is not None) != self._shared:
             return Answer.SILENT

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from faulty import plant
+from faulty import plant, results_in
 
 
 def pytest_in(folder, *arguments):
@@ -21,6 +21,15 @@ def test_a_suite_gets_readable_items_whose_failures_show_the_finding(tmp_path):
     assert "SKIPPED test_runtime.py::test_ops[onnx:planted.py-Im2Col-valid]" in output
     assert "Conv gives wrong values when group ≥ 2 and bias is given" in output
     assert len(list(tmp_path.glob("kept/*/findings/*/repro.py"))) == 1
+
+
+def test_a_backend_with_corpus_entries_passes_on_its_known_defects(tmp_path):
+    (tmp_path / "test_runtime.py").write_text(
+        "from convfuzz.harness.testing import conformance_tests\n"
+        "test_ops = conformance_tests('ort-cpu', ops=['Flatten', 'Pad+MaxPool'], cases=20, fail_on='wrong_dtype')\n"
+    )
+    assert "4 passed" in pytest_in(tmp_path, "--convfuzz-out=kept")
+    assert results_in(tmp_path / "kept" / "test_ops-ort-cpu-Pad+MaxPool-valid")["replays"]
 
 
 def test_a_suite_that_does_not_ask_for_convfuzz_loads_only_the_flags(tmp_path):

@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, suppress
 
 import psutil
@@ -87,6 +88,43 @@ def test_hosts_without_a_shared_disk_find_the_same_though_one_is_lost(flags, alo
     assert (digests(tmp_path / "out"), ids(tmp_path / "out")) == (digests(alone), ids(alone))
     assert "was lost" in results_in(tmp_path / "out")["warnings"][0]
     assert not list(tmp_path.glob("host-*/**/*.json"))
+
+
+def with_clock(jump, *arguments):
+    """Run convfuzz with a watchdog whose clock is ahead by the Python expression `jump`."""
+    script = f"""if True:
+        import os, time
+        from convfuzz.harness.campaign import pytest_controller
+        from convfuzz.harness.cli import main
+        pytest_controller.monotonic = lambda: time.monotonic() + ({jump})
+        main()
+    """
+    return subprocess.Popen([sys.executable, "-c", script, *map(str, arguments)], stdout=subprocess.DEVNULL)
+
+
+def test_a_host_is_not_dropped_while_another_takes_minutes_to_start(flags, tmp_path):
+    slow = tmp_path / "python"
+    slow.write_text(f'#!/bin/sh\ntouch {tmp_path}/late\nsleep 1\nexec {sys.executable} "$@"\n')
+    slow.chmod(0o755)
+    hosts = "-n", 1, "--tx", f"popen//python={slow}"
+    with with_clock(
+        f"600 * os.path.exists('{tmp_path}/late')", *flags, "--cases", 8, *hosts, "--out", tmp_path / "out"
+    ):
+        pass
+    results = results_in(tmp_path / "out")
+    assert (results["warnings"], results["sessions"][0]["ended"]) == ([], "complete")
+
+
+def test_a_frozen_worker_is_replaced(flags, alone, tmp_path):
+    out, late = tmp_path / "out", tmp_path / "late"
+    with with_clock(f"600 * os.path.exists('{late}')", *flags, "--cases", 1500, "-n", 1, "--out", out) as run:
+        under_way(out)
+        (worker,) = psutil.Process(run.pid).children()
+        worker.suspend()
+        time.sleep(1)  # For what it had sent to arrive.
+        late.touch()
+    assert "it was silent" in results_in(out)["warnings"][0]
+    assert (digests(out), ids(out)) == (digests(alone), ids(alone))
 
 
 def test_shards_are_disjoint_and_merge(flags, alone, tmp_path):

@@ -24,10 +24,12 @@ def statuses(folder):
 
 
 def test_a_default_run_keeps_the_contract(tmp_path):
+    """Which defects show depends on the processor, so there may be new ones."""
     done = convfuzz("run", "--cases", 600, "--seed", 1, "-n", 2, "--out", tmp_path / "a b ü", cwd=tmp_path)
     out = tmp_path / "a b ü"
     results = results_in(out)
-    assert done.returncode == 0, done.stdout + done.stderr
+    new = [finding for finding in results["findings"] if finding["status"] == "new"]
+    assert done.returncode == (1 if new else 0), done.stdout + done.stderr
     assert str(out / "index.html") in done.stdout
     assert os.listdir(tmp_path) == [out.name]
     assert (results["format"], results["harness_errors"]) == (1, 0)
@@ -37,11 +39,11 @@ def test_a_default_run_keeps_the_contract(tmp_path):
         backend = results["backends"][name]
         assert backend["version"]
         assert backend["executions"] > backend["rejections"] > 10 * backend["unclassified"]
-    assert {"hang", "wrong_shape"} <= {finding["kind"] for finding in results["findings"]}
+    assert {"hang", "wrong_shape"} <= {finding["kind"] for finding in results["findings"] if finding not in new}
     for finding in results["findings"]:
-        assert (finding["status"], finding["path"]) == ("known", f"findings/{finding['id']}")
+        assert finding["path"] == f"findings/{finding['id']}"
         assert {"case.json", "repro.py", "report.md"} <= set(os.listdir(out / finding["path"]))
-    assert not ElementTree.parse(out / "junit.xml").findall(".//failure")
+    assert bool(ElementTree.parse(out / "junit.xml").findall(".//failure")) == bool(new)
 
 
 def test_an_accepted_defect_is_known_then_fixed_then_a_regression(tmp_path):

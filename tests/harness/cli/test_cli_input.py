@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from convfuzz.harness.cli import bisecting, main
+from convfuzz.harness.cli import bisecting, campaigns, main
 from convfuzz.harness.cli.app import app
-from convfuzz.harness.cli.session import Session
 from convfuzz.harness.triage.probing import Answer
 
 TESTS = Path(__file__).parents[2]
@@ -50,15 +49,15 @@ def convfuzz(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def session_of(convfuzz, monkeypatch):
-    """Gives the session that a command line would execute."""
-    sessions = []
-    monkeypatch.setattr(Session, "execute", lambda session: sessions.append(session) or 0)
+def parsed(convfuzz, monkeypatch):
+    """Gives the options and the inputs with which a command line would run."""
+    runs = []
+    monkeypatch.setattr(campaigns, "execute", lambda *run: runs.append(run) or 0)
 
     def plan(line):
         status, output = convfuzz(line)
         assert status == 0, output
-        return sessions.pop()
+        return runs.pop()
 
     return plan
 
@@ -113,30 +112,30 @@ def test_bad_usage_names_its_cause_and_touches_nothing(convfuzz, line, cause):
     assert cause in output
 
 
-def test_a_backend_that_is_named_twice_runs_once(session_of):
-    plan = session_of("run --no-corpus --backend ort-cpu --backend ORT-CPU --backend ort-cpu").plan
-    assert [choice.spec for choice in plan.lineup.choices] == ["ort-cpu"]
+def test_a_backend_that_is_named_twice_runs_once(parsed):
+    options, _ = parsed("run --no-corpus --backend ort-cpu --backend ORT-CPU --backend ort-cpu")
+    assert [backend.spec for backend in options.lineup.backends] == ["ort-cpu"]
 
 
-def test_the_sample_of_settings_in_format_1_still_reads(session_of, tmp_path):
+def test_the_sample_of_settings_in_format_1_still_reads(parsed, tmp_path):
     put("pyproject.toml", SETTINGS)
-    session = session_of("run")
-    plan, mine = session.plan, session.plan.lineup.choices[1]
-    assert (plan.chains[:2], plan.only, plan.budget, plan.seed) == ([("Conv",), ("Pad",)], "valid", 1200, 7)
-    assert (plan.workers, plan.fail_on, session.out) == (2, "refused_valid", tmp_path / "results")
-    assert str(tmp_path / "known") in session.warnings[0]
+    options, inputs = parsed("run")
+    mine = options.lineup.backends[1]
+    assert (options.chains[:2], options.only, options.budget, options.seed) == ((("Conv",), ("Pad",)), "valid", 1200, 7)
+    assert (len(options.gateways), options.fail_on, options.out) == (2, "refused_valid", tmp_path / "results")
+    assert str(tmp_path / "known") in inputs.warnings[0]
     assert (mine.adapter, Path(mine.python).name) == ("ort-cpu", "python3")
     assert (mine.env, mine.options) == ({"OMP_NUM_THREADS": "1"}, {"provider": "XnnpackExecutionProvider"})
 
 
-def test_settings_may_be_in_any_letter_case_and_their_paths_start_from_their_file(session_of, tmp_path):
+def test_settings_may_be_in_any_letter_case_and_their_paths_start_from_their_file(parsed, tmp_path):
     put("pyproject.toml", '[tool.ConvFuzz]\nBackend = "onnx:mine.py"\nBudget = 90\nFail_On = "Wrong-Shape"')
     put("mine.py", "")
     put("inner/notes.txt", "")
     os.chdir("inner")
-    plan = session_of("run --no-corpus").plan
-    assert (plan.budget, plan.fail_on) == (90, "wrong_shape")
-    assert plan.lineup.choices[0].options["module"] == str(tmp_path / "mine.py")
+    options, _ = parsed("run --no-corpus")
+    assert (options.budget, options.fail_on) == (90, "wrong_shape")
+    assert options.lineup.backends[0].options["module"] == str(tmp_path / "mine.py")
 
 
 @pytest.mark.parametrize(
@@ -165,22 +164,22 @@ def test_a_bad_setting_names_its_file_and_the_cause(convfuzz, tmp_path, lines, c
     assert cause in output
 
 
-def test_a_corpus_entry_that_a_typo_keeps_from_matching_gets_a_warning(session_of):
+def test_a_corpus_entry_that_a_typo_keeps_from_matching_gets_a_warning(parsed):
     good = ENTRY.read_text().replace('"feature": "', '"feature": "MaxPool ')
     put("known/a.json", good.replace("1a2b3c", "a"))
     put("known/b.json", good.replace("1a2b3c", "b").replace('"ort-cpu"', '"ort-cpu==1.24.4"'))
     put("known/c.json", good.replace("1a2b3c", "c").replace("MaxPool stride", "MaxPool strde"))
-    backend, feature = session_of("run --op Flatten --corpus known").warnings
+    backend, feature = parsed("run --op Flatten --corpus known")[1].warnings
     assert backend.startswith("known/b.json")
     assert backend.endswith("did you mean 'ort-cpu'?")
     assert feature.endswith("did you mean 'MaxPool stride'?")
 
 
-def test_replay_never_reads_the_folder_that_it_is_about_to_replace(session_of):
+def test_replay_never_reads_the_folder_that_it_is_about_to_replace(parsed):
     put("case.json", CASE)
     put("convfuzz-out/replay/findings/earlier/case.json", CASE)
     put("convfuzz-out/run/findings/one/case.json", CASE)
-    items = session_of("replay convfuzz-out --no-corpus").plan.items
+    items = parsed("replay convfuzz-out --no-corpus")[1].items
     assert [item.source for item in items] == ["convfuzz-out/run/findings/one"]
 
 

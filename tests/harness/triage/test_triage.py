@@ -102,6 +102,13 @@ def test_a_known_crash_is_mostly_avoided(tmp_path):
     assert backend.avoided > 20
 
 
+def test_a_defect_of_one_operator_is_not_reported_again_for_its_chains(tmp_path):
+    spec = plant(tmp_path, "if group > 1 and bias: y = y + 1")
+    results = campaign(spec, tmp_path / "out", chains=(("Pad", "Conv"), ("Conv",)))
+    assert [finding.ops for finding in results.findings] == [["Conv"]]
+    assert results.backends[spec].operators["Pad+Conv"].total.failed
+
+
 def test_a_relation_is_told_from_its_parts():
     def observe(rule):
         seen = [(stride, kernel) for stride in range(1, 5) for kernel in range(1, 5) if (stride, kernel) != (2, 1)]

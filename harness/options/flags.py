@@ -1,10 +1,12 @@
-"""The flags that several campaigns share, as they were typed."""
+"""The flags of the commands that run a campaign, as they were typed. Each command takes some of them."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+BOUNDS = ("size", "kernel", "stride", "dilation", "pad", "axes")
 
 Previous = Annotated[
     Path | None, Option(metavar="DIR", help="The run before this one, to show what is new, fixed and still failing.")
@@ -13,6 +15,18 @@ Previous = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class Flags:
+    only: Annotated[
+        str | None, Option(metavar="valid|adversarial", help="Generate one sort of case. Default: both.")
+    ] = None
+    cases: Annotated[int | None, Option(metavar="N", help="Run at least N distinct cases; repeatable exactly.")] = None
+    budget: Annotated[str | None, Option(metavar="TIME", help="Run for 300s, 10m or 2h. Default: 60s.")] = None
+    seed: Annotated[int | None, Option(metavar="N", help="Default: a random one, which the report shows.")] = None
+    size: Annotated[int | None, Option(metavar="N", help="The largest input size along an axis.")] = None
+    kernel: Annotated[int | None, Option(metavar="N", help="The largest kernel.")] = None
+    stride: Annotated[int | None, Option(metavar="N", help="The largest stride.")] = None
+    dilation: Annotated[int | None, Option(metavar="N", help="The largest dilation.")] = None
+    pad: Annotated[int | None, Option(metavar="N", help="The largest pad.")] = None
+    axes: Annotated[int | None, Option(metavar="N", help="How many axes vary.")] = None
     backend: Annotated[
         list[str] | None,
         Option(

@@ -1,0 +1,104 @@
+"""What a run reads from files: known defects, stored cases and the previous results."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from convfuzz.corpus.discovery import find_cases
+from convfuzz.corpus.features import features
+from convfuzz.corpus.formats.errors import BadInput, quoted
+from convfuzz.corpus.formats.spelling import suggestion
+from convfuzz.corpus.known import SHIPPED, Defect, read_corpus
+from convfuzz.harness.backends.registry import BUILT_IN
+from convfuzz.harness.execution.compare import disagreement
+from convfuzz.harness.execution.packing import pack_case
+from convfuzz.harness.options.parsing import Options
+from convfuzz.oracles import Valid, judge
+from convfuzz.reports.record import ModelCheck, Results
+from convfuzz.reports.results_file import read_results
+from convfuzz.strategies.catalog import chain_of
+
+from .messages import Item, PackedDefect
+
+
+@dataclass
+class Inputs:
+    """`items` are the cases to replay. A bad file does not stop the others: it goes to `complain` and to `refused`."""
+
+    complain: Callable[[str], object] = lambda problem: None
+    defects: list[tuple[Path, Defect]] = field(default_factory=list)
+    items: Iterable[Item] = ()
+    previous: Results | None = None
+    model: ModelCheck | None = None
+    warnings: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+
+    def read_corpora(self, options: Options) -> None:
+        """The user's entries win over shipped ones with the same id."""
+        if options.corpora is None:
+            return
+        self.warnings += [
+            f"The corpus {each} does not exist yet." for each in options.corpora if not os.path.exists(each)
+        ]
+        entries: dict[str, tuple[Path, Defect]] = {}
+        for folder in *sorted(SHIPPED.iterdir()), *options.corpora:
+            found, problems = read_corpus(folder)
+            entries |= {defect.id: (path, defect) for path, defect in found}
+            for problem in problems:
+                self._refuse(problem)
+        self.defects = list(entries.values())
+        for path, defect in self.defects:
+            if not path.is_relative_to(SHIPPED) and (typo := _typo(defect)):
+                self.warnings.append(f"{path}: this entry may match nothing: {typo}")
+
+    def select_replays(self, options: Options) -> None:
+        """What a fuzzing run replays first: its share of the corpus, and of the previous run's new findings."""
+        items = list(self._corpus_items(options))
+        if options.previous:
+            self.previous = read_results(options.previous)
+            folders = [options.previous / each.path for each in self.previous.findings if each.status == "new"]
+            items += self.stored_cases([str(folder) for folder in dict.fromkeys(folders) if folder.exists()], options)
+        self.items = items[options.shard - 1 :: options.shards]
+
+    def stored_cases(self, paths: Sequence[str], options: Options) -> Iterator[Item]:
+        for stored in find_cases(paths, skip=options.out):
+            if isinstance(stored, BadInput):
+                self._refuse(stored)
+                continue
+            if stored.outputs and (why := disagreement(judge(stored.case), stored.outputs)):
+                self.warnings.append(f"{stored.source}: its stored output disagrees with the oracle: {why}")
+            yield Item(stored.source, pack_case(stored.case))
+
+    def packed_defects(self, options: Options) -> list[PackedDefect]:
+        names = {backend.sketch().name for backend in options.lineup.backends}
+        return [PackedDefect.of(each) for _, each in self.defects if each.backend in names]
+
+    def _corpus_items(self, options: Options) -> Iterator[Item]:
+        """A slow backend replays only its own entries."""
+        adapters = {backend.spec: backend.sketch() for backend in options.lineup.backends}
+        for path, defect in self.defects:
+            specs = [spec for spec, adapter in adapters.items() if adapter.share >= 1 or adapter.name == defect.backend]
+            if not specs or chain_of(defect.case) not in options.chains:
+                continue
+            sort = "valid" if isinstance(judge(defect.case, values=False), Valid) else "adversarial"
+            if options.only not in (None, sort):
+                continue
+            if path.is_relative_to(SHIPPED):
+                path = Path("convfuzz/corpus/defects", path.relative_to(SHIPPED))
+            yield Item(str(path), pack_case(defect.case), defect.id, specs)
+
+    def _refuse(self, problem: BadInput) -> None:
+        self.complain(str(problem))
+        self.refused.append(str(problem))
+
+
+def _typo(defect: Defect) -> str:
+    """A mistyped name would silently make a known defect new. It is no error: a later release may know the name."""
+    if defect.backend not in BUILT_IN and not defect.backend.startswith("onnx:"):
+        return f"no backend is called {quoted(defect.backend)}{suggestion(defect.backend, BUILT_IN, most_listed=0)}"
+    known = features(defect.case, judge(defect.case, values=False))
+    for name in (condition.feature for condition in defect.conditions):
+        if name not in known:
+            return f"its case has no feature {quoted(name)}{suggestion(name, known, most_listed=0)}"
+    return ""
