@@ -50,17 +50,24 @@ def attribute(findings: list[Finding], folder: Path) -> Iterator[Attribution]:
     with closing(started("unplanted.py")) as plain:
         for finding in findings:
             case = read_case(folder / finding.path / "case.json")
-            # A failure that comes and goes gets more chances to show that it is onnxruntime's own.
-            trials = (plain.probe(JudgedCase(case), fresh=True) for _ in range(10 if finding.flaky else 1))
-            failing = next((trial for trial in trials if trial.failures), None)
-            if failing and (failing.failure(finding.kind) or failing.failure("crash") or failing.failure("hang")):
+            if _fails_without_faults(plain, finding, case):
                 yield Attribution(finding, inherited=True)
             else:
-                yield _attributed_apart(finding, case)
+                yield _attribute_in_a_child(finding, case)
 
 
-def _attributed_apart(finding: Finding, case: Case) -> Attribution:
-    """In another process, which only onnxruntime can kill, since harmful faults are not set off."""
+def _fails_without_faults(plain: Backend, finding: Finding, case: Case) -> bool:
+    # A failure that comes and goes gets more chances to show that it is onnxruntime's own.
+    attempts = 10 if finding.flaky else 1
+    for _ in range(attempts):
+        trial = plain.probe(JudgedCase(case), fresh=True)
+        if trial.failures:
+            return any(trial.failure(kind) for kind in (finding.kind, "crash", "hang"))
+    return False
+
+
+def _attribute_in_a_child(finding: Finding, case: Case) -> Attribution:
+    """Only onnxruntime can kill the child, since harmful faults are not set off."""
     with ProcessPoolExecutor(1, get_context("fork")) as pool:
         try:
             return Attribution(finding, pool.submit(faults_of, case).result())

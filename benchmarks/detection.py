@@ -1,10 +1,10 @@
-"""How soon convfuzz finds real defects (`listed`) and planted faults (`planted`), starting from nothing.
+"""How soon convfuzz finds real defects (`real`) and planted faults (`planted`), starting from nothing.
 
-Each campaign is the real command, with `--no-corpus` and the default operators. Tables go to stdout as Markdown.
+Each campaign is the real command, with `--no-corpus` and any further flags, such as `--budget 300s`.
+Tables go to stdout as Markdown.
 """
 
 import argparse
-import re
 import subprocess
 import sys
 import tempfile
@@ -12,23 +12,23 @@ from pathlib import Path
 from statistics import mean
 
 from attribution import attribute
-from listed import DEFECTS
 from planted import FAULTS
+from real_defects import DEFECTS
 
 from convfuzz.corpus.formats.case_file import read_case
 from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.reports.results_file import FILE_NAME, read_results
 
 PLANTED = f"onnx:{Path(__file__).resolve().with_name('planted.py')}"
-LISTED = tuple(dict.fromkeys(defect.backend for defect in DEFECTS))
+REAL_BACKENDS = tuple(dict.fromkeys(defect.backend for defect in DEFECTS))
 
 _CONVFUZZ = sys.executable, "-c", "from convfuzz.harness.cli import main; main()"
 
 
-def campaign(spec, seed, options, root):
-    folder = root / f"{'planted' if spec == PLANTED else re.sub('=+', '-', spec)}-seed-{seed}"
-    flags = ["--backend", spec, "--seed", str(seed), "--budget", options.budget, "--out", str(folder)]
-    flags += ["-n", options.workers] if options.workers else []
+def campaign(spec, seed, run_flags, root):
+    name = "planted" if spec == PLANTED else spec.replace("==", "-")
+    folder = root / f"{name}-seed-{seed}"
+    flags = ["--backend", spec, "--seed", str(seed), "--out", str(folder), *run_flags]
     print("convfuzz run --no-corpus", *flags, file=sys.stderr)
     status = subprocess.run([*_CONVFUZZ, "run", "--no-corpus", *flags], stdout=subprocess.DEVNULL).returncode
     if status == 3 and (folder / FILE_NAME).exists():
@@ -38,13 +38,10 @@ def campaign(spec, seed, options, root):
     return folder
 
 
-def listed_tables(spec, folders):
+def real_tables(spec, folders):
     defects = [defect for defect in DEFECTS if defect.backend == spec]
     runs = [read_results(folder) for folder in folders]
-    columns = []
-    for folder, results in zip(folders, runs, strict=True):
-        proofs = [(finding, read_case(folder / finding.path / "case.json")) for finding in _findings(results, spec)]
-        columns.append([_first(f for f, case in proofs if defect.is_shown_by(f, case)) for defect in defects])
+    columns = [_times_found(defects, _findings(run, spec), folder) for run, folder in zip(runs, folders, strict=True)]
     rows = [[defect.title, *map(_seconds, times)] for defect, *times in zip(defects, *columns, strict=True)]
     rows.append(["**Found**", *(_share(sum(time is not None for time in times), len(defects)) for times in columns)])
     yield _table([f"`{spec}`", *map(_label, runs)], rows + _effort(runs, spec))
@@ -74,6 +71,11 @@ def planted_tables(spec, folders):
         yield _table(["False alarm in", "Folder", "Summary"], alarms)
 
 
+def _times_found(defects, findings, folder):
+    cases = [(finding, read_case(folder / finding.path / "case.json")) for finding in findings]
+    return [_first(finding for finding, case in cases if defect.is_shown_by(finding, case)) for defect in defects]
+
+
 def _summary(attributions):
     found = {name for each in attributions for name in each.faults}
     isolated = {each.faults[0] for each in attributions if len(each.faults) == 1}
@@ -89,10 +91,12 @@ def _summary(attributions):
 
 def _cell(fault, attributions):
     showing = [each for each in attributions if fault.name in each.faults]
-    remarks = [f"{len(showing)} findings"] if len(showing) > 1 else []
+    parts = [_seconds(_first(each.finding for each in showing))]
+    if len(showing) > 1:
+        parts.append(f"{len(showing)} findings")
     if showing and all(len(each.faults) > 1 for each in showing):
-        remarks.append("not isolated")
-    return ", ".join([_seconds(_first(each.finding for each in showing)), *remarks])
+        parts.append("not isolated")
+    return ", ".join(parts)
 
 
 def _findings(results, spec):
@@ -128,46 +132,54 @@ def _table(header, rows):
     return "\n".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |" for line in lines)
 
 
-def _is_planted(spec):
-    return Path(spec.removeprefix("onnx:")).stem == "planted"
-
-
-def _existing(folders, specs):
+def _runs_by_backend(folders, specs):
     """For each of `specs` that ran, its folders. The planted backend is known by its file's name, wherever it lay."""
-    ran = {}
+    runs = {}
     for folder in folders:
         backends = read_results(folder).backends
-        matching = [name for name in backends if name in specs or (PLANTED in specs and _is_planted(name))]
+        if specs == [PLANTED]:
+            matching = [name for name in backends if Path(name.removeprefix("onnx:")).stem == "planted"]
+        else:
+            matching = [name for name in backends if name in specs]
         if not matching:
             raise BadInput(f"{folder}: ran {', '.join(backends)}, not {' or '.join(specs)}")
         for spec in matching:
-            ran.setdefault(spec, []).append(folder)
-    return ran.items()
+            runs.setdefault(spec, []).append(folder)
+    return runs
+
+
+def _show(tables):
+    for table in tables:
+        print(table, end="\n\n", flush=True)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["listed", "planted"])
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("part", choices=["real", "planted"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N")
-    parser.add_argument("--budget", default="300s", metavar="TIME", help="of each campaign (default: %(default)s)")
-    parser.add_argument("--backend", action="append", choices=LISTED, help="for listed; repeatable (default: all)")
-    parser.add_argument("-n", "--workers", metavar="N", help="passed on to convfuzz")
+    parser.add_argument("--backend", action="append", choices=REAL_BACKENDS, help="for real; repeatable (default: all)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep each campaign's output in a folder here")
     parser.add_argument("--score", type=Path, nargs="+", metavar="DIR", help="score these outputs, and run nothing")
-    options = parser.parse_args()
-    if options.part == "planted" and options.backend:
-        parser.error("--backend is for listed: the planted faults have a backend of their own")
-    specs, tables = ([PLANTED], planted_tables) if options.part == "planted" else (options.backend, listed_tables)
-    specs = specs or LISTED
-    with tempfile.TemporaryDirectory() as scratch:
-        root = options.keep or Path(scratch)
-        fresh = ((spec, [campaign(spec, seed, options, root) for seed in options.seeds]) for spec in specs)
+    options, run_flags = parser.parse_known_args()
+    if options.score and run_flags:
+        parser.error(f"--score runs nothing, so it takes no {run_flags[0]}")
+    if options.part == "real":
+        specs, tables = options.backend or REAL_BACKENDS, real_tables
+    elif options.backend:
+        parser.error("--backend is for real: the planted faults have a backend of their own")
+    else:
+        specs, tables = [PLANTED], planted_tables
+    if options.score:
         try:
-            for spec, folders in _existing(options.score, specs) if options.score else fresh:
-                for table in tables(spec, folders):
-                    print(table, end="\n\n", flush=True)
+            for spec, folders in _runs_by_backend(options.score, specs).items():
+                _show(tables(spec, folders))
         except BadInput as error:
             parser.error(str(error))
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        for spec in specs:
+            folders = [campaign(spec, seed, run_flags, options.keep or Path(scratch)) for seed in options.seeds]
+            _show(tables(spec, folders))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ _MALFORMED = Declined, ArithmeticError, AttributeError, LookupError, TypeError, 
 
 
 class Planted:
-    """With `harmless`, a fault that would harm the process or an input is only noted in `struck`."""
+    """With `harmless`, a fault that would harm the process or an input is only noted in `applied`."""
 
     def __init__(self, model, faults=FAULTS, harmless=False):
         self._model, self._harmless = model, harmless
@@ -33,16 +33,16 @@ class Planted:
         self._inner = [name for node in self._nodes[:-1] for name in node.output if name]
         self._session = None
         self._previous = {}
-        self.struck = set()
+        self.applied = set()
 
     def run(self, inputs):
         feeds = dict(zip(self._inputs, inputs, strict=True))
         try:
-            results = self._run_plainly(inputs)
+            results = self._run_without_faults(inputs)
         except Exception:
             if self._inner:  # The binding may be unable to return an inner tensor that the model itself can use.
                 return unplanted.prepare(self._model).run(inputs)
-            if outputs := self._check_badly(feeds):
+            if outputs := self._accept_by_fault(feeds):
                 return outputs
             raise
         values = self._given(feeds) | dict(zip(self._outputs + self._inner, results, strict=True))
@@ -52,13 +52,13 @@ class Planted:
             call = Call(node, self._model, values, feeds, calls.get(node.input[0]), self._previous.get(names[0]))
             if changed:
                 call.outputs = call.all_again()
-            changed |= self._strike(call, in_checks=False)
+            changed |= self._apply_faults(call, in_checks=False)
             values.update(zip(names, call.outputs, strict=True))
             calls[names[0]] = call
         self._previous = calls
         return [values[name] for name in self._outputs]
 
-    def _run_plainly(self, inputs):
+    def _run_without_faults(self, inputs):
         if self._session is None:
             model = ModelProto()
             model.CopyFrom(self._model)
@@ -70,14 +70,16 @@ class Planted:
     def _given(self, feeds):
         return {tensor.name: numpy_helper.to_array(tensor) for tensor in self._model.graph.initializer} | feeds
 
-    def _check_badly(self, feeds):
+    def _accept_by_fault(self, feeds):
         """The outputs of a lone node that onnxruntime rejects, if a fault lets it through."""
         call = Call(self._nodes[0], self._model, self._given(feeds), feeds)
-        return call.outputs if self._strike(call, in_checks=True) else None
+        return call.outputs if self._apply_faults(call, in_checks=True) else None
 
-    def _strike(self, call, in_checks):
+    def _apply_faults(self, call, in_checks):
         """Let each fault that applies act on the call. Returns whether one replaced an output."""
-        chains = (call.op,), (call.source and call.source.op, call.op)
+        chains = [(call.op,)]
+        if call.source:
+            chains.append((call.source.op, call.op))
         changed = False
         for fault in self._faults:
             if fault.is_in_checks != in_checks or fault.ops not in chains:
@@ -89,7 +91,7 @@ class Planted:
                     result = None if fault.is_harmful and self._harmless else fault.effect(call)
             except _MALFORMED:
                 continue
-            self.struck.add(fault)
+            self.applied.add(fault)
             if isinstance(result, Exception):
                 raise result
             if result is not None:
@@ -110,7 +112,7 @@ def triggered(model, runs):
         if {node.op_type for node in model.graph.node}.issuperset(fault.ops):
             alone = Planted(model, [fault], harmless=True)
             seen = _behaviour(alone, runs)
-            if alone.struck and (fault.is_harmful or not _same(seen, sound)):
+            if alone.applied and (fault.is_harmful or not _same(seen, sound)):
                 found.append(fault)
     return found
 

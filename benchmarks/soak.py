@@ -1,8 +1,9 @@
 """Kills backend workers at random during a long run, then checks what the run says and what it left behind.
 
-python benchmarks/soak.py [BUDGET] [OUT]
+Any flag but --out goes to `convfuzz run`, as in `--budget 30m`.
 """
 
+import argparse
 import json
 import os
 import random
@@ -17,18 +18,21 @@ import psutil
 CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
 
 
-def soak(budget, out, scratch):
+def soak(run_flags, out, scratch):
     chance, seen, folders, kills = random.Random(0), set(), set(), 0
-    command = [CONVFUZZ, "run", "--budget", budget, "--seed", "11", "-n", "2", "--out", str(out)]
+    command = [CONVFUZZ, "run", "--seed", "11", "-n", "2", "--out", str(out), *run_flags]
     with psutil.Popen(command, env=os.environ | {"TMPDIR": scratch}) as run:
         while run.poll() is None:
             time.sleep(chance.uniform(0.1, 2))
             folders.update(path.name for path in out.glob("findings/*"))
             with suppress(psutil.Error, IndexError):
-                seen.update(family := run.children(recursive=True))
+                family = run.children(recursive=True)
+                seen.update(family)
                 workers = [each for each in family if "supervisor.py" in " ".join(each.parent().cmdline())]
                 chance.choice(workers).kill()
                 kills += 1
+    if not (out / "results.json").exists():
+        sys.exit(f"convfuzz ended with status {run.returncode}")
     results = json.loads((out / "results.json").read_text())
     findings = results["findings"]
     lost = sum(backend["lost_workers"] for backend in results["backends"].values())
@@ -43,9 +47,11 @@ def soak(budget, out, scratch):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--out", metavar="DIR", help="keep the run's output here")
+    options, run_flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryDirectory() as scratch:
-        budget, out = [*sys.argv[1:], *["30m", out][len(sys.argv) - 1 :]]
-        problems = soak(budget, Path(out), scratch)
+        problems = soak(run_flags, Path(options.out or out), scratch)
     for what, found in problems.items():
         print(f"{what}: {found or 'none'}")
     sys.exit(any(problems.values()))

@@ -16,6 +16,13 @@ from pathlib import Path
 
 import psutil
 
+from convfuzz.corpus.formats.case_file import case_text
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.options.settings import Settings
+from convfuzz.harness.options.specs import resolve
+from convfuzz.strategies.batches import draw_batch
+
 CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
 CONVS = ["--op", "Conv", "--only", "valid", "--backend", "ort-cpu", "--backend", "torch-cpu"]
 
@@ -24,13 +31,11 @@ class Measured:
     """Runs a command to its end, and samples the memory and CPU time of its processes."""
 
     def __init__(self, *command, one_core=False, sample=False):
-        first = min(os.sched_getaffinity(0))
-        pin = (lambda: os.sched_setaffinity(0, {first})) if one_core else None
+        if one_core:
+            command = "taskset", "--cpu-list", min(os.sched_getaffinity(0)), *command
         self.peak, self.share_in_workers = 0, 0.0
         began = time.monotonic()
-        with psutil.Popen(
-            list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, preexec_fn=pin
-        ) as run:
+        with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
             while sample and run.poll() is None:
                 self._sample(run)
                 with suppress(psutil.TimeoutExpired):
@@ -44,9 +49,13 @@ class Measured:
             family = [run, *run.children(recursive=True)]
             self.peak = max(self.peak, sum(each.memory_full_info().pss for each in family))
             workers = [each for each in family if "supervisor.py" in " ".join(each.cmdline())]
-            if workers:  # A parent's times include those of its children that have ended.
-                inside, whole = (sum(sum(each.cpu_times()[:4]) for each in part) for part in (workers, family))
-                self.share_in_workers = inside / whole
+            if workers:
+                self.share_in_workers = cpu_seconds(workers) / cpu_seconds(family)
+
+
+def cpu_seconds(processes):
+    """A parent's times include those of its children that have ended."""
+    return sum(sum(each.cpu_times()[:4]) for each in processes)
 
 
 def campaign(*flags, **options):
@@ -56,12 +65,12 @@ def campaign(*flags, **options):
 
 
 def baseline(arguments):
+    cases = arguments.cases or 40_000
+    plain_test = sys.executable, Path(__file__).with_name("plain_given.py")
     ratios = []
     for seed in range(arguments.rounds):
-        plain = Measured(sys.executable, Path(__file__).with_name("plain_given.py"), seed, 5000, one_core=True)
-        ours, results = campaign(
-            *CONVS, "-n", 1, "--cases", arguments.cases or 40_000, "--seed", seed, one_core=True, sample=True
-        )
+        plain = Measured(*plain_test, seed, min(cases, 5000), one_core=True)
+        ours, results = campaign(*CONVS, "-n", 1, "--cases", cases, "--seed", seed, one_core=True, sample=True)
         theirs, rate = float(plain.output), results["cases"] / ours.seconds
         ratios.append(rate / theirs)
         print(
@@ -81,36 +90,33 @@ def workers(arguments):
 
 
 def growth(arguments):
-    runs = []
-    for cases in 100_000, arguments.cases or 1_000_000:
+    most = arguments.cases or 1_000_000
+    seconds, peaks = [], []
+    for cases in most // 10, most:
         measured, results = campaign(*CONVS, "--cases", cases, "--seed", 1, sample=True)
-        runs.append((measured.seconds / results["cases"], measured.peak))
-        print(f"{results['cases']:,} cases: {runs[-1][0] * 1e6:.0f} µs each, peak {measured.peak >> 20} MiB")
-    print(f"time per case x{runs[1][0] / runs[0][0]:.2f}, peak memory x{runs[1][1] / runs[0][1]:.2f}")
+        seconds.append(measured.seconds / results["cases"])
+        peaks.append(measured.peak)
+        print(f"{results['cases']:,} cases: {seconds[-1] * 1e6:.0f} µs each, peak {measured.peak >> 20} MiB")
+    print(f"time per case x{seconds[1] / seconds[0]:.2f}, peak memory x{peaks[1] / peaks[0]:.2f}")
 
 
 def replay(arguments):
-    from convfuzz.corpus.formats.case_file import case_text
-    from convfuzz.strategies.batches import draw_batch
-
+    tenth = (arguments.cases or 10_000) // 10
     seconds = []
     with tempfile.TemporaryDirectory() as folder:
-        for thousand in range(10):
-            (cases := Path(folder, "cases", str(thousand))).mkdir(parents=True)
-            for index, case in enumerate(draw_batch(1, thousand, 1000, [("Conv",)], "valid")):
+        for part in range(10):
+            cases = Path(folder, "cases", str(part))
+            cases.mkdir(parents=True)
+            for index, case in enumerate(draw_batch(1, part, tenth, [("Conv",)], "valid")):
                 (cases / f"{index}.json").write_text(case_text(case))
         for path in Path(folder, "cases", "0"), Path(folder, "cases"):
             seconds.append(Measured(CONVFUZZ, "replay", path, "--out", Path(folder, "out")).seconds)
-    print(f"1,000 cases {seconds[0]:.1f} s, 10,000 cases {seconds[1]:.1f} s: x{seconds[1] / seconds[0]:.1f}")
+    print(
+        f"{tenth:,} cases {seconds[0]:.1f} s, {10 * tenth:,} cases {seconds[1]:.1f} s: x{seconds[1] / seconds[0]:.1f}"
+    )
 
 
 def latency(arguments):
-    from convfuzz.harness.execution.backend import Backend
-    from convfuzz.harness.execution.judging import JudgedCase
-    from convfuzz.harness.options.settings import Settings
-    from convfuzz.harness.options.specs import resolve
-    from convfuzz.strategies.batches import draw_batch
-
     print(f"--help: {statistics.median(Measured(CONVFUZZ, '--help').seconds for _ in range(11)):.2f} s")
     cases = [case for case in draw_batch(1, 0, 50, [("Conv",)], "valid") if case.tensors["x"].dtype == "float32"]
     judged = JudgedCase(min(cases, key=lambda case: case.tensors["x"].data.size))
@@ -129,7 +135,7 @@ if __name__ == "__main__":
     benchmarks = {each.__name__: each for each in (baseline, workers, growth, replay, latency)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cases", type=int)
+    parser.add_argument("--rounds", type=int, default=3, help="of baseline (default: %(default)s)")
+    parser.add_argument("--cases", type=int, help="of the largest run")
     arguments = parser.parse_args()
     benchmarks[arguments.benchmark](arguments)

@@ -21,8 +21,13 @@ def fed(*values):
 
 def single(op, *inputs, opset=19, outputs=("y",), **attrs):
     """An input is a tensor, the shape of a fed float32 one, or None if it is omitted."""
-    tensors = {f"{op}{i}": data(*it) if isinstance(it, tuple) else it for i, it in enumerate(inputs) if it is not None}
-    names = tuple("" if it is None else f"{op}{i}" for i, it in enumerate(inputs))
+    names, tensors = [], {}
+    for position, given in enumerate(inputs):
+        if given is None:
+            names.append("")
+        else:
+            names.append(f"{op}{position}")
+            tensors[names[-1]] = data(*given) if isinstance(given, tuple) else given
     domain = "com.microsoft" if op == _DYNAMIC else ""
     return Case((Node(op, names, outputs, attrs, domain),), tensors, opset)
 

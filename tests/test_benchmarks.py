@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 from attribution import attribute, faults_of, started
-from listed import DEFECTS
 from planted import FAULTS
+from real_defects import DEFECTS
 from witnesses import WITNESSES, exactly, single
 
 from convfuzz.corpus.formats.case_file import case_text
@@ -85,5 +85,5 @@ def dynamic(pads):
         (dynamic([0, -1]), "accepted_invalid", "dynamic-pads-shape", ["Dynamic pads: negative Pads"]),
     ],
 )
-def test_a_listed_defect_is_told_from_its_neighbours(case, kind, rule, titles):
+def test_a_real_defect_is_told_from_its_neighbours(case, kind, rule, titles):
     assert [defect.title for defect in DEFECTS if defect.is_shown_by(finding(case, kind, rule), case)] == titles

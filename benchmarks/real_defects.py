@@ -58,7 +58,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Defect:
-    """`ops` and `kinds` list alternatives, apart by spaces. `rule` is the one broken; None where none is."""
+    """`ops` and `kinds` list alternatives, separated by spaces. `rule` is the one broken; None where none is."""
 
     backend: str
     title: str
@@ -104,6 +104,10 @@ def _loses_its_zeros(e):
 
 def _wraps_more_than_once(e):
     return e.wraps and any(max(begin, end) > size + min(begin, 0) + min(end, 0) for size, begin, end in e.padded_axes)
+
+
+def _wraps_an_axis_that_is_cropped_away(e):
+    return e.wraps and any(min(pads) < 0 < max(pads) and size + min(pads) <= 0 for size, *pads in e.padded_axes)
 
 
 def _is_same_and_dilated(e):
@@ -158,7 +162,7 @@ DEFECTS = (
     Defect(ORT, "Pad wrap on an empty batch", "Pad", "refused_valid", None, lambda e: e.wraps and 0 in e.x.shape),
     Defect(ORT, "Pad with constant int32 axes", "Pad", "refused_valid", None, _has_constant_int32_axes),
     Defect("torch-cpu", "Circular pad returns unwritten memory", "Pad", "memory wrong_value", None,
-           lambda e: e.wraps and any(min(b, z) < 0 < max(b, z) and n + min(b, z) <= 0 for n, b, z in e.padded_axes)),
+           _wraps_an_axis_that_is_cropped_away),
     Defect("torch-cpu", "max_pool1d: crash on a huge dilation", "MaxPool", _DIES, "output-negative",
            lambda e: e.x.rank == 3 and e.largest("dilations") >= _HUGE),
     Defect("torch-cpu", "unfold refuses a huge stride", "Im2Col", "refused_valid", None,
