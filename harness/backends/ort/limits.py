@@ -60,6 +60,7 @@ _SAID_OF_SOUND_PADS: _Excuses = {
     "zero effective input extent": _pads_from_data,
     "Pads has incorrect number of values. Expected": _has_axes,
 }
+_TOO_MANY_AXES = ("unsupported pooling size",)
 _COMPUTED_SIZE = re.compile(r"Invalid input shape: |Padded image extent|Calculated output dimension|Computed output")
 # Sizes can still be computed where these are broken. If the check is missing, other cases show it as an acceptance.
 _MAY_LEAVE_NO_OUTPUT = frozenset((Rule.PADS_NONNEGATIVE, Rule.ATTR_LENGTH, Rule.OUTPUT_PADDING_RANGE))
@@ -71,7 +72,7 @@ _MAX_CUDNN_RANK = 5
 def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     """A limit needs both the feature in the case and the runtime's word for it, so that it hides no other refusal."""
     many_axes = any(_is_pool(node) and len(_ints(node, "kernel_shape")) > 3 for node in case.nodes)
-    if many_axes and "unsupported pooling size" in message.lower():
+    if many_axes and any(words in message.lower() for words in _TOO_MANY_AXES):
         return "pools have at most three spatial axes"
     if CUDNN_DECLINES.search(message):
         if any(len(shape) > _MAX_CUDNN_RANK for shape in verdict.shapes.values()):

@@ -233,14 +233,24 @@ def _add_indices(node: TorchNode) -> None:
         program.variables[node.source.outputs[1]] = shifted
 
 
-def _average_pool(node: TorchNode) -> None:
+def _average_window(node: TorchNode) -> tuple[Window, Sizes, Sizes, Sizes]:
     window, kernel, begins, ends = _pool_window(node)
     window.options.pop("dilation", None)
     if window.dilations != (1,) * window.axes:
         raise Unsupported("torch's average pools have no dilation")
+    return window, kernel, begins, ends
+
+
+def _exceeds_volume(node: TorchNode, kernel: Sizes) -> bool:
+    """In 3-D, torch's average refuses a kernel that is larger than the input, though the window is valid."""
+    sizes = node.shape(0)[2:]
+    return node.valid and len(sizes) == 3 and any(n < k for n, k in zip(sizes, kernel, strict=False))
+
+
+def _average_pool(node: TorchNode) -> None:
+    window, kernel, begins, ends = _average_window(node)
     counts_pads = bool(node.attribute("count_include_pad", int, 0))
-    fits = window.axes < 3 or all(n >= k for n, k in zip(node.shape(0)[2:], kernel, strict=False))
-    if _pool_takes(kernel, begins, ends) and (fits or not node.valid):
+    if _pool_takes(kernel, begins, ends) and not _exceeds_volume(node, kernel):
         x = node.input(0)
         window.set_padding(begins)
     elif counts_pads:
