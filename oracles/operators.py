@@ -13,6 +13,7 @@ from .ops.dequantize_linear import DEQUANTIZE_LINEAR
 from .ops.elementwise import ADD, MUL, RELU
 from .ops.flatten import FLATTEN
 from .ops.im2col import IM2COL
+from .ops.lp_pool import LP_POOL
 from .ops.max_pool import MAX_POOL
 from .ops.pad import PAD
 from .ops.qlinear_conv import QLINEAR_CONV
@@ -34,6 +35,7 @@ OPERATORS: dict[tuple[str, str], Operator] = {
         TORCH_COL2IM,
         MAX_POOL,
         AVERAGE_POOL,
+        LP_POOL,
         CONV_INTEGER,
         QLINEAR_CONV,
         QUANTIZE_LINEAR,

@@ -298,6 +298,7 @@ _WINDOWED: dict[str, dict[str, Sequence[int]]] = {
     "QLinearConv": {},
     "MaxPool": {"ceil_mode": (0, 1)},
     "AveragePool": {"ceil_mode": (0, 1), "count_include_pad": (0, 1)},
+    "LpPool": {"ceil_mode": (0, 1), "p": (1, 2, 3)},
 }
 _GRIDS: dict[str, Callable[[Bounds], Iterator[_Grid]]] = {
     **{op: partial(_window_grids, op) for op in _WINDOWED},

@@ -50,6 +50,12 @@ DEFECTS = {
         "accepted_invalid",  # With a dilation of exactly 2**62 it crashes, but not under every instruction set.
         case_of("MaxPool", {"kernel_shape": (4,), "dilations": (3 * 2**61,)}, x=counting(1, 1, 4)),
     ),
+    "lp_pool1d": Defect(
+        TorchCpu,
+        "native",
+        "wrong_value",
+        case_of("LpPool", {"kernel_shape": (2,), "strides": (2,), "ceil_mode": 1}, x=counting(1, 1, 3)),
+    ),
     "unfold": Defect(
         TorchCpu, "native", "refused_valid", case_of("Im2Col", _UNFOLD, domain="torch", x=counting(1, 2, 3, 3))
     ),

@@ -30,6 +30,7 @@ RULES = {
     "QLinearConv": f"{WEIGHTS} {PADS} bias-shape quant-param-length quant-pair-shape",
     "MaxPool": f"{WINDOW} {PADS} attr-required",
     "AveragePool": f"{WINDOW} {PADS} attr-required",
+    "LpPool": f"{WINDOW} {PADS} attr-required",
     "Pad": f"{ANY} dtype-match attr-required pad-length mode-value pad-value-scalar axis-range output-negative "
     "size-overflow",
     "Im2Col": f"{COLUMNS} attr-required",
@@ -134,7 +135,7 @@ def test_valid_cases_show_every_trait_and_opset_of_change():
     seen = {tag for case, verdict in valid for tag in tags(case, verdict)}
     apart = ("opset", "dtype", "verdict", "channels: 0")
     assert {tag for tag in TAGS if not tag.startswith(apart)} <= seen
-    for op in "Conv", "ConvTranspose", "Pad", "MaxPool", "AveragePool":
+    for op in "Conv", "ConvTranspose", "Pad", "MaxPool", "AveragePool", "LpPool":
         cases = [case for case, _ in valid if case.ops == (op,)]
         changes = operator_of(cases[0].nodes[0]).opsets
         assert {max(since for since in changes if since <= case.opset) for case in cases} == set(changes)

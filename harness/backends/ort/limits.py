@@ -60,7 +60,7 @@ _SAID_OF_SOUND_PADS: _Excuses = {
     "zero effective input extent": _pads_from_data,
     "Pads has incorrect number of values. Expected": _has_axes,
 }
-_TOO_MANY_AXES = ("unsupported pooling size",)
+_TOO_MANY_AXES = ("unsupported pooling size", "unsupported kernel dimension")
 _COMPUTED_SIZE = re.compile(r"Invalid input shape: |Padded image extent|Calculated output dimension|Computed output")
 # Sizes can still be computed where these are broken. If the check is missing, other cases show it as an acceptance.
 _MAY_LEAVE_NO_OUTPUT = frozenset((Rule.PADS_NONNEGATIVE, Rule.ATTR_LENGTH, Rule.OUTPUT_PADDING_RANGE))

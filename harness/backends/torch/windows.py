@@ -260,6 +260,19 @@ def _average_pool(node: TorchNode) -> None:
     node.call(f"F.avg_pool{window.axes}d", x, kernel, **window.options, count_include_pad=counts_pads)
 
 
+def _lp_pool(node: TorchNode) -> None:
+    """torch documents a sum of x^p, without magnitudes, and takes no padding. Zeros add nothing to a norm."""
+    window, kernel, begins, ends = _average_window(node)
+    if len(kernel) != window.axes:
+        raise Unsupported("torch's signature fixes the length of an Lp pool's kernel")
+    x, p = node.input(0), node.attribute("p", int, 2)
+    if begins + ends != (0, 0) * window.axes or _exceeds_volume(node, kernel):
+        x = _pad_for_pool(window, kernel, begins)
+    if node.valid and p % 2:
+        x = node.emulate("torch.abs", x)
+    node.call(f"F.lp_pool{window.axes}d", x, p, kernel[0] if window.axes == 1 else kernel, **window.options)
+
+
 def _im2col(node: TorchNode) -> None:
     window = Window(node, 2)
     kernel = window.checked(node.attribute("kernel_shape", tuple))
@@ -296,6 +309,7 @@ WINDOWED = {
     ),
     "MaxPool": Translation(_max_pool, _WINDOW_RULES),
     "AveragePool": Translation(_average_pool, _WINDOW_RULES),
+    "LpPool": Translation(_lp_pool, _WINDOW_RULES),
     "Im2Col": Translation(_im2col, _BLOCK_RULES),
     "Col2Im": Translation(_col2im, _BLOCK_RULES | {Rule.COL2IM_CHANNELS, Rule.COL2IM_BLOCKS}),
 }

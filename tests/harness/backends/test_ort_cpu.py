@@ -70,6 +70,7 @@ def test_a_second_run_has_outputs_of_its_own(ort):
         (conv(opset=500), "opset is newer"),
         (single("Im2Col", domain="torch", x=ramp(1, 1, 2, 2), attrs={"kernel_shape": (1, 1)}), "no such operator"),
         (single("MaxPool", x=ramp(1, 1, 2, 2, 2, 2), attrs={"kernel_shape": (1,) * 4}), "three spatial axes"),
+        (single("LpPool", x=ramp(1, 1, 2, 2, 2, 2), attrs={"kernel_shape": (1,) * 4}), "three spatial axes"),
     ],
 )
 def test_a_limit_is_unsupported_every_time(ort, case, reason):

@@ -43,10 +43,12 @@ def worker():
 
 
 def ordinary(case):
-    """Clear of the corners in which torch has defects: absurd sizes, empty tensors, narrow channels_last data."""
+    """Clear of torch's defects: absurd sizes, empty tensors, narrow channels_last data, Lp pools with ceil_mode."""
     try:
         steps = translate(case, JudgedCase(case).verdict).job["steps"]
     except Unsupported:
+        return False
+    if any("lp_pool" in step.function and step.options.get("ceil_mode") for step in steps):
         return False
     x = case.tensors.get("x")
     odd = x is None or not 0 < x.data.size < 5000 or (x.data.itemsize == 1 and x.layout == "channels_last")
@@ -58,6 +60,14 @@ def test_every_operator_agrees_with_the_oracle_in_every_variant(cpu, chain):
     cases = [case for case in draw_batch(1, 0, 40, [chain], "valid") if ordinary(case)][:12]
     trials = cpu.examine([JudgedCase(case) for case in cases], every_variant=True)
     assert {trial.result for trial in trials} - {"unsupported"} == {"pass"}
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_an_lp_pool_with_pads_and_negative_inputs_is_given_to_torch_as_a_norm(cpu, p):
+    x = Tensor(counting(1, 2, 4, 5).data - 7)
+    case = case_of("LpPool", {"kernel_shape": (2, 3), "pads": (1, 0, 0, 2), "p": p}, x=x, upstream=counting(7))
+    (trial,) = cpu.examine([JudgedCase(case)], every_variant=True)
+    assert (trial.result, trial.emulated) == ("pass", True)
 
 
 def test_nine_rejections_in_ten_get_a_class_that_the_rule_admits(cpu):

@@ -20,6 +20,7 @@ REFUSE = "def refuse(*args, **options): raise RuntimeError('kernel size should b
 FIXES = {
     "circular pad": f"{REFUSE}F.pad = refuse",
     "max_pool1d": f"{REFUSE}F.max_pool1d = refuse",
+    "lp_pool1d": "F.lp_pool1d = lambda *args, **options: torch.tensor([[[5**0.5, 3]]])",
     "unfold": "F.unfold = lambda *args, **options: torch.zeros(1, 2, 1)",
     "fold": f"{REFUSE}F.fold = refuse",
     "pixel_unshuffle": "F.pixel_unshuffle = lambda x, size: x.reshape(0, 4, 1, 1)",
