@@ -10,6 +10,7 @@ from convfuzz.oracles.families.quantisation import ONNX_TYPES
 from convfuzz.oracles.model.dtypes import DTYPES
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.operators import OPERATORS
+from convfuzz.oracles.ops.lp_pool import NOT_A_NORM
 from convfuzz.oracles.schema import NEWEST_OPSET, OLDEST_OPSET, signature
 
 OPSETS = range(OLDEST_OPSET, min(NEWEST_OPSET, onnx.defs.onnx_opset_version()) + 1)
@@ -59,4 +60,4 @@ def test_the_manual_lists_each_rule():
 
 
 def test_the_manual_lists_each_reason():
-    assert [reason for reason, _ in rows("Unspecified cases")] == [zone.value for zone in Zone]
+    assert [reason for reason, _ in rows("Unspecified cases")] == [*Zone, NOT_A_NORM]
