@@ -91,7 +91,6 @@ class _Norms:
 
         unknown = sums.overflows | (sums.low == 0) | ~np.isfinite(error)
         unknown |= (1 + np.abs(upstream)) * weights * self.kernel > largest / 2
-        unknown |= p * slopes > largest / 2
         if p == 1:
             unknown |= values == 0
         if x.error is not None or dy.error is not None:
@@ -102,7 +101,9 @@ class _Norms:
 
         count = prod(min(axis.kernel, axis.windows) for axis in self.pool.axes)
         terms = Numbers(np.where(unknown, 0.0, shares), np.where(unknown, np.inf, error))
-        return total(add_up, terms, self.form, count=count, stores=count)
+        # A slope that overflows may be multiplied by zero, even where no window reads its element.
+        steep = p * np.abs(x.values.astype(np.float64)) ** (p - 1) > largest / 2
+        return total(add_up, terms, self.form, count=count, stores=count).freed(steep)
 
     def _sums(self, x: Numbers) -> _Sums:
         def add_powers(sizes: Array) -> Array:

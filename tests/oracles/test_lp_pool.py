@@ -79,6 +79,12 @@ def test_the_gradient_is_free_where_the_norm_has_a_corner(p, mask):
     assert free(gradient(lp_pool(line(0, 0, 0, 3), p, kernel_shape=(2,), strides=(2,)), 1)) == mask
 
 
+def test_the_gradient_of_an_element_that_no_window_reads_is_0_unless_its_slope_overflows():
+    expected = gradient(lp_pool(line(1, 3e38, 1, 5), 2, kernel_shape=(1,), strides=(2,)), 1)
+    assert free(expected) == [False, True, False, False]
+    assert expected.values.ravel().tolist() == [1, 0, 1, 0]
+
+
 @pytest.mark.parametrize(
     ("attrs", "reason"),
     [
