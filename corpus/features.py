@@ -1,10 +1,8 @@
 """The features of a case: the words in which a defect's conditions are stated.
 
-Stored corpora name these features, so a released feature keeps its name and its meaning. Earlier features are the
-more basic ones, and an explanation prefers them.
+Stored corpora name these features, so a released feature keeps its name and its meaning.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from math import prod
@@ -21,12 +19,6 @@ _Found = Iterator[tuple[str, int | str]]
 ABSURD = 1 << 24
 """No real model has a stride, pad or other argument of this size."""
 
-BASIC_FEATURES = frozenset(
-    {"batch", "channels", "channels per group", "output channels", "output channels per group", "group", "size"}
-    | {"kernel", "stride", "dilation", "pad", "negative pad", "auto_pad", "mode", "bias"}
-)
-"""Those that kernels most often branch on, without the operator's name."""
-
 DEFAULTS: dict[str, int | str] = {
     "auto_pad": "NOTSET",
     "ceil_mode": 0,
@@ -35,21 +27,13 @@ DEFAULTS: dict[str, int | str] = {
     "allowzero": 0,
     "group": 1,
 }
-_PLAIN_WORDS = frozenset(
-    {"absent", "constant", "contiguous", "DCR", "equal", "float32", "int64", "none", "NOTSET", "odd", "omitted"}
-    | {"positive", "right", "static", "symmetric", "usual", "zero"}
-)
 _PLAIN_NUMBERS = np.typecodes["AllInteger"] + "fd"
-_FROM_ZERO = re.compile(
-    r"(pad|_padding|_mode|_order|allowzero|block_size|axis|entry|padded depth|(axis|extra input) count"
-    r"|(scale|point|value) rank)$|beyond|remainder"
-)
 
 
 class LazyFeatures:
     """Works a case's features out, in order, only as far as they are asked for.
 
-    Every case is held against the conditions of known crashes, and most fail one of the first.
+    Every case is held against the conditions of known hangs, and most fail one of the first.
     """
 
     def __init__(self, case: Case, verdict: Verdict, nodes: Sequence[NodeView]) -> None:
@@ -86,18 +70,6 @@ def _features(case: Case, verdict: Verdict, nodes: Sequence[NodeView]) -> _Found
     yield "second run", "made" if case.rerun else "none"
     yield "opset", case.opset
     yield "result", "unspecified" if isinstance(verdict, Unspecified) else "specified"
-
-
-def is_plain(feature: str, value: int | str, *, at_most: bool = False) -> bool:
-    """Whether the simplest cases have this value, or for a number, at least (or `at_most`) this much."""
-    if isinstance(value, int):
-        simplest = 0 if _FROM_ZERO.search(feature) else 1
-        return feature != "opset" and (value >= simplest if at_most else value <= simplest)
-    if feature.endswith(" x source"):
-        return value == "fed"
-    if feature.endswith(("zero_point data", "value data")):
-        return value == "zero"
-    return value in _PLAIN_WORDS
 
 
 def absurd_features(found: Features) -> list[str]:

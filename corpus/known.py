@@ -1,4 +1,4 @@
-"""Known defects. Each is one file: a case file that also says which defect the case shows, and when."""
+"""Known defects. An entry is a case file that also says which finding its case shows, and of which cause."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -16,23 +16,12 @@ from .formats.errors import BadInput, Mismatch, quoted
 from .formats.schema import Boolean, Closed, TupleOf, from_plain, to_plain
 from .formats.spelling import spelled
 from .formats.wiring import OPERATOR_NAMES
+from .severity import KINDS
 
 SHIPPED = Path(__file__).parent / "defects"
 """It holds a corpus for each backend, in a folder of that name."""
 
-KINDS = (
-    "wrong_value",
-    "wrong_shape",
-    "wrong_dtype",
-    "crash",
-    "memory",
-    "hang",
-    "refused_valid",
-    "accepted_invalid",
-    "error_class",
-)
-"""The kinds of defect, from worst to least."""
-
+_OPTIONAL = ("cause", "aliases", "cures", "limits", "workaround", "processor", "fixed_in")
 _SAFE_ID = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)
 
 
@@ -51,6 +40,18 @@ class Description:
     signature: str = ""
     flaky: Boolean = False
     neighbour: str = ""
+    cause: str = ""
+    """Entries with the same cause are one defect. Without it, triage works the cause out."""
+    aliases: TupleOf[str] = ()
+    """The ids that triage gives this entry's cause, where they differ from `cause`."""
+    cures: TupleOf[Closed[Condition]] | None = None
+    """Without them, they and the signature are worked out from the case."""
+    limits: TupleOf[Closed[Condition]] = ()
+    workaround: str = ""
+    processor: str = ""
+    """The vector instructions of the machine that showed it, if they may matter."""
+    fixed_in: str = ""
+    """A build that `versions` cannot name, and that no longer had the defect. No build is affected then."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class Defect(Description):
 
     def affects(self, version: str) -> bool:
         """A local, development or candidate build counts as the release that it leads to, unless named exactly."""
+        if self.fixed_in:
+            return False
         if not self.versions.strip():
             return True
         try:
@@ -90,10 +93,12 @@ def read_defect(path: Path) -> Defect:
 def write_defect(folder: Path, defect: Defect) -> Path:
     defect = _checked(defect, folder)
     description = to_plain(_Entry(defect))["defect"]
-    description["conditions"] = [
-        {key: value for key, value in condition.items() if value not in (None, ())}
-        for condition in description["conditions"]
-    ]
+    for key in "conditions", "cures", "limits":
+        if description[key]:
+            description[key] = [_without_blanks(condition) for condition in description[key]]
+    for key in _OPTIONAL:
+        if description[key] == getattr(Description, key):
+            del description[key]
     case = case_to_plain(defect.case)
     path = folder / f"{defect.id}.json"
     write_atomically(path, json_text({"format": case["format"], "defect": description} | case))
@@ -119,6 +124,10 @@ def read_corpus(folder: Path) -> tuple[list[tuple[Path, Defect]], list[BadInput]
             if first != path:
                 problems.append(BadInput(f"{path}: repeats the id {quoted(defect.id)} of {first}"))
     return list(entries.values()), problems
+
+
+def _without_blanks(condition: dict[str, object]) -> dict[str, object]:
+    return {key: value for key, value in condition.items() if value not in (None, ())}
 
 
 def _checked(defect: Defect, where: Path) -> Defect:

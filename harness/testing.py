@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from textwrap import indent
 from typing import get_args
 
 import pytest
 
-from convfuzz.reports.record import Finding, Results
-from convfuzz.reports.status import failing
+from convfuzz.reports.causes import findings_by_cause, particulars
+from convfuzz.reports.record import Results
+from convfuzz.reports.status import failing, history_key
 from convfuzz.reports.text import printable
 from convfuzz.strategies.catalog import Chain
 
@@ -97,14 +97,13 @@ def conformance_tests(
 def _conclude(results: Results, out: Path) -> None:
     if results.harness_errors:
         pytest.fail(f"convfuzz itself failed:\n{results.errors[0]}", pytrace=False)
-    if findings := failing(results):
-        pytest.fail(printable("\n\n".join(_shown(finding, out) for finding in findings)), pytrace=False)
+    findings = findings_by_cause(results)
+    texts = [
+        "\n    ".join([f"[{cause.severity}] {cause.title}", *particulars(findings[history_key(cause)], out)])
+        for cause in failing(results)
+    ]
+    if texts:
+        pytest.fail(printable("\n\n".join(texts)), pytrace=False)
     for backend in results.backends.values():
         if not backend.executions:
             pytest.skip(f"unsupported: {max(backend.unsupported, key=backend.unsupported.__getitem__, default='')}")
-
-
-def _shown(finding: Finding, out: Path) -> str:
-    parts = finding.case, f"Expected: {finding.expected}", f"Observed: {finding.observed}", finding.neighbour
-    body = "\n".join([*filter(None, parts), f"Reproduce: {out / finding.path / 'repro.py'}"])
-    return f"{finding.summary} [{finding.id}]\n{indent(body, '    ')}"

@@ -13,9 +13,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from convfuzz.corpus.conditions import Condition
-from convfuzz.corpus.known import KINDS
+from convfuzz.corpus.severity import KINDS
 
 from . import coverage, status, text, timeline
+from .causes import findings_by_cause
 from .record import Finding, Replay, Results, RuleTally, Tally
 
 MOST_REPLAYS = 500
@@ -32,7 +33,10 @@ def html_report(results: Results) -> str:
         style=Markup("".join(map(_asset, _STYLES))),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        groups=status.grouped(results),
+        groups={
+            name: [f for each in causes for f in findings_by_cause(results)[status.history_key(each)]]
+            for name, causes in status.grouped(results).items()
+        },
         failing=set(map(status.history_key, status.failing(results))),
         fixed=status.gone(results.fixed, results),
         unseen=status.gone(results.unseen, results),

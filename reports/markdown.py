@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
+from .causes import findings_by_cause
 from .coverage import RULES
 from .record import BackendResults, Excerpt, Finding, Fixed, Results
-from .status import MARKS, STATE_MEANINGS, Standing, cut_short, gone, grouped, headline, matrix
+from .status import MARKS, STATE_MEANINGS, Standing, cut_short, gone, grouped, headline, history_key, matrix
 from .text import KIND_MEANINGS, counted, duration, gist, is_web_address, printable
 
 MOST_LISTED = 50
@@ -53,7 +54,8 @@ def job_summary(results: Results) -> str:
         f"{counted(results.cases, 'generated case')} on {counted(len(results.backends), 'backend')}"
         f" in {duration(seconds)}.",
     ]
-    groups = grouped(results)
+    firsts = {key: findings[0] for key, findings in findings_by_cause(results).items()}
+    groups = {name: [firsts[history_key(each)] for each in causes] for name, causes in grouped(results).items()}
     blocks += _listed("New", groups["new"]) + _listed("Still failing", groups["still failing"])
     blocks += _listed("Fixed", gone(results.fixed, results))
     blocks += _listed("Not seen this time, and not shown to be fixed", gone(results.unseen, results))

@@ -1,4 +1,4 @@
-"""Adding results together: units of work into a run, runs into one report, and a run onto the one before."""
+"""Adding results together: units of work into a run, and runs into one report."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,16 +7,15 @@ from dataclasses import replace
 from itertools import count
 from typing import TypeVar
 
-from convfuzz.corpus.known import KINDS
+from convfuzz.corpus.severity import THRESHOLDS, reaches
 
-from .record import BackendResults, Cell, Finding, Fixed, Fusion, Results, RuleTally, Tally
+from .causes import regroup
+from .record import BackendResults, Cell, Extension, Finding, Fixed, Fusion, Results, RuleTally, Tally
 from .status import gone, history_key
-from .timeline import as_past_run
 
 MOST_ERRORS = 20
 MOST_WARNINGS = 200
 MOST_REASONS = 200
-MOST_PAST_RUNS = 60
 OTHER_REASONS = "other reasons"
 
 T = TypeVar("T")
@@ -28,6 +27,8 @@ def absorb(total: Results, part: Results) -> None:
     total.geometries += part.geometries
     total.harness_errors += part.harness_errors
     total.untriaged += part.untriaged
+    total.unexplained += part.unexplained
+    _extend_distinct(total.closed, part.closed)
     total.baseline = total.baseline or part.baseline
     total.model = total.model or deepcopy(part.model)
     _extend_distinct(total.operators, part.operators)
@@ -57,12 +58,15 @@ def merge(parts: Sequence[Results]) -> Results:
         backend.may_idle = all(part.backends[spec].may_idle for part in parts if spec in part.backends)
     names = {backend.name for backend in total.backends.values()}
     total.unavailable = {spec: why for spec, why in total.unavailable.items() if spec not in names}
-    total.fail_on = max((part.fail_on for part in parts), key=KINDS.index, default=total.fail_on)
+    total.fail_on = max(
+        (part.fail_on for part in parts), key=lambda each: _strictness(each, total), default=total.fail_on
+    )
     total.history = deepcopy(max((part.history for part in parts), key=len, default=[]))
     total.replays = list({tuple(vars(replay).values()): replay for replay in total.replays}.values())
     total.fixed = gone(total.fixed, total)
     fixed = set(map(history_key, total.fixed))
     total.unseen = [entry for entry in gone(total.unseen, total) if history_key(entry) not in fixed]
+    regroup(total)
     return total
 
 
@@ -71,33 +75,15 @@ def origins(parts: Sequence[Results]) -> dict[str, tuple[int, str]]:
     best: dict[str, tuple[int, Finding]] = {}
     for position, (part, renamed) in enumerate(zip(parts, _told_apart(parts), strict=True)):
         for finding, moved in zip(part.findings, renamed.findings, strict=True):
-            if moved.path not in best or _is_better(finding, best[moved.path][1]):
+            if moved.path not in best or is_better(finding, best[moved.path][1]):
                 best[moved.path] = position, finding
     return {path: (position, finding.path) for path, (position, finding) in best.items()}
 
 
-def follow(results: Results, previous: Results) -> None:
-    """Make `previous` the run before `results`.
-
-    A finding that has vanished is fixed only if its own case was replayed and passed. Sampling may just have missed
-    the others, and one pass says little about a flaky one.
-    """
-    results.history = [*deepcopy(previous.history), as_past_run(previous)][-MOST_PAST_RUNS:]
-    replayed = defaultdict(set)
-    for replay in results.replays:
-        steps = replay.source.replace("\\", "/").removesuffix("/case.json").rstrip("/").split("/")
-        replayed[replay.backend, "/".join(steps[-2:])].add(replay.result)
-    accounted = {*map(history_key, results.findings), *map(history_key, results.fixed)}
-    results.unseen = []
-    for finding in previous.findings:
-        if history_key(finding) in accounted:
-            continue
-        outcomes = replayed[finding.backend, finding.path]
-        cured = outcomes and outcomes <= {"pass", "unspecified"} and not finding.flaky
-        entry = Fixed(
-            finding.id, finding.backend, finding.kind, [*finding.ops], finding.summary, finding.link, "previous run"
-        )
-        (results.fixed if cured else results.unseen).append(entry)
+def _strictness(threshold: str, results: Results) -> tuple[int, int]:
+    """Kinds and severities have no common order, so the findings decide."""
+    new = [finding for finding in results.findings if finding.status == "new"]
+    return sum(reaches(threshold, finding.kind, finding.severity) for finding in new), THRESHOLDS.index(threshold)
 
 
 def _extend_distinct(total: list[T], part: Iterable[T], most: int | None = None) -> None:
@@ -135,6 +121,8 @@ def _add_backend(total: BackendResults, part: BackendResults, bits: list[int] | 
         _add_cell(total.operators.setdefault(op, Cell()), cell, bits)
     for rule, tally in part.rules.items():
         _add_rule(total.rules.setdefault(rule, RuleTally()), tally)
+    for name, extension in part.extensions.items():
+        total.extensions.setdefault(name, Extension(extension.evidence)).count += extension.count
     for name, fusion in part.fusions.items():
         kept = total.fusions.setdefault(name, Fusion())
         kept.sampled += fusion.sampled
@@ -170,8 +158,13 @@ def _add_rule(total: RuleTally, part: RuleTally) -> None:
     total.unsupported += part.unsupported
 
 
-def _is_better(later: Finding, first: Finding) -> bool:
-    return (not later.flaky, later.shrunk) > (not first.flaky, first.shrunk)
+def is_better(later: Finding, first: Finding) -> bool:
+    """Of two sightings of one finding, the one that says more is kept. No part's verdict of "new" is lost."""
+    return (later.status == "new", later.shrunk, not later.flaky) > (
+        first.status == "new",
+        first.shrunk,
+        not first.flaky,
+    )
 
 
 def _add_findings(total: list[Finding], part: list[Finding]) -> None:
@@ -184,7 +177,7 @@ def _add_findings(total: list[Finding], part: list[Finding]) -> None:
             total.append(deepcopy(finding))
             continue
         first = total[position]
-        if _is_better(finding, first):
+        if is_better(finding, first):
             total[position] = replace(deepcopy(finding), count=first.count, found_after=first.found_after)
         total[position].count += finding.count
 

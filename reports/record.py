@@ -5,9 +5,11 @@ from typing import Literal
 
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.formats.schema import AnyCase, Boolean, DictOf, Integer, ListOf, Number
-from convfuzz.corpus.known import KINDS
+from convfuzz.corpus.severity import KINDS
 
 FORMAT = 1
+
+Since = Literal["corpus", "baseline", "previous run"]
 
 
 @dataclass
@@ -52,6 +54,14 @@ class Fusion:
 
 
 @dataclass
+class Extension:
+    """Input that the specification forbids and the runtime takes on purpose. `evidence` says where it says so."""
+
+    evidence: str = ""
+    count: Integer = 0
+
+
+@dataclass
 class BackendResults:
     version: str = ""
     executions: Integer = 0
@@ -65,7 +75,7 @@ class BackendResults:
     offered: Integer = 0
     """Generated cases in this backend's share."""
     avoided: Integer = 0
-    """Of those, the ones left out because a known crash or hang explains them."""
+    """Of those, the ones left out because they were likely to meet a known hang."""
     emulated: Integer = 0
     lost_workers: Integer = 0
     """Workers killed from outside. Their cases ran again."""
@@ -74,6 +84,7 @@ class BackendResults:
     operators: DictOf[Cell] = field(default_factory=dict)
     rules: DictOf[RuleTally] = field(default_factory=dict)
     fusions: DictOf[Fusion] = field(default_factory=dict)
+    extensions: DictOf[Extension] = field(default_factory=dict)
 
 
 @dataclass
@@ -96,7 +107,7 @@ class Excerpt:
 
 @dataclass
 class Finding:
-    """One defect of one backend. Several builds of a backend may each have a finding with the same id."""
+    """One symptom of a cause. Several builds of a backend may each have a finding with the same id."""
 
     id: str
     backend: str
@@ -108,10 +119,10 @@ class Finding:
     count: Integer = 1
     path: str = ""
     summary: str = ""
-    """A sentence that states the conditions which matter."""
+    """Its title."""
     conditions: ListOf[Condition] = field(default_factory=list)
     irrelevant: ListOf[str] = field(default_factory=list)
-    """Features that were changed without effect."""
+    """Only results of earlier releases have any."""
     case: str = ""
     """The smallest failing case, in a line per node and tensor."""
     neighbour: str = ""
@@ -131,7 +142,7 @@ class Finding:
     emulated: Boolean = False
     signal: str = ""
     signature: str = ""
-    """What tells one crash from another: its assertion, its sanitizer summary or its kind of signal."""
+    """What tells it from others of its kind: a pattern of wrong values, a message, an assertion or a signal."""
     stderr: str = ""
     backtrace: ListOf[str] = field(default_factory=list)
     reproducers: DictOf[str] = field(default_factory=dict)
@@ -139,11 +150,41 @@ class Finding:
     link: str = ""
     found_after: Number = 0.0
     """Seconds from the start of the run."""
+    cause: str = ""
+    key: str = ""
+    """The id that triage gives its cause. It differs from `cause` where a corpus has merged or split causes."""
+    aliases: ListOf[str] = field(default_factory=list)
+    """Ids under which earlier runs had it."""
+    severity: str = ""
+    cures: ListOf[Condition] | None = None
+    """What it needs: without any one of these the case passes. None in results of earlier releases."""
+    limits: ListOf[Condition] = field(default_factory=list)
+    """With more than these the case passes too."""
+    call: str = ""
+    """The smallest case in one line, in the runtime's own terms."""
+    right: str = ""
+    got: str = ""
+    workaround: str = ""
+    varies: Boolean = False
+    """The wrong values differ from run to run."""
+
+
+@dataclass
+class Cause:
+    """What one change to a runtime would fix. It is new if any of its findings is. The first gives its title."""
+
+    id: str
+    backend: str
+    title: str = ""
+    status: AnyCase[Literal["new", "known"]] = "new"
+    severity: str = ""
+    findings: ListOf[str] = field(default_factory=list)
+    aliases: ListOf[str] = field(default_factory=list)
 
 
 @dataclass
 class Fixed:
-    """A defect that the corpus, the baseline build or the previous run has, and that this backend no longer shows."""
+    """A finding of the user's corpus, the baseline build or the previous run, which this backend no longer shows."""
 
     id: str
     backend: str
@@ -151,7 +192,9 @@ class Fixed:
     ops: ListOf[str]
     summary: str = ""
     link: str = ""
-    since: AnyCase[Literal["corpus", "baseline", "previous run"]] = "corpus"
+    since: AnyCase[Since] = "corpus"
+    cause: str = ""
+    severity: str = ""
 
 
 @dataclass
@@ -160,6 +203,10 @@ class Replay:
     backend: str
     result: str
     detail: str = ""
+    origin: str = ""
+    """The corpus entry or the earlier finding whose case this is."""
+    finding: str | None = None
+    cause: str | None = None
 
 
 @dataclass
@@ -222,11 +269,12 @@ class Session:
 
 @dataclass
 class PastRun:
-    """An earlier run. `findings` holds "<backend> <id>" for each that it had."""
+    """An earlier run. The lists hold "<backend> <id>" for each that it had."""
 
     started: str
     cases: Integer
     findings: ListOf[str] = field(default_factory=list)
+    causes: ListOf[str] = field(default_factory=list)
 
 
 @dataclass
@@ -236,11 +284,15 @@ class Results:
     geometries: Integer = 0
     harness_errors: Integer = 0
     backends: DictOf[BackendResults] = field(default_factory=dict)
+    causes: ListOf[Cause] = field(default_factory=list)
+    """Worst first. They follow from the findings."""
     findings: ListOf[Finding] = field(default_factory=list)
     replays: ListOf[Replay] = field(default_factory=list)
     fixed: ListOf[Fixed] = field(default_factory=list)
     unseen: ListOf[Fixed] = field(default_factory=list)
     """Findings of the previous run that this one neither met nor put to the test again."""
+    closed: ListOf[str] = field(default_factory=list)
+    """The ids of findings that earlier runs saw fixed. If one returns it is new, whatever the corpus says."""
     operators: ListOf[str] = field(default_factory=list)
     """The operators and chains that were selected, whether or not a case of each ran."""
     features: ListOf[str] = field(default_factory=list)
@@ -249,9 +301,11 @@ class Results:
     """Default backends that could not start, and why."""
     baseline: str = ""
     fail_on: str = KINDS[-1]
-    """The least kind of new finding that fails the run."""
+    """The least kind or severity of new finding that fails the run."""
     untriaged: Integer = 0
-    """Failures like some finding in backend, kind, operators and rule, which no finding explains and triage left."""
+    """Failures that no finding explains, and that triage did not reach."""
+    unexplained: Integer = 0
+    """Those of them that might have failed the run."""
     divergences: ListOf[Divergence] = field(default_factory=list)
     sweeps: ListOf[Sweep] = field(default_factory=list)
     model: ModelCheck | None = None

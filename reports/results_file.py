@@ -11,8 +11,9 @@ from convfuzz.corpus.formats.documents import read_json
 from convfuzz.corpus.formats.errors import Mismatch, quoted
 from convfuzz.corpus.formats.schema import check_format, from_plain, to_plain
 from convfuzz.corpus.formats.spelling import spelled
-from convfuzz.corpus.known import KINDS
+from convfuzz.corpus.severity import KINDS, SEVERITIES, THRESHOLDS
 
+from .causes import regroup
 from .record import FORMAT, Finding, Fixed, Results
 
 FILE_NAME = "results.json"
@@ -42,6 +43,7 @@ def read_results(run: Path) -> Results:
         _check(results)
     except Mismatch as mismatch:
         raise mismatch.bad_input(str(path)) from None
+    regroup(results)
     return results
 
 
@@ -59,7 +61,7 @@ def _laid_out(plain: Any, levels: int, indent: str = "") -> str:
 
 
 def _check(results: Results) -> None:
-    results.fail_on = spelled(results.fail_on, KINDS, "kind", "fail_on")
+    results.fail_on = spelled(results.fail_on, THRESHOLDS, "kind or severity", "fail_on")
     lists: dict[str, Iterable[Finding | Fixed]] = {
         "findings": results.findings,
         "fixed": results.fixed,
@@ -68,6 +70,8 @@ def _check(results: Results) -> None:
     for name, entries in lists.items():
         for position, entry in enumerate(entries):
             entry.kind = spelled(entry.kind, KINDS, "kind", name, position, "kind")
+            if entry.severity:
+                entry.severity = spelled(entry.severity, SEVERITIES, "severity", name, position, "severity")
     for position, finding in enumerate(results.findings):
         # Merging copies these folders, so a path must not lead anywhere else.
         if not _FOLDER.fullmatch(finding.path):

@@ -1,4 +1,4 @@
-"""What the results amount to: which findings fail the run, and how each operator stands on each backend."""
+"""What the results amount to: which causes fail the run, and how each operator stands on each backend."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Literal
 
-from convfuzz.corpus.known import KINDS
+from convfuzz.corpus.severity import reaches
 
-from .record import Cell, Finding, Fixed, Results, Tally
+from .record import Cause, Cell, Finding, Fixed, Results, Tally
 from .text import counted
 
 Group = Literal["new", "still failing", "known", "baseline"]
@@ -34,16 +34,15 @@ STATE_MEANINGS: dict[State, str] = {
 }
 
 
-def rank(finding: Finding) -> tuple[int, bool, list[str], str, str]:
-    """A sort key: the worst kind first, and within a kind absurd sizes last."""
-    return KINDS.index(finding.kind), finding.absurd, finding.ops, finding.backend, finding.id
+def fails_the_run(finding: Finding, results: Results) -> bool:
+    is_new = finding.status == "new" and finding.backend != results.baseline
+    return is_new and reaches(results.fail_on, finding.kind, finding.severity)
 
 
-def failing(results: Results) -> list[Finding]:
-    """The findings that fail the run, worst first."""
-    kinds = KINDS[: KINDS.index(results.fail_on) + 1]
-    new = (finding for finding in results.findings if finding.status == "new" and finding.backend != results.baseline)
-    return sorted((finding for finding in new if finding.kind in kinds), key=rank)
+def failing(results: Results) -> list[Cause]:
+    """The causes that fail the run, worst first."""
+    keys = {(finding.backend, finding.cause) for finding in results.findings if fails_the_run(finding, results)}
+    return [cause for cause in results.causes if (cause.backend, cause.id) in keys]
 
 
 def idle_backends(results: Results) -> list[str]:
@@ -55,21 +54,23 @@ def idle_backends(results: Results) -> list[str]:
     return [spec for spec in idle if not results.backends[spec].may_idle]
 
 
-def history_key(finding: Finding | Fixed) -> str:
-    return f"{finding.backend} {finding.id}"
+def history_key(record: Cause | Finding | Fixed) -> str:
+    return f"{record.backend} {record.id}"
 
 
-def grouped(results: Results) -> dict[Group, list[Finding]]:
-    """The findings, worst first. One that is not in the corpus is still failing if the previous run had it too."""
-    before = set(results.history[-1].findings) if results.history else set()
-    groups: dict[Group, list[Finding]] = {"new": [], "still failing": [], "known": [], "baseline": []}
-    for finding in sorted(results.findings, key=rank):
-        if finding.backend == results.baseline:
-            groups["baseline"].append(finding)
-        elif finding.status == "known":
-            groups["known"].append(finding)
+def grouped(results: Results) -> dict[Group, list[Cause]]:
+    """The causes, worst first. One that is not in the corpus is still failing if the previous run had it too."""
+    before = set(results.history[-1].causes or results.history[-1].findings) if results.history else set()
+    groups: dict[Group, list[Cause]] = {"new": [], "still failing": [], "known": [], "baseline": []}
+    for cause in results.causes:
+        if cause.backend == results.baseline:
+            groups["baseline"].append(cause)
+        elif cause.status == "known":
+            groups["known"].append(cause)
+        elif any(f"{cause.backend} {id}" in before for id in (cause.id, *cause.aliases)):
+            groups["still failing"].append(cause)
         else:
-            groups["still failing" if history_key(finding) in before else "new"].append(finding)
+            groups["new"].append(cause)
     return groups
 
 
@@ -107,13 +108,13 @@ def headline(results: Results) -> tuple[Literal["broken", "failed", "partial", "
     if reasons := problems(results):
         return "broken", f"Not a valid run: {', '.join(reasons)}"
     if count := len(failing(results)):
-        return "failed", f"{counted(count, 'finding')} {'fails' if count == 1 else 'fail'} the run"
+        return "failed", f"{counted(count, 'new cause')} {'fails' if count == 1 else 'fail'} the run"
     if cut_short(results):
-        return "partial", "No failing finding so far"
+        return "partial", "No failing cause so far"
     if results.replays and not results.cases and all(replay.result == "unsupported" for replay in results.replays):
         return "partial", "Nothing was judged: every case was unsupported"
     new = any(finding.status == "new" and finding.backend != results.baseline for finding in results.findings)
-    return "passed", f"No new finding as bad as {results.fail_on}" if new else "No new findings"
+    return "passed", f"No new cause as bad as {results.fail_on}" if new else "No new causes"
 
 
 def state_of(tally: Tally) -> State:
@@ -149,7 +150,7 @@ class Standing:
 def matrix(results: Results) -> dict[str, dict[str, Standing]]:
     """Standings by operator or chain, then by backend."""
     found = defaultdict(list)
-    for finding in sorted(results.findings, key=rank):
+    for finding in results.findings:
         found["+".join(finding.ops), finding.backend].append(finding)
     ran = {op for backend in results.backends.values() for op in backend.operators} | {op for op, _ in found}
     return {

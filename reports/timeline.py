@@ -21,14 +21,18 @@ def started(results: Results) -> str:
 
 
 def as_past_run(results: Results) -> PastRun:
-    return PastRun(started(results), results.cases, sorted(map(history_key, results.findings)))
+    return PastRun(
+        started(results),
+        results.cases,
+        *(sorted(map(history_key, each)) for each in (results.findings, results.causes)),
+    )
 
 
 def bars(results: Results) -> list[Bar]:
     seen: set[str] = set()
     drawn = []
     for run in [*results.history, as_past_run(results)]:
-        keys = set(run.findings)
+        keys = set(run.causes or run.findings)
         drawn.append(Bar(run.started, run.cases, len(keys & seen), len(keys - seen)))
         seen |= keys
     return drawn

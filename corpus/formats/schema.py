@@ -7,7 +7,6 @@ from typing import Annotated, Any, TypeVar, get_args
 import numpy as np
 from pydantic import (
     BeforeValidator,
-    FailFast,
     Field,
     GetCoreSchemaHandler,
     GetPydanticSchema,
@@ -120,8 +119,8 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False), PlainSerializ
 Boolean = Annotated[bool, Strict()]
 
 # These stop at the first bad item: a file may hold millions. `FailFast` refuses a dict before pydantic 2.14.
-ListOf = Annotated[list[T], FailFast()]
-TupleOf = Annotated[tuple[T, ...], FailFast()]
+ListOf = Annotated[list[T], Field(fail_fast=True)]
+TupleOf = Annotated[tuple[T, ...], Field(fail_fast=True)]
 DictOf = Annotated[dict[str, T], GetPydanticSchema(lambda hint, handler: handler(hint) | {"fail_fast": True})]
 
 AnyCase = Annotated[T, _before(_respell_value)]

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from convfuzz.corpus.formats.spelling import suggestion
 from convfuzz.harness.worker.runtime import Unavailable
@@ -65,6 +65,22 @@ class Variant:
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
 
 
+class Switch(NamedTuple):
+    """A part of the runtime that a variant turns on, and the variant `off` does not. Corpora store the `name`."""
+
+    name: str
+    off: str
+    label: str
+    workaround: str
+
+
+class RuntimeCall(NamedTuple):
+    """A case as the runtime's own users would write it: the function's name, and the whole call."""
+
+    name: str
+    text: str
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """A case in the worker's terms. `job` is plain JSON. `emulated` marks one that took more than the direct call."""
@@ -97,6 +113,8 @@ class Adapter(ABC):
     """Regular expressions for the library's messages. The first that is found gives the class."""
     vendor_ops: ClassVar[tuple[str, ...]] = ()
     """Operators of the vendor's own domain, which are generated only when this backend takes part."""
+    takes_models: ClassVar[bool] = True
+    """It reads ONNX models, so that an opset can matter to it."""
     starts_a_device: ClassVar[bool] = False
     """A fresh worker takes seconds, so none is started as a mere precaution."""
     deadline: float = 1.0
@@ -143,6 +161,23 @@ class Adapter(ABC):
 
     def classify(self, message: str) -> ErrorClass | None:
         return next((found for pattern, found in self.patterns if re.search(pattern, message)), None)
+
+    def gist(self, message: str) -> str:
+        """A rejection's message without the parts that all have."""
+        return message
+
+    def switch(self, variant: Variant) -> Switch | None:
+        if not variant.optimised:
+            return None
+        return Switch("optimiser", "unoptimised", "optimiser on", "Turn graph optimisation off.")
+
+    def call(self, case: Case, verdict: Verdict) -> RuntimeCall | None:
+        """None for a runtime that speaks ONNX."""
+        return None
+
+    def own_words(self, text: str) -> str:
+        """A phrase about a case, with ONNX's names put as the runtime puts them."""
+        return text
 
     def kernel_key(self, case: Case, verdict: Verdict) -> Hashable | None:
         """If one case with this key is unsupported at load time, so are all, and the others are not sent."""

@@ -6,21 +6,24 @@ order. So unless a clock cuts a round short, the findings do not depend on how m
 
 import time
 from collections.abc import Sequence
+from copy import deepcopy
 
+from convfuzz.corpus.severity import reaches, severity_of
 from convfuzz.harness.errors import UsageError
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.harness.options.parsing import Options
-from convfuzz.harness.triage.identify.causes import Cause, PendingFailure
-from convfuzz.reports.merge import follow
+from convfuzz.harness.triage.identify.pending import PendingFailure
+from convfuzz.reports.history import follow
 from convfuzz.reports.record import Results
 from convfuzz.reports.text import counted
 
-from .backlog import Backlog, Novelty
+from .backlog import Backlog
 from .budget import Budget, Effort, TimeBudget
 from .checkpoint import Checkpoint
 from .folder import Folder
+from .hangs import likeness
 from .inputs import Inputs
-from .messages import Hello, UnitResult, WorkUnit
+from .messages import Forecast, Hello, UnitResult, WorkUnit
 from .results_writer import ResultsWriter
 from .work import Position, Work
 
@@ -39,7 +42,9 @@ class Campaign:
         state = resumed or Checkpoint(Results(), Position(), Effort())
         self.writer = ResultsWriter(options, folder, state.results, began)
         self.interrupted = False
-        self._backlog = Backlog(state.causes, state.pending_failures)
+        self._backlog = Backlog(state.pending)
+        self._known = dict.fromkeys(state.known)
+        self._forecasts = state.forecasts
         self._position = state.position
         self._budget = Budget(state.effort)
         if options.budget is not None:
@@ -47,9 +52,7 @@ class Campaign:
             self._budget = TimeBudget(state.effort, options.budget - spent, began, len(options.gateways))
         self._round: dict[WorkUnit, UnitResult | None] = {}
         self._queue: list[WorkUnit] = []
-        self._novelty: dict[WorkUnit, Novelty] = {}
-        self._rounds = self._barren = 0
-        self._postponed: list[PendingFailure] = []
+        self._rounds = self._barren = self._skipped_replays = 0
         self._hello: Hello | None = None
         self._next_checkpoint = self._earliest_checkpoint = 0.0
 
@@ -79,17 +82,21 @@ class Campaign:
         else:
             self.writer.folder.clear()
         self.writer.open(first, self._specs)
+        self._budget.begin()
         self.checkpoint()
 
     def next_unit(self) -> WorkUnit | None:
         """None if there is nothing to do now; and if no unit is running either, the campaign is over."""
-        if self.interrupted or self._budget.seconds_left() == 0:
+        if self.interrupted:
             return None
         unit = self._dequeue()
-        if unit is None and all(self._round.values()):
+        while unit is None and all(self._round.values()):
+            was_replaying = not self._position.replayed
             self._end_round()
             self._plan_round()
             unit = self._dequeue()
+            if not was_replaying:
+                break
         return unit
 
     def give_back(self, unit: WorkUnit) -> None:
@@ -98,12 +105,14 @@ class Campaign:
 
     def receive(self, unit: WorkUnit, result: UnitResult) -> None:
         self._round[unit] = result
-        self.writer.add(result)
-        fresh = [found for found in result.found if self.writer.record(found)]
-        if unit.pending:
-            self._budget.effort.add_triage(self._novelty.pop(unit), result.seconds, result.steps)
+        fresh = self.writer.add(result)
+        effort = self._budget.effort
+        if unit.work == "triage":
+            effort.triage_seconds += result.seconds
+            effort.triage_units += 1
+            effort.steps += result.steps
         else:
-            self._budget.effort.fuzz_seconds += result.seconds
+            effort.fuzz_seconds += result.seconds
         if unit.number is not None and not (self.interrupted and result.cut_short):
             self._position.open.remove(unit.number)
         if fresh:
@@ -117,12 +126,12 @@ class Campaign:
         folder, results = self.writer.folder, self.writer.settle(self._budget.effort)
         folder.save_results(results)
         if self._options.chains:
-            causes, waiting = list(self._backlog.causes), self._unfinished()
+            known, waiting = list(self._known), self._unfinished()
             for result in filter(None, self._round.values()):
-                causes += [found.cause for found in result.found if found.cause]
-                waiting += result.pending_failures
+                known += [found.fingerprint for found in result.found]
+                waiting += result.pending
             state = self._position, self._budget.effort, self.writer.digest_bytes
-            Checkpoint(results, *state, causes, waiting, self._options.only).save(folder.progress)
+            Checkpoint(results, *state, known, waiting, self._forecasts, self._options.only).save(folder.progress)
         now = time.monotonic()
         self._earliest_checkpoint = now + (now - began) / _CHECKPOINT_SHARE
         self._next_checkpoint = max(now + _CHECKPOINT_SECONDS, self._earliest_checkpoint)
@@ -140,7 +149,9 @@ class Campaign:
             writer.warn(warning)
         self._record_untriaged()
         if self._barren >= _BARREN_UNITS:
-            writer.warn("The run ended early, because known crashes and hangs explain every case that it draws.")
+            writer.warn("The run ended early, because every case that it draws is likely to meet a known hang.")
+        if self._skipped_replays:
+            writer.warn(f"The budget was too short to replay {counted(self._skipped_replays, 'stored case')}.")
         results = writer.settle(self._budget.effort)
         results.model = self._inputs.model
         if self._inputs.previous:
@@ -149,23 +160,25 @@ class Campaign:
         return results
 
     def _record_untriaged(self) -> None:
-        left = self._unfinished()
-        self.writer.results.untriaged = len(left) + self._backlog.dropped
-        novel = {}
-        for pending in left:
-            if pending.case and not any(cause.resembles(pending) for cause in self._backlog.causes):
-                novel[pending.group] = pending
-        for pending in list(novel.values())[:_UNTRIAGED_SAVED]:
+        left, results = self._unfinished(), self.writer.results
+        results.untriaged = len(left) + self._backlog.dropped
+        results.unexplained = sum(map(self._might_fail_the_run, left))
+        for pending in list({pending.group: pending for pending in left}.values())[:_UNTRIAGED_SAVED]:
             self.writer.folder.save_untriaged(unpack_case(pending.case))
-        if novel:
+        if left:
             self.writer.warn(
-                f"Triage did not reach {counted(len(novel), 'failure')} unlike any finding. "
-                "Replay the folder untriaged to finish it."
+                f"Triage did not reach {counted(len(left), 'failure')}. Replay the folder untriaged to finish it."
             )
 
+    def _might_fail_the_run(self, pending: PendingFailure) -> bool:
+        if pending.shared or pending.backend == self._options.lineup.baseline:
+            return False
+        at_worst = severity_of(pending.kind, is_ordinary=True, absurd=False)
+        return reaches(self._options.fail_on, pending.kind, at_worst)
+
     def _unfinished(self) -> list[PendingFailure]:
-        in_triage = [unit.pending for unit, result in self._round.items() if unit.pending and not result]
-        return [*self._backlog, *self._postponed, *in_triage]
+        in_triage = [pending for unit, result in self._round.items() if not result for pending in unit.pending]
+        return [*self._backlog, *in_triage]
 
     def _plan_round(self) -> None:
         units = self.work.replays(_ROUND_UNITS[-1])
@@ -174,47 +187,40 @@ class Campaign:
             size = _ROUND_UNITS[min(self._rounds, len(_ROUND_UNITS) - 1)] * self._budget.round_factor
             units = list(self.work.generated(size, self.writer.results.cases))
             self._rounds += 1
-        for novelty, pending in self._backlog.candidates():
-            if pending.force_triage or self._budget.may_plan_triage(novelty, self.writer.results.cases):
-                self._backlog.take(pending)
-                self._queue.append(WorkUnit("triage", pending=pending))
-                self._novelty[self._queue[-1]] = novelty
+        hangs = {each.group: each for each in self._backlog if each.kind == "hang"}
+        if not self._options.chains or self._budget.may_plan_triage(self.writer.results.cases):
+            self._queue = [WorkUnit("triage", pending=batch) for batch in self._backlog.take()]
         self._queue += units
         self._round = dict.fromkeys(self._queue)
-        waiting = self._waiting()
-        hanging = [Cause.likeness(each.backend, each.ops, each.rules) for each in waiting if each.kind == "hang"]
-        causes = sorted(self._backlog.causes, key=lambda cause: cause.id)
+        known, forecasts = sorted(self._known, key=repr), deepcopy(self._forecasts)
         for unit in self._queue:
-            unit.backends, unit.causes = self._specs, causes
+            unit.backends, unit.known, unit.forecasts = self._specs, known, forecasts
             if unit.work == "fuzz":
-                unit.hanging = hanging
+                unit.hanging = [likeness(each.backend, each.ops, each.rule) for each in hangs.values()]
 
     def _may_fuzz(self) -> bool:
-        return self._barren < _BARREN_UNITS and self._budget.may_fuzz(len(self._waiting()))
-
-    def _waiting(self) -> list[PendingFailure]:
-        return [*self._backlog.promising(), *(unit.pending for unit in self._queue if unit.pending)]
+        fresh = {pending.group for result in self._round.values() if result for pending in result.pending}
+        waiting = len(self._backlog) + len(fresh) + sum(unit.work == "triage" for unit in self._queue)
+        return self._barren < _BARREN_UNITS and self._budget.may_fuzz(waiting)
 
     def _dequeue(self) -> WorkUnit | None:
         """The round's first unit that the budget allows now. If there is none, the others are called off."""
-        waiting = len(self._waiting())
-        fuzzing = self._may_fuzz()
+        fuzzing, overtime = self._may_fuzz(), not self.writer.is_failing
+        allowed = {
+            "replay": self._budget.may_replay(),
+            "triage": self._budget.may_start_triage(fuzzing=fuzzing, overtime=overtime),
+            "fuzz": fuzzing,
+            "sweep": fuzzing,
+        }
         for unit in self._queue:
-            if unit.pending:
-                allowed = unit.pending.force_triage or self._budget.may_start_triage(
-                    self._novelty[unit], fuzzing=fuzzing
-                )
-            else:
-                allowed = fuzzing or unit.work == "replay"
-            if allowed:
+            if allowed[unit.work]:
                 self._queue.remove(unit)
-                unit.seconds = self._budget.seconds_left(waiting if unit.pending else 0)
+                unit.seconds = self._budget.seconds_left(overtime=overtime and unit.work == "triage")
                 return unit
         for unit in self._queue:
             del self._round[unit]
-            if unit.pending:
-                self._backlog.add(unit.pending)
-                del self._novelty[unit]
+            self._backlog.add(unit.pending)
+            self._skipped_replays += len(unit.items)
         self._queue = []
         return None
 
@@ -225,17 +231,12 @@ class Campaign:
                 del self._round[unit]
 
     def _learn(self, unit: WorkUnit, result: UnitResult) -> None:
-        causes = [found.cause for found in result.found if found.cause]
-        fruitful = any(cause not in self._backlog.causes for cause in causes)
-        for cause in *causes, *result.extensions:
-            self.writer.count(f"{cause.backend} {cause.id}", self._backlog.learn(cause))
-        for pending in result.pending_failures:
-            if known := self._backlog.add(pending):
-                self.writer.count(f"{known.backend} {known.id}", 1)
-        if unit.pending:
-            self._backlog.note(unit.pending, fruitful=fruitful)
-            if result.cut_short:
-                self._postponed.append(unit.pending)
+        self._known |= dict.fromkeys(found.fingerprint for found in result.found)
+        self._backlog.add(result.pending)
+        for key, forecast in result.forecasts.items():
+            total = self._forecasts.setdefault(key, Forecast())
+            total.runs += forecast.runs
+            total.hangs += forecast.hangs
         if unit.work == "fuzz":
             self._barren = 0 if result.digests else self._barren + 1
 

@@ -10,15 +10,17 @@ from convfuzz.corpus.formats.schema import from_plain, to_plain
 from convfuzz.harness.errors import UsageError
 from convfuzz.harness.options.machine import versions
 from convfuzz.harness.options.parsing import Options
-from convfuzz.harness.triage.identify.causes import Cause, PendingFailure
+from convfuzz.harness.triage.identify.fingerprint import Fingerprint
+from convfuzz.harness.triage.identify.pending import Group, PendingFailure
 from convfuzz.reports.record import Results
 from convfuzz.reports.results_file import read_results
 
 from .budget import Effort
 from .folder import Folder
+from .messages import Forecast
 from .work import Position
 
-_PENDING_BYTES = 16 << 20
+_PENDING_PER_GROUP = 32
 
 
 @dataclass
@@ -27,17 +29,18 @@ class Checkpoint:
     position: Position
     effort: Effort
     digest_bytes: int = 0
-    causes: list[Cause] = field(default_factory=list)
-    pending_failures: list[PendingFailure] = field(default_factory=list)
+    known: list[Fingerprint] = field(default_factory=list)
+    pending: list[PendingFailure] = field(default_factory=list)
+    forecasts: dict[str, Forecast] = field(default_factory=dict)
     only: str | None = None
 
     def save(self, path: Path) -> None:
-        kept, room = [], _PENDING_BYTES
-        for pending in sorted((each for each in self.pending_failures if each.case), key=lambda each: each.size):
-            room -= len(pending.case) + 4000
-            if room > 0:
-                kept.append(pending)
-        write_atomically(path, json.dumps(to_plain(replace(self, pending_failures=kept))))
+        """The smallest failures of each group are kept."""
+        groups: dict[Group, list[PendingFailure]] = {}
+        for pending in sorted(self.pending, key=lambda each: each.size):
+            groups.setdefault(pending.group, []).append(pending)
+        kept = [pending for group in groups.values() for pending in group[:_PENDING_PER_GROUP]]
+        write_atomically(path, json.dumps(to_plain(replace(self, pending=kept))))
 
     @classmethod
     def load(cls, options: Options) -> "Checkpoint":

@@ -17,9 +17,11 @@ from convfuzz.reports.junit import junit_xml
 from convfuzz.reports.markdown import finding_report, job_summary
 from convfuzz.reports.record import Finding, Results
 from convfuzz.reports.results_file import FILE_NAME, read_results, results_text
+from convfuzz.reports.text import printable
 
 DIGESTS = ".digests"
 
+_LOG = "triage.log"
 _UNTRIAGED = "untriaged"
 _PAGES = {"index.html": html_report, "junit.xml": junit_xml, "summary.md": job_summary}
 _FINDING_FILES = ("case.json", "report.md", "model.onnx", "test_data_set_*/*put_*.pb")
@@ -80,7 +82,7 @@ class Folder:
                     empty.rmdir()
         for file in *self.path.glob(f"{_UNTRIAGED}/{'[0-9a-f]' * 16}.json"), *self.path.glob(".convfuzz-*.tmp"):
             file.unlink()
-        for name in *_PAGES, DIGESTS, self.PROGRESS:
+        for name in *_PAGES, DIGESTS, _LOG, self.PROGRESS:
             (self.path / name).unlink(missing_ok=True)
 
     def save_finding(self, finding: Finding, case: Case, results: Results) -> None:
@@ -103,6 +105,10 @@ class Folder:
 
     def save_untriaged(self, case: Case) -> None:
         write_atomically(self.path / _UNTRIAGED / f"{case.digest.hex()}.json", case_text(case))
+
+    def append_log(self, text: str) -> None:
+        with (self.path / _LOG).open("a", encoding="utf-8") as file:
+            file.write(printable(text))
 
     def append_digests(self, digests: bytes) -> None:
         with (self.path / DIGESTS).open("ab") as file:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from convfuzz.corpus.discovery import find_cases
@@ -15,6 +15,7 @@ from convfuzz.harness.execution.compare import disagreement
 from convfuzz.harness.execution.packing import pack_case
 from convfuzz.harness.options.parsing import Options
 from convfuzz.oracles import Valid, judge
+from convfuzz.reports.history import closed_by
 from convfuzz.reports.record import ModelCheck, Results
 from convfuzz.reports.results_file import read_results
 from convfuzz.strategies.catalog import chain_of
@@ -57,8 +58,15 @@ class Inputs:
         items = list(self._corpus_items(options))
         if options.previous:
             self.previous = read_results(options.previous)
-            folders = [options.previous / each.path for each in self.previous.findings if each.status == "new"]
-            items += self.stored_cases([str(folder) for folder in dict.fromkeys(folders) if folder.exists()], options)
+            closed = closed_by(self.previous)
+            self.defects = [
+                (path, replace(defect, fixed_in="an earlier run") if defect.id in closed else defect)
+                for path, defect in self.defects
+            ]
+            for finding in self.previous.findings:
+                folder = options.previous / finding.path
+                if finding.status == "new" and folder.exists():
+                    items += [replace(item, origin=finding.id) for item in self.stored_cases([str(folder)], options)]
         self.items = items[options.shard - 1 :: options.shards]
 
     def stored_cases(self, paths: Sequence[str], options: Options) -> Iterator[Item]:
@@ -84,9 +92,10 @@ class Inputs:
             sort = "valid" if isinstance(judge(defect.case, values=False), Valid) else "adversarial"
             if options.only not in (None, sort):
                 continue
-            if path.is_relative_to(SHIPPED):
+            is_own = not path.is_relative_to(SHIPPED)
+            if not is_own:
                 path = Path("convfuzz/corpus/defects", path.relative_to(SHIPPED))
-            yield Item(str(path), pack_case(defect.case), defect.id, specs)
+            yield Item(str(path), pack_case(defect.case), defect.id, specs, is_own)
 
     def _refuse(self, problem: BadInput) -> None:
         self.complain(str(problem))

@@ -6,8 +6,10 @@ from typing import Literal
 from convfuzz.corpus.known import Defect, Description
 from convfuzz.harness.execution.packing import pack_case, unpack_case
 from convfuzz.harness.options.parsing import Options
-from convfuzz.harness.triage.identify.causes import Cause, PendingFailure
-from convfuzz.reports.record import Finding, Results
+from convfuzz.harness.triage.findings import Found
+from convfuzz.harness.triage.identify.fingerprint import Fingerprint
+from convfuzz.harness.triage.identify.pending import PendingFailure
+from convfuzz.reports.record import Results
 
 
 @dataclass
@@ -44,13 +46,23 @@ class Hello:
 
 @dataclass
 class Item:
-    """A stored case. `defect` is the id of the corpus entry that it comes from."""
+    """A stored case. `origin` is the id of the corpus entry or the earlier finding that it comes from."""
 
     source: str
     case: str
-    defect: str = ""
+    origin: str = ""
     backends: list[str] = field(default_factory=list)
     """The backends to run it on, if not all."""
+    is_own_entry: bool = False
+    """It is an entry of the user's corpus, so if it passes, a defect that the user had is fixed."""
+
+
+@dataclass
+class Forecast:
+    """How often the cases that have all that a known hang needs did hang."""
+
+    runs: int = 0
+    hangs: int = 0
 
 
 @dataclass(eq=False)
@@ -64,36 +76,37 @@ class WorkUnit:
     number: int | None = None
     """Its place among the generated units of all shards."""
     items: list[Item] = field(default_factory=list)
-    pending: PendingFailure | None = None
+    pending: list[PendingFailure] = field(default_factory=list)
     backends: list[str] = field(default_factory=list)
-    causes: list[Cause] = field(default_factory=list)
-    hanging: list[Cause] = field(default_factory=list)
+    known: list[Fingerprint] = field(default_factory=list)
+    forecasts: dict[str, Forecast] = field(default_factory=dict)
+    hanging: list[Fingerprint] = field(default_factory=list)
     """Hangs that await triage, without conditions: cases like them are put off."""
     seconds: float | None = None
 
 
 @dataclass
-class Found:
-    finding: Finding
-    case: str
-    cause: Cause | None = None
+class Sighting:
+    """A failure that a finding explains. `source` names the replayed case."""
+
+    backend: str
+    finding: str
+    kind: str
+    source: str = ""
 
 
 @dataclass
 class UnitResult:
-    """What a unit gave. `counts` maps "<backend> <id>" to further failures that a finding explains.
-
-    `extensions` are further conditions under which an existing finding shows.
-    """
-
     results: Results = field(default_factory=Results)
     found: list[Found] = field(default_factory=list)
-    extensions: list[Cause] = field(default_factory=list)
-    counts: dict[str, int] = field(default_factory=dict)
-    pending_failures: list[PendingFailure] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)
+    pending: list[PendingFailure] = field(default_factory=list)
+    forecasts: dict[str, Forecast] = field(default_factory=dict)
+    """By "<backend> <finding>"."""
     digests: str = ""
     """For each generated case that ran, its digest and its geometry's, in hexadecimal."""
     cut_short: bool = False
     """Time ran out, or the run was interrupted, before the unit was done."""
+    log: str = ""
     steps: int = 0
     seconds: float = 0.0

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from convfuzz.harness.execution.backend import Backend
-from convfuzz.harness.execution.judging import JudgedCase, Trial
+from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
+from convfuzz.harness.triage.identify.error_patterns import fails_alike
 
 
 class Pairing:
@@ -26,11 +27,11 @@ class Pairing:
             return next(iter(compared), None)
         return baseline if self._backends[spec] in compared else None
 
-    def is_shared(self, spec: str, trial: Trial, kind: str) -> bool:
+    def is_shared(self, spec: str, trial: Trial, failure: Failure) -> bool:
         """Whether the peer has this failure too."""
         if (peer := self.peer(spec)) is None:
             return False
         theirs = self._trials.get((peer.spec, trial.judged)) or peer.probe(trial.judged)
         # What the candidate cannot run, or still gets wrong, it has not fixed.
         unfixed = spec == self.baseline and theirs.result not in ("pass", "unspecified")
-        return unfixed or theirs.failure(kind) is not None
+        return unfixed or fails_alike(failure, theirs)

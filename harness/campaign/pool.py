@@ -1,13 +1,17 @@
 """One set of running backends, on which units of work are done."""
 
+import io
+import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from traceback import format_exc
 
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.harness.options.machine import versions
 from convfuzz.harness.options.parsing import Options
+from convfuzz.harness.triage.entries import Entries
 from convfuzz.harness.triage.identify.describe import describe
 from convfuzz.harness.worker.runtime import Unavailable
 
@@ -20,7 +24,8 @@ class BackendPool:
         self._lineup = setup.options.lineup
         self._interrupted = interrupted
         self.backends: dict[str, Backend] = {}
-        self.defects = [packed.unpacked() for packed in setup.defects]
+        self._defects = [packed.unpacked() for packed in setup.defects]
+        self._entries: dict[str, Entries] = {}
 
     def start(self) -> Hello:
         """Load all the runtimes at once."""
@@ -34,6 +39,7 @@ class BackendPool:
             try:
                 backend.start()
                 hello.names[spec], hello.details[spec] = backend.adapter.name, backend.details
+                self._entries[spec] = Entries(backend, self._defects)
             except Unavailable as error:
                 hello.unavailable[spec] = str(error)
                 self.backends.pop(spec).close()
@@ -45,20 +51,38 @@ class BackendPool:
 
     def perform(self, unit: WorkUnit, options: Options) -> UnitResult:
         began = time.monotonic()
-        job = Job(unit, options, self.backends, self.defects, self._interrupted)
+        job = Job(unit, options, self.backends, self._entries, self._interrupted)
         try:
-            getattr(job, unit.work)()
+            with _logging_to(job.result):
+                getattr(job, unit.work)()
         except Exception:
-            about = f"\n{describe(unpack_case(unit.pending.case))}" if unit.pending else f" {unit.index}"
+            about = f" {unit.index}"
+            if unit.pending:
+                about = f"\n{describe(unpack_case(unit.pending[-len(job.result.pending) - 1].case))}"
             job.result.results.harness_errors += 1
             job.result.results.errors.append(f"in {unit.work} unit{about}\n{format_exc()}")
             for backend in self.backends.values():
                 backend.retire()
+        failed = {each.backend for each in job.result.sightings} | {each.backend for each in job.result.pending}
         for spec, backend in self.backends.items():
-            if unit.work != "fuzz" and backend.restarts_quickly:
+            if (unit.work != "fuzz" or spec in failed) and backend.restarts_quickly:
                 backend.retire()  # Failing cases may have damaged it.
             if lost := backend.take_lost_workers():
                 job.results(spec).lost_workers = lost
-        job.result.cut_short |= unit.work != "triage" and job.stopped()
+        job.result.cut_short = job.stopped()
         job.result.seconds = time.monotonic() - began
         return job.result
+
+
+@contextmanager
+def _logging_to(result: UnitResult) -> Iterator[None]:
+    """Triage's reasons travel with the result, since this host may not be the one with the output folder."""
+    logger, text = logging.getLogger("convfuzz.harness.triage"), io.StringIO()
+    handler = logging.StreamHandler(text)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        result.log = text.getvalue()

@@ -7,14 +7,17 @@ from datetime import UTC, datetime
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.harness.options.machine import hardware
 from convfuzz.harness.options.parsing import Options
-from convfuzz.reports.merge import absorb
-from convfuzz.reports.record import BackendResults, Finding, Fixed, Results, Session
-from convfuzz.reports.status import gone, rank
+from convfuzz.harness.triage.findings import Found
+from convfuzz.reports.causes import regroup
+from convfuzz.reports.history import as_fixed
+from convfuzz.reports.merge import absorb, is_better
+from convfuzz.reports.record import BackendResults, Results, Session
+from convfuzz.reports.status import fails_the_run, gone, history_key
 
 from .budget import Effort
 from .digests import Distinct
 from .folder import Folder
-from .messages import Found, Hello, UnitResult
+from .messages import Hello, UnitResult
 
 
 class ResultsWriter:
@@ -22,7 +25,8 @@ class ResultsWriter:
         self._options, self.folder, self.results, self._began = options, folder, results, began
         self.distinct = Distinct()
         self.digest_bytes = 0
-        self._findings = {f"{finding.backend} {finding.id}": finding for finding in results.findings}
+        self._findings = {history_key(finding): finding for finding in results.findings}
+        self._replays = {(replay.backend, replay.source, replay.result): replay for replay in results.replays}
         self._cases: dict[str, str] = {}
         self.session = Session(
             options.command,
@@ -59,55 +63,59 @@ class ResultsWriter:
     def warn(self, text: str) -> None:
         absorb(self.results, Results(warnings=[text]))
 
-    def add(self, result: UnitResult) -> None:
+    def add(self, result: UnitResult) -> bool:
+        """Returns whether it brought a finding that the run did not have yet."""
         absorb(self.results, result.results)
-        for key, number in result.counts.items():
-            self.count(key, number)
+        for replay in self.results.replays[len(self.results.replays) - len(result.results.replays) :]:
+            self._replays[replay.backend, replay.source, replay.result] = replay
+        before = len(self._findings)
+        for found in result.found:
+            self._record(found)
+        for sighting in result.sightings:
+            self._findings[f"{sighting.backend} {sighting.finding}"].count += 1
+            if replayed := self._replays.get((sighting.backend, sighting.source, sighting.kind)):
+                replayed.finding = sighting.finding
+        if result.log:
+            self.folder.append_log(result.log)
         if digests := bytes.fromhex(result.digests):
             self.folder.append_digests(digests)
             self.add_digests(digests)
+        return len(self._findings) > before
+
+    @property
+    def is_failing(self) -> bool:
+        return any(fails_the_run(finding, self.results) for finding in self._findings.values())
 
     def add_digests(self, digests: bytes) -> None:
         self.digest_bytes += len(digests)
         self.distinct.add(digests)
         self.results.cases, self.results.geometries = len(self.distinct.cases), len(self.distinct.geometries)
 
-    def count(self, key: str, number: int) -> None:
-        if key in self._findings:
-            self._findings[key].count += number
-
-    def record(self, found: Found) -> bool:
-        """Add a finding and write its folder. Returns whether the run did not have it yet."""
-        finding, key = found.finding, f"{found.finding.backend} {found.finding.id}"
-        earlier = self._findings.get(key)
-        if earlier and _standing(finding) <= _standing(earlier):
-            earlier.count += finding.count
-            return False
-        if earlier:
-            finding.count += earlier.count
-            finding.path, finding.found_after = earlier.path, earlier.found_after
+    def _record(self, found: Found) -> None:
+        """Add a finding and write its folder."""
+        finding, key = found.finding, history_key(found.finding)
+        if earlier := self._findings.get(key):
+            if not is_better(finding, earlier):
+                return
+            finding.count, finding.path, finding.found_after = earlier.count, earlier.path, earlier.found_after
             self.results.findings.remove(earlier)
         else:
             namesakes = sum(each.id == finding.id for each in self._findings.values())
-            finding.path = f"findings/{finding.id}{f'-{namesakes + 1}' if namesakes else ''}"
+            finding.path = f"findings/{finding.id}-{namesakes + 1}" if namesakes else f"findings/{finding.id}"
             finding.found_after = round(self.elapsed, 1)
+            if finding.backend == self.results.baseline:
+                self.results.fixed.append(as_fixed(finding, self._candidate_for(finding.backend), "baseline"))
         self._findings[key], self._cases[key] = finding, found.case
-        if finding.backend == self.results.baseline:
-            candidate = self._candidate_for(finding.backend)
-            self.results.fixed.append(
-                Fixed(finding.id, candidate, finding.kind, finding.ops, finding.summary, since="baseline")
-            )
         self.results.findings.append(finding)
         self.folder.save_finding(finding, unpack_case(found.case), self.results)
-        return earlier is None
 
     def settle(self, effort: Effort) -> Results:
         """The results, in the form in which they are written."""
         results = self.results
         self.session.seconds = round(self.elapsed, 2)
         self.session.triage_seconds = round(effort.triage_seconds, 2)
-        results.findings.sort(key=rank)
         results.fixed = gone(results.fixed, results)
+        regroup(results)
         return results
 
     def rescue(self, folder: Folder) -> None:
@@ -120,8 +128,3 @@ class ResultsWriter:
         backends = self.results.backends
         others = [spec for spec in backends if spec != baseline]
         return next((spec for spec in others if backends[spec].name == backends[baseline].name), others[0])
-
-
-def _standing(finding: Finding) -> tuple[bool, bool, bool]:
-    """Of two sightings of one defect, the one that says more is kept."""
-    return finding.shrunk, not finding.flaky, finding.status == "new"

@@ -1,24 +1,25 @@
-"""`convfuzz accept`: a run's findings become known defects."""
+"""`convfuzz accept`: a run's causes become known defects."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.version import InvalidVersion, Version
-
 from convfuzz.corpus.formats.case_file import read_case
-from convfuzz.corpus.known import Defect, read_corpus, write_defect
+from convfuzz.corpus.known import SHIPPED, Defect, read_corpus, write_defect
 from convfuzz.harness.errors import UsageError, spelled
 from convfuzz.harness.options.settings import load_settings
+from convfuzz.reports.history import depends_on_processor
 from convfuzz.reports.record import Finding, Results
 from convfuzz.reports.results_file import read_results, results_path
 from convfuzz.reports.text import counted
 
 from . import console
 
+_RELEASE = re.compile(r"\d+(\.\d+)+")
 
-def accept_findings(run: Path, ids: Sequence[str], corpus: Path | None, note: str, link: str) -> None:
+
+def accept_causes(run: Path, ids: Sequence[str], corpus: Path | None, note: str, link: str) -> None:
     settings = load_settings(Path.cwd())
     if not (corpus := corpus or settings.path(settings.corpus)):
         raise UsageError("name your corpus with --corpus DIR, or with `corpus` in [tool.convfuzz]")
@@ -28,30 +29,33 @@ def accept_findings(run: Path, ids: Sequence[str], corpus: Path | None, note: st
     if problems:
         raise problems[0]
     held = {defect.id: defect for _, defect in entries}
-    wanted = [spelled(each, [finding.id for finding in results.findings], "finding") for each in ids]
-    accepted = {}
-    for finding in results.findings:
-        if finding.id in wanted if ids else finding.status == "new" and finding.backend != results.baseline:
-            if finding.shrunk or finding.conditions or ids:
-                accepted[finding.id] = _entry(finding, results, run, held.get(finding.id), note, link)
-            else:
-                console.say(
-                    f"left out {finding.id}: it has no conditions, so it would excuse too much; replay it first"
-                )
-    closed = {} if ids else {defect.id: defect for defect in _fixed(results, held) if defect.id not in accepted}
+    chosen = named_findings(results, ids) if ids else _new_findings(results)
+    accepted = {each.id: entry_of(each, results, run, held.get(each.id), note, link) for each in chosen}
+    closed = {} if ids else {defect.id: defect for defect in _fixed(results, held)}
     try:
         for defect in (accepted | closed).values():
             write_defect(corpus, defect)
     except OSError as error:
         raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
-    console.say(f"Accepted {counted(len(accepted), 'finding')} into {corpus}.")
+    causes = counted(len({defect.cause for defect in accepted.values()}), "cause")
+    console.say(f"Accepted {causes}, with {counted(len(accepted), 'finding')}, into {corpus}.")
     for defect in closed.values():
-        console.say(f"{defect.id} is fixed, and stays as a regression case (affects {defect.versions}).")
+        console.say(f"{defect.id} is fixed, and stays as a regression case. If it returns, it is new.")
 
 
-def _entry(finding: Finding, results: Results, run: Path, old: Defect | None, note: str, link: str) -> Defect:
+def named_findings(results: Results, ids: Sequence[str]) -> list[Finding]:
+    """A cause's id, present or former, names all its findings. A finding's names that one."""
+    named: dict[str, list[Finding]] = {}
+    for finding in results.findings:
+        for id in dict.fromkeys(filter(None, (finding.cause, finding.id, finding.key, *finding.aliases))):
+            named.setdefault(id, []).append(finding)
+    return [finding for id in ids for finding in named[spelled(id, named, "cause or finding")]]
+
+
+def entry_of(finding: Finding, results: Results, run: Path, old: Defect | None, note: str, link: str) -> Defect:
     backend = results.backends[finding.backend]
     case = read_case(run / finding.path / "case.json")
+    is_diagnosed = finding.cures is not None
     return Defect(
         finding.id,
         backend.name,
@@ -66,17 +70,37 @@ def _entry(finding: Finding, results: Results, run: Path, old: Defect | None, no
         signature=finding.signature,
         flaky=finding.flaky,
         neighbour=finding.neighbour,
+        cause=finding.cause if is_diagnosed else "",
+        aliases=(finding.key,) if finding.key not in ("", finding.cause) else (),
+        cures=tuple(finding.cures or ()) if is_diagnosed else None,
+        limits=tuple(finding.limits),
+        workaround=finding.workaround,
+        processor=backend.details.get("processor", "") if depends_on_processor(finding) else "",
         case=case,
     )
 
 
+def _new_findings(results: Results) -> Iterator[Finding]:
+    for finding in results.findings:
+        if finding.status != "new" or finding.backend == results.baseline:
+            continue
+        if finding.shrunk or finding.flaky or finding.conditions:
+            yield finding
+        else:
+            console.say(f"left out {finding.id}: its triage was cut short; replay it first")
+
+
 def _fixed(results: Results, held: dict[str, Defect]) -> Iterator[Defect]:
-    """Entries that a release later than any that failed in this run has fixed."""
+    """The entries that no build of this run shows any more. A shipped one gets a copy, which takes its place."""
     failed = {finding.id for finding in results.findings}
     for entry in results.fixed:
-        version = results.backends[entry.backend].version
-        if (defect := held.get(entry.id)) and defect.affects(version) and entry.id not in failed:
-            with suppress(InvalidVersion):
-                yield replace(
-                    defect, versions=",".join(filter(None, (defect.versions, f"<{Version(version).base_version}")))
-                )
+        backend = results.backends[entry.backend]
+        defect = held.get(entry.id)
+        if defect is None and entry.since == "previous run":
+            defect = next((each for _, each in read_corpus(SHIPPED / backend.name)[0] if each.id == entry.id), None)
+        if defect is None or entry.id in failed or not defect.affects(backend.version):
+            continue
+        if release := _RELEASE.match(backend.version):
+            yield replace(defect, versions=",".join(filter(None, (defect.versions, f"<{release[0]}"))))
+        else:
+            yield replace(defect, fixed_in=backend.version or "a build without a version")

@@ -53,7 +53,7 @@ def _about(
 ) -> None:
     """Differential fuzzing of convolution, padding and im2col operators.
 
-    Exit status: 0 nothing new, 1 new findings, 2 bad usage or input, 3 the harness itself failed.
+    Exit status: 0 nothing new, 1 new causes, 2 bad usage or input, 3 the harness itself failed.
     """
 
 
@@ -113,29 +113,36 @@ def report(
 @app.command()
 def accept(
     run: Annotated[Path, Argument(metavar="DIR", help="A run's output folder.")],
-    ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="Default: all its new findings.")] = None,
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="Causes or findings. Default: all that are new.")
+    ] = None,
     corpus: Annotated[Path | None, Option(metavar="DIR", help="Default: `corpus` in [tool.convfuzz].")] = None,
     note: Annotated[str, Option(metavar="TEXT", help="What is known of the defects.")] = "",
     link: Annotated[str, Option(metavar="URL", help="Where they are tracked.")] = "",
 ) -> None:
-    """Add a run's findings to your corpus of known defects."""
-    from .accepting import accept_findings
+    """Add a run's causes to your corpus of known defects."""
+    from .accepting import accept_causes
 
-    accept_findings(run, ids or [], corpus, note, link)
+    accept_causes(run, ids or [], corpus, note, link)
 
 
 @app.command()
 def bisect(
-    finding: Annotated[Path, Argument(metavar="PATH", help="A finding's folder, a corpus entry or a case.")],
-    backend: Annotated[str | None, Option(metavar="NAME", help="Default: the finding's own.")] = None,
+    target: Annotated[
+        Path, Argument(metavar="ID|PATH", help="A cause's or finding's id, a finding's folder, an entry or a case.")
+    ],
+    backend: Annotated[str | None, Option(metavar="NAME", help="Default: the cause's own.")] = None,
     releases: Annotated[
         list[str] | None, Option(metavar="V,V,...", help="The releases to search. Default: all that pip offers.")
     ] = None,
+    run: Annotated[
+        Path | None, Option(metavar="DIR", help="The run that has the id. Default: the last run, then the corpus.")
+    ] = None,
 ) -> None:
-    """Name the releases that introduced and fixed a finding."""
-    from .bisecting import bisect_finding
+    """Name the releases that introduced and fixed a cause."""
+    from .bisecting import bisect_cause
 
-    bisect_finding(finding, backend, [part.strip() for entry in releases or [] for part in entry.split(",")])
+    bisect_cause(target, backend, [part.strip() for entry in releases or [] for part in entry.split(",")], run)
 
 
 @app.command()

@@ -1,5 +1,6 @@
-"""`convfuzz bisect`: runs a finding's case on one release after another."""
+"""`convfuzz bisect`: runs a cause's cases on one release after another."""
 
+import os
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -8,28 +9,31 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from convfuzz.corpus.discovery import find_cases
+from convfuzz.corpus.formats.case_file import read_case
 from convfuzz.corpus.formats.errors import BadInput
-from convfuzz.corpus.known import read_defect
+from convfuzz.corpus.known import SHIPPED, read_corpus, read_defect
 from convfuzz.harness.adapter.environments import releases_of
 from convfuzz.harness.backends.registry import BUILT_IN, BackendSpec
-from convfuzz.harness.errors import UsageError
+from convfuzz.harness.errors import UsageError, spelled
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase, Trial
-from convfuzz.harness.options.settings import load_settings
+from convfuzz.harness.options.settings import Settings, load_settings
 from convfuzz.harness.options.specs import resolve
 from convfuzz.harness.triage.bisection import Edge, bisect
 from convfuzz.harness.triage.confirming import HANG_PATIENCE
 from convfuzz.harness.triage.probing import Answer
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.oracles import Case
-from convfuzz.reports.results_file import read_results
+from convfuzz.reports.record import Finding, Results
+from convfuzz.reports.results_file import FILE_NAME, read_results
 
 from . import console
+from .accepting import named_findings
 
 
 @dataclass
 class _Target:
-    """What is known of the failure. A bare case has no kind until some release fails on it."""
+    """One finding of the cause. A bare case has no kind until some release fails on it."""
 
     case: Case
     backend: str = "ort-cpu"
@@ -38,9 +42,12 @@ class _Target:
     signature: str = ""
 
 
-def bisect_finding(path: Path, backend: str | None, releases: Sequence[str]) -> None:
-    target = _target(path)
-    build = resolve(backend or target.backend, load_settings(Path.cwd()))
+def bisect_cause(named: Path, backend: str | None, releases: Sequence[str], run: Path | None) -> None:
+    settings = load_settings(Path.cwd())
+    is_id = not os.path.lexists(named) and len(named.parts) == 1 and named.suffix != ".json"
+    targets = _of_id(str(named), run, settings) if is_id else [_target(named)]
+    target = targets[0]
+    build = resolve(backend or target.backend, settings)
     if build.python or build.adapter not in BUILT_IN:
         raise UsageError(f"{build.spec} is one build; name a backend whose releases convfuzz installs with --backend")
     package = build.adapter_class.package
@@ -50,11 +57,10 @@ def bisect_finding(path: Path, backend: str | None, releases: Sequence[str]) -> 
         ordered = sorted(set(releases), key=Version) or releases_of(package or "")
     except (InvalidVersion, Unavailable) as error:
         raise UsageError(f"cannot list the releases: {error}") from None
-    judged = JudgedCase(target.case)
     passing = []
 
     def test(release: str) -> Answer:
-        if (answer := _test(replace(build, version=release), judged, target)) is Answer.PASSES:
+        if (answer := _test(replace(build, version=release), targets)) is Answer.PASSES:
             passing.append(release)
         return answer
 
@@ -83,22 +89,50 @@ def _target(path: Path) -> _Target:
         results = read_results(folder.parent.parent)
         for finding in results.findings:
             if Path(finding.path).name == folder.name:
-                tested = results.backends[finding.backend]
-                return _Target(
-                    stored.case, tested.name, tested.version.partition("+")[0], finding.kind, finding.signature
-                )
+                return _of_finding(finding, results, folder.parent.parent)
     return _Target(stored.case)
 
 
-def _test(build: BackendSpec, judged: JudgedCase, target: _Target) -> Answer:
+def _of_id(id: str, run: Path | None, settings: Settings) -> list[_Target]:
+    last = run or settings.path(settings.out) or Path("convfuzz-out", "run")
+    if run or (last / FILE_NAME).is_file():
+        results = read_results(last)
+        try:
+            findings = named_findings(results, [id])
+            return [_of_finding(each, results, last) for each in findings if each.backend == findings[0].backend]
+        except UsageError:
+            if run:
+                raise
+    own = settings.path(settings.corpus)
+    named: dict[str, list[_Target]] = {}
+    for folder in [*sorted(SHIPPED.iterdir()), *([own] if own else [])]:
+        for _, defect in read_corpus(folder)[0]:
+            for name in dict.fromkeys(filter(None, (defect.cause, defect.id, *defect.aliases))):
+                named.setdefault(name, []).append(
+                    _Target(defect.case, defect.backend, "", defect.kind, defect.signature)
+                )
+    return named[spelled(id, named, "file, cause or finding")]
+
+
+def _of_finding(finding: Finding, results: Results, run: Path) -> _Target:
+    tested, case = results.backends[finding.backend], read_case(run / finding.path / "case.json")
+    return _Target(case, tested.name, tested.version.partition("+")[0], finding.kind, finding.signature)
+
+
+def _test(build: BackendSpec, targets: Sequence[_Target]) -> Answer:
+    """A release has the cause if it has any of its findings."""
+    readings = []
     try:
         with closing(Backend(build.spec, build.make())) as backend:
             backend.start()
-            trial = backend.probe(judged, patience=HANG_PATIENCE)
+            for target in targets:
+                readings.append(_read(backend.probe(JudgedCase(target.case), patience=HANG_PATIENCE), target))
+                if readings[-1][0] is Answer.FAILS:
+                    break
     except Unavailable as error:
         console.say(f"{build.version:>10}  skipped: {error}")
         return Answer.SILENT
-    answer, text = _read(trial, target)
+    answer, text = min(readings, key=lambda reading: list(Answer).index(reading[0]))
     console.say(f"{build.version:>10}  {text}")
     return answer
 
@@ -106,7 +140,9 @@ def _test(build: BackendSpec, judged: JudgedCase, target: _Target) -> Answer:
 def _read(trial: Trial, target: _Target) -> tuple[Answer, str]:
     if not target.kind and (worst := trial.failure(trial.result)):
         target.kind, target.signature = worst.kind, worst.signature
-    if any((each.kind, each.signature) == (target.kind, target.signature) for each in trial.failures):
+    # Messages get reworded, and a pattern of wrong values takes more than one case to see.
+    is_any = target.kind in ("refused_valid", "wrong_value")
+    if any(each.kind == target.kind and (is_any or each.signature == target.signature) for each in trial.failures):
         return Answer.FAILS, f"fails ({target.kind})"
     if trial.result in ("pass", "unspecified"):
         return Answer.PASSES, "passes"

@@ -13,8 +13,10 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Table
 from rich.text import Text
 
+from convfuzz.corpus.severity import MINOR
+from convfuzz.reports.causes import findings_by_cause, particulars, vanished
 from convfuzz.reports.record import Results
-from convfuzz.reports.status import cut_short, failing, headline, idle_backends
+from convfuzz.reports.status import cut_short, failing, headline, history_key, idle_backends
 from convfuzz.reports.text import counted, duration, printable
 
 if TYPE_CHECKING:
@@ -22,6 +24,9 @@ if TYPE_CHECKING:
     from convfuzz.harness.options.parsing import Options
 
 _LISTED = 12
+_NEW_IN_FULL = 8
+_KNOWN_IN_FULL = 5
+_SINCE = {"corpus": "in your corpus", "baseline": "the baseline has it", "previous run": "the previous run had it"}
 _LOG_SECONDS = 10.0
 _STYLES = {"broken": "bold red", "failed": "bold red", "partial": "bold yellow", "passed": "bold green"}
 
@@ -74,9 +79,10 @@ def progress(campaign: "Campaign", options: "Options") -> Iterator[Callable[[], 
         if not campaign.started:
             return
         results, budget = campaign.writer.results, options.budget
-        new = sum(finding.status == "new" for finding in results.findings)
+        causes = {(finding.backend, finding.cause) for finding in results.findings}
+        new = {(finding.backend, finding.cause) for finding in results.findings if finding.status == "new"}
         done = counted(results.cases, "case") if options.chains else counted(len(results.replays), "replay")
-        text = f"{done}, {counted(new, 'new finding')}, {len(results.findings) - new} known"
+        text = f"{done}, {counted(len(new), 'new cause')}, {len(causes - new)} known"
         completed = campaign.writer.elapsed if budget else results.cases
         bar.update(task, description=text, total=budget or campaign.work.wanted, completed=completed)
         if not _err.is_terminal and time.monotonic() >= next_line:
@@ -88,8 +94,8 @@ def progress(campaign: "Campaign", options: "Options") -> Iterator[Callable[[], 
 
 
 def summarise(results: Results, out: Path, already_said: Sequence[str] = ()) -> None:
-    found = Counter((finding.backend, finding.status) for finding in results.findings)
-    fixed = Counter(entry.backend for entry in results.fixed)
+    found = Counter((cause.backend, cause.status) for cause in results.causes)
+    fixed = Counter(entry.backend for entry in vanished(results.fixed, results))
     rows = [
         (
             spec,
@@ -104,16 +110,7 @@ def summarise(results: Results, out: Path, already_said: Sequence[str] = ()) -> 
     ]
     table(("backend", "version", "judged", "unsupported", "new", "known", "fixed"), rows)
     _details(results)
-    new = [each for each in results.findings if each.status == "new" and each.backend != results.baseline]
-    if listed := new or ([] if results.cases else results.findings):
-        say("")
-        for finding in listed[:_LISTED]:
-            status = "" if new else f" ({finding.status})"
-            flaky = " (flaky)" if finding.flaky else ""
-            say(f"{finding.id} on {finding.backend}{status}{flaky}", "bold")
-            say(f"  {finding.summary}")
-        if len(listed) > _LISTED:
-            say(f"... and {len(listed) - _LISTED} more in the report")
+    _causes(results, out)
     say("")
     warnings = [warning for warning in results.warnings if warning not in already_said]
     for line in *warnings[:_LISTED], *filter(None, [cut_short(results)]):
@@ -126,14 +123,36 @@ def summarise(results: Results, out: Path, already_said: Sequence[str] = ()) -> 
     say(f"Report: {(out / 'index.html').absolute()}")
 
 
+def _causes(results: Results, out: Path) -> None:
+    """The new causes. A run with nothing to compare with also names the worst known ones."""
+    own = [cause for cause in results.causes if cause.backend != results.baseline]
+    failures = failing(results)
+    new = sorted((cause for cause in own if cause.status == "new"), key=lambda cause: cause not in failures)
+    known = [cause for cause in own if cause.status == "known"]
+    if results.history or results.baseline:
+        known = []
+    findings = findings_by_cause(results)
+    for heading, causes, most in ("New", new, _NEW_IN_FULL), ("Known", known, _KNOWN_IN_FULL):
+        major = [cause for cause in causes if cause.severity not in MINOR]
+        shown = (major or causes)[:most] if len(causes) > most else causes
+        if shown:
+            say(f"\n{heading} causes, worst first:", "bold")
+        for cause in shown:
+            say(f"\n[{cause.severity}] {cause.backend}: {cause.title}", "bold")
+            for line in particulars(findings[history_key(cause)], out):
+                say(f"    {line}")
+        if rest := Counter(cause.severity for cause in causes if cause not in shown):
+            say(f"\nIn the report: {', '.join(f'{count} more {severity}' for severity, count in rest.items())}.")
+
+
 def _details(results: Results) -> None:
     """What only some commands have to say."""
     for sweep in results.sweeps:
         ran = sweep.valid + sweep.invalid + sweep.unspecified
         bounds = "; ".join(f"{name} {bound}" for name, bound in sweep.bounds.items())
         say(f"{sweep.op}: {ran:,} of {sweep.total:,} geometries ({bounds})")
-    for entry in [entry for entry in results.fixed if entry.since != "corpus"][:_LISTED]:
-        say(f"fixed on {entry.backend} since the {entry.since}: {entry.summary}", "green")
+    for entry in vanished(results.fixed, results)[:_LISTED]:
+        say(f"fixed on {entry.backend} ({_SINCE[entry.since]}): {entry.summary}", "green")
     if model := results.model:
         checked = f"{model.lifted} of {counted(model.nodes, 'node')} checked"
         say(f"\n{model.model}: {checked}, in {counted(model.distinct, 'case')}")

@@ -8,7 +8,8 @@ from pathlib import Path
 from convfuzz.harness.campaign.digests import Distinct
 from convfuzz.harness.campaign.folder import DIGESTS, Folder
 from convfuzz.harness.errors import UsageError
-from convfuzz.reports.merge import follow, merge, origins
+from convfuzz.reports.history import follow
+from convfuzz.reports.merge import merge, origins
 from convfuzz.reports.record import Results
 from convfuzz.reports.results_file import FILE_NAME, read_results, results_path
 

@@ -1,5 +1,6 @@
 """A running backend: puts cases to its worker, and has each outcome judged."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from traceback import format_exc
@@ -14,6 +15,7 @@ from .blame import Blamer, Task
 from .bundling import Bundler
 from .isolation import Run, Worker
 from .judging import JudgedCase, Trial, assess
+from .processor import instruction_sets
 
 _RUNS_PER_MESSAGE = 64
 _ELEMENTS_PER_DEADLINE = 100_000
@@ -40,6 +42,7 @@ class Backend:
     def start(self) -> None:
         self.details = self._worker.start()
         self.adapter.started(self.details)
+        self.details = {**self.details, "processor": instruction_sets({**os.environ, **self.adapter.build.env})}
 
     @property
     def is_warm(self) -> bool:

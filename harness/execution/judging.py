@@ -1,10 +1,11 @@
 """Judges what a backend did with a case against the oracle's verdict."""
 
+import re
 from dataclasses import dataclass, field
 from math import prod
 
 from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
-from convfuzz.corpus.known import KINDS
+from convfuzz.corpus.severity import KINDS
 from convfuzz.harness.adapter.base import Adapter, Variant
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.oracles import Case, Expected, Invalid, Unspecified, Valid, judge
@@ -22,6 +23,7 @@ UNREPEATED = "unrepeated"
 """The phase of a death that did not happen again at once, and so says nothing about guard pages."""
 
 _DIRECT = Arithmetic()
+_SIGNATURE_WORDS = 16
 _INT64_MAX = 2**63 - 1
 _LARGE_OUTPUT = 1 << 24
 
@@ -170,7 +172,7 @@ def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter:
     error_class = adapter.classify(outcome.message)
     trial.rejection = trial.rejection or (error_class, outcome.message)
     if isinstance(verdict, Valid):
-        return Failure("refused_valid", variant, outcome)
+        return Failure("refused_valid", variant, outcome, _wording(adapter.gist(outcome.message)))
     if isinstance(verdict, Unspecified):
         return "unspecified"
     if error_class is None or error_class in verdict.classes:
@@ -179,6 +181,12 @@ def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter:
     if has_more_to_name and error_class is not ErrorClass.INTERNAL:
         return "pass"
     return Failure("error_class", variant, outcome, error_class.value)
+
+
+def _wording(message: str) -> str:
+    """A message's first words, without the numbers, lists and paths that differ from case to case."""
+    text = re.sub(r"\S*/\S+|\w*\d\w*", " ", message.strip().partition("\n")[0])
+    return " ".join(re.findall(r"[^\W\d]{2,}", text)[:_SIGNATURE_WORDS])
 
 
 def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:

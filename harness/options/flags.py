@@ -50,7 +50,7 @@ class Flags:
     no_corpus: Annotated[bool, Option("--no-corpus", help="Replay no corpus, and treat no defect as known.")] = False
     fail_on: Annotated[
         str | None,
-        Option(metavar="KIND", help="The least kind of new finding that fails the run, such as crash. Default: any."),
+        Option(metavar="LEVEL", help="The least severity or kind of new cause that fails the run. Default: any."),
     ] = None
     baseline: Annotated[
         str | None, Option(metavar="SPEC", help="Run this build too, and fail only on what it gets right.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, cast, get_args
 
-from convfuzz.corpus.known import KINDS
+from convfuzz.corpus.severity import KINDS, THRESHOLDS
 from convfuzz.harness.errors import UsageError, spelled
 from convfuzz.reports.results_file import FILE_NAME, read_results
 from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, Chain
@@ -63,7 +63,7 @@ def parse_options(name: str, flags: Flags, settings: Settings, command: str) -> 
         out or Path("convfuzz-out", name),
         shard=shard,
         shards=shards,
-        fail_on=spelled(flags.fail_on or settings.fail_on or KINDS[-1], KINDS, "kind"),
+        fail_on=spelled(flags.fail_on or settings.fail_on or KINDS[-1], THRESHOLDS, "kind or severity"),
         corpora=_corpora(flags, settings),
         previous=flags.previous,
         resume=flags.resume,

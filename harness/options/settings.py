@@ -12,7 +12,7 @@ from typing import Any, Literal
 from convfuzz.corpus.formats.documents import read_toml
 from convfuzz.corpus.formats.errors import Mismatch
 from convfuzz.corpus.formats.schema import AnyCase, Closed, DictOf, Integer, ListOf, check_format, from_plain
-from convfuzz.corpus.known import KINDS
+from convfuzz.corpus.severity import THRESHOLDS
 from convfuzz.harness.errors import UsageError, spelled
 
 from .machine import usable_cores
@@ -125,7 +125,7 @@ def _check(settings: Settings) -> None:
                 raise UsageError("give cases or budget, not both")
     if settings.fail_on is not None:
         with settings.blamed("fail-on"):
-            spelled(settings.fail_on, KINDS, "kind")
+            spelled(settings.fail_on, THRESHOLDS, "kind or severity")
     for name, backend in settings.backends.items():
         with settings.blamed(f"backends.{name}.options"):
             try:

@@ -1,37 +1,49 @@
 """Runs a failing case again, alone, to learn whether and how often it fails."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import ceil
 
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial
 
-from .identify.causes import PendingFailure
-
 HANG_PATIENCE = 5.0
 """A hang is confirmed with this many times the usual deadline."""
-RATE_ATTEMPTS = 10
 
 _FIRST_HANG_PATIENCE = 0.5
-_SURE = 3
-_SURE_IF_CHEAP = 8
+_SURE_OF_A_DEATH = 3
+_SURE = 16
+_MOST_ATTEMPTS = 100
+_MOST_IF_SLOW = 3
+_ENOUGH_REPEATS = 10
 
 
 @dataclass
 class Rate:
     """`trial` is the first that failed, or else the last."""
 
-    repeats: int
-    attempts: int
     trial: Trial
-    failure: Failure | None
+    repeats: int = 0
+    attempts: int = 0
+    failure: Failure | None = None
     dies_unguarded: Failure | None = None
+    results: set[bytes] = field(default_factory=set)
+    """The different wrong results."""
+
+    @property
+    def is_flaky(self) -> bool:
+        return self.repeats < self.attempts
+
+    def attempts_for(self, failures: float) -> int:
+        """How many runs it takes to expect so many failures."""
+        return ceil(failures * self.attempts / self.repeats) if self.is_flaky else 1
 
 
 def confirm(
     backend: Backend,
-    pending: PendingFailure,
     judged: JudgedCase,
+    kind: str,
+    variant: str,
     stopped: Callable[[], bool],
     *,
     times: int = 1,
@@ -41,21 +53,30 @@ def confirm(
 
     Later attempts share a worker where they can, because every fork starts from the same state.
     """
-    hang, quick = pending.kind == "hang", backend.restarts_quickly
-    sure = 1 if hang or not quick else _SURE if pending.kind in FATAL else _SURE_IF_CHEAP
-    patience = _FIRST_HANG_PATIENCE if hang else 1.0
-    if hang and final:
-        patience = HANG_PATIENCE / (2 if stopped() else 1)
-    rate = Rate(0, 0, Trial(judged), None)
-    while rate.attempts < (sure if rate.repeats == rate.attempts else RATE_ATTEMPTS if quick else _SURE):
-        every_variant = final and not rate.failure and not hang
-        variant = None if every_variant else rate.failure.variant.name if rate.failure else pending.variant
-        trial = backend.probe(judged, variant=variant, fresh=not rate.attempts, patience=patience, times=times)
+    sure, most, patience = _SURE, _MOST_ATTEMPTS, 1.0
+    if kind in FATAL:
+        sure = _SURE_OF_A_DEATH
+    if kind == "hang" or not backend.restarts_quickly or backend.adapter.share < 1:
+        sure, most = 1, _MOST_IF_SLOW
+    if kind == "hang":
+        patience = HANG_PATIENCE if final else _FIRST_HANG_PATIENCE
+    rate = Rate(Trial(judged))
+    while rate.attempts < (most if rate.is_flaky else sure):
+        every_variant = final and not rate.attempts and kind != "hang"
+        trial = backend.probe(
+            judged, variant=None if every_variant else variant, fresh=not rate.attempts, patience=patience, times=times
+        )
         rate.attempts += 1
-        rate.repeats += bool(failure := trial.failure(pending.kind))
         rate.dies_unguarded = rate.dies_unguarded or trial.failure("crash")
+        failures = [each for each in trial.failures if each.kind == kind]
+        failure = next((each for each in failures if each.variant.name == variant), next(iter(failures), None))
         if not rate.failure:
             rate.trial, rate.failure = trial, failure
-        if hang and (failure or stopped()):
+        if failure:
+            rate.repeats += 1
+            variant = failure.variant.name
+            if (output := failure.outcome.outputs.get(failure.output)) and output.values is not None:
+                rate.results.add(output.values.tobytes())
+        if stopped() or (failure and kind == "hang") or (rate.is_flaky and rate.repeats >= _ENOUGH_REPEATS):
             break
     return rate

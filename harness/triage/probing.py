@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from enum import Enum, auto
 from math import prod
+from typing import NamedTuple
 
-from convfuzz.corpus.features import Features, features
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial
 from convfuzz.oracles import Case, Invalid, Unspecified, Valid, judge
 from convfuzz.oracles.model.verdict import Verdict
+
+from .identify.error_patterns import fails_alike
 
 # Shares of the usual deadline. A probe that is cut off wrongly does no harm: the last case is confirmed with patience.
 _HASTE = 0.25
@@ -21,7 +23,16 @@ class Answer(Enum):
     FAILS = auto()
     PASSES = auto()
     SILENT = auto()
-    """It says nothing about this failure: unsupported, another verdict, or another failure."""
+    """It says nothing about this failure: it is unsupported, or fails in another way."""
+
+
+class Probe(NamedTuple):
+    """`failure` is the one of the same kind and signature, if the answer is `FAILS`."""
+
+    judged: JudgedCase
+    answer: Answer
+    trial: Trial
+    failure: Failure | None = None
 
 
 class Spent(Exception):
@@ -32,7 +43,8 @@ class Prober:
     """Counts effort in steps, so that it does not depend on the machine: a run is one, a death or a hang more.
 
     A delayed death needs the case run several `times` in one worker, and a flaky failure several `attempts`. With a
-    `peer`, the failure is the same only if the peer has it too exactly when it is `shared`.
+    `peer`, the failure is the same only if the peer has it too exactly when it is `shared`. A case that `hangs` says
+    would hang is not run.
     """
 
     def __init__(
@@ -41,45 +53,46 @@ class Prober:
         judged: JudgedCase,
         failure: Failure,
         *,
-        times: int = 1,
-        attempts: int = 1,
         peer: Backend | None = None,
         shared: bool = False,
-        skip: Callable[[JudgedCase], bool] = lambda judged: False,
+        hangs: Callable[[JudgedCase], bool] = lambda judged: False,
         stopped: Callable[[], bool] = lambda: False,
     ) -> None:
         self.backend, self.judged, self.failure = backend, judged, failure
-        self._times, self._peer, self._shared, self._stopped = times, peer, shared, stopped
-        self._attempts, self._skip = attempts, skip
+        self._peer, self._shared, self._hangs, self._stopped = peer, shared, hangs, stopped
+        self.times = self.attempts = 1
         self._passing: JudgedCase | None = None
-        self._answers: dict[bytes, tuple[JudgedCase, Answer]] = {}
+        self._probes: dict[tuple[bytes, int], Probe] = {}
         self._room = max(_GROWN_ELEMENTS, *map(prod, judged.verdict.shapes.values()), 0)
-        self.unsupported: list[JudgedCase] = []
-        """The cases that the backend could not run."""
-        self.steps = 0
-        self.limit = 0
+        self.steps = 0.0
+        self._limit = float("inf")
 
-    def allow(self, steps: int) -> None:
-        self.limit = self.steps + steps
+    def allow(self, steps: float) -> None:
+        self._limit = self.steps + steps
 
-    def ask(self, case: Case, *, restated: bool = False) -> tuple[JudgedCase, Answer] | None:
+    def ask(self, case: Case) -> Probe | None:
         """None if the case is not comparable with the present one, and so was not run."""
-        if not self._comparable(judge(case, values=False)):
-            return None
-        if case.digest not in self._answers:
-            if self.steps >= self.limit or self._stopped():
+        return self.run(case) if self._comparable(judge(case, values=False)) else None
+
+    def run(self, case: Case) -> Probe:
+        key = case.digest, self.attempts
+        if key not in self._probes:
+            if self.steps >= self._limit or self._stopped():
                 raise Spent
             judged = JudgedCase(case)
-            self._answers[case.digest] = (
-                judged,
-                Answer.SILENT if self._skip(judged) and not restated else self._answer(judged),
+            self._probes[key] = (
+                Probe(judged, Answer.SILENT, Trial(judged)) if self._hangs(judged) else self._probe(judged)
             )
-        return self._answers[case.digest]
+        return self._probes[key]
 
-    def features_of(self, case: Case) -> Features | None:
-        """Without running it: the features of a case, if it is comparable."""
-        verdict = judge(case, values=False)
-        return features(case, verdict) if self._comparable(verdict) else None
+    def passes_with(self, variant: str) -> bool:
+        """Whether the present case passes under another variant."""
+        for _ in range(self.attempts):
+            trial = self.backend.probe(self.judged, variant=variant, patience=_HASTE, times=self.times)
+            answered = any(each.name == variant and run.status in ("ok", "rejected") for each, run in trial.runs)
+            if not answered or any(failure.variant.name == variant for failure in trial.failures):
+                return False
+        return True
 
     def _comparable(self, verdict: Verdict) -> bool:
         """A case keeps its verdict, except that it may lose faults or become valid; an invalid one only if it dies."""
@@ -92,29 +105,27 @@ class Prober:
             return not isinstance(present, Invalid) or self.failure.kind in FATAL
         return isinstance(present, Unspecified) and verdict.reason == present.reason
 
-    def _answer(self, judged: JudgedCase) -> Answer:
-        for _ in range(self._attempts):
-            if self._shows(trial := self._run(self.backend, judged)):
+    def _probe(self, judged: JudgedCase) -> Probe:
+        wanted = self.failure.kind, self.failure.signature
+        for _ in range(self.attempts):
+            trial = self._trial(self.backend, judged)
+            failure = next((each for each in trial.failures if (each.kind, each.signature) == wanted), None)
+            if failure or not trial.is_judged:
                 break
-        else:
-            if trial.result == "unsupported":
-                self.unsupported.append(judged)
-            return Answer.PASSES if trial.result in ("pass", "unspecified") else Answer.SILENT
-        if self._peer and (self._run(self._peer, judged).failure(self.failure.kind) is not None) != self._shared:
-            return Answer.SILENT
-        return Answer.FAILS
+        if failure is None:
+            return Probe(judged, Answer.PASSES if trial.result in ("pass", "unspecified") else Answer.SILENT, trial)
+        if self._peer and fails_alike(failure, self._trial(self._peer, judged)) != self._shared:
+            return Probe(judged, Answer.SILENT, trial)
+        return Probe(judged, Answer.FAILS, trial, failure)
 
-    def _run(self, backend: Backend, judged: JudgedCase) -> Trial:
+    def _trial(self, backend: Backend, judged: JudgedCase) -> Trial:
         """Probes of a hang mostly hang. Once a case is known that passes, it warms the worker for a short deadline."""
-        variant, warm = self.failure.variant.name, self._passing if self.failure.kind == "hang" else None
+        variant = self.failure.variant.name
+        warm = self._passing if self.failure.kind == "hang" else None
         if warm and not backend.is_warm:
             backend.probe(warm, variant=variant)
-        trial = backend.probe(judged, variant=variant, patience=_HASTE_WHEN_WARM if warm else _HASTE, times=self._times)
-        self.steps += max((_STEPS.get(outcome.status, 1) for _, outcome in trial.runs), default=0)
+        trial = backend.probe(judged, variant=variant, patience=_HASTE_WHEN_WARM if warm else _HASTE, times=self.times)
+        self.steps += max((_STEPS.get(outcome.status, 1) for _, outcome in trial.runs), default=0) / self.attempts
         if trial.result == "pass" and (not self._passing or self._passing.rules or not judged.rules):
             self._passing = judged
         return trial
-
-    def _shows(self, trial: Trial) -> bool:
-        wanted = self.failure.kind, self.failure.signature
-        return any((failure.kind, failure.signature) == wanted for failure in trial.failures)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from small_cases import ints, line, of, ones, ramp, single, then
 
-from convfuzz.corpus.features import BASIC_FEATURES, features
+from convfuzz.corpus.features import features
 from convfuzz.oracles import Tensor, judge
 from convfuzz.oracles.operators import OPERATORS
 
@@ -169,7 +169,3 @@ def test_the_roles_after_which_features_are_named_keep_their_names():
         "BatchNormalization": "x scale bias mean variance",
         "WeightsReshape": "x bias",
     }
-
-
-def test_each_basic_feature_exists():
-    assert BASIC_FEATURES - OF_CONV.keys() == {"mode"}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from convfuzz.harness.adapter import finite_math
-from convfuzz.harness.adapter.base import Adapter, Launch, Request, Symptom, Variant, check_keys
+from convfuzz.harness.adapter.base import Adapter, Launch, Request, RuntimeCall, Symptom, Variant, check_keys
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed
@@ -17,7 +17,7 @@ from convfuzz.oracles.operators import traits_of
 
 from . import limits, movement, quantisation, vendor, windows
 from .call import Call, Layout, need
-from .messages import PATTERNS
+from .messages import PATTERNS, gist
 from .node import inputs
 from .reproducers import Setting, reproducers
 from .toolchain import OPENCL_FLAGS, STAND_IN_FLAGS, Toolchain, toolchain
@@ -63,6 +63,8 @@ class _Mode(NamedTuple):
 
 class _Acl(Adapter):
     patterns = PATTERNS
+    gist = staticmethod(gist)
+    takes_models = False
     prefix: ClassVar[str]
     translators: ClassVar[Mapping[str, Translator]]
     modes: ClassVar[Mapping[str, _Mode]] = {"": _Mode()}
@@ -111,6 +113,14 @@ class _Acl(Adapter):
         version = self.details["version"]
         calls = (self._call(case, verdict, layout) for layout in self._layouts(case))
         return next(filter(None, (limits.limit(call, self.prefix, version) for call in calls)), None)
+
+    def call(self, case: Case, verdict: Verdict) -> RuntimeCall | None:
+        call = self._call(case, verdict, self._layouts(case)[0])
+        shapes = [f"{name}: {tensor.dtype}{list(tensor.shape)}" for name, tensor in case.tensors.items()]
+        arguments = [f"{name}={value}" for name, value in call.arguments.items()]
+        return RuntimeCall(
+            self.prefix + call.function, f"{self.prefix}{call.function}({', '.join(shapes + arguments)})"
+        )
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         layout = next(layout for layout in self._layouts(case) if symptom.variant.name.startswith(layout))

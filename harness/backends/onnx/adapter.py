@@ -21,6 +21,7 @@ _VARIANTS = Variant("plain"), Variant("guard-end", 0.03, guarded=True), Variant(
 class OnnxBackend(Adapter):
     about = "any module or file that offers ONNX's backend API, prepare(model).run(inputs)"
     classify = staticmethod(messages.classify)
+    gist = staticmethod(messages.gist)
 
     def __init__(self, build: Build) -> None:
         super().__init__(build)
@@ -76,6 +77,7 @@ class OnnxReference(_OnnxTool):
     deadline = 3.0
     share = 0.25
     classify = staticmethod(messages.classify)
+    gist = staticmethod(messages.gist)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         return (Variant("plain", arithmetic=Arithmetic(narrow=True)),)
@@ -95,6 +97,7 @@ class OnnxShapeInference(_OnnxTool):
     about = "ONNX's node checker and strict shape inference: shapes and rejections only"
     worker = "inference"
     classify = staticmethod(ort_messages.classify)
+    gist = staticmethod(ort_messages.gist)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         return (Variant("strict"),)

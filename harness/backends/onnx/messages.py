@@ -60,6 +60,10 @@ def is_native(message: str) -> bool:
     return bool(_NATIVE.search(message))
 
 
+def gist(message: str) -> str:
+    return ort_messages.gist(message) if is_native(message) else message
+
+
 def classify(message: str) -> ErrorClass | None:
     if is_native(message):
         return ort_messages.classify(message)

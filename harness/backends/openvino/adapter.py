@@ -32,6 +32,7 @@ class OpenVino(Adapter):
     deadline = 3.0
     share = 0.02
     classify = staticmethod(messages.classify)
+    gist = staticmethod(messages.gist)
 
     def launch(self) -> Launch:
         options = {"properties": self._properties()}

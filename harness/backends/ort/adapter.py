@@ -38,6 +38,7 @@ class _Ort(Adapter):
     default_provider: ClassVar[str]
     setups: ClassVar[Mapping[Variant, Setup]]
     classify = staticmethod(messages.classify)
+    gist = staticmethod(messages.gist)
     promise = staticmethod(limits.promise)
 
     @cached_property

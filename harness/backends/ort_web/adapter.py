@@ -49,6 +49,7 @@ class _OrtWeb(Adapter):
     in_browser: ClassVar[bool] = True
     details: Mapping[str, str] = {}
     classify = staticmethod(messages.classify)
+    gist = staticmethod(messages.gist)
 
     def setup(self) -> None:
         install.install(self.build)

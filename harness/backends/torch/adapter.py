@@ -6,7 +6,7 @@ from math import prod
 from typing import ClassVar
 
 from convfuzz.corpus.features import absurd_features, features
-from convfuzz.harness.adapter.base import Adapter, Launch, Request, Symptom, Variant
+from convfuzz.harness.adapter.base import Adapter, Launch, Request, Switch, Symptom, Variant
 from convfuzz.harness.adapter.cache import cache_folder
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
@@ -15,6 +15,7 @@ from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.verdict import Arithmetic, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
+from . import wording
 from .limits import integer_arguments, limit
 from .messages import PATTERNS
 from .quantised import QUANTISED
@@ -50,6 +51,9 @@ _Shares = tuple[tuple[str, float], ...]
 class _Torch(Adapter):
     package = "torch"
     patterns = PATTERNS
+    takes_models = False
+    call = staticmethod(wording.call)
+    own_words = staticmethod(wording.own_words)
     device: ClassVar[str]
     module: ClassVar[str] = "eager"
 
@@ -73,6 +77,9 @@ class _Torch(Adapter):
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         return limit(case, verdict, outcome.message, self.classify(outcome.message))
+
+    def switch(self, variant: Variant) -> Switch | None:
+        return wording.switch(variant.name)
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         return reproducers(case, verdict, symptom, self.device)

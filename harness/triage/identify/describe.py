@@ -18,6 +18,11 @@ def describe(case: Case) -> str:
     return "\n".join(lines)
 
 
+def one_line(case: Case) -> str:
+    shapes = (f"{name}: {tensor.dtype}{list(tensor.shape)}" for name, tensor in case.tensors.items())
+    return f"{'; '.join(map(_call, case.nodes))} with {', '.join(shapes)}"
+
+
 def number(value: object) -> str:
     """An element as text: whole numbers without a point, and others to the digits that float32 holds."""
     if isinstance(value, int | np.integer | np.bool_):

@@ -4,22 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from convfuzz.corpus.features import absurd_features
-from convfuzz.harness.adapter.base import Symptom
+from convfuzz.harness.adapter.base import Adapter, Symptom
 from convfuzz.harness.adapter.outcome import Output
 from convfuzz.harness.execution import deaths
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.compare import outside
-from convfuzz.harness.execution.judging import Failure, Trial
-from convfuzz.oracles import Expected
+from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
+from convfuzz.oracles import Expected, Invalid, Valid
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.dtypes import Array
 from convfuzz.reports.record import Excerpt, Finding
 
 from . import wording
-from .describe import describe, number
+from .describe import describe, number, one_line
+from .faults import fault_of
 
 _ROWS, _COLUMNS = 8, 12
+_SHOWN = 4
+_BRIEF = 200
 
 
 def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Failure) -> Finding:
@@ -36,6 +38,8 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Fai
     if outcome.signal and not frames and backend.restarts_quickly:
         traced = backend.probe(judged, variant=failure.variant.name, backtrace=True)
         frames = next(filter(None, (deaths.backtrace(result) for _, result in traced.runs)), [])
+    call = backend.adapter.call(judged.case, judged.verdict)
+    right, got = _right_and_got(judged, failure, backend.adapter)
     symptom = Symptom(failure.kind, failure.variant, outcome, finding.summary, backend.details)
     return replace(
         finding,
@@ -45,14 +49,47 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Fai
         excerpt=excerpt(failure.output, expected, output) if output and expected else None,
         variants=failing or [failure.variant.name],
         passing_variants=[name for name in dict.fromkeys(ran) if name not in troubled],
-        absurd=bool(absurd_features(judged.features)),
+        call=call.text if call else one_line(judged.case),
+        right=right,
+        got=got,
         emulated=trial.emulated,
         signal=outcome.signal,
-        signature=failure.signature,
         stderr=outcome.stderr,
         backtrace=frames,
         reproducers=backend.adapter.reproducers(judged.case, judged.verdict_under(failure.variant.arithmetic), symptom),
     )
+
+
+def _right_and_got(judged: JudgedCase, failure: Failure, adapter: Adapter) -> tuple[str, str]:
+    """In a few words each."""
+    outcome, verdict = failure.outcome, judged.verdict
+    name = failure.output or next(iter(judged.case.outputs), "")
+    expected, output = failure.expected, outcome.outputs.get(name)
+    if failure.kind == "wrong_value" and expected and output:
+        assert expected.values is not None
+        assert output.values is not None
+        wrong = np.argwhere(outside(expected, output.values))[:_SHOWN]
+        places = [tuple(index) for index in wrong.tolist()]
+        where = f"{name}{list(places[0])}" if places[0] else name
+        more = " and further on" if len(places) > 1 else ""
+        right, got = (
+            ", ".join(number(values[place]) for place in places) for values in (expected.values, output.values)
+        )
+        return f"{right} at {where}{more}", got
+    if isinstance(verdict, Valid):
+        expected = expected or verdict.outputs.get(name)
+    if expected:
+        right = f"{expected.dtype}{list(expected.shape)}"
+    elif isinstance(verdict, Invalid):
+        right = f"an error for {fault_of(verdict.rule)}"
+    else:
+        right = "an error" if failure.kind == "accepted_invalid" else "an error, or a result made from the input"
+    if outcome.status == "rejected":
+        return right, " ".join(adapter.gist(outcome.message).split())[:_BRIEF]
+    if output is None:
+        return right, " ".join(outcome.message.split())[:_BRIEF] or f"no output {name}"
+    got = f"{output.dtype}{list(output.shape or ())}".replace("None", "?")
+    return right, f"{got}. {failure.remark}" if failure.remark and failure.kind != "accepted_invalid" else got
 
 
 def excerpt(name: str, expected: Expected, output: Output) -> Excerpt | None:

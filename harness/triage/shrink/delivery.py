@@ -16,7 +16,7 @@ from .editing import with_tensors
 from .mutation import Mutation, action, amount, choice
 from .patterns import filled, pattern_of, patterns_for, resized, retyped
 
-_DTYPES = ("float32", "float16", "float64", "bfloat16", "uint8", "int8", "int32", "int64", "int16", "uint16")
+PLAIN_DTYPES = ("float32", "float16", "float64", "bfloat16", "uint8", "int8", "int32", "int64", "int16", "uint16")
 _DECLARED: tuple[Declared, ...] = get_args(Declared)
 _MOST_PIECES = 8
 
@@ -42,12 +42,10 @@ def delivery_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutat
         source = "constant" if tensor.constant else "fed"
         yield choice(f"{name}'s source", source, sources, partial(_with_source, case, name, main, least_known))
         if not tensor.constant:
-            declare = partial(_with_field, case, name, "declared")
+            declare = partial(with_field, case, name, "declared")
             yield Mutation(f"{name}'s declared shape", _DECLARED[: _DECLARED.index(tensor.declared)], (), declare)
         if name in data and (tensor.rank > 1 or tensor.layout != "contiguous"):
-            yield choice(
-                f"{name}'s layout", tensor.layout, get_args(Layout), partial(_with_field, case, name, "layout")
-            )
+            yield choice(f"{name}'s layout", tensor.layout, get_args(Layout), partial(with_field, case, name, "layout"))
     if upstream := case.upstream:
         plain = filled(replace(resized(upstream, (7,)), layout="contiguous"), "counting")
         yield action("a plain upstream gradient", lambda: [replace(case, upstream=plain)])
@@ -90,10 +88,10 @@ def _dtypes(case: Case, data: list[str], roles: dict[str, str]) -> Iterator[Muta
         if dtype not in FLOATS:
             groups += ([name for name in names if roles.get(name, "").startswith(side)] for side in "wy")
         for group in dict.fromkeys(map(tuple, filter(None, groups))):
-            yield choice(f"the dtype of {' and '.join(group)}", dtype, _DTYPES, partial(_retyped, case, group))
+            yield choice(f"the dtype of {' and '.join(group)}", dtype, PLAIN_DTYPES, partial(with_dtype, case, group))
 
 
-def _retyped(case: Case, names: Iterable[str], dtype: str) -> Iterator[Case]:
+def with_dtype(case: Case, names: Iterable[str], dtype: str) -> Iterator[Case]:
     old = {case.tensors[name].dtype for name in names}
     yield replace(
         case,
@@ -108,7 +106,7 @@ def _cast(case: Case, name: str, dtype: str) -> list[Case]:
         return _with_values(case, name, case.tensors[name].data.astype(DTYPES[dtype]))
 
 
-def _with_field(case: Case, name: str, field: str, value: Any) -> list[Case]:
+def with_field(case: Case, name: str, field: str, value: Any) -> list[Case]:
     return [with_tensors(case, {name: replace(case.tensors[name], **{field: value})})]
 
 

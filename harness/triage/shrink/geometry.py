@@ -36,7 +36,7 @@ def geometry_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutat
             continue
         main = name == node_views[-1].origin("x")
         for axis, size in enumerate(tensor.shape):
-            apply = partial(_with_size, case, node_views, name, axis, main)
+            apply = partial(with_axis_size, case, node_views, name, axis, main)
             mutation = amount(f"the size of {name}'s axis {axis}", size, 1, apply, wide=main)
             if main or axis > 1 or size != 1:
                 yield mutation
@@ -72,7 +72,9 @@ def _of_lower_rank(case: Case, name: str) -> Iterator[Case]:
     yield with_shape(case, name, case.tensors[name].shape[1:])
 
 
-def _with_size(case: Case, node_views: list[NodeView], name: str, axis: int, main: bool, size: int) -> Iterator[Case]:
+def with_axis_size(
+    case: Case, node_views: list[NodeView], name: str, axis: int, main: bool, size: int
+) -> Iterator[Case]:
     changed = with_size(case, name, axis, size)
     if not main and axis > 1:
         yield from _rebalanced(case, node_views, changed)
@@ -109,20 +111,40 @@ def _rebalanced(before: Case, node_views: list[NodeView], after: Case) -> Iterat
     yield kept_input
 
 
+def grouping(view: NodeView) -> tuple[int, int, int] | None:
+    """A convolution's groups, and the input and output channels of each."""
+    x, w, group = view.origin("x"), view.origin("w"), view.number("group", 1)
+    if x is None or w is None or group < 1:
+        return None
+    data, weight = view.case.tensors[x].shape, view.case.tensors[w].shape
+    if len(data) < 2 or len(weight) < 2:
+        return None
+    return group, data[1] // group, weight[1] if view.transposed else weight[0] // group
+
+
+def with_channels(view: NodeView, new_group: int, new_inputs: int, new_outputs: int) -> Iterator[Case]:
+    """Sizes that did not fit the old grouping miss the new one by as much."""
+    case, x, w, layout = view.case, view.origin("x"), view.origin("w"), grouping(view)
+    if not (x and w and layout):
+        return
+    group, inputs, outputs = layout
+    changed = case if new_group == group else with_attribute(case, view.position, "group", new_group)
+    changed = with_size(changed, x, 1, case.tensors[x].shape[1] + new_group * new_inputs - group * inputs)
+    if view.transposed:
+        changed = with_size(changed, w, 1, new_outputs)
+    else:
+        changed = with_size(changed, w, 0, case.tensors[w].shape[0] + new_group * new_outputs - group * outputs)
+    yield refitted(case, changed)
+
+
 def _channels(view: NodeView) -> Iterator[Mutation]:
     """Channels come in multiples: of the group, of a block's elements, or of a block size."""
-    case, x, w = view.case, view.origin("x"), view.origin("w")
+    case, x = view.case, view.origin("x")
     if x is None or (rank := case.tensors[x].rank) < 2:
         return
-    if w and case.tensors[w].rank > 1 and (group := view.number("group", 1)) > 0:
-        inputs, weight = case.tensors[x].shape[1] // group, case.tensors[w].shape
-        outputs = weight[1] if view.transposed else weight[0] // group
-
-        def apply(new_group: int, new_inputs: int, new_outputs: int) -> Iterator[Case]:
-            changed = case if new_group == group else with_attribute(case, view.position, "group", new_group)
-            changed = with_size(changed, x, 1, case.tensors[x].shape[1] + new_group * new_inputs - group * inputs)
-            size = new_outputs if view.transposed else weight[0] + new_group * new_outputs - group * outputs
-            yield refitted(case, with_size(changed, w, 1 if view.transposed else 0, size))
+    if layout := grouping(view):
+        group, inputs, outputs = layout
+        apply = partial(with_channels, view)
 
         def regroup(new_group: int) -> Iterator[Case]:
             yield from apply(new_group, inputs, outputs)
@@ -132,14 +154,14 @@ def _channels(view: NodeView) -> Iterator[Mutation]:
         yield amount(f"{view.label}'s group", group, 1, regroup)
         yield amount("the channels per group", inputs, 1, lambda count: apply(group, count, outputs), wide=True)
         yield amount("the output channels per group", outputs, 1, partial(apply, group, inputs), wide=True)
-    for axis, unit in _units(view).items():
+    for axis, unit in block_units(view).items():
         if unit > 1 and -rank <= axis < rank:
             count, remainder = divmod(case.tensors[x].shape[axis], unit)
-            resize = partial(_with_multiple, case, x, axis, unit, remainder)
+            resize = partial(with_multiple, case, x, axis, unit, remainder)
             yield amount(f"the blocks along {x}'s axis {axis % rank}", count, 1, resize)
 
 
-def _units(view: NodeView) -> dict[int, int]:
+def block_units(view: NodeView) -> dict[int, int]:
     """The axes of the first input that must be a multiple of something, and of what."""
     if "block_shape" in view.lists:
         return {-2: prod(view.lists["block_shape"])}
@@ -147,15 +169,15 @@ def _units(view: NodeView) -> dict[int, int]:
     return {axis: block**power for axis, power in view.operator.block_powers.items()}
 
 
-def _with_multiple(case: Case, name: str, axis: int, unit: int, remainder: int, count: int) -> Iterator[Case]:
+def with_multiple(case: Case, name: str, axis: int, unit: int, remainder: int, count: int) -> Iterator[Case]:
     yield refitted(case, with_size(case, name, axis, count * unit + remainder))
 
 
-def _keeping_blocks(view: NodeView, after: Case) -> Case:
+def keeping_blocks(view: NodeView, after: Case) -> Case:
     """After a block's size has changed, as many blocks as before."""
     origin = view.origin("x")
-    for axis, unit in _units(NodeView(after, view.position, view.shapes)).items():
-        old = _units(view)[axis]
+    for axis, unit in block_units(NodeView(after, view.position, view.shapes)).items():
+        old = block_units(view)[axis]
         if origin and 0 < old != unit > 0 and -after.tensors[origin].rank <= axis < after.tensors[origin].rank:
             count, remainder = divmod(after.tensors[origin].shape[axis], old)
             after = with_size(after, origin, axis, count * unit + min(remainder, unit - 1))
@@ -171,7 +193,7 @@ def _lists(view: NodeView) -> Iterator[Mutation]:
     omitted = {name: (_plain(name),) * (view.due_length(name) or 0) for name in known}
     for name, values in (omitted | view.lists).items():
         title, plain = f"{view.label}'s {name}", _plain(name)
-        setter: Callable[..., Iterator[Case]] = partial(_with_entries, view, name, values)
+        setter: Callable[..., Iterator[Case]] = partial(with_entries, view, name, values)
         if len(values) > 1 and len(set(values)) > 1:
             yield Mutation(
                 f"all of {title}", sorted({plain, min(values, key=abs)}), (), partial(setter, range(len(values)))
@@ -193,7 +215,7 @@ def _lists(view: NodeView) -> Iterator[Mutation]:
                 yield action(f"{title} swapped end for end", swap, simplifies=mirrored > values)
 
 
-def _with_entries(
+def with_entries(
     view: NodeView, name: str, values: Sequence[int], indices: Sequence[int], value: int
 ) -> Iterator[Case]:
     case = view.case
@@ -209,7 +231,7 @@ def _with_entries(
     elif name == "image_shape":
         yield refitted(case, changed)
     else:
-        yield from _rebalanced(case, views_of(case), _keeping_blocks(view, changed))
+        yield from _rebalanced(case, views_of(case), keeping_blocks(view, changed))
         yield changed
 
 
@@ -218,7 +240,7 @@ def _numbers(view: NodeView) -> Iterator[Mutation]:
         if abs(value) >= 1 << 63:
             raise Impossible
         changed = with_attribute(view.case, view.position, name, value)
-        yield refitted(view.case, _keeping_blocks(view, changed))
+        yield refitted(view.case, keeping_blocks(view, changed))
         yield changed
 
     for name, value in view.node.attrs.items():

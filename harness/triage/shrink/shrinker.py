@@ -1,18 +1,17 @@
-"""Shrinks a failing case by trying the simpler values of each mutation."""
+"""Shrinks a failing case by changing each thing about it towards its simplest value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from convfuzz.harness.execution.judging import JudgedCase
-from convfuzz.harness.triage.probing import Answer, Prober
+from convfuzz.harness.triage.probing import Answer, Probe, Prober
 
 from .mutation import Mutation
 from .mutations import mutations_of
 
 
-def shrink(prober: Prober, trail: list[JudgedCase], *, recognised: Callable[[JudgedCase], bool]) -> None:
-    """Leave the smallest case found in `prober.judged`, and the steps to it in `trail`, also when `Spent` is raised.
+def shrink(prober: Prober, alike: Callable[[Probe], bool], *, only_restating: bool = False) -> Iterator[bool]:
+    """Move the prober to ever simpler cases that fail, and are `alike`. Yield after each, and True after a full pass.
 
-    Stop early, after a full pass or a restatement, at a case that is `recognised`.
+    A mutation that only restates the case is taken even if the result is not alike.
     """
     visited = {prober.judged.case.digest}
     progressed = True
@@ -20,25 +19,25 @@ def shrink(prober: Prober, trail: list[JudgedCase], *, recognised: Callable[[Jud
         progressed = False
         mutations, done = mutations_of(prober.judged.case), set()
         while name := next((name for name in mutations if name not in done), None):
-            if simpler := _simpler(prober, mutations[name], visited):
-                prober.judged, progressed = simpler, True
-                visited.add(simpler.case.digest)
-                trail.append(simpler)
-                if mutations[name].restates and recognised(simpler):
-                    return
-                mutations = mutations_of(prober.judged.case)
-            else:
+            mutation = mutations[name]
+            simpler = None
+            if mutation.restates or not only_restating:
+                simpler = _simpler(prober, mutation, visited, alike)
+            if simpler is None:
                 done.add(name)
-        if recognised(prober.judged):
-            return
+                continue
+            assert simpler.failure is not None
+            prober.judged, prober.failure, progressed = simpler.judged, simpler.failure, True
+            visited.add(simpler.judged.case.digest)
+            mutations = mutations_of(simpler.judged.case)
+            yield False
+        yield True
 
 
-def _simpler(prober: Prober, mutation: Mutation, visited: set[bytes]) -> JudgedCase | None:
+def _simpler(prober: Prober, mutation: Mutation, visited: set[bytes], alike: Callable[[Probe], bool]) -> Probe | None:
     for value in mutation.simpler:
         for case in mutation.candidates(value):
-            if case.digest in visited:
-                continue
-            found = prober.ask(case, restated=mutation.restates)
-            if found and found[1] is Answer.FAILS:
-                return found[0]
+            probe = None if case.digest in visited else prober.ask(case)
+            if probe and probe.answer is Answer.FAILS and (mutation.restates or alike(probe)):
+                return probe
     return None

@@ -35,7 +35,7 @@ def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Muta
         for view in reversed(node_views):
             yield action(f"{view.label} taken out", partial(_without_node, view), restates=True)
     yield action("its sizes made to match", lambda: [mended(case)])
-    yield choice("the opset", case.opset, _OPSETS, partial(_at_opset, case))
+    yield choice("the opset", case.opset, _OPSETS, partial(at_opset, case))
     for view in node_views:
         yield from _inputs(view)
         yield from _attributes(view)
@@ -43,9 +43,9 @@ def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Muta
         windows = [view for view in node_views if view.windowed]
         rank = len(windows[0].spatial) + 2 if windows else case.tensors[origin].rank
         for axis in reversed(range(2 if windows else 0, rank)):
-            yield action(f"axis {axis} taken out", partial(_with_axes, node_views, rank, axis, None))
+            yield action(f"axis {axis} taken out", partial(with_axes, node_views, rank, axis, None))
         for size in 1, 2:
-            grow = partial(_with_axes, node_views, rank, min(2, rank) if windows else 0, size)
+            grow = partial(with_axes, node_views, rank, min(2, rank) if windows else 0, size)
             yield action(f"another axis of size {size}", grow, simplifies=False)
 
 
@@ -72,7 +72,7 @@ def _without_node(view: NodeView) -> Iterator[Case]:
         yield mended(bypassed)
 
 
-def _at_opset(case: Case, opset: int) -> Iterator[Case]:
+def at_opset(case: Case, opset: int) -> Iterator[Case]:
     """Pad's attributes became inputs, so crossing that opset rewrites the node."""
     for view in views_of(case):
         if view.operator.family is not Family.PAD or (opset < _PAD_TAKES_INPUTS) == (case.opset < _PAD_TAKES_INPUTS):
@@ -109,20 +109,23 @@ def _inputs(view: NodeView) -> Iterator[Mutation]:
     if node.domain == "torch":
         yield action(f"{view.label} in ONNX's form", lambda: changed(domain=""))
     if "axes" in view.lists and "pads" in view.lists:
-        yield action(f"{view.label}'s pads given for every axis", partial(_without_axes_input, view), restates=True)
+        yield action(f"{view.label}'s pads given for every axis", partial(without_axes_input, view), restates=True)
     for role in view.roles[1:]:
         if role in view.inputs:
             yield action(f"no {role} for {view.label}", lambda role=role: [with_input(case, view, role, None)])  # type: ignore[misc]
-        elif role in ("bias", "value") and (origin := view.origin("x")):
-            shape = (view.out_channels or 0,) if role == "bias" else ()
-            dtype = np.int32 if "y_scale" in view.roles else case.tensors[origin].data.dtype
-            if 0 <= sum(shape) < 1 << 16:
-                tensor = filled(Tensor(np.empty(shape, dtype), constant=True), "counting")
-                give = partial(lambda *given: [with_input(case, view, *given)], role, tensor)
-                yield action(f"a {role} for {view.label}", give, simplifies=False)
+        elif role in ("bias", "value"):
+            yield action(f"a {role} for {view.label}", partial(with_optional_input, view, role), simplifies=False)
 
 
-def _without_axes_input(view: NodeView) -> Iterator[Case]:
+def with_optional_input(view: NodeView, role: str) -> Iterator[Case]:
+    """With a bias, or a value to pad with."""
+    shape = (view.out_channels or 0,) if role == "bias" else ()
+    if (origin := view.origin("x")) and 0 <= sum(shape) < 1 << 16:
+        dtype = np.int32 if "y_scale" in view.roles else view.case.tensors[origin].data.dtype
+        yield with_input(view.case, view, role, filled(Tensor(np.empty(shape, dtype), constant=True), "counting"))
+
+
+def without_axes_input(view: NodeView) -> Iterator[Case]:
     pads = [axis.begin for axis in view.margins] + [axis.end for axis in view.margins]
     surplus = len(view.lists["pads"]) - 2 * len(view.lists["axes"])
     pads = [*pads, *[0] * surplus][: len(pads) + surplus]
@@ -138,7 +141,7 @@ def _attributes(view: NodeView) -> Iterator[Mutation]:
         yield refitted(case, changed)
 
     if "output_shape" in attrs or attrs.get("auto_pad", "NOTSET") != "NOTSET":
-        yield action(f"{view.label}'s padding given by pads", partial(_with_explicit_pads, view), restates=True)
+        yield action(f"{view.label}'s padding given by pads", partial(with_explicit_pads, view), restates=True)
     for name in sorted({*attrs, *view.attributes}):
         title, apply = f"{view.label}'s {name}", partial(setter, name)
         if name in attrs:
@@ -146,7 +149,7 @@ def _attributes(view: NodeView) -> Iterator[Mutation]:
         elif (default := _default(view, name)) is not None:
             yield action(f"{title} given", partial(apply, default), simplifies=False)
         if name == "auto_pad":
-            yield choice(title, attrs.get(name, "NOTSET"), _AUTO_PADS, partial(_with_auto_pad, view))
+            yield choice(title, attrs.get(name, "NOTSET"), _AUTO_PADS, partial(with_auto_pad, view))
         elif name == "mode":
             modes = (*view.operator.modes, "nonsense")
             yield choice(title, attrs.get(name, modes[0]), modes, apply)
@@ -194,20 +197,20 @@ def _with_length(view: NodeView, name: str, length: int) -> Iterator[Case]:
         yield mended(changed) if name == "shape" else changed
 
 
-def _with_auto_pad(view: NodeView, mode: str) -> Iterator[Case]:
+def with_auto_pad(view: NodeView, mode: str) -> Iterator[Case]:
     case = with_attribute(view.case, view.position, "auto_pad", mode)
     yield case
     yield with_attribute(case, view.position, "pads", None)
 
 
-def _with_explicit_pads(view: NodeView) -> Iterator[Case]:
+def with_explicit_pads(view: NodeView) -> Iterator[Case]:
     case = with_attribute(
         with_attribute(view.case, view.position, "auto_pad", None), view.position, "output_shape", None
     )
     yield with_list(case, view, "pads", [axis.begin for axis in view.axes] + [axis.end for axis in view.axes])
 
 
-def _with_axes(node_views: list[NodeView], rank: int, axis: int, size: int | None) -> Iterator[Case]:
+def with_axes(node_views: list[NodeView], rank: int, axis: int, size: int | None) -> Iterator[Case]:
     """Take `axis` out of every tensor and list that has it, or put one of `size` in there."""
     before = case = node_views[0].case
 

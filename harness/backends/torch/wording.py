@@ -1,0 +1,58 @@
+"""A case and a variant in torch's own words."""
+
+import re
+
+from convfuzz.harness.adapter.base import RuntimeCall, Switch
+from convfuzz.oracles import Case
+from convfuzz.oracles.model.verdict import Verdict
+
+from .translate import translate
+from .worker.steps import statement, traits
+
+_WORDS = {
+    "edge": "replicate",
+    "wrap": "circular",
+    "SAME_UPPER": '"same"',
+    "SAME_LOWER": '"same"',
+    "SAME": '"same"',
+    "VALID": '"valid"',
+    "indices": "return_indices",
+    "output_shape": "output_size",
+}
+# By a variant's trait: what stands in its place without it, its name in a title, and how to turn it off.
+_SWITCHES = {
+    "threads": ("", "several threads", "Call torch.set_num_threads(1)."),
+    "onednn": ("native", "oneDNN", "Set torch.backends.mkldnn.enabled = False."),
+    "nnpack": ("native", "NNPACK", "Call torch.backends.nnpack.set_flags(False)."),
+    "cudnn": ("native", "cuDNN", "Set torch.backends.cudnn.enabled = False."),
+    "inductor": ("decomposed", "inductor", "Leave this call out of torch.compile."),
+    "quantised-x86": ("quantised-qnnpack", "x86 engine", 'Set torch.backends.quantized.engine = "qnnpack".'),
+    "quantised-qnnpack": ("quantised-x86", "QNNPACK", 'Set torch.backends.quantized.engine = "x86".'),
+}
+
+
+def call(case: Case, verdict: Verdict) -> RuntimeCall:
+    job = translate(case, verdict).job
+    tested = [step for step in job["steps"] if step.tested] or job["steps"]
+    names = [f"Tensor{step.function}" if step.function.startswith(".") else step.function for step in tested]
+    tensors = [
+        f"{name}: {tensor.dtype}{list(tensor.shape)}{'' if tensor.layout == 'contiguous' else f' {tensor.layout}'}"
+        for name, tensor in case.tensors.items()
+        if name in job["inputs"]
+    ]
+    backward = "; y.backward(…)" if job["gradients"] else ""
+    text = f"{'; '.join(map(statement, job['steps']))}{backward} with {', '.join(tensors)}"
+    return RuntimeCall(" → ".join(dict.fromkeys(name.removeprefix("torch.ops.") for name in names)), text)
+
+
+def switch(variant: str) -> Switch | None:
+    has = [trait for trait in traits(variant) if trait != "dynamic"]
+    for trait, (instead, label, workaround) in _SWITCHES.items():
+        if trait in has:
+            off = [instead if each == trait else each for each in has]
+            return Switch(trait, "+".join(filter(None, off)), label, workaround)
+    return None
+
+
+def own_words(text: str) -> str:
+    return re.sub(r"\w+", lambda word: _WORDS.get(word[0], word[0]), text)

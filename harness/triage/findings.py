@@ -1,0 +1,108 @@
+"""A finding's record and its fingerprint, from its smallest case."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from convfuzz.corpus.conditions import Condition
+from convfuzz.corpus.severity import severity_of
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
+from convfuzz.harness.execution.packing import pack_case
+from convfuzz.oracles import Valid
+from convfuzz.reports.record import Finding
+from convfuzz.strategies.catalog import chain_of
+
+from .identify import titles, wording
+from .identify.diagnosis import Diagnosis
+from .identify.evidence import with_evidence
+from .identify.fingerprint import Fingerprint, cause_id, finding_id, kernel_family
+from .identify.measures import Measures
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Found:
+    """`case` is the finding's, packed."""
+
+    finding: Finding
+    case: str
+    fingerprint: Fingerprint
+
+
+def new_finding(
+    backend: Backend,
+    judged: JudgedCase,
+    failure: Failure,
+    diagnosis: Diagnosis,
+    aliases: Mapping[str, str],
+    *,
+    flaky: bool,
+) -> Finding:
+    """Without its evidence. `aliases` leads from the ids that triage gives causes to those that a corpus gives them."""
+    adapter = backend.adapter
+    key = cause_id(adapter.name, judged, failure.kind, diagnosis)
+    measures, neighbour = Measures(judged), ""
+    for name, passing in list(diagnosis.passing.items())[:1]:
+        if found := measures.find(name):
+            neighbour = wording.difference(found[0].without, judged.case, passing)
+    finding = Finding(
+        finding_id(adapter.name, judged, failure.kind, key, diagnosis),
+        backend.spec,
+        failure.kind,
+        list(chain_of(judged.case)),
+        next(iter(judged.rules), None),
+        flaky=flaky,
+        count=0,
+        summary=titles.title(adapter, judged, failure, diagnosis, flaky=flaky),
+        conditions=_conditions(judged, diagnosis),
+        neighbour=neighbour,
+        absurd=bool(diagnosis.absurd),
+        signature=diagnosis.signature,
+        cause=aliases.get(key, key),
+        key=key,
+        severity=severity(judged, failure.kind, absurd=bool(diagnosis.absurd)),
+        cures=list(diagnosis.cures),
+        limits=list(diagnosis.limits),
+        workaround=titles.workaround(adapter, judged, diagnosis),
+    )
+    cures = ", ".join(cure.feature for cure in diagnosis.cures) or "none"
+    _log.info("%s belongs to the cause %s; its cures: %s", finding.id, finding.cause, cures)
+    return finding
+
+
+def severity(judged: JudgedCase, kind: str, *, absurd: bool) -> str:
+    is_ordinary = isinstance(judged.verdict, Valid) and all(each.data.size for each in judged.case.tensors.values())
+    return severity_of(kind, is_ordinary=is_ordinary, absurd=absurd)
+
+
+def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool) -> Fingerprint:
+    return Fingerprint(
+        finding.id,
+        finding.cause,
+        finding.backend,
+        finding.kind,
+        judged.case.ops,
+        finding.rule,
+        finding.signature,
+        tuple(finding.cures or ()),
+        tuple(finding.limits),
+        tuple(finding.conditions) if finding.absurd else (),
+        finding.flaky,
+        shared,
+        kernel_family(judged),
+    )
+
+
+def completed(finding: Finding, fingerprint: Fingerprint, backend: Backend, trial: Trial, failure: Failure) -> Found:
+    if fingerprint.shared:
+        finding = replace(finding, status="known", note=finding.note or "The baseline build fails in the same way.")
+    return Found(with_evidence(finding, backend, trial, failure), pack_case(trial.judged.case), fingerprint)
+
+
+def _conditions(judged: JudgedCase, diagnosis: Diagnosis) -> list[Condition]:
+    """Those cures and limits that the released features can state."""
+    if diagnosis.absurd:
+        return list(diagnosis.absurd)
+    return [each for each in (*diagnosis.cures, *diagnosis.limits) if each.holds(judged.features)]

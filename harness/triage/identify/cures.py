@@ -1,0 +1,299 @@
+"""Cures: the fixed, ordered steps that may make a failing case pass. Each takes one thing away from one node.
+
+Corpora store the names, so a cure keeps its name and its measure. The specific ones come first, and the sizes last.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+from convfuzz.corpus.features import DEFAULTS
+from convfuzz.harness.triage.shrink.delivery import PLAIN_DTYPES, with_dtype, with_field
+from convfuzz.harness.triage.shrink.editing import Impossible, with_input
+from convfuzz.harness.triage.shrink.structure import with_explicit_pads, with_optional_input, without_axes_input
+from convfuzz.oracles import Case
+from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.operators import Operator
+
+from . import curing
+
+Value = int | str
+
+_GEOMETRY = {"strides", "dilations", "pads", "group", "auto_pad", "kernel_shape", "mode", "blocksize"}
+_LAYOUTS = ("channels_last", "strided", "offset")
+
+
+@dataclass(frozen=True)
+class Cure:
+    """`measure` says how much of the thing a node has, or which sort; `apply` changes that. `plain` is none of it.
+
+    `given` names the thing in a title, and `without` names its absence; `{}` stands for an amount or a sort.
+    """
+
+    name: str
+    measure: Callable[[NodeView], Value | None]
+    apply: Callable[[NodeView, Any], Iterable[Case]]
+    plain: Value
+    given: str
+    without: str
+    workaround: str = ""
+    """How a user gets the same result without the thing, if that can be done."""
+    sorts: Sequence[str] = ()
+    """The other sorts of the thing, which are tried too."""
+    grows: bool = False
+    """More of it is tried too, since a fast path may need little of it."""
+    is_size: bool = False
+    """Most defects need some of it merely to show."""
+    is_global: bool = False
+    """It belongs to the case, and not to one node."""
+
+    def candidates(self, view: NodeView, value: Value) -> Iterator[Case]:
+        try:
+            yield from self.apply(view, value)
+        except Impossible:
+            return
+
+    def applies(self, value: Value | None) -> bool:
+        if isinstance(value, int) and isinstance(self.plain, int):
+            return value > self.plain
+        return value not in (None, self.plain)
+
+
+def _window(name: str, given: str, without: str, **more: Any) -> Cure:
+    return Cure(
+        name.removesuffix("s"),
+        lambda view: max(view.lists.get(name) or (1,)) if view.windowed else None,
+        partial(curing.with_all, name),
+        1,
+        given,
+        without,
+        grows=True,
+        **more,
+    )
+
+
+_FIRST = (
+    Cure(
+        "gradient",
+        lambda view: int(view.case.upstream is not None),
+        lambda view, _: [replace(view.case, upstream=None)],
+        0,
+        "gradients",
+        "no gradient",
+        is_global=True,
+    ),
+    Cure(
+        "second run",
+        lambda view: int(bool(view.case.rerun)),
+        lambda view, _: [replace(view.case, rerun={})],
+        0,
+        "a second run",
+        "one run",
+        "Load the model again for each run.",
+        is_global=True,
+    ),
+    Cure("empty", curing.empty_part, curing.filled_up, "none", "an empty {}", "no empty tensor"),
+    Cure(
+        "auto_pad",
+        lambda view: str(view.node.attrs.get("auto_pad", "NOTSET")),
+        curing.with_padding_mode,
+        "NOTSET",
+        "{} padding",
+        "explicit padding",
+        "Give the padding explicitly.",
+        ("SAME_UPPER", "SAME_LOWER", "VALID"),
+    ),
+    Cure("negative pads", curing.largest_crop, curing.without_crops, 0, "negative padding", "no negative padding"),
+    _window("dilations", "dilation {}", "dilation 1"),
+    _window("strides", "stride {}", "stride 1"),
+    Cure("pads", curing.largest_pad, curing.with_pads, 0, "padding {}", "no padding", grows=True),
+    Cure("group", curing.groups, curing.with_groups, 1, "groups {}", "one group", grows=True),
+    Cure("output dtype", curing.quantised_dtype, curing.with_quantised_dtype, "uint8", "{} output", "uint8 output"),
+)
+
+_LAST = (
+    Cure("scale rank", curing.scale_rank, curing.with_scalar_scales, 0, "scales that are not scalars", "scalar scales"),
+    Cure(
+        "declared shape",
+        curing.declared_shape,
+        curing.with_declared_shape,
+        "static",
+        "{} input shapes",
+        "static shapes",
+        "Declare the input shapes.",
+        ("symbolic", "unknown"),
+        is_global=True,
+    ),
+    Cure(
+        "opset",
+        curing.opset,
+        curing.with_opset,
+        str(curing.USUAL_OPSET),
+        "opset {}",
+        f"opset {curing.USUAL_OPSET}",
+        sorts=tuple(map(str, range(7, 29))),
+        is_global=True,
+    ),
+    Cure(
+        "values",
+        curing.has_special_values,
+        curing.with_plain_values,
+        0,
+        "{} values",
+        "small positive values",
+        is_size=True,
+        is_global=True,
+    ),
+    Cure("axes", curing.axis_count, curing.with_axis_count, 1, "{} axes", "fewer axes", grows=True),
+    Cure("batch", curing.batch, curing.with_batch, 1, "batch {}", "batch 1", grows=True, is_size=True),
+    Cure(
+        "channels",
+        curing.channels,
+        curing.with_input_channels,
+        1,
+        "input channels {}",
+        "one input channel",
+        grows=True,
+        is_size=True,
+    ),
+    Cure(
+        "filters",
+        curing.filters,
+        curing.with_filters,
+        1,
+        "output channels {}",
+        "one output channel",
+        grows=True,
+        is_size=True,
+    ),
+    Cure("kernel", curing.kernel, curing.with_kernel, 1, "kernel size {}", "kernel size 1", grows=True, is_size=True),
+    Cure("extent", curing.extent, curing.with_extent, 1, "length {}", "a shorter input", grows=True, is_size=True),
+)
+
+
+@cache
+def cures_of(operator: Operator) -> dict[str, Cure]:
+    cures = [*_FIRST, *_of_attributes(operator), *_of_inputs(operator), *_LAST]
+    return {cure.name: cure for cure in cures}
+
+
+def _of_attributes(operator: Operator) -> Iterator[Cure]:
+    if modes := operator.modes:
+        yield Cure(
+            "mode",
+            lambda view: str(view.node.attrs.get("mode", modes[0])),
+            partial(curing.with_attribute_refitted, "mode"),
+            modes[0],
+            "mode {}",
+            f"mode {modes[0]}",
+            sorts=modes[1:],
+        )
+    for name in operator.attrs:
+        if name == "output_shape":
+            workaround = "Give the padding explicitly."
+            apply = lambda view, _: with_explicit_pads(view)  # noqa: E731
+            yield Cure(name, partial(_is_set, name), apply, 0, name, "explicit padding", workaround)
+        elif name not in _GEOMETRY and not (name == "output_dtype" and operator.quantises):
+            yield Cure(name, partial(_is_set, name), partial(_without_attribute, name), 0, name, f"no {name}")
+    if operator.indices_since:
+        yield Cure(
+            "indices", lambda view: len(view.node.outputs) - 1, curing.with_one_output, 0, "indices", "no indices"
+        )
+
+
+def _of_inputs(operator: Operator) -> Iterator[Cure]:
+    optional = {entry.role for entry in operator.takes if entry.optional}
+    for role in operator.inputs:
+        words = {"x": "input", "w": "weight", "value": "fill value"}.get(role, role.replace("_", " "))
+        if role in optional:
+            is_given = partial(_is_given, role)
+            article = "an" if words[0] in "aeiox" else "a"
+            given = f"{article} {words} input" if role in operator.controls else f"{article} {words}"
+            yield Cure(f"{role} input", is_given, partial(_giving, role), 0, given, f"no {words}", grows=role == "bias")
+        if role in operator.controls:
+            yield Cure(
+                f"{role} dtype",
+                partial(_field, role, "dtype"),
+                partial(_retyping, role),
+                "int64",
+                f"{{}} {words}",
+                f"int64 {words}",
+                f"Give {words} as int64.",
+            )
+        if role in ("x", "w"):
+            yield Cure(
+                f"{role} layout",
+                partial(_field, role, "layout"),
+                partial(_setting, role, "layout"),
+                "contiguous",
+                f"a {{}} {words}",
+                f"a contiguous {words}",
+                f"Make the {words} contiguous.",
+                _LAYOUTS,
+            )
+        if role == "x":
+            yield Cure(
+                "dtype", curing.dtype, curing.with_data_dtype, "plain", "{} data", "float32 data", sorts=PLAIN_DTYPES
+            )
+        else:
+            yield Cure(
+                f"fed {role}",
+                partial(_is_fed, role),
+                partial(_feeding, role),
+                0,
+                f"the {words} fed at run time",
+                f"constant {words}",
+                f"Make the {words} a constant.",
+            )
+
+
+def _is_set(name: str, view: NodeView) -> int:
+    value = view.node.attrs.get(name)
+    if name == "output_padding" and isinstance(value, tuple):
+        return int(any(value))
+    return int(value is not None and value != DEFAULTS.get(name))
+
+
+def _without_attribute(name: str, view: NodeView, _: int) -> Iterator[Case]:
+    return curing.with_attribute_refitted(name, view, None)
+
+
+def _is_given(role: str, view: NodeView) -> int:
+    return int(role in view.inputs)
+
+
+def _giving(role: str, view: NodeView, wanted: int) -> Iterable[Case]:
+    if wanted:
+        return with_optional_input(view, role) if role not in view.inputs else ()
+    if role == "axes" and {"axes", "pads"} <= view.lists.keys():
+        return without_axes_input(view)
+    return [with_input(view.case, view, role, None)]
+
+
+def _field(role: str, field: str, view: NodeView) -> str | None:
+    name = view.origin(role)
+    return getattr(view.case.tensors[name], field) if name else None
+
+
+def _setting(role: str, field: str, view: NodeView, value: object) -> list[Case]:
+    name = view.origin(role)
+    return with_field(view.case, name, field, value) if name else []
+
+
+def _retyping(role: str, view: NodeView, dtype: str) -> Iterator[Case]:
+    return with_dtype(view.case, [view.inputs[role]], dtype)
+
+
+def _is_fed(role: str, view: NodeView) -> int | None:
+    name = view.origin(role)
+    return int(not view.case.tensors[name].constant) if name else None
+
+
+def _feeding(role: str, view: NodeView, fed: int) -> Iterator[Case]:
+    name = view.origin(role)
+    if name:
+        tensors = {**view.case.tensors, name: replace(view.case.tensors[name], constant=not fed, declared="static")}
+        yield replace(
+            view.case, tensors=tensors, rerun={key: each for key, each in view.case.rerun.items() if key != name}
+        )

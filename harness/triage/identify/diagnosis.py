@@ -1,0 +1,264 @@
+"""Finds the cures of a failure's smallest case, and the pattern of its wrong values."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from convfuzz.corpus.conditions import Condition, all_hold
+from convfuzz.corpus.features import ABSURD, absurd_features
+from convfuzz.harness.adapter.base import Switch
+from convfuzz.harness.execution.compare import outside
+from convfuzz.harness.execution.judging import Failure, JudgedCase
+from convfuzz.harness.triage.probing import Answer, Probe, Prober
+from convfuzz.harness.triage.shrink.editing import Impossible
+from convfuzz.harness.triage.shrink.mutations import mutations_of
+from convfuzz.oracles import Case, Valid, judge
+
+from .cures import Cure, Value
+from .curing import with_ordinary_numbers, with_other_values
+from .error_patterns import Errors, fits, pattern_of_errors
+from .measures import GREY_ZONE, Measures
+
+SWITCH = "switch"
+"""The cure that turns off a part of the runtime, such as its optimiser."""
+
+_WINDOW = ("dilation", "stride", "pads")
+_ROOM = 3
+"""A size up to this may only give a defect room to show, which another size could give too."""
+
+
+@dataclass
+class Diagnosis:
+    """`cures` say what the failure needs: without any one the case passes. With more than `limits` it passes too.
+
+    Without one of the `shaping` things it fails in another way. `absurd` holds the arguments that no model has.
+    """
+
+    signature: str
+    cures: tuple[Condition, ...] = ()
+    limits: tuple[Condition, ...] = ()
+    absurd: tuple[Condition, ...] = ()
+    shaping: tuple[Condition, ...] = ()
+    switch: Switch | None = None
+    open_ended: set[str] = field(default_factory=set)
+    """The things of which more was seen to fail too."""
+    passing: dict[str, Case] = field(default_factory=dict)
+    """The case after each cure."""
+
+
+def undiagnosed(judged: JudgedCase, signature: str = "") -> Diagnosis:
+    """What can be said without running anything."""
+    absurd = tuple(Condition(feature, least=ABSURD) for feature in absurd_features(judged.features))
+    zone = Measures(judged).get(GREY_ZONE)
+    limits = (Condition(GREY_ZONE, among=(str(zone),)),) if zone and not absurd else ()
+    return Diagnosis(signature, limits=limits, absurd=absurd)
+
+
+def diagnose(prober: Prober) -> Diagnosis:
+    """Of `prober.judged`. Raises `Spent`."""
+    diagnosis = undiagnosed(prober.judged, prober.failure.signature)
+    switch = prober.backend.adapter.switch(prober.failure.variant)
+    if switch and prober.passes_with(switch.off):
+        diagnosis.switch = switch
+    if diagnosis.absurd:
+        return diagnosis
+    measures = Measures(prober.judged)
+    cures = measures.cures()
+    if not prober.backend.adapter.takes_models:
+        cures.pop("opset")
+    roomier = list(_roomier(prober, measures, cures))
+    diagnosis.signature = _signature(prober, roomier)
+    needs: list[Condition] = []
+    for name, cure in cures.items():
+        if not cure.applies(measures.get(name)):
+            continue
+        # A step that also takes away an earlier need would pass for that reason alone.
+        probe = _changed(prober, measures, name, _cured(cure, measures.get(name)), keeping=needs)
+        need = _need(measures, name, cure)
+        if probe is None:
+            # It could not be taken away without the case losing its verdict, so it may matter.
+            if cure.name in _WINDOW and not prober.judged.rules and not _changed(prober, measures, name, cure.plain):
+                diagnosis.shaping += (need,)
+        elif probe.answer is Answer.PASSES and not _is_only_excused(prober.failure, probe):
+            needs.append(need)
+            diagnosis.passing[name] = probe.judged.case
+        elif _fails_otherwise(probe, diagnosis.signature):
+            diagnosis.shaping += (need,)
+    for need in list(needs):
+        if len(needs) > 1 and _is_room(prober, need, cures[need.feature], roomier):
+            needs.remove(need)
+            del diagnosis.passing[need.feature]
+    diagnosis.cures = tuple(_widened(prober, measures, need, cures[need.feature], roomier) for need in needs)
+    if diagnosis.switch:
+        diagnosis.cures += (Condition(SWITCH, among=(diagnosis.switch.name,)),)
+    if prober.failure.kind != "hang":
+        diagnosis.open_ended = {
+            each.feature for each in (*needs, *diagnosis.shaping) if _is_open(prober, measures, each)
+        }
+        if not prober.judged.rules:
+            diagnosis.limits += _limits(prober, measures, cures, needs)
+    return diagnosis
+
+
+def signature_of(prober: Prober) -> str:
+    """The part of `diagnose` that gives the signature."""
+    measures = Measures(prober.judged)
+    if prober.failure.kind != "wrong_value":
+        return prober.failure.signature
+    return _signature(prober, list(_roomier(prober, measures, measures.cures())))
+
+
+def try_cure(prober: Prober, measures: Measures, need: Condition) -> Probe | None:
+    """What the case does without one thing that a defect needs. None if it cannot lose that."""
+    found = measures.find(need.feature)
+    return _changed(prober, measures, need.feature, _cured(found[0], need.least)) if found else None
+
+
+def try_ordinary_numbers(prober: Prober) -> Probe | None:
+    with contextlib.suppress(Impossible):
+        return prober.run(with_ordinary_numbers(prober.judged.case))
+    return None
+
+
+def mended_neighbour(prober: Prober) -> tuple[str, Case] | None:
+    """For a case that is at fault itself: the nearest valid one that passes."""
+    for mutation in mutations_of(prober.judged.case).values():
+        for value in mutation.simpler[:1]:
+            for case in mutation.candidates(value):
+                is_valid = isinstance(judge(case, values=False), Valid)
+                if is_valid and prober.backend.probe(JudgedCase(case)).result == "pass":
+                    return mutation.label(value), case
+    return None
+
+
+def _cured(cure: Cure, needed: Value | None) -> Value:
+    """One axis fewer than is needed will do, since an operator may take no fewer."""
+    return needed - 1 if cure.name == "axes" and isinstance(needed, int) else cure.plain
+
+
+def _changed(
+    prober: Prober, measures: Measures, name: str, value: Value, keeping: Sequence[Condition] = ()
+) -> Probe | None:
+    """The first way to make the change that the backend can run."""
+    for case in measures.changed(name, value):
+        if case == measures.judged.case or not (probe := prober.ask(case)):
+            continue
+        after = Measures(probe.judged)
+        if probe.trial.is_judged and after.get(name) != measures.get(name) and all_hold(keeping, after):
+            return probe
+    return None
+
+
+def _need(measures: Measures, name: str, cure: Cure) -> Condition:
+    value = measures.get(name)
+    if isinstance(value, str):
+        return Condition(name, among=(value,))
+    return Condition(name, least=value)
+
+
+def _is_only_excused(failure: Failure, passing: Probe) -> bool:
+    """Whether the backend gives the same as before, and only the oracle now allows both that and the right answer."""
+    before, verdict = failure.expected, passing.judged.verdict
+    if failure.kind != "wrong_value" or before is None or not isinstance(verdict, Valid):
+        return False
+    after, output = verdict.outputs.get(failure.output), failure.outcome.outputs[failure.output]
+    if after is None or after.shape != before.shape or after.values is None:
+        return False
+    now = passing.trial.runs[-1][1].outputs.get(failure.output)
+    if now is None or now.values is None or output.values is None or before.values is None:
+        return False
+    return np.array_equal(now.values, output.values) and not outside(after, before.values).any()
+
+
+def _fails_otherwise(probe: Probe, signature: str) -> bool:
+    if probe.failure:
+        return probe.failure.kind == "wrong_value" and not fits(Errors(probe.failure), signature)
+    return bool(probe.trial.failures)
+
+
+def _roomier(prober: Prober, measures: Measures, cures: dict[str, Cure]) -> Iterator[Probe]:
+    """Failing cases with more of a size, or of something that the case has already: one at a time, and then all."""
+    if prober.failure.kind == "hang":
+        return
+    everything = measures
+    for name, cure in cures.items():
+        value = measures.get(name)
+        if not (cure.grows and isinstance(value, int) and (cure.is_size or cure.applies(value))):
+            continue
+        more = value + (3 if cure.name == "extent" else 1)
+        probe = _changed(prober, measures, name, more)
+        if probe is None or probe.answer is not Answer.FAILS:
+            continue
+        yield probe
+        probe = _changed(prober, everything, name, more)
+        if probe and probe.answer is Answer.FAILS:
+            everything = Measures(probe.judged)
+    for case in everything.judged.case, with_other_values(everything.judged.case):
+        probe = prober.ask(case)
+        if probe and probe.answer is Answer.FAILS:
+            yield probe
+
+
+def _signature(prober: Prober, roomier: Sequence[Probe]) -> str:
+    if prober.failure.kind != "wrong_value":
+        return prober.failure.signature
+    failures = [probe.failure for probe in roomier if probe.failure and probe.failure.output == prober.failure.output]
+    return pattern_of_errors([Errors(failure) for failure in (prober.failure, *failures)])
+
+
+def _fails_with(prober: Prober, name: str, value: Value, roomier: Sequence[Probe]) -> bool:
+    probes = (_changed(prober, Measures(each.judged), name, value) for each in roomier)
+    return any(probe and probe.answer is Answer.FAILS for probe in probes)
+
+
+def _is_room(prober: Prober, need: Condition, cure: Cure, roomier: Sequence[Probe]) -> bool:
+    return cure.is_size and (need.least or 0) <= _ROOM and _fails_with(prober, need.feature, cure.plain, roomier)
+
+
+def _widened(prober: Prober, measures: Measures, need: Condition, cure: Cure, roomier: Sequence[Probe]) -> Condition:
+    """With the other sorts that fail too, or without a threshold that holds only beside the other sizes."""
+    if need.among:
+        probes = {sort: _changed(prober, measures, need.feature, sort) for sort in cure.sorts if sort not in need.among}
+        failing = [sort for sort, probe in probes.items() if probe and probe.answer is Answer.FAILS]
+        return replace(need, among=(*need.among, *failing))
+    least = need.least or 0
+    while least - 1 > int(cure.plain) and _fails_with(prober, need.feature, least - 1, roomier):
+        least = least - 1 if least <= _ROOM else least // 2 + 1
+    return replace(need, least=least)
+
+
+def _is_open(prober: Prober, measures: Measures, need: Condition) -> bool:
+    found = measures.find(need.feature)
+    if need.least is None or found is None or not found[0].grows:
+        return False
+    probe = _changed(prober, measures, need.feature, need.least + 1)
+    return probe is not None and bool(probe.trial.failures)
+
+
+def _limits(
+    prober: Prober, measures: Measures, cures: dict[str, Cure], needs: Sequence[Condition]
+) -> tuple[Condition, ...]:
+    """The things of which a little more makes the case pass, as it does where a fast path is at fault."""
+    limited = {}
+    for name, cure in cures.items():
+        value = measures.get(name)
+        if not (cure.grows and isinstance(value, int)):
+            continue
+        if cure.is_size and value != 1 and (cure.name != "kernel" or value < 1):
+            continue
+        probes = [probe for step in (1, 2) if (probe := _changed(prober, measures, name, value + step))]
+        if probes and all(probe.answer is Answer.PASSES for probe in probes):
+            limited[name] = value
+    # A relation, such as a stride above the kernel, still holds when both sides grow.
+    for name in list(limited):
+        grown = _changed(prober, measures, name, limited[name] + 1)
+        for other in needs:
+            held = measures.get(other.feature)
+            if grown is None or other.feature == name or not isinstance(held, int) or not cures[other.feature].grows:
+                continue
+            both = _changed(prober, Measures(grown.judged), other.feature, held + 1)
+            if both and both.answer is Answer.FAILS:
+                limited.pop(name, None)
+    return tuple(Condition(name, most=value) for name, value in limited.items())

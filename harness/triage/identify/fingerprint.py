@@ -1,0 +1,126 @@
+"""What identifies a finding and its cause, and recognises further failures of it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from convfuzz.corpus.conditions import Condition, all_hold
+from convfuzz.corpus.features import absurd_features
+from convfuzz.harness.execution.judging import FATAL, JudgedCase
+from convfuzz.oracles.operators import operator_named
+
+from .cures import cures_of
+from .diagnosis import SWITCH, Diagnosis
+from .error_patterns import split_pattern
+from .measures import GREY_ZONE, Measures, main_view
+
+_NAMED_BY_SORT = ("empty", "mode", "dtype")
+_SPECIFIC = 2
+"""So many cures tell a cause from its neighbours, whatever the symptom."""
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """`shared` means that the other build of a comparison has the defect too. The conditions are a `Diagnosis`'s."""
+
+    finding: str
+    cause: str
+    backend: str
+    kind: str
+    ops: tuple[str, ...]
+    rule: str | None = None
+    signature: str = ""
+    cures: tuple[Condition, ...] = ()
+    limits: tuple[Condition, ...] = ()
+    absurd: tuple[Condition, ...] = ()
+    flaky: bool = False
+    shared: bool = False
+    family: str = field(default="", compare=False)
+    """Of the kernels that overflow, if it takes absurd sizes."""
+
+    def covers(self, ops: Sequence[str], rules: Sequence[str]) -> bool:
+        """A defect of one operator shows in chains too, and a death needs no valid input."""
+        remaining = iter(ops)
+        same_rule = self.rule in rules if self.rule else not rules or self.kind in FATAL
+        return same_rule and all(op in remaining for op in self.ops)
+
+    def admits(self, measures: Measures) -> bool:
+        """Whether a case has all that the defect needs. That is no evidence yet that it has the defect."""
+        judged = measures.judged
+        if not (self.covers(judged.case.ops, judged.rules) and all_hold(self.absurd, judged.lazy_features)):
+            return False
+        return all_hold((each for each in (*self.cures, *self.limits) if each.feature != SWITCH), measures)
+
+
+def overflow_outcome(kind: str) -> str:
+    """What overflowing arithmetic leads to is a matter of chance, so its symptoms are told apart only roughly."""
+    if kind in ("crash", "memory"):
+        return "death"
+    if kind in ("refused_valid", "error_class"):
+        return "error"
+    return "hang" if kind == "hang" else "result"
+
+
+def kernel_family(judged: JudgedCase) -> str:
+    """The operators that share their size arithmetic: that of the node with the largest argument."""
+    view = max(judged.node_views, key=lambda view: max(map(abs, sum(view.lists.values(), (0,)))))
+    operator = view.operator
+    if operator.transposed:
+        return f"transposed {operator.family}"
+    family = f"quantised {operator.family}" if operator.output_scale and operator.windowed else operator.family.value
+    # A stride only ever divides a size, so by itself it meets other limits than what adds to one.
+    is_stride_alone = absurd_features(judged.features) == [f"{view.label} stride"]
+    return f"{family} stride" if is_stride_alone else family
+
+
+def cause_id(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> str:
+    """It depends on the smallest case and its cures alone: not on the operator, the seed, or what else was found."""
+    if diagnosis.absurd:
+        slow = kind == "hang" and not judged.rules
+        return _id(name, [kernel_family(judged), "slow" if slow else "overflow"])
+    operator = main_view(judged).operator
+    cures = _cure_names(diagnosis.cures)
+    mechanisms = [cure for cure, is_size in cures if not is_size]
+    empty = [cure for cure in mechanisms if cure.startswith("empty")]
+    if judged.rules:
+        # One missing check lets a fault through to any outcome. An empty input skips whole sets of checks.
+        if empty and kind == "accepted_invalid":
+            return _id(name, [operator.family, "empty input unchecked"])
+        is_fused = diagnosis.switch is not None and len(judged.case.nodes) > 1
+        return _id(name, ["fused" if is_fused else "", operator.family, judged.rules[0]])
+    family = ["transposed" if operator.transposed else "", operator.family]
+    if empty:
+        return _id(name, [*family, *empty, *(cure for cure in mechanisms if cure.startswith("mode"))])
+    family[1:] = dict.fromkeys(view.operator.family for view in judged.node_views)
+    key, symptom = mechanisms, ""
+    if len(mechanisms) < _SPECIFIC:
+        key = [cure for cure, _ in cures] + [each.among[0] for each in diagnosis.limits if each.feature == GREY_ZONE]
+        symptom = f"{kind} {split_pattern(diagnosis.signature)[0] if kind == 'wrong_value' else diagnosis.signature}"
+    return _id(name, [*family, *key[:2]], [*sorted(key), symptom])
+
+
+def finding_id(name: str, judged: JudgedCase, kind: str, cause: str, diagnosis: Diagnosis) -> str:
+    ops = judged.case.ops
+    detail = [cause, ops, judged.rules[:1], diagnosis.signature, diagnosis.cures, diagnosis.limits, diagnosis.absurd]
+    return _id(name, [*ops[:4], kind], detail)
+
+
+def _cure_names(cures: Sequence[Condition]) -> list[tuple[str, bool]]:
+    """Without their operators and amounts, and whether each is a size. How long the input must be is left out."""
+    names = []
+    for need in cures:
+        label, _, own = need.feature.partition(" ")
+        cure = cures_of(operator_named(label.partition("#")[0])).get(own)
+        if cure is None:
+            own, cure = need.feature, cures_of(operator_named("")).get(need.feature)
+        if own != "extent":
+            sort = f"={need.among[0]}" if own in (*_NAMED_BY_SORT, SWITCH) else ""
+            names.append((own + sort, cure is not None and cure.is_size))
+    return names
+
+
+def _id(name: str, words: Sequence[str], detail: object = ()) -> str:
+    slug = re.sub(r"[^a-z0-9]+", "-", " ".join((name[:40], *words)).lower()).strip("-")
+    identity = name, [str(word) for word in words], detail
+    return f"{slug[:120]}-{blake2b(repr(identity).encode(), digest_size=3).hexdigest()}"

@@ -1,0 +1,156 @@
+"""A finding's title and its workaround, in the runtime's own words."""
+
+from collections.abc import Iterator, Sequence
+from math import log2
+
+from convfuzz.corpus.conditions import Condition
+from convfuzz.corpus.features import values_of
+from convfuzz.harness.adapter.base import Adapter
+from convfuzz.harness.execution.judging import Failure, JudgedCase
+from convfuzz.oracles import Invalid, Unspecified
+from convfuzz.oracles.operators import Family
+from convfuzz.strategies.catalog import chain_of
+
+from .cures import Cure
+from .curing import data_of
+from .diagnosis import SWITCH, Diagnosis
+from .error_patterns import split_pattern
+from .faults import fault_of
+from .measures import Measures
+
+MOST_CHARACTERS = 140
+
+_MOST_CONDITIONS = 3
+_DOES = {
+    "wrong_shape": "returns the wrong shape",
+    "wrong_dtype": "returns the wrong type",
+    "crash": "crashes",
+    "memory": "has a memory fault",
+    "hang": "hangs",
+    "refused_valid": "refuses a valid input",
+    "accepted_invalid": "accepts an input that it promises to reject",
+}
+_DOES_WITH_FAULT = {
+    "crash": "crashes on {}",
+    "memory": "has a memory fault on {}",
+    "hang": "hangs on {}",
+    "accepted_invalid": "accepts {}",
+    "error_class": "gives a misleading error for {}",
+}
+_RETURNS = {"": "wrong values", "zeros": "zeros", "negated": "negated values", "non-finite": "NaN or infinity"}
+_VALUES = {"non-finite": "NaN or infinite", "negative": "negative", "huge": "huge"}
+_ABSURD_ARGUMENTS = {"pad": "padding", "negative pad": "negative padding", "largest argument": "an argument"}
+
+
+def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Diagnosis, *, flaky: bool) -> str:
+    """Where conditions are left out, it says "sometimes", since those shown are then not enough."""
+    call = adapter.call(judged.case, judged.verdict)
+    subject = call.name if call else " → ".join(chain_of(judged.case))
+    conditions = list(dict.fromkeys(_conditions(adapter, judged, diagnosis)))
+    notes = [diagnosis.switch.label] if diagnosis.switch else []
+    if flaky:
+        notes.append("not in every run")
+    ending = f" ({', '.join(notes)})" if notes else ""
+    for count in reversed(range(min(len(conditions), _MOST_CONDITIONS - bool(diagnosis.switch)) + 1)):
+        hedge = "sometimes " if count < len(conditions) else ""
+        given = f" with {listed(conditions[:count], 'and')}" if count else ""
+        text = f"{subject} {hedge}{_does(judged, failure, diagnosis)}{given}{ending}"
+        if len(text) <= MOST_CHARACTERS:
+            return text
+    return f"{text[: MOST_CHARACTERS - 1]}…"
+
+
+def workaround(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> str:
+    """A cure that keeps the result, if there is one. Otherwise what passes."""
+    if isinstance(judged.verdict, Invalid):
+        return ""
+    if diagnosis.switch:
+        return diagnosis.switch.workaround
+    if diagnosis.absurd:
+        return ""
+    measures = Measures(judged)
+    cures = [found[0] for need in diagnosis.cures if (found := measures.find(need.feature))]
+    for cure in cures:
+        if cure.workaround:
+            return cure.workaround
+    passing = list(dict.fromkeys(adapter.own_words(cure.without) for cure in cures))[:_MOST_CONDITIONS]
+    return f"None keeps the result. It passes with {listed(passing, 'or')}." if passing else ""
+
+
+def listed(items: Sequence[str], conjunction: str) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} {conjunction} {items[-1]}"
+
+
+def _does(judged: JudgedCase, failure: Failure, diagnosis: Diagnosis) -> str:
+    if isinstance(judged.verdict, Invalid):
+        return _DOES_WITH_FAULT[failure.kind].format(fault_of(judged.verdict.rule))
+    if failure.kind != "wrong_value":
+        return _DOES[failure.kind]
+    if isinstance(judged.verdict, Unspecified) or not failure.output:
+        return "changes its result" if failure.output else "has a gradient that contradicts its result"
+    values, regions = split_pattern(diagnosis.signature)
+    what = _RETURNS.get(values) or f"values that are {values.replace('times', 'scaled by')}"
+    if regions == ["last column", "last channel", "last sample"]:
+        regions = ["last element"]
+    return f"returns {what} in the {regions[0]}" if regions else f"returns {what}"
+
+
+def _conditions(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> Iterator[str]:
+    """The most telling first."""
+    for need in diagnosis.absurd[:1]:
+        name = need.feature.partition(" ")[2]
+        yield f"{_ABSURD_ARGUMENTS.get(name, f'a {name}')} of {_power(int(judged.features[need.feature]))}"
+    measures = Measures(judged)
+    most = {limit.feature: limit.most for limit in diagnosis.limits}
+    needs = [need for need in (*diagnosis.cures, *diagnosis.shaping) if need.feature != SWITCH]
+    ranked = []
+    for need in needs:
+        if (found := measures.find(need.feature)) is None:
+            continue
+        cure, view = found
+        is_padding_itself = view.operator.family is Family.PAD and (cure.name, need.least) == ("pads", 1)
+        if is_padding_itself or (need in diagnosis.shaping and cure.is_size):
+            continue
+        is_open = need.feature in diagnosis.open_ended and need.feature not in most
+        text = _phrase(judged, cure, need, measures.get(need.feature), is_open)
+        most.pop(need.feature, None)
+        if cure.name == "extent" and view.windowed and not view.transposed:
+            text = f"output {text}"
+        if cure.name == "kernel" and not view.windowed:
+            text = text.replace("kernel", "block")
+        if text in view.node.attrs and isinstance(setting := view.node.attrs[text], int) and not text.endswith("dtype"):
+            text = f"{text}={setting}"
+        if cure.name == "axes" and view.windowed:
+            text = text.replace("axes", "spatial axes")
+        ranked.append((cure.is_size, text))
+    for name, value in most.items():
+        if found := measures.find(name):
+            cure = found[0]
+            is_plain = value == cure.plain and cure.name != "axes"
+            ranked.append((True, cure.without if is_plain else _at_most(cure, value)))
+    for _, text in sorted(ranked, key=lambda entry: entry[0]):
+        yield adapter.own_words(text)
+
+
+def _phrase(judged: JudgedCase, cure: Cure, need: Condition, value: object, is_open: bool) -> str:
+    if cure.name == "values":
+        sorts = {values_of(judged.case.tensors[name]) for name in data_of(judged.case)}
+        return cure.given.format(next((words for sort, words in _VALUES.items() if sort in sorts), "particular"))
+    if cure.name == "auto_pad" and {"SAME_UPPER", "SAME_LOWER"} <= set(need.among):
+        return cure.given.format("SAME or VALID" if "VALID" in need.among else "SAME")
+    if cure.name == "mode":
+        return cure.given.format(listed(need.among, "or"))
+    if cure.name == "pads" and need.least == 1:
+        return "padding"
+    return cure.given.format(f"≥ {need.least}" if is_open else value)
+
+
+def _at_most(cure: Cure, value: int | None) -> str:
+    if cure.name == "axes":
+        return "one axis" if value == 1 else f"at most {value} axes"
+    return cure.given.format(f"≤ {value}")
+
+
+def _power(number: int) -> str:
+    exponent = round(log2(number))
+    return f"2^{exponent}" if number == 1 << exponent else f"about 2^{exponent}"
