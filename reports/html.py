@@ -15,7 +15,7 @@ from markupsafe import Markup
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.severity import KINDS
 
-from . import coverage, status, text, timeline
+from . import coverage, matrix, status, text, timeline
 from .causes import findings_by_cause
 from .record import Finding, Replay, Results, RuleTally, Tally
 
@@ -24,7 +24,7 @@ _STYLES = ("page.css", "findings.css", "tables.css")
 
 
 def html_report(results: Results) -> str:
-    standings = status.matrix(results)
+    standings = matrix.matrix(results)
     each, overall = coverage.coverage(results)
     script = _asset("report.js")
     template = _environment().get_template("page.html")
@@ -83,6 +83,7 @@ def _environment() -> Environment:
     environment.tests["web_address"] = text.is_web_address
     environment.globals.update(
         coverage=coverage,
+        matrix=matrix,
         status=status,
         timeline=timeline,
         link=_link,
@@ -94,11 +95,11 @@ def _environment() -> Environment:
     return environment
 
 
-def _details(results: Results, standings: dict[str, dict[str, status.Standing]]) -> dict[str, Any]:
+def _details(results: Results, standings: dict[str, dict[str, matrix.Standing]]) -> dict[str, Any]:
     """What the script needs to break an operator down by feature. As markup it would be most of the page."""
 
     def entry(tally: Tally | None) -> list[int | str] | None:
-        return [status.state_of(tally), *vars(tally).values()] if tally else None
+        return [matrix.state_of(tally), *vars(tally).values()] if tally else None
 
     operators = []
     for op, row in standings.items():
@@ -125,7 +126,7 @@ def _details(results: Results, standings: dict[str, dict[str, status.Standing]])
     return {
         "backends": list(map(text.printable, results.backends)),
         "counts": list(vars(Tally())),
-        "marks": status.MARKS,
+        "marks": matrix.MARKS,
         "operators": operators,
     }
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from .matrix import STATE_MEANINGS, Standing, matrix, tally_text
 from .record import Finding, Results
-from .status import STATE_MEANINGS, Standing, cut_short, failing, history_key, idle_backends, matrix, tally_text
+from .status import cut_short, failing, history_key, idle_backends
 from .text import counted, printable
 
 

@@ -6,8 +6,9 @@ from pathlib import PurePosixPath
 
 from .causes import findings_by_cause
 from .coverage import RULES
+from .matrix import MARKS, STATE_MEANINGS, Standing, matrix
 from .record import BackendResults, Excerpt, Finding, Fixed, Results
-from .status import MARKS, STATE_MEANINGS, Standing, cut_short, gone, grouped, headline, history_key, matrix
+from .status import cut_short, gone, grouped, headline, history_key
 from .text import KIND_MEANINGS, counted, duration, gist, is_web_address, printable
 
 MOST_LISTED = 50
