@@ -15,7 +15,7 @@ from markupsafe import Markup
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.severity import KINDS
 
-from . import coverage, matrix, status, text, timeline
+from . import coverage, matrix, status, text, timeline, validity
 from .causes import findings_by_cause
 from .record import Finding, Replay, Results, RuleTally, Tally
 
@@ -85,6 +85,7 @@ def _environment() -> Environment:
         coverage=coverage,
         matrix=matrix,
         status=status,
+        validity=validity,
         timeline=timeline,
         link=_link,
         KINDS=KINDS,

@@ -5,8 +5,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from .matrix import STATE_MEANINGS, Standing, matrix, tally_text
 from .record import Finding, Results
-from .status import cut_short, failing, history_key, idle_backends
+from .status import failing, history_key
 from .text import counted, printable
+from .validity import cut_short, idle_backends
 
 
 def junit_xml(results: Results) -> str:

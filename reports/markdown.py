@@ -8,8 +8,9 @@ from .causes import findings_by_cause
 from .coverage import RULES
 from .matrix import MARKS, STATE_MEANINGS, Standing, matrix
 from .record import BackendResults, Excerpt, Finding, Fixed, Results
-from .status import cut_short, gone, grouped, headline, history_key
+from .status import gone, grouped, history_key
 from .text import KIND_MEANINGS, counted, duration, gist, is_web_address, printable
+from .validity import cut_short, headline
 
 MOST_LISTED = 50
 """Per list in a job summary: GitHub drops a summary of over 1 MiB."""

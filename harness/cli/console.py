@@ -16,8 +16,9 @@ from rich.text import Text
 from convfuzz.corpus.severity import MINOR
 from convfuzz.reports.causes import findings_by_cause, particulars, vanished
 from convfuzz.reports.record import Results
-from convfuzz.reports.status import cut_short, failing, headline, history_key, idle_backends
+from convfuzz.reports.status import failing, history_key
 from convfuzz.reports.text import counted, duration, printable
+from convfuzz.reports.validity import cut_short, headline, idle_backends
 
 if TYPE_CHECKING:
     from convfuzz.harness.campaign.campaign import Campaign

@@ -6,7 +6,7 @@ from made_up_results import FEATURES, cell, finding, small_run
 
 from convfuzz.reports.merge import MOST_ERRORS, MOST_PAST_RUNS, MOST_REASONS, absorb, follow, merge, origins
 from convfuzz.reports.record import BackendResults, Divergence, Fixed, PastRun, Replay, Results, RuleTally, Sweep, Tally
-from convfuzz.reports.status import idle_backends
+from convfuzz.reports.validity import idle_backends
 
 
 def mutable_parts(value):

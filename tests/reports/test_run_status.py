@@ -7,7 +7,8 @@ from convfuzz.harness.campaign.tags import TAGS
 from convfuzz.reports.coverage import coverage
 from convfuzz.reports.matrix import VALID_CASES, matrix
 from convfuzz.reports.record import BackendResults, Replay, Results, Session
-from convfuzz.reports.status import cut_short, failing, grouped, headline, idle_backends
+from convfuzz.reports.status import failing, grouped
+from convfuzz.reports.validity import cut_short, headline, idle_backends
 
 
 def test_findings_rank_by_kind_and_then_absurd_sizes_last():
