@@ -8,6 +8,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
@@ -80,10 +81,20 @@ def _summary(attributions):
     found = {name for each in attributions for name in each.faults}
     isolated = {each.faults[0] for each in attributions if len(each.faults) == 1}
     counts = [sum(name in each.faults for each in attributions) for name in found]
+    causes = [len({each.finding.cause for each in attributions if each.faults == (name,)}) for name in isolated]
+    faults = defaultdict(set)
+    for each in attributions:
+        if len(each.faults) == 1:
+            faults[each.finding.cause].add(each.faults[0])
     return {
         "Found": _share(len(found), len(FAULTS)),
         "Isolated in a finding of its own": _share(len(isolated), len(FAULTS)),
         "Findings per fault found": f"{mean(counts):.2f}, at most {max(counts)}" if counts else "none",
+        "Causes per fault isolated": f"{mean(causes):.2f}, at most {max(causes)}" if causes else "none",
+        "Causes that merge two faults": sum(len(names) > 1 for names in faults.values()),
+        "Causes whose cases all need two faults": len(
+            {each.finding.cause for each in attributions if each.faults} - faults.keys()
+        ),
         "Findings that are onnxruntime's own": sum(each.inherited for each in attributions),
         "False alarms": sum(each.is_false_alarm for each in attributions),
     }
@@ -92,8 +103,8 @@ def _summary(attributions):
 def _cell(fault, attributions):
     showing = [each for each in attributions if fault.name in each.faults]
     parts = [_seconds(_first(each.finding for each in showing))]
-    if len(showing) > 1:
-        parts.append(f"{len(showing)} findings")
+    if len(causes := {each.finding.cause for each in showing}) > 1:
+        parts.append(f"{len(causes)} causes")
     if showing and all(len(each.faults) > 1 for each in showing):
         parts.append("not isolated")
     return ", ".join(parts)

@@ -24,6 +24,8 @@ from .identify.recognition import matches, recognise
 from .probing import Probe, Prober, Spent
 from .shrink.shrinker import shrink
 
+Alike = Callable[[Probe], bool]
+
 _SHRINK_STEPS = 1500
 _DELAYED_TIMES = 8
 _HARMLESS_LOOP = 8
@@ -92,27 +94,30 @@ class Triager:
         prober.times, prober.attempts = times, rate.attempts_for(_FAILURES_TO_SHRINK)
         trail = [judged]
         try:
-            return self._shrink(prober, pending.shared, trail) or self._report(pending, prober, trail)
+            known, alike = self._shrink(prober, pending.shared, trail)
+            return known or self._report(pending, prober, trail, alike)
         finally:
             self.steps += prober.steps
 
-    def _shrink(self, prober: Prober, shared: bool, trail: list[JudgedCase]) -> Fingerprint | None:
+    def _shrink(self, prober: Prober, shared: bool, trail: list[JudgedCase]) -> tuple[Fingerprint | None, Alike]:
         """Stop early at a case that is recognised. Plainer terms come first, since a later node blurs a pattern."""
         prober.allow(_SHRINK_STEPS * sqrt(self.backend.adapter.share))
         with contextlib.suppress(Spent):
             for only_restating in True, False:
-                checked = prober.judged
-                for is_pass_over in shrink(prober, self._alike(prober, shared), only_restating=only_restating):
+                checked, alike = prober.judged, self._alike(prober, shared)
+                for is_pass_over in shrink(prober, alike, only_restating=only_restating):
                     if not is_pass_over:
                         trail.append(prober.judged)
                     elif prober.judged is not checked:
                         checked = prober.judged
                         if known := self._recognise(self._prober(checked, prober.failure, shared), shared):
-                            return known
+                            return known, alike
         prober.allow(float("inf"))
-        return None
+        return None, alike
 
-    def _report(self, pending: PendingFailure, prober: Prober, trail: list[JudgedCase]) -> Fingerprint | None:
+    def _report(
+        self, pending: PendingFailure, prober: Prober, trail: list[JudgedCase], alike: Alike
+    ) -> Fingerprint | None:
         # Probes are hasty, so the smallest case may not bear a patient look. Then go back, in growing strides.
         pending = replace(pending, variant=prober.failure.variant.name)
         for judged in dict.fromkeys([*(trail[-back] for back in _RETREAT if back <= len(trail)), trail[0]]):
@@ -125,7 +130,7 @@ class Triager:
         prober.attempts = rate.attempts_for(_FAILURES_TO_DIAGNOSE)
         if rate.attempts > 1:
             prober.attempts = max(prober.attempts, _LEAST_ATTEMPTS_TO_DIAGNOSE)
-        diagnosis = diagnose(prober)
+        diagnosis = diagnose(prober, alike)
         if len(rate.results) > 1:
             diagnosis.signature = ""
         if known := self._recognise(prober, pending.shared, diagnosis.signature):
@@ -211,7 +216,7 @@ class Triager:
             for standing in self.entries.admitted(lambda each: each.finding not in seen and test(each)):
                 yield standing.fingerprint, standing
 
-    def _alike(self, prober: Prober, shared: bool) -> Callable[[Probe], bool]:
+    def _alike(self, prober: Prober, shared: bool) -> Alike:
         """Shrinking keeps a plain pattern of values, and does not slide into a known defect that the case is not."""
         start, first = Measures(prober.judged), Errors(prober.failure)
         claim = value_claim([first])

@@ -21,6 +21,7 @@ from . import curing
 Value = int | str
 
 _GEOMETRY = {"strides", "dilations", "pads", "group", "auto_pad", "kernel_shape", "mode", "blocksize"}
+_MOVING_VALUES = ("scale rank", "axis", "block_size")
 _LAYOUTS = ("channels_last", "strided", "offset")
 
 
@@ -47,6 +48,12 @@ class Cure:
     """Most defects need some of it merely to show."""
     is_global: bool = False
     """It belongs to the case, and not to one node."""
+
+    def keeps_values(self, value: Value | None) -> bool:
+        """Whether the same values still meet in the same sums."""
+        if self.name == "dtype":
+            return "float" in str(value)
+        return not (self.grows or self.name in _MOVING_VALUES or self.name.endswith("zero_point input"))
 
     def candidates(self, view: NodeView, value: Value) -> Iterator[Case]:
         try:

@@ -118,7 +118,7 @@ def with_groups(view: NodeView, count: int) -> Iterator[Case]:
 
 def channels(view: NodeView) -> int | None:
     if layout := grouping(view):
-        return layout[0] * layout[1] if layout[1] > 1 else layout[1]
+        return layout[0] * layout[1]
     shape, unit = view.shape("x"), block_units(view).get(-2 if "block_shape" in view.lists else 1, 1)
     if len(shape) < 3 or unit < 1 or not (view.windowed or view.operator.block_powers):
         return None
@@ -129,6 +129,8 @@ def with_input_channels(view: NodeView, count: int) -> Iterator[Case]:
     if layout := grouping(view):
         group, _, outputs = layout
         yield from with_channels(view, group, -(-count // group), outputs)
+        if count < group:
+            yield from with_channels(view, 1, count, outputs * group)
     elif x := view.origin("x"):
         axis = -2 if "block_shape" in view.lists else 1
         yield refitted(view.case, with_size(view.case, x, axis, count * block_units(view).get(axis, 1)))
@@ -136,15 +138,15 @@ def with_input_channels(view: NodeView, count: int) -> Iterator[Case]:
 
 def filters(view: NodeView) -> int | None:
     layout = grouping(view)
-    if layout is None:
-        return None
-    return layout[0] * layout[2] if layout[2] > 1 else layout[2]
+    return layout[0] * layout[2] if layout else None
 
 
 def with_filters(view: NodeView, count: int) -> Iterator[Case]:
     if layout := grouping(view):
         group, inputs, _ = layout
         yield from with_channels(view, group, inputs, -(-count // group))
+        if count < group:
+            yield from with_channels(view, 1, inputs * group, count)
 
 
 def batch(view: NodeView) -> int | None:
@@ -306,13 +308,23 @@ def with_opset(view: NodeView, number: str) -> Iterator[Case]:
 
 
 def data_of(case: Case) -> list[str]:
-    """The tensors whose values are computed with, but for those whose plain value is 0."""
-    views = views_of(case)
-    return [name for view in views for role, name in view.inputs.items() if role in _DATA_ROLES and view.tensor(role)]
+    """The tensors whose values are computed with. A zero point counts unless it is 0."""
+    names = []
+    for view in views_of(case):
+        for role, name in view.inputs.items():
+            tensor = view.tensor(role)
+            if tensor and (role in _DATA_ROLES or (role.endswith("zero_point") and tensor.data.any())):
+                names.append(name)
+    return names
 
 
 def has_special_values(view: NodeView) -> int:
     return int(any(pattern_of(view.case.tensors[name]) != "counting" for name in data_of(view.case)))
+
+
+def has_particular_values(case: Case) -> bool:
+    """Whether shrinking found no pattern of values that would do, or only values at the top of their type's range."""
+    return any(pattern_of(case.tensors[name]) in (None, "high") for name in data_of(case))
 
 
 def with_plain_values(view: NodeView, _: int) -> Iterator[Case]:

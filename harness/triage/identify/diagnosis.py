@@ -1,8 +1,9 @@
 """Finds the cures of a failure's smallest case, and the pattern of its wrong values."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from convfuzz.harness.triage.shrink.mutations import mutations_of
 from convfuzz.oracles import Case, Valid, judge
 
 from .cures import Cure, Value
-from .curing import with_ordinary_numbers, with_other_values
+from .curing import has_particular_values, with_ordinary_numbers, with_other_values
 from .error_patterns import Errors, fits, pattern_of_errors
 from .measures import GREY_ZONE, Measures
 
 SWITCH = "switch"
 """The cure that turns off a part of the runtime, such as its optimiser."""
 
+_ALL_SIZES = "all sizes"
 _WINDOW = ("dilation", "stride", "pads")
 _ROOM = 3
 """A size up to this may only give a defect room to show, which another size could give too."""
@@ -56,8 +58,8 @@ def undiagnosed(judged: JudgedCase, signature: str = "") -> Diagnosis:
     return Diagnosis(signature, limits=limits, absurd=absurd)
 
 
-def diagnose(prober: Prober) -> Diagnosis:
-    """Of `prober.judged`. Raises `Spent`."""
+def diagnose(prober: Prober, alike: Callable[[Probe], bool] = lambda probe: True) -> Diagnosis:
+    """Of `prober.judged`. `alike` tells its failure from those of other defects. Raises `Spent`."""
     diagnosis = undiagnosed(prober.judged, prober.failure.signature)
     switch = prober.backend.adapter.switch(prober.failure.variant)
     if switch and prober.passes_with(switch.off):
@@ -68,38 +70,54 @@ def diagnose(prober: Prober) -> Diagnosis:
     cures = measures.cures()
     if not prober.backend.adapter.takes_models:
         cures.pop("opset")
-    roomier = list(_roomier(prober, measures, cures))
-    diagnosis.signature = _signature(prober, roomier)
-    needs: list[Condition] = []
-    for name, cure in cures.items():
-        if not cure.applies(measures.get(name)):
-            continue
-        # A step that also takes away an earlier need would pass for that reason alone.
-        probe = _changed(prober, measures, name, _cured(cure, measures.get(name)), keeping=needs)
-        need = _need(measures, name, cure)
-        if probe is None:
-            # It could not be taken away without the case losing its verdict, so it may matter.
-            if cure.name in _WINDOW and not prober.judged.rules and not _changed(prober, measures, name, cure.plain):
-                diagnosis.shaping += (need,)
-        elif probe.answer is Answer.PASSES and not _is_only_excused(prober.failure, probe):
-            needs.append(need)
-            diagnosis.passing[name] = probe.judged.case
-        elif _fails_otherwise(probe, diagnosis.signature):
-            diagnosis.shaping += (need,)
+    grown = _grown(prober, measures, cures)
+    diagnosis.signature = _signature(prober, grown.values())
+    roomier = [probe for name, probe in grown.items() if name not in cures or cures[name].is_size]
+    needs = _needs(prober, measures, cures, alike, diagnosis)
     for need in list(needs):
         if len(needs) > 1 and _is_room(prober, need, cures[need.feature], roomier):
             needs.remove(need)
-            del diagnosis.passing[need.feature]
+            diagnosis.passing.pop(need.feature)
     diagnosis.cures = tuple(_widened(prober, measures, need, cures[need.feature], roomier) for need in needs)
     if diagnosis.switch:
         diagnosis.cures += (Condition(SWITCH, among=(diagnosis.switch.name,)),)
     if prober.failure.kind != "hang":
-        diagnosis.open_ended = {
-            each.feature for each in (*needs, *diagnosis.shaping) if _is_open(prober, measures, each)
-        }
+        shown = *needs, *diagnosis.shaping
+        diagnosis.open_ended = {need.feature for need in shown if _is_open(prober, measures, need, needs)}
         if not prober.judged.rules:
-            diagnosis.limits += _limits(prober, measures, cures, needs)
+            bases = [measures, *(Measures(probe.judged) for name, probe in grown.items() if name == _ALL_SIZES)]
+            diagnosis.limits += _limits(prober, bases, cures, needs)
     return diagnosis
+
+
+def _needs(
+    prober: Prober, measures: Measures, cures: dict[str, Cure], alike: Callable[[Probe], bool], diagnosis: Diagnosis
+) -> list[Condition]:
+    """Try each cure. This also fills in the diagnosis's `passing` and `shaping`."""
+    is_particular = has_particular_values(prober.judged.case) and not prober.judged.rules
+    needs: list[Condition] = []
+    for name, cure in cures.items():
+        value = measures.get(name)
+        # Where only particular values fail, any step that moves them passes, and that says nothing.
+        if not cure.applies(value) or (is_particular and not cure.keeps_values(value)):
+            continue
+        need = Condition(name, among=(value,)) if isinstance(value, str) else Condition(name, least=value)
+        # A step that also takes away an earlier need would pass for that reason alone.
+        probe = _changed(prober, measures, name, _cured(cure, value), keeping=needs)
+        if probe is None:
+            if cure.name in _WINDOW and not prober.judged.rules and not _changed(prober, measures, name, cure.plain):
+                diagnosis.shaping += (need,)  # Without it the case would lose its verdict, so it may matter.
+        elif probe.answer is Answer.PASSES:
+            if not _is_only_excused(prober.failure, probe):
+                needs.append(need)
+                diagnosis.passing[name] = probe.judged.case
+        elif probe.answer is Answer.SILENT and probe.trial.failures and cure.workaround:
+            needs.append(need)  # The same computation in other terms meets another defect, and not this one.
+        elif probe.trial.failures and not (
+            probe.failure and alike(probe) and _fits(probe.failure, diagnosis.signature)
+        ):
+            diagnosis.shaping += (need,)
+    return needs
 
 
 def signature_of(prober: Prober) -> str:
@@ -107,7 +125,7 @@ def signature_of(prober: Prober) -> str:
     measures = Measures(prober.judged)
     if prober.failure.kind != "wrong_value":
         return prober.failure.signature
-    return _signature(prober, list(_roomier(prober, measures, measures.cures())))
+    return _signature(prober, _grown(prober, measures, measures.cures()).values())
 
 
 def try_cure(prober: Prober, measures: Measures, need: Condition) -> Probe | None:
@@ -151,13 +169,6 @@ def _changed(
     return None
 
 
-def _need(measures: Measures, name: str, cure: Cure) -> Condition:
-    value = measures.get(name)
-    if isinstance(value, str):
-        return Condition(name, among=(value,))
-    return Condition(name, least=value)
-
-
 def _is_only_excused(failure: Failure, passing: Probe) -> bool:
     """Whether the backend gives the same as before, and only the oracle now allows both that and the right answer."""
     before, verdict = failure.expected, passing.judged.verdict
@@ -172,45 +183,42 @@ def _is_only_excused(failure: Failure, passing: Probe) -> bool:
     return np.array_equal(now.values, output.values) and not outside(after, before.values).any()
 
 
-def _fails_otherwise(probe: Probe, signature: str) -> bool:
-    if probe.failure:
-        return probe.failure.kind == "wrong_value" and not fits(Errors(probe.failure), signature)
-    return bool(probe.trial.failures)
+def _fits(failure: Failure, signature: str) -> bool:
+    return failure.kind != "wrong_value" or fits(Errors(failure), signature)
 
 
-def _roomier(prober: Prober, measures: Measures, cures: dict[str, Cure]) -> Iterator[Probe]:
-    """Failing cases with more of a size, or of something that the case has already: one at a time, and then all."""
+def _grown(prober: Prober, measures: Measures, cures: dict[str, Cure]) -> dict[str, Probe]:
+    """Failing cases with more of a size, or of something that the case has already, by the name of what grew."""
     if prober.failure.kind == "hang":
-        return
-    everything = measures
+        return {}
+    probes: dict[str, Probe | None] = {}
+    roomiest = measures
     for name, cure in cures.items():
         value = measures.get(name)
         if not (cure.grows and isinstance(value, int) and (cure.is_size or cure.applies(value))):
             continue
         more = value + (3 if cure.name == "extent" else 1)
-        probe = _changed(prober, measures, name, more)
-        if probe is None or probe.answer is not Answer.FAILS:
-            continue
-        yield probe
-        probe = _changed(prober, everything, name, more)
-        if probe and probe.answer is Answer.FAILS:
-            everything = Measures(probe.judged)
-    for case in everything.judged.case, with_other_values(everything.judged.case):
-        probe = prober.ask(case)
-        if probe and probe.answer is Answer.FAILS:
-            yield probe
+        probes[name] = _changed(prober, measures, name, more)
+        if cure.is_size and _fails(probes[name]) and _fails(both := _changed(prober, roomiest, name, more)):
+            assert both is not None
+            roomiest, probes[_ALL_SIZES] = Measures(both.judged), both
+    probes["other values"] = prober.ask(with_other_values(roomiest.judged.case))
+    return {name: probe for name, probe in probes.items() if probe and _fails(probe)}
 
 
-def _signature(prober: Prober, roomier: Sequence[Probe]) -> str:
+def _fails(probe: Probe | None) -> bool:
+    return probe is not None and probe.answer is Answer.FAILS
+
+
+def _signature(prober: Prober, grown: Iterable[Probe]) -> str:
     if prober.failure.kind != "wrong_value":
         return prober.failure.signature
-    failures = [probe.failure for probe in roomier if probe.failure and probe.failure.output == prober.failure.output]
+    failures = [probe.failure for probe in grown if probe.failure and probe.failure.output == prober.failure.output]
     return pattern_of_errors([Errors(failure) for failure in (prober.failure, *failures)])
 
 
 def _fails_with(prober: Prober, name: str, value: Value, roomier: Sequence[Probe]) -> bool:
-    probes = (_changed(prober, Measures(each.judged), name, value) for each in roomier)
-    return any(probe and probe.answer is Answer.FAILS for probe in probes)
+    return any(_fails(_changed(prober, Measures(each.judged), name, value)) for each in roomier)
 
 
 def _is_room(prober: Prober, need: Condition, cure: Cure, roomier: Sequence[Probe]) -> bool:
@@ -220,8 +228,8 @@ def _is_room(prober: Prober, need: Condition, cure: Cure, roomier: Sequence[Prob
 def _widened(prober: Prober, measures: Measures, need: Condition, cure: Cure, roomier: Sequence[Probe]) -> Condition:
     """With the other sorts that fail too, or without a threshold that holds only beside the other sizes."""
     if need.among:
-        probes = {sort: _changed(prober, measures, need.feature, sort) for sort in cure.sorts if sort not in need.among}
-        failing = [sort for sort, probe in probes.items() if probe and probe.answer is Answer.FAILS]
+        others = [sort for sort in cure.sorts if sort not in need.among]
+        failing = [sort for sort in others if _fails(_changed(prober, measures, need.feature, sort))]
         return replace(need, among=(*need.among, *failing))
     least = need.least or 0
     while least - 1 > int(cure.plain) and _fails_with(prober, need.feature, least - 1, roomier):
@@ -229,36 +237,37 @@ def _widened(prober: Prober, measures: Measures, need: Condition, cure: Cure, ro
     return replace(need, least=least)
 
 
-def _is_open(prober: Prober, measures: Measures, need: Condition) -> bool:
+def _is_open(prober: Prober, measures: Measures, need: Condition, needs: Sequence[Condition]) -> bool:
     found = measures.find(need.feature)
     if need.least is None or found is None or not found[0].grows:
         return False
-    probe = _changed(prober, measures, need.feature, need.least + 1)
+    probe = _changed(prober, measures, need.feature, need.least + 1, keeping=needs)
     return probe is not None and bool(probe.trial.failures)
 
 
 def _limits(
-    prober: Prober, measures: Measures, cures: dict[str, Cure], needs: Sequence[Condition]
+    prober: Prober, bases: Sequence[Measures], cures: dict[str, Cure], needs: Sequence[Condition]
 ) -> tuple[Condition, ...]:
-    """The things of which a little more makes the case pass, as it does where a fast path is at fault."""
-    limited = {}
+    """The things of which a little more makes the case pass, as it does where a fast path is at fault.
+
+    The `bases` are the case and a roomier one, since in a tiny case a change may hide the failure by chance.
+    """
+    measures, limits = bases[0], []
+    if has_particular_values(measures.judged.case):
+        return ()
     for name, cure in cures.items():
         value = measures.get(name)
         if not (cure.grows and isinstance(value, int)):
             continue
         if cure.is_size and value != 1 and (cure.name != "kernel" or value < 1):
             continue
-        probes = [probe for step in (1, 2) if (probe := _changed(prober, measures, name, value + step))]
-        if probes and all(probe.answer is Answer.PASSES for probe in probes):
-            limited[name] = value
-    # A relation, such as a stride above the kernel, still holds when both sides grow.
-    for name in list(limited):
-        grown = _changed(prober, measures, name, limited[name] + 1)
-        for other in needs:
-            held = measures.get(other.feature)
-            if grown is None or other.feature == name or not isinstance(held, int) or not cures[other.feature].grows:
-                continue
-            both = _changed(prober, Measures(grown.judged), other.feature, held + 1)
-            if both and both.answer is Answer.FAILS:
-                limited.pop(name, None)
-    return tuple(Condition(name, most=value) for name, value in limited.items())
+        tries = (_changed(prober, base, name, value + step, keeping=needs) for base in bases for step in (1, 2))
+        first = next(tries)
+        if first is None or not all(probe is None or probe.answer is Answer.PASSES for probe in chain([first], tries)):
+            continue
+        # A relation, such as a stride above the kernel, still holds when both sides grow.
+        amounts = {need.feature: need.least for need in needs if need.feature != name and cures[need.feature].grows}
+        both = (_changed(prober, Measures(first.judged), other, (held or 0) + 1) for other, held in amounts.items())
+        if not any(map(_fails, both)):
+            limits.append(Condition(name, most=value))
+    return tuple(limits)

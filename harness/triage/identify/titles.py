@@ -43,7 +43,7 @@ _ABSURD_ARGUMENTS = {"pad": "padding", "negative pad": "negative padding", "larg
 
 
 def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Diagnosis, *, flaky: bool) -> str:
-    """Where conditions are left out, it says "sometimes", since those shown are then not enough."""
+    """Where conditions are left out it says so, since those shown are then not enough."""
     call = adapter.call(judged.case, judged.verdict)
     subject = call.name if call else " → ".join(chain_of(judged.case))
     conditions = list(dict.fromkeys(_conditions(adapter, judged, diagnosis)))
@@ -52,9 +52,10 @@ def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Dia
         notes.append("not in every run")
     ending = f" ({', '.join(notes)})" if notes else ""
     for count in reversed(range(min(len(conditions), _MOST_CONDITIONS - bool(diagnosis.switch)) + 1)):
-        hedge = "sometimes " if count < len(conditions) else ""
-        given = f" with {listed(conditions[:count], 'and')}" if count else ""
-        text = f"{subject} {hedge}{_does(judged, failure, diagnosis)}{given}{ending}"
+        given = f" with {listed(conditions, 'and')}" if conditions else ""
+        if count < len(conditions):
+            given = f" with {', '.join(conditions[:count])} and more" if count else " in some cases"
+        text = f"{subject} {_does(judged, failure, diagnosis)}{given}{ending}"
         if len(text) <= MOST_CHARACTERS:
             return text
     return f"{text[: MOST_CHARACTERS - 1]}…"
@@ -69,7 +70,7 @@ def workaround(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> st
     if diagnosis.absurd:
         return ""
     measures = Measures(judged)
-    cures = [found[0] for need in diagnosis.cures if (found := measures.find(need.feature))]
+    cures = [found[0] for found in map(measures.find, diagnosis.passing) if found]
     for cure in cures:
         if cure.workaround:
             return cure.workaround
@@ -109,7 +110,7 @@ def _conditions(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> I
             continue
         cure, view = found
         is_padding_itself = view.operator.family is Family.PAD and (cure.name, need.least) == ("pads", 1)
-        if is_padding_itself or (need in diagnosis.shaping and cure.is_size):
+        if is_padding_itself or (need in diagnosis.shaping and cure.name in ("kernel", "extent", "values")):
             continue
         is_open = need.feature in diagnosis.open_ended and need.feature not in most
         text = _phrase(judged, cure, need, measures.get(need.feature), is_open)
@@ -147,7 +148,7 @@ def _phrase(judged: JudgedCase, cure: Cure, need: Condition, value: object, is_o
 
 def _at_most(cure: Cure, value: int | None) -> str:
     if cure.name == "axes":
-        return "one axis" if value == 1 else f"at most {value} axes"
+        return "one spatial axis" if value == 1 else f"at most {value} axes"
     return cure.given.format(f"≤ {value}")
 
 
