@@ -109,6 +109,15 @@ def profile(numbers: Numbers, form: Format) -> Profile:
     return Profile(values, sizes, peak, grain if grain >= form.normal else 0.0, finite, error)
 
 
+def subnormal_sizes(values: Array, dtype: str | None) -> Array | None:
+    """The magnitudes of the elements that hardware may read as zero, and 0 for the others. None if there are none."""
+    if dtype not in FORMATS:
+        return None
+    sizes = np.abs(values.astype(np.float64, copy=False))
+    sizes = np.where(sizes < FORMATS[dtype].flushed, sizes, 0.0)
+    return sizes if sizes.any() else None
+
+
 def largest(sizes: Array) -> float:
     """NaN if there is one. On small arrays `argmax` takes a third of the time of `max`."""
     return sizes.item(sizes.argmax()) if sizes.size else 0.0

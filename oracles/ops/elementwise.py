@@ -8,7 +8,7 @@ import numpy as np
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.model.dtypes import DTYPES, FLOATS
 from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Format, Numbers, unless_wrapped
+from convfuzz.oracles.numerics.numbers import Format, Numbers, subnormal_sizes, unless_wrapped
 from convfuzz.oracles.numerics.sums import plus, times
 from convfuzz.oracles.schema import IEEE_FLOATS, Family, Input, Operator
 
@@ -46,6 +46,8 @@ def check_relu(call: Call) -> Plan | None:
         x = inputs["x"]
         values = x.values.astype(np.float64) if call.result in FLOATS else x.values
         error = None if x.error is None else np.where(values + x.error <= 0, 0.0, x.error)
+        if (lost := subnormal_sizes(values, call.result)) is not None:
+            error = lost if error is None else error + lost
         # max(NaN, 0) depends on the order of its operands.
         return Numbers(np.maximum(values, 0), error).freed(np.isnan(values))
 

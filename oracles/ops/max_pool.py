@@ -7,7 +7,7 @@ import numpy as np
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.pooling import POOL_ATTRS, check_pool
 from convfuzz.oracles.model.dtypes import Array
-from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.numerics.numbers import Numbers, subnormal_sizes
 from convfuzz.oracles.numerics.sums import total
 from convfuzz.oracles.numerics.taps import Taps
 from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
@@ -23,12 +23,18 @@ def check(call: Call) -> Plan | None:
         x, taps = inputs["x"], Taps(pool.axes, compact=True)
         y = taps.gather(x.values.astype(np.float64), -np.inf).max(axis=1).reshape(shape)
         error = None if x.error is None else taps.gather(x.error).max(axis=1).reshape(shape)
+        if (lost := subnormal_sizes(x.values, call.result)) is not None:
+            # Read as zero, a subnormal ties with every other and with zero. A normal maximum stays what it is.
+            lowest = taps.gather(np.where(x.values < 0, -lost, 0.0)).min(axis=1).reshape(shape)
+            spread = np.maximum(np.abs(y), y - lowest)
+            slack = np.where(np.abs(y) < call.form.flushed, spread, 0.0)
+            error = slack if error is None else error + slack
         # Kernels may drop a NaN or keep it, and many start from the lowest finite number.
         return Numbers(y, error, None, x.step).freed(~(y > -np.inf))
 
     def indices(inputs: Inputs) -> Numbers:
         taps = Taps(pool.axes, compact=True)
-        candidates = _candidates(inputs["x"], taps)
+        candidates = _candidates(inputs["x"], taps, call.result)
         places = np.minimum(np.take_along_axis(taps.table, candidates.argmax(axis=1), axis=0), taps.size - 1)
         if call.attrs.get("storage_order"):
             # Not `unravel_index`: NumPy 2.4's is wrong beyond 8,192 indices if their last axis has size 1.
@@ -38,7 +44,7 @@ def check(call: Call) -> Plan | None:
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         taps = Taps(pool.axes, compact=True)
-        candidates = _candidates(inputs["x"], taps)
+        candidates = _candidates(inputs["x"], taps, call.result)
         tied = candidates & (candidates.sum(axis=1, keepdims=True) > 1)
 
         def add_up(gradient: Array) -> Array:
@@ -52,10 +58,12 @@ def check(call: Call) -> Plan | None:
     return Plan(shape, compute, pool.cost, adjoint, indices)
 
 
-def _candidates(x: Numbers, taps: Taps) -> Array:
+def _candidates(x: Numbers, taps: Taps, dtype: str | None) -> Array:
     """[rows, taps, windows]: the taps that may hold their window's maximum. None in a window that is open."""
     values = taps.gather(x.values.astype(np.float64), -np.inf)
     error = 0.0 if x.error is None else taps.gather(x.error)
+    if (lost := subnormal_sizes(values, dtype)) is not None:
+        values = np.where(lost > 0, 0.0, values)
     floor = (values - error).max(axis=1, keepdims=True)
     candidates: Array = values + error >= floor
     return candidates & (values > -np.inf)

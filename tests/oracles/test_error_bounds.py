@@ -182,6 +182,26 @@ def test_a_subnormal_input_may_be_read_as_zero():
     assert admits(expected, line(1e-40, 1e-30) * of(1e30)).all()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float64"])
+def test_a_comparison_may_read_a_subnormal_as_zero_but_no_normal_number(dtype):
+    normal = 2.0**-1022 if dtype == "float64" else 2.0**-126
+    small = normal / 4
+    x = line(small, -0.0, 0, -small, normal, small, dtype=dtype)
+    pool = single("MaxPool", x, kernel_shape=(2,), strides=(2,), outputs=("y", "indices"))
+    assert admits(result(pool), [[[0, -small, normal]]]).all()
+    assert not admits(result(pool), [[[normal, -normal, normal - small]]]).any()
+    assert free(result(pool, "indices")) == [True, True, False]
+    gradient = result(replace(pool, upstream=Tensor(ones(1, dtype=dtype))), "gradient: i0")
+    assert free(gradient) == [True] * 4 + [False] * 2
+    rectified = result(single("Relu", of([small, normal], dtype)))
+    assert admits(rectified, [0, normal - small]).tolist() == [True, False]
+
+
+def test_a_subnormal_stays_exact_when_it_is_only_moved_or_is_a_float16():
+    assert exact(single("Pad", of([1e-45]), ints(0, 1)))[0] > 0
+    assert exact(single("MaxPool", line(2**-24, 0, dtype="float16"), kernel_shape=(2,))).item() == 2**-24
+
+
 def test_data_movement_keeps_every_bit():
     x, fill = ints(2**63 - 1, -(2**63)), of(2**53 + 1, "int64")
     assert exact(then(single("Pad", x, ints(0, 1), fill), "Flatten")).ravel().tolist() == [*x.tolist(), 2**53 + 1]
