@@ -1,5 +1,6 @@
 """OpenVINO's CPU plugin, through its ONNX front end."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -42,7 +43,7 @@ class OpenVino(Adapter):
         return _VARIANTS
 
     def request(self, case: Case, verdict: Verdict) -> Request:
-        if reason := limits.of_data(case, verdict):
+        if reason := limits.of_data(case, verdict, {**os.environ, **self.build.env}):
             raise Unsupported(reason)
         return onnx_request(_as_sent(case))
 

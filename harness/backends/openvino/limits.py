@@ -1,7 +1,7 @@
 """What OpenVINO's CPU plugin declines by design. Each function gives the limit that a case meets, if any."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -15,9 +15,10 @@ _INT32 = np.iinfo(np.int32)
 _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
 _UNSATURATED_WEIGHT = 64
 """Two products of a uint8 and a weight up to this size fit in 16 bits."""
+_CAPS_BELOW_VNNI = ("SSE41", "AVX", "AVX2", "AVX512_CORE")
 
 
-def of_data(case: Case, verdict: Verdict) -> str | None:
+def of_data(case: Case, verdict: Verdict, environment: Mapping[str, str]) -> str | None:
     """The plugin changes these values without a word, so no message tells of the limit."""
     if isinstance(verdict, Invalid):
         return None
@@ -29,7 +30,8 @@ def of_data(case: Case, verdict: Verdict) -> str | None:
             return "the CPU plugin computes wide integers in int32"
     if _has_subnormal_constant(case):
         return "the CPU plugin flushes subnormal constants to zero"
-    return _of_int8_weights(case) if isinstance(verdict, Valid) and lacks_vnni() else None
+    cap = environment.get("ONEDNN_MAX_CPU_ISA") or environment.get("DNNL_MAX_CPU_ISA", "")
+    return _of_int8_weights(case) if isinstance(verdict, Valid) and lacks_vnni(cap.upper()) else None
 
 
 def of_refusal(case: Case, message: str) -> str | None:
@@ -54,10 +56,12 @@ def of_refusal(case: Case, message: str) -> str | None:
 
 
 @cache
-def lacks_vnni() -> bool:
-    """Whether this is an x86 processor that is not known to multiply bytes straight into 32 bits."""
+def lacks_vnni(cap: str) -> bool:
+    """Whether this is x86, and oneDNN, held to `cap`, is not known to multiply bytes straight into 32 bits."""
     cpuinfo = Path("/proc/cpuinfo")
-    return platform.machine() == "x86_64" and not (cpuinfo.exists() and "vnni" in cpuinfo.read_text())
+    flag = "avx_vnni" if cap.startswith("AVX2") else "vnni"
+    has_vnni = cap not in _CAPS_BELOW_VNNI and cpuinfo.exists() and flag in cpuinfo.read_text()
+    return platform.machine() == "x86_64" and not has_vnni
 
 
 def _has_subnormal_constant(case: Case) -> bool:

@@ -7,7 +7,7 @@ from extra_backends import attempt, constant, conv, ramp, reproduce, running, si
 from convfuzz.harness.backends.openvino import limits
 from convfuzz.harness.backends.openvino.adapter import OpenVino
 from convfuzz.harness.worker.runtime import Unavailable
-from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles import Case, Node, Tensor, judge
 from convfuzz.oracles.model.case import rerun_name
 from convfuzz.oracles.model.dtypes import DTYPES
 
@@ -97,10 +97,21 @@ ODD_WEIGHT_IN_A_CHAIN = Case(
 
 @pytest.mark.parametrize("case", [ODD_WEIGHT, ODD_WEIGHT_IN_A_CHAIN, SATURATING])
 def test_weights_that_need_vnni_are_run_only_where_the_processor_has_it(openvino, case, monkeypatch):
-    monkeypatch.setattr(limits, "lacks_vnni", lambda: True)
+    monkeypatch.setattr(limits, "lacks_vnni", lambda cap: True)
     assert "without VNNI" in attempt(openvino, case).reason
-    monkeypatch.setattr(limits, "lacks_vnni", lambda: False)
+    monkeypatch.setattr(limits, "lacks_vnni", lambda cap: False)
     assert attempt(openvino, case).runs[0][1].status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("cap", "lacks"), [("", False), ("avx2", True), ("AVX2_VNNI", True), ("AVX512_CORE_VNNI", False)]
+)
+def test_a_cap_on_the_instruction_set_may_take_vnni_away(cap, lacks, monkeypatch, tmp_path):
+    (tmp_path / "cpuinfo").write_text("flags : avx2 avx512f avx512_vnni")
+    monkeypatch.setattr(limits, "Path", lambda name: tmp_path / "cpuinfo")
+    monkeypatch.setattr(limits.platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(limits, "lacks_vnni", limits.lacks_vnni.__wrapped__)
+    assert bool(limits.of_data(ODD_WEIGHT, judge(ODD_WEIGHT), {"ONEDNN_MAX_CPU_ISA": cap})) == lacks
 
 
 @pytest.mark.parametrize("case", [quantised_conv("int8", [1, 2], [2, -4]), quantised_conv("uint8", [1, 2], [1, -63])])
