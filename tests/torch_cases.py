@@ -44,6 +44,14 @@ DEFECTS = {
         "memory",
         case_of("Pad", {"mode": "wrap"}, x=counting(1, 2, 3), pads=ints(0, 0, -3, 0, 0, 2)),
     ),
+    "reflect gradient": Defect(
+        TorchCpu,
+        "native+gradients",
+        "memory",
+        case_of(
+            "Pad", {"mode": "reflect"}, x=counting(1, 2, 2, 2), pads=ints(0, 0, 0, 0, 0, -2, 0, 0), upstream=counting(1)
+        ),
+    ),
     "max_pool1d": Defect(
         TorchCpu,
         "native",

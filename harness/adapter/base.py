@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -81,6 +81,17 @@ class RuntimeCall(NamedTuple):
     text: str
 
 
+class Extension(NamedTuple):
+    """Input that the specification forbids and the runtime takes on purpose. `evidence` says where it says so.
+
+    `meaning` restates a case in the specification's terms, and returns an equal case if it does not use the extension.
+    """
+
+    name: str
+    evidence: str
+    meaning: Callable[[Case], Case]
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """A case in the worker's terms. `job` is plain JSON. `emulated` marks one that took more than the direct call."""
@@ -111,6 +122,10 @@ class Adapter(ABC):
     """The distribution that `NAME==VERSION` installs into an environment of its own. With None, `launch` sees to it."""
     patterns: ClassVar[Sequence[tuple[str, ErrorClass]]] = ()
     """Regular expressions for the library's messages. The first that is found gives the class."""
+    extensions: Sequence[Extension] = ()
+    """Accepting these is no defect, so long as the result is that of the case which they mean."""
+    heap_fill: ClassVar[bytes] = b""
+    """The bytes with which the worker's allocator fills fresh and freed memory."""
     vendor_ops: ClassVar[tuple[str, ...]] = ()
     """Operators of the vendor's own domain, which are generated only when this backend takes part."""
     takes_models: ClassVar[bool] = True

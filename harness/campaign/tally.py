@@ -9,7 +9,7 @@ from convfuzz.harness.execution import compare
 from convfuzz.harness.execution.judging import JudgedCase, Trial
 from convfuzz.harness.triage.identify.describe import describe, number
 from convfuzz.oracles import Unspecified
-from convfuzz.reports.record import BackendResults, Cell, Divergence, Fusion, Results, RuleTally, Tally
+from convfuzz.reports.record import BackendResults, Cell, Divergence, Extension, Fusion, Results, RuleTally, Tally
 from convfuzz.strategies.catalog import chain_of
 
 from .tags import TAGS, tag_indices
@@ -50,6 +50,8 @@ def _count(results: Results, backend: BackendResults, trial: Trial) -> None:
     elif trial.is_judged:
         backend.executions += 1
         backend.emulated += trial.emulated
+        for extension in trial.extensions:
+            backend.extensions.setdefault(extension.name, Extension(extension.evidence)).count += 1
         if trial.rejection:
             backend.rejections += 1
             backend.unclassified += trial.rejection[0] is None

@@ -17,6 +17,8 @@ from convfuzz.oracles.operators import traits_of
 _ROUGHLY = {"float64": 1e-6, "float32": 1e-3, "float16": 2**-5, "bfloat16": 2**-3}
 # ONNX's own test data is written to this many digits. It decides a warning, never a finding.
 _STORED_PRECISION = 1e-3
+# So many bytes do not equal the allocator's fill pattern by chance.
+_TELLING_BYTES = 4
 
 
 def mismatch(expected: Expected, output: Output) -> str | None:
@@ -85,6 +87,43 @@ def has_foreign_values(output: Output, palette: Array) -> bool:
     with np.errstate(all="ignore"):
         values, allowed = output.values.astype(np.float64), palette.astype(np.float64)
     return not (np.isin(values, allowed) | (np.isnan(values) & np.isnan(allowed).any())).all()
+
+
+def first_filled(case: Case, verdict: Verdict, outputs: Mapping[str, Output], fill: bytes) -> tuple[str, float] | None:
+    """The name of a result that holds the allocator's fill pattern, and the number that the pattern reads as."""
+    for name, output in outputs.items():
+        if (values := output.values) is None:
+            continue
+        for byte in fill:
+            pattern = bytes([byte]) * values.itemsize
+            if pattern not in values.tobytes():
+                continue
+            value = np.frombuffer(pattern, values.dtype)[0]
+            filled = np.asarray(values == value)
+            if filled.any() and _is_no_chance(case, verdict, outputs, name, filled):
+                return name, value.item()
+    return None
+
+
+def _is_no_chance(case: Case, verdict: Verdict, outputs: Mapping[str, Output], name: str, filled: Array) -> bool:
+    """In a narrow type the pattern is an everyday number, so there it only explains a result that is wrong anyway."""
+    values = outputs[name].values
+    assert values is not None
+    is_wide = values.itemsize >= _TELLING_BYTES
+    expected = verdict.outputs.get(name) if isinstance(verdict, Valid) else None
+    if expected and mismatch(expected, outputs[name]) in ("wrong_dtype", "wrong_shape"):
+        return False
+    if expected is None or expected.values is None:
+        given = [*case.tensors.values(), case.upstream]
+        if any(tensor and values[filled][0].tobytes() in tensor.data.tobytes() for tensor in given):
+            return False
+        return is_wide or bool(filled.all() and breaks_adjointness(case, outputs))
+    wrong = outside(expected, values)
+    if is_wide:
+        free = expected.bound is not None and np.isinf(expected.bound)
+        return bool((filled & (wrong | free)).any())
+    enough = _TELLING_BYTES if values.itemsize == 1 else 1
+    return bool(wrong.sum() >= enough and filled[wrong].all())
 
 
 def as_expected(case: Case, output: Output) -> Expected | None:

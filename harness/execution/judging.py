@@ -6,9 +6,9 @@ from math import prod
 
 from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
 from convfuzz.corpus.severity import KINDS
-from convfuzz.harness.adapter.base import Adapter, Variant
+from convfuzz.harness.adapter.base import Adapter, Extension, Variant
 from convfuzz.harness.adapter.outcome import Outcome
-from convfuzz.oracles import Case, Expected, Invalid, Unspecified, Valid, judge
+from convfuzz.oracles import Case, Expected, Invalid, Rule, Unspecified, Valid, judge
 from convfuzz.oracles.hidden_faults import hides_another_fault
 from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Arithmetic, Verdict
@@ -26,6 +26,10 @@ _DIRECT = Arithmetic()
 _SIGNATURE_WORDS = 16
 _INT64_MAX = 2**63 - 1
 _LARGE_OUTPUT = 1 << 24
+_WORDS_FOR_BAD_SIZES = {
+    Rule.OUTPUT_NEGATIVE: re.compile(r"negative dimension|array length: -\d"),
+    Rule.SIZE_OVERFLOW: re.compile(r"[Oo]verflow|int too large"),
+}
 
 
 class JudgedCase:
@@ -99,6 +103,9 @@ class Trial:
     reason: str = ""
     failures: list[Failure] = field(default_factory=list)
     rejection: tuple[ErrorClass | None, str] | None = None
+    extensions: tuple[Extension, ...] = ()
+    """Those by which the backend took an invalid case. Its results were then held to `meaning`."""
+    meaning: JudgedCase | None = None
 
     def failure(self, kind: str) -> Failure | None:
         return next((failure for failure in self.failures if failure.kind == kind), None)
@@ -114,6 +121,8 @@ _RESULTS = ("harness_error", *KINDS, "pass", "unspecified", "inconclusive", "uns
 def assess(trial: Trial, adapter: Adapter) -> None:
     """Fill in the trial's result, which is that of its worst variant."""
     trial.failures, trial.rejection = [], None
+    if isinstance(trial.judged.verdict, Invalid) and any(outcome.status == "ok" for _, outcome in trial.runs):
+        _read_extensions(trial, adapter)
     results = []
     for variant, outcome in trial.runs:
         if variant.observes:
@@ -124,11 +133,25 @@ def assess(trial: Trial, adapter: Adapter) -> None:
             results.append(result.kind)
         else:
             results.append(result)
-    if isinstance(trial.judged.verdict, Unspecified) and "memory" in results:
+    if isinstance((trial.meaning or trial.judged).verdict, Unspecified) and "memory" in results:
         # Unwritten output differs from run to run, which is not the optimiser's doing.
         trial.failures = [failure for failure in trial.failures if failure.kind in FATAL]
         results = [failure.kind for failure in trial.failures]
     trial.result = min(results, key=_RESULTS.index, default="unsupported")
+
+
+def _read_extensions(trial: Trial, adapter: Adapter) -> None:
+    """Find what the case means to this backend, unless it has some other fault besides."""
+    case, used = trial.judged.case, []
+    for extension in adapter.extensions:
+        restated = extension.meaning(case)
+        if restated != case:
+            used.append(extension)
+            case = restated
+    if used:
+        meaning = JudgedCase(case)
+        if not isinstance(meaning.verdict, Invalid):
+            trial.extensions, trial.meaning = tuple(used), meaning
 
 
 def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
@@ -170,6 +193,8 @@ def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter:
     if judged.is_large:
         return "inconclusive"
     error_class = adapter.classify(outcome.message)
+    if error_class is ErrorClass.INTERNAL and _names_a_bad_size(adapter.gist(outcome.message), verdict):
+        error_class = ErrorClass.SHAPE
     trial.rejection = trial.rejection or (error_class, outcome.message)
     if isinstance(verdict, Valid):
         return Failure("refused_valid", variant, outcome, _wording(adapter.gist(outcome.message)))
@@ -183,6 +208,12 @@ def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter:
     return Failure("error_class", variant, outcome, error_class.value)
 
 
+def _names_a_bad_size(message: str, verdict: Verdict) -> bool:
+    """An allocator's complaint names the fault only if the output's size really is negative, or really overflows."""
+    broken = verdict.rules + verdict.consequences if isinstance(verdict, Invalid) else ()
+    return any(rule in broken and words.search(message) for rule, words in _WORDS_FOR_BAD_SIZES.items())
+
+
 def _wording(message: str) -> str:
     """A message's first words, without the numbers, lists and paths that differ from case to case."""
     text = re.sub(r"\S*/\S+|\w*\d\w*", " ", message.strip().partition("\n")[0])
@@ -190,10 +221,15 @@ def _wording(message: str) -> str:
 
 
 def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
-    case = trial.judged.case
-    verdict = trial.judged.verdict_under(variant.arithmetic)
+    judged = trial.meaning or trial.judged
+    case, verdict = judged.case, judged.verdict_under(variant.arithmetic)
     if isinstance(verdict, Invalid):
         return Failure("accepted_invalid", variant, outcome)
+    if filled := compare.first_filled(case, verdict, outcome.outputs, adapter.heap_fill):
+        name, value = filled
+        expected = verdict.outputs.get(name) if isinstance(verdict, Valid) else None
+        remark = f"It returns memory that it never wrote: {value:.6g} is the allocator's fill pattern"
+        return Failure("memory", variant, outcome, output=name, expected=expected, remark=remark)
     if isinstance(verdict, Valid):
         if found := compare.first_mismatch(case, verdict, outcome.outputs):
             wrong, name = found

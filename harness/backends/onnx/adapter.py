@@ -28,6 +28,8 @@ class OnnxBackend(Adapter):
         self._module = str(build.options["module"])
         self._is_file = Path(self._module).is_absolute()
         self.name = f"onnx:{Path(self._module).stem if self._is_file else self._module}"
+        if self._module == "onnxruntime.backend":
+            self.extensions = ort_limits.EXTENSIONS
         deadline = build.options.get("deadline", self.deadline)
         if not isinstance(deadline, int | float) or not deadline > 0:
             raise Unavailable(f"option deadline must be a positive number of seconds, not {deadline!r}")

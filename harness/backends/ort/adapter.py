@@ -40,6 +40,7 @@ class _Ort(Adapter):
     classify = staticmethod(messages.classify)
     gist = staticmethod(messages.gist)
     promise = staticmethod(limits.promise)
+    extensions = limits.EXTENSIONS
 
     @cached_property
     def provider(self) -> Provider:

@@ -1,10 +1,12 @@
-"""What ONNX Runtime declines by design, which of its refusals prove nothing, and what it promises to reject."""
+"""What ONNX Runtime declines or takes by design, which refusals prove nothing, and what it promises to reject."""
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
+from convfuzz.harness.adapter.base import Extension
 from convfuzz.harness.worker.cuda import CUDNN_DECLINES
-from convfuzz.oracles import Case, Invalid, Node, Rule
+from convfuzz.oracles import Case, Invalid, Node, Rule, Tensor, judge
 from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Verdict
 from convfuzz.oracles.operators import Family, traits_of
@@ -135,3 +137,59 @@ def promise(case: Case, verdict: Verdict) -> str | None:
         if x is not None and 0 in x.shape[2:]:
             return "with output_shape, ConvTranspose checks that no spatial size of its input is 0"
     return None
+
+
+_UNSET_IF_EMPTY = ("strides", "dilations", "pads", "output_padding", "output_shape")
+
+
+def _without_empty_lists(case: Case) -> Case:
+    def restated(node: Node) -> Node:
+        if not traits_of(node).windowed:
+            return node
+        attrs = {name: value for name, value in node.attrs.items() if value != () or name not in _UNSET_IF_EMPTY}
+        return replace(node, attrs=attrs)
+
+    return replace(case, nodes=tuple(map(restated, case.nodes)))
+
+
+def _with_spatial_output_shape(case: Case) -> Case:
+    """The kernel never reads the first two entries. If they are not the result's own, that is a fault besides."""
+    for position, node in enumerate(case.nodes):
+        full = _ints(node, "output_shape")
+        if node.op == "ConvTranspose" and node.outputs and len(full) > 2:
+            spatial = replace(node, attrs={**node.attrs, "output_shape": full[2:]})
+            restated = replace(case, nodes=(*case.nodes[:position], spatial, *case.nodes[position + 1 :]))
+            if judge(restated, values=False).shapes.get(node.outputs[0]) == full:
+                case = restated
+    return case
+
+
+def _with_vectors_of_pads(case: Case) -> Case:
+    names = {name for node in case.nodes if node.op == "Pad" for name in node.inputs[1:2]}
+
+    def restated(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        rows = {name: pads for name, pads in tensors.items() if name in names and pads.shape[:-1] == (1,)}
+        return {**tensors, **{name: replace(pads, data=pads.data[0]) for name, pads in rows.items()}}
+
+    return replace(case, tensors=restated(case.tensors), rerun=restated(case.rerun))
+
+
+EXTENSIONS = (
+    Extension(
+        "An empty list of strides, dilations, pads, output_padding or output_shape counts as unset",
+        "Its kernels test for an empty list and then take the default: pool_attributes.h, conv_attributes.h, conv.cc "
+        "and conv_transpose_attributes.h in onnxruntime/core/providers/cpu/nn, and col2im.cc in cpu/tensor.",
+        _without_empty_lists,
+    ),
+    Extension(
+        "ConvTranspose takes an output_shape that begins with the batch and the channels",
+        'For any other length its message is "output_shape attribute has N elements, expected RANK or RANK + 2".',
+        _with_spatial_output_shape,
+    ),
+    Extension(
+        "Pad takes its pads as a matrix of one row",
+        'Its message is "Pads tensor should be a 1D tensor of shape [2 * num_axes] or a 2D tensor of shape '
+        '[1, 2 * num_axes]".',
+        _with_vectors_of_pads,
+    ),
+)

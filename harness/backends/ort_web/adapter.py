@@ -104,6 +104,7 @@ class OrtWebWasm(_OrtWeb):
     deadline = 2.0
     share = 0.1
     promise = staticmethod(ort_limits.promise)
+    extensions = ort_limits.EXTENSIONS
     settings: ClassVar = {
         "unoptimised": Setting("ort.node.min.mjs", {**_QUIET, "graphOptimizationLevel": "disabled"}),
         "optimised": Setting("ort.node.min.mjs", {**_QUIET, "graphOptimizationLevel": "all"}),

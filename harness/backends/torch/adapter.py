@@ -21,7 +21,7 @@ from .messages import PATTERNS
 from .quantised import QUANTISED
 from .reproducers import reproducers
 from .translate import has_gradients, translate
-from .worker.steps import PERTURB
+from .worker.steps import HEAP_FILL, PERTURB
 
 _ENVIRONMENT = {
     "MALLOC_PERTURB_": str(PERTURB),
@@ -89,6 +89,7 @@ class TorchCpu(_Torch):
     name = "torch-cpu"
     about = "PyTorch on the CPU, with oneDNN off and on"
     device = "cpu"
+    heap_fill = HEAP_FILL
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         second_hand = not _SECOND_HAND.isdisjoint(case.ops)

@@ -83,6 +83,9 @@ def _evidence(
     adjoint = None
     if compare.breaks_adjointness(case, seen):
         adjoint = {"evidence": "adjoint", "x": leaves[gradient_name(case.nodes[0].inputs[0])]}
+    filled = compare.first_filled(case, verdict, seen, steps.HEAP_FILL) if symptom.kind == "memory" else None
+    if filled and not (isinstance(verdict, Valid) and compare.first_mismatch(case, verdict, seen)):
+        return {"evidence": "fill", "variable": variables[filled[0]], "fill": filled[1]}
     if isinstance(verdict, Valid):
         given = [name for name in verdict.outputs if name in variables]
         wrong = [name for name in given if name in seen and compare.mismatch(verdict.outputs[name], seen[name])]

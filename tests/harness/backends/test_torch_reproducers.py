@@ -19,6 +19,7 @@ from convfuzz.oracles import Tensor
 REFUSE = "def refuse(*args, **options): raise RuntimeError('kernel size should be greater than zero')\n"
 FIXES = {
     "circular pad": f"{REFUSE}F.pad = refuse",
+    "reflect gradient": "F.pad = lambda x, *args, **options: x[:, :0]",
     "max_pool1d": f"{REFUSE}F.max_pool1d = refuse",
     "lp_pool1d": "F.lp_pool1d = lambda *args, **options: torch.tensor([[[5**0.5, 3]]])",
     "unfold": "F.unfold = lambda *args, **options: torch.zeros(1, 2, 1)",

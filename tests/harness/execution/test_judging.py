@@ -6,7 +6,10 @@ from faulty import conv, plant, started
 
 from convfuzz.harness.adapter.base import Build, Variant
 from convfuzz.harness.adapter.outcome import Outcome, Output
+from convfuzz.harness.backends.onnx.adapter import OnnxReference
 from convfuzz.harness.backends.ort.adapter import OrtCpu
+from convfuzz.harness.backends.ort_web.adapter import OrtWebWasm
+from convfuzz.harness.backends.torch.adapter import TorchCpu
 from convfuzz.harness.execution.compare import mismatch
 from convfuzz.harness.execution.judging import JudgedCase, Trial, assess
 from convfuzz.oracles import Case, Expected, Node, Tensor, Unspecified
@@ -149,3 +152,70 @@ def test_a_scale_that_fixes_no_value_may_be_refused(scale, result):
     trial.runs.append((Variant("plain"), Outcome("rejected", message="the scale is out of range")))
     assess(trial, OrtCpu(Build()))
     assert trial.result == result
+
+
+NEGATIVE_DIMENSION = "RuntimeError: Trying to create tensor with negative dimension -1: [-1]"
+
+
+def padded(*pads, dtype="float32", mode="constant"):
+    tensors = {"x": Tensor(np.ones(4, dtype)), "pads": Tensor(np.int64(pads), constant=True)}
+    return Case((Node("Pad", ("x", "pads"), attrs={"mode": mode}),), tensors, 19)
+
+
+def assessed(adapter, case, outcome):
+    trial = Trial(JudgedCase(case), [(Variant("plain"), outcome)])
+    assess(trial, adapter(Build()))
+    return trial
+
+
+@pytest.mark.parametrize(
+    ("adapter", "case", "message", "error_class"),
+    [
+        (TorchCpu, padded(-5, 0), NEGATIVE_DIMENSION, "shape"),
+        (TorchCpu, padded(2**62, 2**62), NEGATIVE_DIMENSION, "internal"),
+        (TorchCpu, conv(strides=(-1,)), NEGATIVE_DIMENSION, "internal"),
+        (TorchCpu, padded(-5, 0), "RuntimeError: could not construct a memory descriptor", "internal"),
+        (OnnxReference, padded(-5, 0), "ValueError: negative dimensions are not allowed", "shape"),
+        (OnnxReference, padded(2**62, 2**62), "OverflowError: Python int too large to convert to C long", "shape"),
+        (OrtWebWasm, padded(-5, 0), "RangeError: Invalid typed array length: -1", "shape"),
+    ],
+)
+def test_a_complaint_about_a_size_is_internal_unless_that_is_the_fault(adapter, case, message, error_class):
+    trial = assessed(adapter, case, Outcome("rejected", message=message))
+    assert (trial.rejection[0], trial.result) == (error_class, "pass" if error_class == "shape" else "error_class")
+
+
+def filled(dtype, byte=0x5A):
+    return np.full(np.dtype(dtype).itemsize, byte, np.uint8).view(dtype)[0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "result"),
+    [
+        ("float32", [1, 1, 7, filled("float32")], "memory"),
+        ("float64", [1, 1, 1, filled("float64", 0xA5)], "memory"),
+        ("float16", [1, 1, 1, filled("float16")], "memory"),
+        ("float16", [1, 1, 7, filled("float16")], "wrong_value"),
+        ("uint8", [0x5A] * 4, "memory"),
+        ("uint8", [1, 1, 1, 0x5A], "wrong_value"),
+    ],
+)
+def test_the_allocators_fill_pattern_is_a_memory_fault_unless_it_may_be_chance(dtype, values, result):
+    trial = assessed(TorchCpu, padded(0, 0, dtype=dtype), Outcome("ok", {"y": output(values, dtype)}))
+    assert [(failure.kind, failure.output) for failure in trial.failures] == [(result, "y")]
+
+
+@pytest.mark.parametrize(("mode", "result"), [("constant", "pass"), ("reflect", "unspecified")])
+def test_the_fill_pattern_is_no_fault_where_the_input_holds_it(mode, result):
+    case, values = padded(-3, 1, mode=mode), [filled("float32"), 0 if mode == "constant" else filled("float32")]
+    case = replace(case, tensors={**case.tensors, "x": Tensor(np.full(4, filled("float32")))})
+    assert assessed(TorchCpu, case, Outcome("ok", {"y": output(values)})).result == result
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_gradient_that_was_never_written_is_a_memory_fault(mode, dtype):
+    case = replace(padded(-4, 0, dtype=dtype, mode=mode), upstream=Tensor(np.ones(1, dtype)))
+    outputs = {"y": output([], dtype), gradient_name("x"): output([filled(dtype)] * 4, dtype)}
+    trial = assessed(TorchCpu, case, Outcome("ok", outputs))
+    assert [(failure.kind, failure.output) for failure in trial.failures] == [("memory", gradient_name("x"))]

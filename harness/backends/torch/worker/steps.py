@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 PERTURB = 165
 """For glibc's `MALLOC_PERTURB_`: fresh memory then holds 0x5A in every byte, whatever was there before."""
+HEAP_FILL = bytes([PERTURB ^ 0xFF, PERTURB])
+"""What fresh memory holds, and what freed memory holds."""
 
 MAX_UPSTREAM_ELEMENTS = 1 << 22
 
