@@ -1,11 +1,9 @@
 import re
 from importlib import import_module
-from pathlib import Path
 
 import pytest
+from doc_blocks import PAGES, ROOT
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 API = (ROOT / "docs" / "api.md").read_text()
 
 
@@ -15,12 +13,6 @@ def test_the_reference_lists_exactly_the_public_names(section):
     assert sorted(re.findall(r"^\| `(\w+)", section, re.MULTILINE)) == sorted(module.__all__)
 
 
-def test_the_references_example_runs():
-    scope = {}
-    exec(re.search(r"```python\n(.*?)```", API, re.DOTALL)[1], scope)
-    assert scope["verdict"].outputs["y"].shape == (1, 1, 2)
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_between_pages_lead_somewhere(page):
     broken = []
@@ -28,9 +20,11 @@ def test_links_between_pages_lead_somewhere(page):
         target = page.parent / path if path else page
         if not target.exists():
             broken.append(path)
-        elif anchor:
-            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
-            broken += [anchor] * (
-                anchor not in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
-            )
+        elif anchor and anchor not in anchors_in(target):
+            broken.append(anchor)
     assert not broken
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
