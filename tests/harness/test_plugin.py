@@ -19,7 +19,7 @@ def test_a_suite_gets_readable_items_whose_failures_show_the_finding(tmp_path):
     assert "FAILED test_runtime.py::test_ops[onnx:planted.py-Conv-valid]" in output
     assert "PASSED test_runtime.py::test_ops[onnx:planted.py-Flatten-valid]" in output
     assert "SKIPPED test_runtime.py::test_ops[onnx:planted.py-Im2Col-valid]" in output
-    assert "Conv gives wrong values when group ≥ 2 and bias is given" in output
+    assert "[wrong_result] Conv returns values that are off by 1 with groups ≥ 2 and a bias" in output
     assert len(list(tmp_path.glob("kept/*/findings/*/repro.py"))) == 1
 
 

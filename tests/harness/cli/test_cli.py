@@ -81,7 +81,7 @@ def test_a_baseline_separates_regressions_from_old_and_fixed_defects(tmp_path):
     mine = {finding["status"]: finding["summary"] for finding in results["findings"] if finding["backend"] == new}
     assert done.returncode == 1
     assert "stride ≥ 2" in mine["new"]
-    assert "group ≥ 2" in mine["known"]
+    assert "groups ≥ 2" in mine["known"]
     assert ["dilation ≥ 2" in entry["summary"] for entry in results["fixed"]] == [True]
 
 

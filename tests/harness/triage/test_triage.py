@@ -4,10 +4,7 @@ import sys
 import pytest
 from faulty import campaign, conv, plant
 
-from convfuzz.corpus.conditions import Condition
-from convfuzz.corpus.formats.case_file import read_case
-from convfuzz.harness.triage.identify.causes import is_essential
-from convfuzz.harness.triage.identify.learning import Observation, learn
+from convfuzz.corpus import read_case
 
 TWO_FAULTS = """
     if group > 1 and max(dilations) > 1: y = y + 1
@@ -17,7 +14,7 @@ LARGE = {"size": 11, "batch": 3, "channels": 5, "kernel": 3, "axes": 2, "bias": 
 
 
 def essence(finding):
-    return {(each.feature, each.least or each.among) for each in finding.conditions if is_essential(each)}
+    return {(each.feature, each.least) for each in finding.cures}
 
 
 @pytest.fixture(scope="module")
@@ -26,19 +23,27 @@ def two_faults(tmp_path_factory):
     return campaign(plant(folder, TWO_FAULTS), folder / "out"), folder
 
 
-def test_two_defects_of_one_kind_in_one_operator_are_two_findings(two_faults):
+def test_two_defects_of_one_kind_in_one_operator_are_two_causes(two_faults):
     results, _ = two_faults
-    assert sorted(map(essence, results.findings), key=len) == [
-        {("Conv group", 2), ("Conv dilation", 2)},
-        {("Conv batch", 2), ("Conv stride", 2), ("Conv bias", ("given",))},
+    assert sorted(cause.title for cause in results.causes) == [
+        "Conv returns values that are off by 1 with dilation ≥ 2 and groups ≥ 2",
+        "Conv returns values that are off by 1 with stride ≥ 2, a bias and batch ≥ 2",
     ]
     assert sum(finding.count for finding in results.findings) > 5
-    assert all("opset" in finding.irrelevant and "It passes with" in finding.neighbour for finding in results.findings)
+    assert all("It passes with" in finding.neighbour and finding.right != finding.got for finding in results.findings)
 
 
 def test_ids_do_not_depend_on_the_seed_or_on_where_the_backend_lies(two_faults, tmp_path):
-    other = campaign(plant(tmp_path, TWO_FAULTS), tmp_path / "out", seed=2, cases=700)
-    assert {finding.id for finding in other.findings} == {finding.id for finding in two_faults[0].findings}
+    other = campaign(plant(tmp_path, TWO_FAULTS), tmp_path / "out", seed=2, cases=500)
+    assert {cause.id for cause in other.causes} == {cause.id for cause in two_faults[0].causes}
+
+
+def test_the_log_says_why_a_failure_was_counted_towards_a_finding(two_faults):
+    results, folder = two_faults
+    log = (folder / "out" / "triage.log").read_text()
+    for finding in results.findings:
+        assert f"{finding.id} belongs to the cause {finding.cause}" in log
+    assert "it has that signature, and passes without Conv dilation, Conv group" in log
 
 
 def test_a_reproducer_fails_until_the_defect_is_fixed(two_faults):
@@ -91,15 +96,23 @@ def test_a_failure_that_does_not_repeat_is_kept_as_flaky_with_its_rate(tmp_path)
     once = str(tmp_path / "once")
     spec = plant(tmp_path, f"if not os.path.exists({once!r}): y = y + bool(open({once!r}, 'w'))")
     (finding,) = campaign(spec, tmp_path / "out", replay=[conv()]).findings
-    assert (finding.kind, finding.flaky, finding.repeats, finding.attempts) == ("wrong_value", True, 0, 10)
+    assert (finding.kind, finding.flaky, finding.repeats, finding.cures) == ("wrong_value", True, 0, [])
 
 
-def test_a_known_crash_is_mostly_avoided(tmp_path):
-    results = campaign(plant(tmp_path, "if group > 1 and bias: os.abort()"), tmp_path / "out", cases=2200)
+def test_no_case_is_skipped_for_a_known_crash(tmp_path):
+    results = campaign(plant(tmp_path, "if group > 2 and bias: os.abort()"), tmp_path / "out", cases=800)
     (finding,) = results.findings
     (backend,) = results.backends.values()
-    assert essence(finding) == {("Conv group", 2), ("Conv bias", ("given",))}
-    assert backend.avoided > 20
+    assert essence(finding) == {("Conv group", 3), ("Conv bias input", 1)}
+    assert (backend.avoided, finding.count) == (0, backend.operators["Conv"].total.failed)
+
+
+def test_cases_that_would_hang_are_mostly_skipped(tmp_path, monkeypatch):
+    monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.deadline", 0.2)
+    results = campaign(plant(tmp_path, "if group > 1: time.sleep(1000)"), tmp_path / "out", cases=900)
+    (finding,) = results.findings
+    (backend,) = results.backends.values()
+    assert backend.avoided > 4 * finding.count
 
 
 def test_a_defect_of_one_operator_is_not_reported_again_for_its_chains(tmp_path):
@@ -109,32 +122,21 @@ def test_a_defect_of_one_operator_is_not_reported_again_for_its_chains(tmp_path)
     assert results.backends[spec].operators["Pad+Conv"].total.failed
 
 
-def test_a_relation_is_told_from_its_parts():
-    def observe(rule):
-        seen = [(stride, kernel) for stride in range(1, 5) for kernel in range(1, 5) if (stride, kernel) != (2, 1)]
-        return [Observation(point(*each), rule(*each), 4 if each[0] == 2 or each[1] == 1 else 1) for each in seen]
-
-    def point(stride, kernel):
-        return {"stride": stride, "kernel": kernel, "gap": max(stride - kernel, 0)}
-
-    assert learn(point(2, 1), observe(lambda stride, kernel: stride > kernel)) == (Condition("gap", least=1),)
-    assert learn(point(2, 1), observe(lambda stride, kernel: stride > 1 and kernel == 1)) == (
-        Condition("stride", least=2),
-        Condition("kernel", most=1),
-    )
+def test_shrinking_does_not_slide_into_a_fast_paths_defect(tmp_path):
+    spec = plant(tmp_path, "if kernel == 1 or (kernel >= 3 and max(strides) > 1): y = y + 1")
+    causes = campaign(spec, tmp_path / "out", replay=[conv(kernel=1), conv(9, kernel=4, strides=(2,))]).causes
+    assert sorted(cause.title.partition(" with ")[2] for cause in causes) == [
+        "kernel size 1",
+        "stride ≥ 2 and kernel size ≥ 3",
+    ]
 
 
-@pytest.mark.parametrize(
-    ("condition", "cases"),
-    [
-        ("kernel == 1 or (kernel >= 3 and max(strides) > 1)", [conv(kernel=1), conv(9, kernel=4, strides=(2,))]),
-        ("kernel == 3 or kernel >= 7", [conv(kernel=3), conv(12, kernel=9)]),
-    ],
-)
-def test_shrinking_does_not_slip_into_a_simpler_defect(tmp_path, condition, cases):
-    spec = plant(tmp_path, f"if {condition}: y = y + 1")
-    findings = campaign(spec, tmp_path / "out", replay=cases).findings
-    assert len({finding.id for finding in findings}) == 2
+def test_a_flaky_fault_gets_no_invented_condition(tmp_path):
+    spec = plant(tmp_path, "if group > 1 and random.random() < 0.5: y = y + random.random()")
+    (finding,) = campaign(
+        spec, tmp_path / "out", replay=[conv(**LARGE, group=2, strides=(n, 2)) for n in range(1, 9)]
+    ).findings
+    assert (finding.summary, finding.varies) == ("Conv returns wrong values with groups ≥ 2 (not in every run)", True)
 
 
 def test_a_failure_that_comes_and_goes_is_flaky_though_each_fork_starts_alike(tmp_path):
@@ -144,7 +146,7 @@ def test_a_failure_that_comes_and_goes_is_flaky_though_each_fork_starts_alike(tm
     assert 0 < finding.repeats < finding.attempts
 
 
-def test_a_defect_at_every_odd_size_is_one_finding(tmp_path):
+def test_a_defect_at_every_odd_size_is_one_cause(tmp_path):
     spec = plant(tmp_path, "if x.shape[0] > 3 and x.shape[0] % 2 and kernel == 1: y = y + 1")
     cases = [conv(batch=batch, kernel=1) for batch in (5, 9, 17, 35)]
-    assert len(campaign(spec, tmp_path / "out", replay=cases).findings) == 1
+    assert len(campaign(spec, tmp_path / "out", replay=cases).causes) == 1

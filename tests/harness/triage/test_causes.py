@@ -1,0 +1,50 @@
+"""Real defects that are the same on every processor, as causes."""
+
+import numpy as np
+import pytest
+from extra_backends import ramp, single
+from faulty import campaign
+
+from convfuzz.oracles import Tensor
+
+
+def same_dilated(op, size, kernel):
+    attrs = {"kernel_shape": (kernel,), "dilations": (2,), "auto_pad": "SAME_UPPER"}
+    return single(op, 19, attrs, x=Tensor(np.arange(1, size + 1, dtype=np.float32).reshape(1, 1, size)))
+
+
+@pytest.fixture(scope="module")
+def of_onnxruntime(tmp_path_factory):
+    cases = [
+        same_dilated("MaxPool", 6, 2),
+        same_dilated("AveragePool", 1, 3),
+        single("MaxPool", 19, {"kernel_shape": (1,), "pads": (0, 0), "auto_pad": "VALID"}, x=ramp(1, 1, 3)),
+        single("MaxPool", 19, {"kernel_shape": (2,)}, x=ramp(1, 1, 3)),
+    ]
+    return campaign("ort-cpu", tmp_path_factory.mktemp("ort"), replay=cases)
+
+
+def test_one_mistake_in_two_operators_is_one_cause_with_a_workaround(of_onnxruntime):
+    worst, least = of_onnxruntime.causes
+    findings = [finding for finding in of_onnxruntime.findings if finding.id in worst.findings]
+    assert (worst.severity, least.severity) == ("wrong_result", "accepted")
+    assert [(finding.ops, finding.kind) for finding in findings] == [
+        (["MaxPool"], "wrong_shape"),
+        (["AveragePool"], "refused_valid"),
+    ]
+    assert worst.title.startswith("MaxPool returns the wrong shape with SAME padding, dilation ≥ 2")
+    assert findings[0].workaround == "Give the padding explicitly."
+    assert least.title == "MaxPool accepts pads beside auto_pad"
+
+
+def test_each_replay_names_its_cause(of_onnxruntime):
+    worst, least = (cause.id for cause in of_onnxruntime.causes)
+    assert [replay.cause for replay in of_onnxruntime.replays] == [worst, worst, least, None]
+
+
+def test_torch_is_spoken_of_in_its_own_words(tmp_path):
+    case = single("SpaceToDepth", 13, {"blocksize": 2}, x=ramp(0, 1, 4, 4))
+    (finding,) = campaign("torch-cpu", tmp_path, replay=[case]).findings
+    assert finding.summary.startswith("F.pixel_unshuffle returns the wrong shape with an empty input")
+    assert finding.call.startswith("y = F.pixel_unshuffle(x, 2)")
+    assert (finding.right, finding.got) == ("float32[0, 4, 1, 1]", "float32[0, 1, 2, 2]")
