@@ -1,7 +1,7 @@
 """Judges what a backend did with a case against the oracle's verdict."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 
 from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
@@ -90,6 +90,8 @@ class Failure:
     output: str = ""
     expected: Expected | None = None
     remark: str = ""
+    meaning: JudgedCase | None = None
+    """What the case means, if the backend took it by an extension."""
 
 
 @dataclass(eq=False)
@@ -129,7 +131,7 @@ def assess(trial: Trial, adapter: Adapter) -> None:
             continue
         result = _assess_run(trial, variant, outcome, adapter)
         if isinstance(result, Failure):
-            trial.failures.append(result)
+            trial.failures.append(replace(result, meaning=trial.meaning))
             results.append(result.kind)
         else:
             results.append(result)

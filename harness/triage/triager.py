@@ -52,6 +52,11 @@ class Triager:
         self, judged: JudgedCase, failure: Failure, shared: bool, source: str
     ) -> Fingerprint | PendingFailure:
         """The known finding that a failure is, or else what is left for triage."""
+        if failure.meaning:
+            # If the case fails without the extension too, the extension is not to blame.
+            plain = self.backend.probe(failure.meaning, variant=failure.variant.name).failure(failure.kind)
+            if plain:
+                judged, failure = failure.meaning, plain
         prober = self._prober(judged, failure, shared)
         with contextlib.suppress(Spent):
             if known := self._recognise(prober, shared):

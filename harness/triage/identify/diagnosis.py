@@ -102,8 +102,9 @@ def _needs(
         if not cure.applies(value) or (is_particular and not cure.keeps_values(value)):
             continue
         need = Condition(name, among=(value,)) if isinstance(value, str) else Condition(name, least=value)
+        shaping = diagnosis.shaping if cure.is_size else ()
         # A step that also takes away an earlier need would pass for that reason alone.
-        probe = _changed(prober, measures, name, _cured(cure, value), keeping=needs)
+        probe = _changed(prober, measures, name, _cured(cure, value), keeping=[*needs, *shaping])
         if probe is None:
             if cure.name in _WINDOW and not prober.judged.rules and not _changed(prober, measures, name, cure.plain):
                 diagnosis.shaping += (need,)  # Without it the case would lose its verdict, so it may matter.

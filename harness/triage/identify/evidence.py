@@ -40,6 +40,7 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Fai
         frames = next(filter(None, (deaths.backtrace(result) for _, result in traced.runs)), [])
     call = backend.adapter.call(judged.case, judged.verdict)
     right, got = _right_and_got(judged, failure, backend.adapter)
+    verdict = (failure.meaning or judged).verdict_under(failure.variant.arithmetic)
     symptom = Symptom(failure.kind, failure.variant, outcome, finding.summary, backend.details)
     return replace(
         finding,
@@ -56,7 +57,7 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Fai
         signal=outcome.signal,
         stderr=outcome.stderr,
         backtrace=frames,
-        reproducers=backend.adapter.reproducers(judged.case, judged.verdict_under(failure.variant.arithmetic), symptom),
+        reproducers=backend.adapter.reproducers(judged.case, verdict, symptom),
     )
 
 

@@ -31,6 +31,9 @@ _DOES = {
     "accepted_invalid": "accepts an input that it promises to reject",
 }
 _DOES_WITH_FAULT = {
+    "wrong_value": "returns wrong values for {}",
+    "wrong_shape": "returns the wrong shape for {}",
+    "wrong_dtype": "returns the wrong type for {}",
     "crash": "crashes on {}",
     "memory": "has a memory fault on {}",
     "hang": "hangs on {}",

@@ -8,7 +8,7 @@ from .titles import listed
 
 
 def expectation(judged: JudgedCase, failure: Failure) -> str:
-    verdict = judged.verdict
+    verdict = (failure.meaning or judged).verdict
     if isinstance(verdict, Invalid):
         classes = listed(sorted(verdict.classes), "or")
         return f"An error of class {classes}, because the input breaks {verdict.rule}: {Rule(verdict.rule).text}."
@@ -26,7 +26,8 @@ def expectation(judged: JudgedCase, failure: Failure) -> str:
     values = ""
     if due.values is not None:
         values = ", with the specification's values " + ("exactly" if due.bound is None else "up to rounding")
-    return f"{name}: {due.dtype}{list(due.shape)}{values}. The input breaks no rule."
+    standing = "uses an extension of the runtime" if failure.meaning else "breaks no rule"
+    return f"{name}: {due.dtype}{list(due.shape)}{values}. The input {standing}."
 
 
 def observation(failure: Failure, wrong: int) -> str:
