@@ -10,8 +10,13 @@ from typing import Any
 
 from convfuzz.corpus.features import DEFAULTS
 from convfuzz.harness.triage.shrink.delivery import PLAIN_DTYPES, with_dtype, with_field
-from convfuzz.harness.triage.shrink.editing import Impossible, with_input
-from convfuzz.harness.triage.shrink.structure import with_explicit_pads, with_optional_input, without_axes_input
+from convfuzz.harness.triage.shrink.editing import Impossible, with_attribute, with_input
+from convfuzz.harness.triage.shrink.structure import (
+    default_of,
+    with_explicit_pads,
+    with_optional_input,
+    without_axes_input,
+)
 from convfuzz.oracles import Case
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Operator
@@ -22,6 +27,7 @@ Value = int | str
 
 _GEOMETRY = {"strides", "dilations", "pads", "group", "auto_pad", "kernel_shape", "mode", "blocksize"}
 _MOVING_VALUES = ("scale rank", "axis", "block_size")
+_LISTS = ("strides", "dilations", "kernel_shape")
 _LAYOUTS = ("channels_last", "strided", "offset")
 
 
@@ -203,6 +209,26 @@ def _of_attributes(operator: Operator) -> Iterator[Cure]:
             yield Cure(name, partial(_is_set, name), apply, 0, name, "explicit padding", workaround)
         elif name not in _GEOMETRY and not (name == "output_dtype" and operator.quantises):
             yield Cure(name, partial(_is_set, name), partial(_without_attribute, name), 0, name, f"no {name}")
+        if name in _LISTS:
+            spell_out = partial(_spelling_out, name)
+            yield Cure(
+                f"{name} given",
+                partial(_has_attribute, name, True),
+                spell_out,
+                0,
+                f"a {name} attribute",
+                f"no {name} attribute",
+                f"Leave {name} out.",
+            )
+            yield Cure(
+                f"{name} omitted",
+                partial(_has_attribute, name, False),
+                spell_out,
+                0,
+                f"no {name} attribute",
+                f"{name} spelled out",
+                f"Give {name} explicitly.",
+            )
     if operator.indices_since:
         yield Cure(
             "indices", lambda view: len(view.node.outputs) - 1, curing.with_one_output, 0, "indices", "no indices"
@@ -260,6 +286,19 @@ def _is_set(name: str, view: NodeView) -> int:
     if name == "output_padding" and isinstance(value, tuple):
         return int(any(value))
     return int(value is not None and value != DEFAULTS.get(name))
+
+
+def _has_attribute(name: str, wanted: bool, view: NodeView) -> int:
+    return int((name in view.node.attrs) == wanted)
+
+
+def _spelling_out(name: str, view: NodeView, _: int) -> Iterator[Case]:
+    """Leave out an attribute that holds its default, or give one that is left out."""
+    default = default_of(view, name)
+    if name not in view.node.attrs:
+        yield with_attribute(view.case, view.position, name, default)
+    elif view.node.attrs[name] == default:
+        yield with_attribute(view.case, view.position, name, None)
 
 
 def _without_attribute(name: str, view: NodeView, _: int) -> Iterator[Case]:

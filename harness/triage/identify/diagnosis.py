@@ -69,7 +69,7 @@ def diagnose(prober: Prober, alike: Callable[[Probe], bool] = lambda probe: True
     measures = Measures(prober.judged)
     cures = measures.cures()
     if not prober.backend.adapter.takes_models:
-        cures.pop("opset")
+        cures = {name: cure for name, cure in cures.items() if not name.endswith(("opset", " given", " omitted"))}
     grown = _grown(prober, measures, cures)
     diagnosis.signature = _signature(prober, grown.values())
     roomier = [probe for name, probe in grown.items() if name not in cures or cures[name].is_size]
@@ -109,7 +109,8 @@ def _needs(
             if cure.name in _WINDOW and not prober.judged.rules and not _changed(prober, measures, name, cure.plain):
                 diagnosis.shaping += (need,)  # Without it the case would lose its verdict, so it may matter.
         elif probe.answer is Answer.PASSES:
-            if not _is_only_excused(prober.failure, probe):
+            # Mending the fault of an invalid case says no more than its rule does.
+            if probe.judged.rules == prober.judged.rules and not _is_only_excused(prober.failure, probe):
                 needs.append(need)
                 diagnosis.passing[name] = probe.judged.case
         elif probe.answer is Answer.SILENT and probe.trial.failures and cure.workaround:

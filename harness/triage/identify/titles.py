@@ -130,7 +130,7 @@ def _conditions(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> I
     for name, value in most.items():
         if found := measures.find(name):
             cure = found[0]
-            is_plain = value == cure.plain and cure.name != "axes"
+            is_plain = value == cure.plain and cure.name not in ("axes", "extent")
             ranked.append((True, cure.without if is_plain else _at_most(cure, value)))
     for _, text in sorted(ranked, key=lambda entry: entry[0]):
         yield adapter.own_words(text)
@@ -152,7 +152,7 @@ def _phrase(judged: JudgedCase, cure: Cure, need: Condition, value: object, is_o
 def _at_most(cure: Cure, value: int | None) -> str:
     if cure.name == "axes":
         return "one spatial axis" if value == 1 else f"at most {value} axes"
-    return cure.given.format(f"≤ {value}")
+    return cure.given.format(value if value == 1 else f"≤ {value}")
 
 
 def _power(number: int) -> str:

@@ -146,7 +146,7 @@ def _attributes(view: NodeView) -> Iterator[Mutation]:
         title, apply = f"{view.label}'s {name}", partial(setter, name)
         if name in attrs:
             yield action(f"{title} omitted", partial(apply, None))
-        elif (default := _default(view, name)) is not None:
+        elif (default := default_of(view, name)) is not None:
             yield action(f"{title} given", partial(apply, default), simplifies=False)
         if name == "auto_pad":
             yield choice(title, attrs.get(name, "NOTSET"), _AUTO_PADS, partial(with_auto_pad, view))
@@ -173,14 +173,14 @@ def _with_misfit(view: NodeView, old: str, new: str) -> Iterator[Case]:
     """Mend one list and break another in the same way."""
     due, held = view.due_length(old) or 0, len(view.lists[old])
     length = (view.due_length(new) or 0) + held - due if held else 0
-    values = view.lists.get(new) or _default(view, new)
+    values = view.lists.get(new) or default_of(view, new)
     if isinstance(values, tuple) and length >= 0:
         yield with_list(
             next(_with_length(view, old, due)), view, new, [*values, *[_FILL.get(new, 0)] * length][:length]
         )
 
 
-def _default(view: NodeView, name: str) -> Attribute | None:
+def default_of(view: NodeView, name: str) -> Attribute | None:
     if name == "kernel_shape":
         return tuple(axis.kernel for axis in view.axes)
     if name != "output_shape" and (length := view.due_length(name)):
