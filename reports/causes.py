@@ -1,13 +1,20 @@
 """A run's causes, which follow from its findings."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
-from convfuzz.corpus.severity import KINDS, severity_of, severity_rank
+from convfuzz.corpus.severity import KINDS, MINOR, severity_of, severity_rank
+from convfuzz.oracles import Rule
 
 from .record import Cause, Finding, Fixed, Results
-from .text import counted
+from .text import KIND_MEANINGS, clipped, counted
+
+LONGEST_TITLE = 140
+
+_RULE_TEXTS = {rule.value: f"the rule that {rule.text}" for rule in Rule}
+_BROKEN_RULE = re.compile(r"(?<=that breaks )[a-z0-9-]+")
 
 
 def regroup(results: Results) -> None:
@@ -36,27 +43,61 @@ def findings_by_cause(results: Results) -> dict[str, list[Finding]]:
     return dict(groups)
 
 
+def title(entry: Finding | Fixed) -> str:
+    """Earlier releases wrote longer sentences, with a rule's slug and a list of what does not matter."""
+    sentence = entry.summary or f"{' → '.join(entry.ops)} {KIND_MEANINGS[entry.kind]}"
+    head, _, tail = sentence.rpartition("; ")
+    if head and tail.endswith(" not matter."):
+        sentence = head
+    sentence = _BROKEN_RULE.sub(lambda slug: _RULE_TEXTS.get(slug[0], slug[0]), sentence)
+    return clipped(sentence.removesuffix("."), LONGEST_TITLE)
+
+
+def essentials(finding: Finding, out: Path = Path()) -> dict[str, str]:
+    """What stands beside a title in every form of report. `out` is the run's folder."""
+    got = finding.got or finding.observed.partition("\n")[0]
+    if finding.varies:
+        got = f"{got} (the wrong values vary from run to run)".lstrip()
+    scripts = [Path(name).name for name in finding.reproducers if name.startswith("repro")]
+    facts = {
+        "call": finding.call or "; ".join(line.partition("  # ")[0] for line in finding.case.splitlines()),
+        "right": finding.right or finding.expected,
+        "got": got,
+        "workaround": finding.workaround,
+        "reproduce": str(out / finding.path / (scripts[0] if scripts else "case.json")),
+    }
+    return {name: text for name, text in facts.items() if text}
+
+
 def particulars(findings: Sequence[Finding], out: Path) -> list[str]:
-    """What stands beside a cause's title in plain text. `out` is the run's folder."""
+    """A cause's essentials and id, as lines of plain text."""
     first = findings[0]
     more = f", and {counted(len(findings) - 1, 'more finding')}" if len(findings) > 1 else ""
-    facts = {
-        "call": first.call or "; ".join(first.case.splitlines()),
-        "right": first.right or first.expected,
-        "got": first.got or first.observed.partition("\n")[0],
-        "workaround": first.workaround,
-        "reproduce": str(out / first.path / "repro.py"),
-        "id": f"{first.cause}{more}",
-    }
-    return [f"{name + ':':<12}{text}" for name, text in facts.items() if text]
+    facts = essentials(first, out) | {"id": f"{first.cause}{more}"}
+    return [f"{name + ':':<12}{text}" for name, text in facts.items()]
 
 
-def vanished(entries: Iterable[Fixed], results: Results) -> list[Fixed]:
-    """One entry for each cause of which the run has no finding left, worst first."""
-    present = {(cause.backend, id) for cause in results.causes for id in (cause.id, *cause.aliases)}
+def fold_label(entries: Sequence[Cause | Fixed], failures: Sequence[Cause]) -> str:
+    """What a fold of minor causes says of them, so that none fails the run unseen."""
+    counts = Counter(entry.severity for entry in entries)
+    severities = ", ".join(f"{counts[severity]:,} {severity}" for severity in MINOR if counts[severity])
+    label = f"{counted(len(entries), 'minor cause')}: {severities}"
+    if failed := sum(entry in failures for entry in entries):
+        label += f". {failed:,} {'is new and fails' if failed == 1 else 'are new and fail'} the run"
+    return label
+
+
+def vanished(entries: Sequence[Fixed], results: Results) -> list[Fixed]:
+    """One entry for each cause of which the run has no finding left, worst first.
+
+    A cause is not among the fixed ones while another of its findings is merely unseen.
+    """
+    left = {(cause.backend, id) for cause in results.causes for id in (cause.id, *cause.aliases, *cause.findings)}
+    left |= {(entry.backend, entry.cause) for entry in entries if (entry.backend, entry.id) in left}
+    left |= {(entry.backend, entry.cause) for entry in results.unseen if entry not in entries}
     first: dict[tuple[str, str], Fixed] = {}
     for entry in sorted(entries, key=lambda entry: (severity_rank(entry.severity), len(entry.summary), entry.id)):
-        if (entry.backend, entry.cause) not in present:
+        if (entry.backend, entry.cause) not in left:
             first.setdefault((entry.backend, entry.cause), entry)
     return list(first.values())
 
@@ -83,4 +124,4 @@ def _cause(findings: list[Finding]) -> Cause:
     aliases = {alias for finding in findings for alias in (finding.key, *finding.aliases)} - {"", first.cause}
     severity = min((finding.severity for finding in findings), key=severity_rank)
     ids = [finding.id for finding in findings]
-    return Cause(first.cause, first.backend, first.summary, first.status, severity, ids, sorted(aliases))
+    return Cause(first.cause, first.backend, title(first), first.status, severity, ids, sorted(aliases))

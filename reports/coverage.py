@@ -31,6 +31,14 @@ def executed(tally: Tally) -> int:
     return tally.passed + tally.failed + tally.unspecified
 
 
+def generated(results: Results) -> int:
+    """Repeats included, as in each backend's `offered`; `Results.cases` counts distinct cases.
+
+    The fastest backend is offered every case.
+    """
+    return max([results.cases, *(backend.offered for backend in results.backends.values())])
+
+
 def pair_masks(cells: Iterable[Cell], features: Sequence[str]) -> list[int]:
     """For each feature, the later ones that were executed with it."""
     masks: dict[str, int] = defaultdict(int)

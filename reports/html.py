@@ -7,17 +7,16 @@ from collections import Counter
 from functools import cache
 from importlib.resources import files
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from convfuzz.corpus.conditions import Condition
-from convfuzz.corpus.severity import KINDS
+from convfuzz.corpus.severity import KINDS, MINOR, SEVERITIES
 
-from . import coverage, matrix, status, text, timeline, validity
-from .causes import findings_by_cause
-from .record import Finding, Replay, Results, RuleTally, Tally
+from . import causes, coverage, links, matrix, status, text, timeline, validity
+from .record import Replay, Results, RuleTally, Tally
 
 MOST_REPLAYS = 500
 _STYLES = ("page.css", "findings.css", "tables.css")
@@ -33,13 +32,12 @@ def html_report(results: Results) -> str:
         style=Markup("".join(map(_asset, _STYLES))),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        groups={
-            name: [f for each in causes for f in findings_by_cause(results)[status.history_key(each)]]
-            for name, causes in status.grouped(results).items()
-        },
-        failing=set(map(status.history_key, status.failing(results))),
-        fixed=status.gone(results.fixed, results),
-        unseen=status.gone(results.unseen, results),
+        groups=status.grouped(results),
+        findings_of=causes.findings_by_cause(results),
+        former_findings=links.former_findings(results),
+        failing=status.failing(results),
+        fixed=causes.vanished(results.fixed, results),
+        unseen=causes.vanished(results.unseen, results),
         standings=standings,
         covered=each,
         overall=overall,
@@ -70,26 +68,27 @@ def _environment() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
         address=lambda path: quote(path, errors="backslashreplace"),
-        anchor=_anchor,
         brief=_brief,
+        change_and_lines=text.change_and_lines,
         condition=_condition,
         counted=text.counted,
         duration=text.duration,
-        gist=text.gist,
         moment=_moment,
         number="{:,}".format,
         percent=_percent,
     )
     environment.tests["web_address"] = text.is_web_address
     environment.globals.update(
+        causes=causes,
         coverage=coverage,
+        links=links,
         matrix=matrix,
         status=status,
         validity=validity,
         timeline=timeline,
-        link=_link,
         KINDS=KINDS,
-        KIND_MEANINGS=text.KIND_MEANINGS,
+        MINOR=MINOR,
+        SEVERITIES=SEVERITIES,
         MOST_REPLAYS=MOST_REPLAYS,
         NO_RESPONSE=RuleTally(),
     )
@@ -134,16 +133,6 @@ def _details(results: Results, standings: dict[str, dict[str, matrix.Standing]])
 
 def _worst_first(replay: Replay) -> tuple[bool, int]:
     return replay.result == "pass", KINDS.index(replay.result) if replay.result in KINDS else len(KINDS)
-
-
-def _anchor(finding: Finding) -> str:
-    """An element id that stays the same from run to run."""
-    name = f"finding-{finding.backend}-{finding.id.removeprefix(finding.backend + '-')}"
-    return re.sub(r"[^A-Za-z0-9.-]", lambda match: f"_{ord(match[0]):x}_", name)
-
-
-def _link(section: str, **query: str) -> str:
-    return f"#{section}?{urlencode({key: text.printable(value) for key, value in query.items()})}"
 
 
 def _condition(condition: Condition) -> str:

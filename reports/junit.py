@@ -1,32 +1,37 @@
-"""The results as JUnit XML: a suite per backend, and in it a test case per operator or chain."""
+"""The results as JUnit XML: a suite per backend, and in it a test case per cause and one per operator or chain."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from .causes import findings_by_cause, particulars, title
 from .matrix import STATE_MEANINGS, Standing, matrix, tally_text
-from .record import Finding, Results
+from .record import Cause, Finding, Results
 from .status import failing, history_key
-from .text import counted, printable
-from .validity import cut_short, idle_backends
+from .text import printable
+from .validity import cut_short, problems
 
 
 def junit_xml(results: Results) -> str:
     root = Element("testsuites", name="convfuzz", time=f"{sum(session.seconds for session in results.sessions):.3f}")
-    standings = matrix(results)
-    failures = set(map(history_key, failing(results)))
-    idle = idle_backends(results)
+    suites = {spec: _suite(root, spec) for spec in results.backends}
     for spec, backend in results.backends.items():
-        suite = _suite(root, spec)
-        properties = SubElement(suite, "properties")
+        properties = SubElement(suites[spec], "properties")
         for name, value in {"version": backend.version, **backend.details}.items():
             SubElement(properties, "property", name=printable(name), value=printable(value))
-        if spec in idle:
-            _note(_case(suite, "backend"), "error", f"{spec} judged nothing")
-        for op, row in standings.items():
-            _judge(_case(suite, op), row[spec], failures)
+    findings, failures = findings_by_cause(results), failing(results)
+    for cause in results.causes:
+        case, text = _case(suites[cause.backend], cause.id), _description(cause, findings[history_key(cause)])
+        if cause in failures:
+            _note(case, "failure", cause.title, text).set("type", cause.severity)
+        else:
+            _note(case, "skipped", f"{_excuse(cause, results)}: {cause.title}", text)
+    for op, row in matrix(results).items():
+        for spec, standing in row.items():
+            _describe_operator(_case(suites[spec], op), standing)
     for spec, why in results.unavailable.items():
         _note(_case(_suite(root, spec), "backend"), "skipped", f"unavailable: {why}")
-    _describe_harness(_case(_suite(root, "convfuzz"), "harness"), results)
+    _describe_run(_case(_suite(root, "convfuzz"), "harness"), results)
     for element in (root, *root):
         for name, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
             element.set(name, str(len(element.findall(f".//{tag}"))))
@@ -48,14 +53,21 @@ def _note(case: Element, tag: str, message: str, text: str = "") -> Element:
     return note
 
 
-def _judge(case: Element, standing: Standing, failures: set[str]) -> None:
-    if new := [finding for finding in standing.findings if history_key(finding) in failures]:
-        message = new[0].summary if len(new) == 1 else counted(len(new), "new finding")
-        _note(case, "failure", message, _listing(new)).set("type", new[0].kind)
-    elif standing.findings:
-        known = all(finding.status == "known" for finding in standing.findings)
-        message = "known defects" if known else "findings that do not fail the run"
-        _note(case, "skipped", message, _listing(standing.findings))
+def _excuse(cause: Cause, results: Results) -> str:
+    if cause.backend == results.baseline:
+        return "on the baseline"
+    return "known" if cause.status == "known" else f"new, but milder than {results.fail_on}"
+
+
+def _description(cause: Cause, findings: Sequence[Finding]) -> str:
+    symptoms = [f"  {finding.path}: {title(finding)}" for finding in findings]
+    return "\n".join([f"[{cause.severity}] {cause.title}", *particulars(findings, Path()), "findings:", *symptoms])
+
+
+def _describe_operator(case: Element, standing: Standing) -> None:
+    """It never fails: its causes do, once each."""
+    if standing.causes:
+        _note(case, "skipped", f"see {', '.join(cause.id for cause in standing.causes)}")
     elif standing.state == "failed":
         _note(case, "skipped", "its failures have no finding of their own")
     elif standing.state not in ("passed", "partial"):
@@ -63,18 +75,8 @@ def _judge(case: Element, standing: Standing, failures: set[str]) -> None:
     SubElement(case, "system-out").text = tally_text(standing.cell.total)
 
 
-def _listing(findings: Sequence[Finding]) -> str:
-    return "\n\n".join(
-        f"{finding.kind} {finding.id}: {finding.summary}\n{finding.case}\n"
-        f"Expected: {finding.expected}\nObserved: {finding.observed}\nFolder: {finding.path}"
-        for finding in findings
-    )
-
-
-def _describe_harness(case: Element, results: Results) -> None:
-    if results.harness_errors:
-        _note(case, "error", counted(results.harness_errors, "harness error"), "\n\n".join(results.errors))
-    elif not results.backends:
-        _note(case, "error", "no backend ran")
+def _describe_run(case: Element, results: Results) -> None:
+    if reasons := problems(results):
+        _note(case, "error", "; ".join(reasons), "\n\n".join([*reasons, *results.errors]))
     elif sentence := cut_short(results):
         _note(case, "skipped", sentence)

@@ -1,20 +1,23 @@
 """The results as Markdown: a draft bug report for each finding, and a summary for a CI job."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from .causes import findings_by_cause
+from convfuzz.corpus.severity import MINOR, SEVERITIES
+
+from .causes import essentials, findings_by_cause, fold_label, title, vanished
 from .coverage import RULES
 from .matrix import MARKS, STATE_MEANINGS, Standing, matrix
-from .record import BackendResults, Excerpt, Finding, Fixed, Results
-from .status import gone, grouped, history_key
-from .text import KIND_MEANINGS, counted, duration, gist, is_web_address, printable
+from .record import BackendResults, Cause, Excerpt, Finding, Fixed, Results
+from .status import failing, grouped, history_key
+from .text import change_and_lines, clipped, counted, duration, is_web_address, printable
 from .validity import cut_short, headline
 
 MOST_LISTED = 50
 """Per list in a job summary: GitHub drops a summary of over 1 MiB."""
 
+_LONGEST_FACT = 300
 _LANGUAGES = {".py": "python", ".cc": "cpp", ".cpp": "cpp", ".js": "js", ".mjs": "js", ".html": "html"}
 # An underscore inside a word is not markup, and names such as auto_pad read better without a backslash.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]")
@@ -24,16 +27,21 @@ _LIST_NUMBER = re.compile(r"^\d+(?=[.)](?: |$))")
 def finding_report(finding: Finding, results: Results) -> str:
     """A draft for the runtime's own tracker."""
     backend = results.backends.get(finding.backend, BackendResults())
-    title = f"{backend.name or finding.backend}: {' → '.join(finding.ops)} {KIND_MEANINGS[finding.kind]}"
-    blocks = [f"# {_text(title)}", *_advice(finding), _text(finding.summary)]
+    blocks = [f"# {_text(backend.name or finding.backend)}: {_text(title(finding))}", *_advice(finding)]
+    if finding.call:
+        blocks.append("\n".join(f"- {line}" for line in _essentials(finding)))
+    else:
+        blocks.append(_text(finding.summary))
     blocks += _section("Smallest case" if finding.shrunk else "Failing case", _fenced(finding.case))
     rule = ""
     if finding.rule in RULES and RULES[finding.rule].text not in finding.expected:
         rule = f"The input breaks the rule that {_text(RULES[finding.rule].text)} ({_code(finding.rule)})."
     blocks += _section("Expected", _text(finding.expected), rule)
     blocks += _section("Observed", *_explained(finding.observed), *_excerpt(finding.excerpt), *_death(finding))
-    blocks += _section("Nearest input that passes", *_explained(finding.neighbour))
+    change, lines = change_and_lines(finding.neighbour)
+    blocks += _section("Nearest input that passes", _text(change), _fenced(lines))
     blocks += _section("When it happens", "\n".join(_circumstances(finding)))
+    blocks += _section("Other symptoms of the same cause", "\n".join(_other_symptoms(finding, results)))
     for name, source in finding.reproducers.items():
         heading = "To reproduce" if name.startswith("repro") else "Regression test"
         blocks += _section(f"{heading}: {_code(name)}", _fenced(source, _LANGUAGES.get(PurePosixPath(name).suffix, "")))
@@ -43,29 +51,35 @@ def finding_report(finding: Finding, results: Results) -> str:
         # The backend's own facts come first, and win.
         facts = facts | session.hardware | session.versions | facts
     blocks += _section("Environment", "\n".join(f"- {_text(k)}: {_code(v)}" for k, v in facts.items() if v))
-    blocks.append(f"Found by convfuzz as {_code(finding.id)}, in {counted(finding.count, 'case')}.")
+    found = f"Found by convfuzz as {_code(finding.id)}, in {counted(finding.count, 'case')}."
+    if finding.cause:
+        found += f" Its cause is {_code(finding.cause)}."
+    if finding.severity:
+        found += f" Its severity is {_code(finding.severity)}: {SEVERITIES[finding.severity]}."
+    blocks.append(found)
     return _document(blocks)
 
 
 def job_summary(results: Results) -> str:
-    """The verdict, what changed, and the conformance table."""
+    """The verdict, the causes, and the conformance table."""
     seconds = max((session.seconds for session in results.sessions), default=0)
+    done = counted(results.cases, "generated case") if results.cases else counted(len(results.replays), "replay")
     blocks = [
         f"## convfuzz: {_text(headline(results)[1])}",
         cut_short(results),
-        f"{counted(results.cases, 'generated case')} on {counted(len(results.backends), 'backend')}"
-        f" in {duration(seconds)}.",
+        f"{done} on {counted(len(results.backends), 'backend')} in {duration(seconds)}.",
     ]
-    firsts = {key: findings[0] for key, findings in findings_by_cause(results).items()}
-    groups = {name: [firsts[history_key(each)] for each in causes] for name, causes in grouped(results).items()}
-    blocks += _listed("New", groups["new"]) + _listed("Still failing", groups["still failing"])
-    blocks += _listed("Fixed", gone(results.fixed, results))
-    blocks += _listed("Not seen this time, and not shown to be fixed", gone(results.unseen, results))
-    blocks += ["### Conformance", conformance_table(results)]
-    blocks += _listed("Known", groups["known"]) + _listed("On the baseline", groups["baseline"])
-    for title, lines in {"Harness errors": results.errors, "Warnings": results.warnings}.items():
+    groups = grouped(results)
+    blocks += _listed("New", groups["new"], results)
+    blocks += _listed("Still failing", groups["still failing"], results)
+    blocks += _listed("Fixed", vanished(results.fixed, results), results)
+    blocks += _listed("Not seen this time, and not shown to be fixed", vanished(results.unseen, results), results)
+    blocks += _listed("Known", groups["known"], results)
+    blocks += _listed("On the baseline", groups["baseline"], results)
+    blocks += ["### Conformance", conformance_table(results), *_extensions(results)]
+    for heading, lines in {"Harness errors": results.errors, "Warnings": results.warnings}.items():
         if lines:
-            blocks += [f"### {title}", _fenced("\n".join(line[-2000:] for line in lines[:MOST_LISTED]))]
+            blocks += [f"### {heading}", _fenced("\n".join(line[-2000:] for line in lines[:MOST_LISTED]))]
     return _document(blocks)
 
 
@@ -84,23 +98,64 @@ def conformance_table(results: Results) -> str:
     ]
     notes += [f"- {_code(spec)} was unavailable: {_text(why)}" for spec, why in results.unavailable.items()]
     table = _table(["Operator", *map(_code, results.backends)], rows)
-    return _document([table, f"{key}. A number counts findings.", "\n".join(notes)]).rstrip()
+    return _document([table, f"{key}. A number counts causes.", "\n".join(notes)]).rstrip()
 
 
 def _mark(standing: Standing) -> str:
-    return f"{MARKS[standing.state]} {len(standing.findings) or ''}".rstrip()
+    return f"{MARKS[standing.state]} {len(standing.causes) or ''}".rstrip()
 
 
-def _listed(title: str, entries: Sequence[Finding | Fixed]) -> list[str]:
+def _listed(heading: str, entries: Sequence[Cause | Fixed], results: Results) -> list[str]:
     if not entries:
         return []
-    rows = (
-        [_code(entry.backend), entry.kind, _text(gist(entry.summary)[:500] or "+".join(entry.ops)), _code(entry.id)]
-        for entry in entries[:MOST_LISTED]
-    )
+    findings = findings_by_cause(results)
+    major = [entry for entry in entries if entry.severity not in MINOR]
+    minor = [entry for entry in entries if entry.severity in MINOR]
+    blocks = [f"### {heading} ({len(entries):,})", *_items(major, findings)]
+    if minor:
+        label = fold_label(minor, failing(results))
+        blocks += [f"<details><summary>{label}</summary>", *_items(minor, findings), "</details>"]
+    return blocks
+
+
+def _items(entries: Sequence[Cause | Fixed], findings: Mapping[str, list[Finding]]) -> list[str]:
+    items = []
+    for entry in entries[:MOST_LISTED]:
+        if isinstance(entry, Fixed):
+            heading, id, facts = title(entry), _code(entry.cause), []
+        else:
+            symptoms = findings[history_key(entry)]
+            heading, id, facts = entry.title, _code(entry.id), _essentials(symptoms[0])
+            if len(symptoms) > 1:
+                id += f", {len(symptoms):,} findings"
+        line = f"- **{entry.severity}** on {_code(entry.backend)}: {_text(heading)} ({id})"
+        items.append("\n  - ".join([line, *facts]))
     rest = len(entries) - MOST_LISTED
-    table = _table(["Backend", "Kind", "Defect", "Id"], rows)
-    return [f"### {title} ({len(entries):,})", table, f"The HTML report has {rest:,} more." if rest > 0 else ""]
+    return ["\n".join(items), f"The HTML report has {rest:,} more." if rest > 0 else ""]
+
+
+def _essentials(finding: Finding) -> list[str]:
+    lines = []
+    for name, text in essentials(finding).items():
+        form = _code if name in ("call", "reproduce") else _text
+        lines.append(f"{name.capitalize()}: {form(clipped(text, _LONGEST_FACT))}")
+    return lines
+
+
+def _other_symptoms(finding: Finding, results: Results) -> Iterable[str]:
+    for other in results.findings:
+        if other.cause == finding.cause and other.backend == finding.backend and other.id != finding.id:
+            yield f"- {_text(title(other))}: {_code(other.call or other.id)}"
+
+
+def _extensions(results: Results) -> list[str]:
+    lines = [
+        f"- {_code(spec)}: {_text(name)} ({counted(extension.count, 'case')}). Evidence: {_text(extension.evidence)}"
+        for spec, backend in results.backends.items()
+        for name, extension in backend.extensions.items()
+    ]
+    about = "The specification forbids these inputs, and the runtime takes them on purpose. They are not defects."
+    return ["### Extensions", about, "\n".join(lines)] if lines else []
 
 
 def _advice(finding: Finding) -> list[str]:
@@ -152,9 +207,9 @@ def _excerpt(excerpt: Excerpt | None) -> list[str]:
 
 def _death(finding: Finding) -> list[str]:
     blocks = [f"The process ended with {_code(finding.signal)}."] if finding.signal else []
-    for title, text in {"Native backtrace": "\n".join(finding.backtrace), "Standard error": finding.stderr}.items():
+    for heading, text in {"Native backtrace": "\n".join(finding.backtrace), "Standard error": finding.stderr}.items():
         if text.strip():
-            blocks += [f"{title}:", _fenced(text)]
+            blocks += [f"{heading}:", _fenced(text)]
     return blocks
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .record import Cell, Finding, Results, Tally
+from .record import Cause, Cell, Results, Tally
 
 State = Literal["failed", "passed", "partial", "unjudged", "unsupported", "untested"]
 
@@ -22,7 +22,7 @@ STATE_MEANINGS: dict[State, str] = {
     "passed": "every judged case passed",
     "partial": "passed where supported",
     "failed": "some cases failed",
-    "unjudged": "no case had a result to check",
+    "unjudged": "most cases had no result to check",
     "unsupported": "unsupported",
     "untested": "untested",
 }
@@ -31,11 +31,17 @@ STATE_MEANINGS: dict[State, str] = {
 def state_of(tally: Tally) -> State:
     if tally.failed:
         return "failed"
+    if _is_mostly_inconclusive(tally):
+        return "unjudged"
     if tally.passed:
         return "partial" if tally.unsupported else "passed"
-    if tally.unspecified or tally.inconclusive:
+    if tally.unspecified:
         return "unjudged"
     return "unsupported" if tally.unsupported else "untested"
+
+
+def _is_mostly_inconclusive(tally: Tally) -> bool:
+    return tally.inconclusive > tally.passed + tally.failed + tally.unspecified
 
 
 def tally_text(tally: Tally) -> str:
@@ -44,25 +50,28 @@ def tally_text(tally: Tally) -> str:
 
 @dataclass
 class Standing:
-    """One operator or chain on one backend. A chain's failures may have shrunk to a finding of one of its operators."""
+    """One operator or chain on one backend. A chain's failures may belong to a cause in one of its operators."""
 
     cell: Cell = field(default_factory=Cell)
-    findings: list[Finding] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
 
     @property
     def state(self) -> State:
-        state = "failed" if self.findings else state_of(self.cell.total)
+        state = "failed" if self.causes else state_of(self.cell.total)
+        if state not in ("passed", "partial"):
+            return state
         # Refusing bad input is no pass for an operator that the backend cannot compute.
-        if state == "partial" and state_of(self.cell.features.get(VALID_CASES, Tally())) == "unsupported":
-            return "unsupported"
-        return state
+        valid = state_of(self.cell.features.get(VALID_CASES, Tally()))
+        return valid if valid in ("unsupported", "unjudged") else state
 
 
 def matrix(results: Results) -> dict[str, dict[str, Standing]]:
-    """Standings by operator or chain, then by backend."""
+    """Standings by operator or chain, then by backend. A cause counts wherever it has a finding."""
+    chains = {(finding.backend, finding.id): "+".join(finding.ops) for finding in results.findings}
     found = defaultdict(list)
-    for finding in results.findings:
-        found["+".join(finding.ops), finding.backend].append(finding)
+    for cause in results.causes:
+        for op in {chains[cause.backend, id] for id in cause.findings}:
+            found[op, cause.backend].append(cause)
     ran = {op for backend in results.backends.values() for op in backend.operators} | {op for op, _ in found}
     return {
         op: {

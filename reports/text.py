@@ -29,10 +29,19 @@ def is_web_address(link: str) -> bool:
     return _WEB_ADDRESS.fullmatch(link) is not None
 
 
-def gist(summary: str) -> str:
-    """A finding's sentence without its list of what does not matter, for lists of findings."""
-    head, _, tail = summary.rpartition("; ")
-    return f"{head}." if head and tail.endswith(" not matter.") else summary
+def clipped(text: str, most: int) -> str:
+    """At most `most` characters, cut between words where there are any."""
+    if len(text) <= most:
+        return text
+    return text[: most - 1].rsplit(" ", 1)[0].rstrip(",;") + "…"
+
+
+def change_and_lines(neighbour: str) -> tuple[str, str]:
+    """A nearest pass as its sentence and its changed lines. Earlier releases could leave the lines out."""
+    change, _, lines = neighbour.partition("\n")
+    if not lines and change.endswith(":"):
+        change = change[:-1] + "."
+    return change, lines
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,14 +1,15 @@
-"""Findings over time: from run to run, and within this one."""
+"""Causes over time: from run to run, and within this one."""
 
 from dataclasses import dataclass
 
+from .causes import findings_by_cause
 from .record import PastRun, Results
 from .status import history_key
 
 
 @dataclass(frozen=True)
 class Bar:
-    """A run's findings: those that an earlier run had too, and those seen for the first time."""
+    """A run's causes: those that an earlier run had too, and those seen for the first time."""
 
     started: str
     cases: int
@@ -31,18 +32,22 @@ def as_past_run(results: Results) -> PastRun:
 def bars(results: Results) -> list[Bar]:
     seen: set[str] = set()
     drawn = []
-    for run in [*results.history, as_past_run(results)]:
+    for run in results.history:
         keys = set(run.causes or run.findings)
         drawn.append(Bar(run.started, run.cases, len(keys & seen), len(keys - seen)))
         seen |= keys
-    return drawn
+    again = sum(any(f"{cause.backend} {id}" in seen for id in (cause.id, *cause.aliases)) for cause in results.causes)
+    return [*drawn, Bar(started(results), results.cases, again, len(results.causes) - again)]
 
 
-def discovery(results: Results) -> tuple[str, float] | None:
-    """The count of findings against time, as an SVG path in a square of side 100, and the seconds that it spans."""
-    times = sorted(finding.found_after for finding in results.findings)
+def discovery(results: Results) -> tuple[str, float, float] | None:
+    """The count of causes against time, as an SVG path in a square of side 100.
+
+    With it come the seconds until the last cause, and those that the path spans.
+    """
+    times = sorted(min(each.found_after for each in findings) for findings in findings_by_cause(results).values())
     if len(times) < 2 or times[-1] <= 0:
         return None
     span = max([times[-1], *(session.seconds for session in results.sessions)])
     steps = (f"H{100 * time / span:.2f}V{100 - 100 * count / len(times):.2f}" for count, time in enumerate(times, 1))
-    return f"M0 100{''.join(steps)}H100", span
+    return f"M0 100{''.join(steps)}H100", times[-1], span

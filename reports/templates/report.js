@@ -1,7 +1,7 @@
 "use strict";
 // The page is complete without this script, but for the breakdown by feature. Text enters it as text nodes only.
 
-const ROWS_AT_FIRST = 8;
+const ROWS_AT_FIRST = 12;
 const root = document.documentElement;
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -46,51 +46,94 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-// A table's head can stay in view only where the table needs no scrolling of its own.
-function keepHeadInView(box) {
-  new ResizeObserver(() => box.classList.toggle("fits", box.firstElementChild.offsetWidth <= box.clientWidth)).observe(box);
+function download(button) {
+  const text = one("pre", button.closest("figure")).textContent;
+  const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  element("a", { href, download: button.value }).click();
+  URL.revokeObjectURL(href);
 }
 
-// Findings
+// A table's head can stay in view only where the table needs no scrolling of its own. Whatever is scrolled to must
+// clear that head, and the first column.
+function keepHeadInView(box) {
+  const measure = () => {
+    const corner = one("thead th", box);
+    box.classList.toggle("fits", box.firstElementChild.offsetWidth <= box.clientWidth);
+    box.style.setProperty("--head", `${corner.offsetHeight + 8}px`);
+    box.style.scrollPaddingLeft = `${corner.offsetWidth + 4}px`;
+  };
+  measure(); // The page's own link is followed before the observer first reports.
+  new ResizeObserver(measure).observe(box);
+}
+
+function hasWords(text, search) {
+  return search.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+}
+
+// Causes
 
 const searchTexts = new WeakMap();
+const symptoms = (row) => (row.matches(".gone") ? [row] : all(".finding", row));
+const chosenFilters = () => [...new FormData(one("#filters"))].filter(([, value]) => value);
 
 function searchText(row) {
   if (!searchTexts.has(row)) {
-    const parts = [one("summary", row) ?? row, ...all("dd", row)];
-    searchTexts.set(row, [row.dataset.id, ...parts.map((part) => part.textContent)].join(" ").toLowerCase());
+    const parts = all(".grade, .what, .essentials span span, dd", row).map((part) => part.textContent);
+    const ops = symptoms(row).map((symptom) => symptom.dataset.op);
+    searchTexts.set(row, [row.dataset.names, ...ops, ...parts].join(" ").toLowerCase());
   }
   return searchTexts.get(row);
 }
 
-const chosenFilters = () => [...new FormData(one("#filters"))].filter(([, value]) => value);
+function meets(row, [name, value]) {
+  if (name === "q") return hasWords(searchText(row), value);
+  if (name in row.dataset) return row.dataset[name] === value;
+  return symptoms(row).some((symptom) => symptom.dataset[name] === value);
+}
 
 function applyFilters() {
   const chosen = chosenFilters();
-  const meets = (row) => ([name, value]) =>
-    name === "q"
-      ? value.toLowerCase().split(/\s+/).every((word) => searchText(row).includes(word))
-      : row.dataset[name] === value;
   let [matched, total] = [0, 0];
   for (const group of all(".group")) {
     const rows = all(".row", group);
-    const matches = rows.filter((row) => chosen.every(meets(row)));
-    const whole = group.dataset.whole || matches.length <= ROWS_AT_FIRST + 2;
-    const shown = new Set(whole ? matches : matches.slice(0, ROWS_AT_FIRST));
+    const matches = rows.filter((row) => chosen.every((filter) => meets(row, filter)));
+    const major = matches.filter((row) => !row.closest(".minor"));
+    const whole = group.dataset.whole || major.length <= ROWS_AT_FIRST + 2;
+    const shown = new Set(matches);
+    if (!whole) major.slice(ROWS_AT_FIRST).forEach((row) => shown.delete(row));
     for (const row of rows) row.hidden = !shown.has(row);
     group.hidden = !matches.length;
+    const fold = one(".minor", group);
+    if (fold) fold.hidden = matches.length === major.length;
     one("h3 .count", group).textContent = (chosen.length ? `${number(matches.length)} of ` : "") + number(rows.length);
-    Object.assign(one(".more", group), { hidden: Boolean(whole), textContent: `Show all ${number(matches.length)}` });
+    const textContent = `Show ${number(major.length - ROWS_AT_FIRST)} more`;
+    Object.assign(one(".more", group), { hidden: Boolean(whole), textContent });
     matched += matches.length;
     total += rows.length;
   }
   one("#filters output").textContent = chosen.length ? `${number(matched)} of ${number(total)} match` : "";
   one("#filters [type=reset]").hidden = !chosen.length;
+  one("#no-match").hidden = matched > 0;
+}
+
+// Someone who filters is looking for something, which a fold must not hide.
+function filtersChanged() {
+  applyFilters();
+  for (const fold of all(".minor")) fold.open = chosenFilters().length > 0;
 }
 
 function setFilters(query) {
-  for (const field of all("#filters [name]")) field.value = query.get(field.name) ?? "";
-  applyFilters();
+  for (const field of all("#filters [name]")) {
+    const value = query.get(field.name) ?? "";
+    if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
+    field.value = value;
+  }
+  filtersChanged();
+}
+
+function filtersAddress() {
+  const query = String(new URLSearchParams(chosenFilters()));
+  return query ? `#findings?${query}` : "#findings";
 }
 
 function showWhole(group) {
@@ -98,11 +141,16 @@ function showWhole(group) {
   applyFilters();
 }
 
+// The address is that of the cause or symptom opened last, so that it can be copied.
+function noteInAddress(row, opens) {
+  const shown = opens ? row : row.parentNode.closest(".row");
+  history.replaceState(null, "", shown ? `#${shown.id}` : filtersAddress());
+}
+
 function setUpFilters(form) {
   const changed = () => {
-    const query = String(new URLSearchParams(chosenFilters()));
-    history.replaceState(null, "", query ? `#findings?${query}` : "#findings");
-    applyFilters();
+    history.replaceState(null, "", filtersAddress());
+    filtersChanged();
   };
   form.addEventListener("input", changed);
   form.addEventListener("submit", (event) => event.preventDefault());
@@ -123,10 +171,27 @@ function setUpFilters(form) {
   applyFilters();
 }
 
-function stepFinding(step) {
-  const summaries = all(".group:not([hidden]) .row:not([hidden]) > summary");
-  const position = summaries.findIndex((summary) => summary.parentNode.contains(document.activeElement));
+function stepCause(step) {
+  const summaries = all(".group :is(.row, .minor) > summary").filter((summary) => summary.checkVisibility());
+  const position = summaries.findLastIndex((summary) => summary.parentNode.contains(document.activeElement));
   summaries[position < 0 ? 0 : position + step]?.focus();
+}
+
+// Divergences
+
+function setUpDivergences(search) {
+  search.addEventListener("input", () => {
+    for (const reason of all(".reason")) {
+      const entries = all(".divergence", reason);
+      for (const entry of entries) {
+        entry.hidden = !hasWords(`${one(".title", reason).textContent} ${entry.textContent}`.toLowerCase(), search.value);
+      }
+      reason.hidden = entries.every((entry) => entry.hidden);
+      reason.open = Boolean(search.value);
+    }
+    const [shown, total] = [all(".divergence:not([hidden])").length, all(".divergence").length];
+    one(".finder output").textContent = search.value ? `${number(shown)} of ${number(total)} match` : "";
+  });
 }
 
 // The breakdown of one operator
@@ -164,34 +229,38 @@ function breakdownTable(operator, column) {
   );
 }
 
-function relatedFindings(op, backend, failed) {
+function relatedCauses(op, backend, failed) {
   const rows = all("#findings details.row").filter((row) => row.dataset.backend === backend);
-  const own = rows.filter((row) => row.dataset.op === op);
-  const ofParts = rows.filter((row) => row.dataset.op.split("+").every((name) => op.split("+").includes(name)));
+  const having = (test) => rows.filter((row) => symptoms(row).some((symptom) => test(symptom.dataset.op)));
+  const own = having((chain) => chain === op);
+  const ofParts = having((chain) => chain.split("+").every((name) => op.split("+").includes(name)));
   const items = (own.length || !failed ? own : ofParts).map((row) => {
-    const link = element("a", { href: `#${row.id}` }, row.dataset.kind);
-    return element("li", {}, link, `: ${one(".what", row).textContent}`);
+    const link = element("a", { href: `#${row.id}` }, one(".title", row).textContent);
+    return element("li", {}, `${row.dataset.severity}: `, link);
   });
-  return items.length ? [element("ul", { className: "related" }, ...items)] : [];
+  if (!items.length) return [];
+  const heading = `${number(items.length)} ${items.length === 1 ? "cause" : "causes"}${own.length ? "" : " in its operators"}`;
+  return [element("h3", {}, heading), element("ul", { className: "related" }, ...items)];
 }
 
 function showBreakdown(op, backend) {
   details ??= JSON.parse(one("#details").textContent);
   const operator = details.operators.find(({ name }) => name === op);
   const column = details.backends.indexOf(backend);
-  if (!operator || column < 0) return;
+  if (!operator || column < 0) return sayAbsent(`${op} on ${backend}`);
   const total = tallyCell(operator.totals[column]);
   const scroller = element("div", { className: "scroll", tabIndex: 0 }, breakdownTable(operator, column));
   one("#breakdown-title").textContent = `${op} on ${backend}`;
   one("#breakdown-body").replaceChildren(
     element("p", { className: "about" }, `${total.firstChild.title || "No cases"}. An invalid case passes by being rejected.`),
-    ...relatedFindings(op, backend, total.className === "failed"),
+    ...relatedCauses(op, backend, total.className === "failed"),
     scroller,
   );
   const dialog = one("#breakdown");
   dialog.style.setProperty("--columns", details.backends.length);
   dialog.showModal();
-  one(".chosen", scroller).scrollIntoView({ block: "nearest", inline: "center" });
+  const [corner, chosen] = [one("thead th", scroller), one(".chosen", scroller)].map((head) => head.getBoundingClientRect());
+  scroller.scrollLeft = chosen.left - corner.right - 2;
 }
 
 function setUpMatrix(table) {
@@ -214,29 +283,45 @@ function setUpMatrix(table) {
     const cell = event.target.closest("td");
     if (!step || !cell || event.altKey || event.metaKey) return;
     event.preventDefault();
-    table.rows[cell.parentNode.rowIndex + step[0]]?.cells[cell.cellIndex + step[1]]?.querySelector("a")?.focus();
+    const next = table.rows[cell.parentNode.rowIndex + step[0]]?.cells[cell.cellIndex + step[1]]?.querySelector("a");
+    next?.focus({ preventScroll: true });
+    next?.scrollIntoView({ block: "nearest", inline: "nearest" });
   });
 }
 
-// Deep links: #finding-…, #rule-…, #findings?backend=…&op=…&kind=…&q=… and #matrix?op=…&backend=…
+// Deep links: #cause-…, #finding-…, #rule-…, #findings?backend=…&op=…&severity=…&kind=…&q=… and #matrix?op=…&backend=…
+
+function sayAbsent(what) {
+  Object.assign(one("#absent"), { hidden: false, textContent: `The link leads to ${what}, which this report does not have.` });
+  scrollTo(0, 0);
+}
+
+// A cause may go by a finding's old id, and a finding by its cause's, so the prefix decides nothing.
+function linked(name) {
+  const id = name.replace(/^(cause|finding)-/, "");
+  const exact = [name, `cause-${id}`, `finding-${id}`].map((each) => document.getElementById(each)).find(Boolean);
+  const named = all("[data-names]").filter((each) => each.dataset.names.split(" ").includes(id));
+  return exact ?? named.find((each) => each.matches(".finding")) ?? named[0];
+}
 
 function followLink() {
   const [, name, search] = location.hash.match(/^#?([^?]*)\??(.*)$/);
   const query = new URLSearchParams(search);
-  const target = document.getElementById(name);
   one("#breakdown")?.close();
-  if (!target) return;
+  one("#absent").hidden = true;
+  if (!name) return;
+  let target = linked(name);
+  if (!target) return sayAbsent(name);
   if (name === "matrix" && search) {
     if (!one("#standings").contains(document.activeElement)) target.scrollIntoView();
     return showBreakdown(query.get("op"), query.get("backend"));
   }
-  const group = target.closest(".group");
-  if (name === "findings" || group?.hidden || target.hidden) setFilters(query);
-  if (target.hidden) showWhole(group);
-  if (target.matches("details")) {
-    target.open = true;
-    one("summary", target).focus({ preventScroll: true });
-  }
+  const [group, row] = [target.closest(".group"), target.closest(".row")];
+  if (target.matches("div.finding")) target = row;
+  if (name === "findings" || group?.hidden || row?.hidden || target.hidden) setFilters(query);
+  if (row?.hidden) showWhole(group);
+  for (let fold = target.closest("details"); fold; fold = fold.parentNode.closest("details")) fold.open = true;
+  (target.matches("details") ? one("summary", target) : target).focus({ preventScroll: true });
   target.scrollIntoView();
 }
 
@@ -246,16 +331,25 @@ function onKey(event) {
     event.preventDefault();
     one("#filters [name=q]").focus();
   } else if (event.key === "j" || event.key === "k") {
-    stepFinding(event.key === "j" ? 1 : -1);
+    stepCause(event.key === "j" ? 1 : -1);
   } else if (event.key === "Escape" && event.target.closest("details[open]")) {
     const open = event.target.closest("details[open]");
     open.open = false;
     one("summary", open).focus();
+    if (open.dataset.names) noteInAddress(open, false);
   }
 }
 
-function onClick({ target }) {
+// Dragging over a call to copy it should not open its row.
+const selectsIn = (summary) => !getSelection().isCollapsed && summary.contains(getSelection().anchorNode);
+
+function onClick(event) {
+  const { target } = event;
+  const summary = target.closest("[data-names] > summary");
   if (target.matches(".copy")) copy(target);
+  else if (target.matches(".download")) download(target);
+  else if (summary && event.detail === 1 && selectsIn(summary)) event.preventDefault();
+  else if (summary) noteInAddress(summary.parentNode, !summary.parentNode.open);
   else if (target.closest("a")?.getAttribute("href") === location.hash) followLink();
 }
 
@@ -265,6 +359,7 @@ document.addEventListener("DOMContentLoaded", () => {
   setUpTheme();
   if (one("#filters")) setUpFilters(one("#filters"));
   if (one("#standings")) setUpMatrix(one("#standings"));
+  if (one(".finder")) setUpDivergences(one(".finder input"));
   root.classList.add("ready");
   all("section > .scroll, .panel > .scroll").forEach(keepHeadInView);
   document.addEventListener("keydown", onKey);

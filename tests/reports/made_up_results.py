@@ -4,13 +4,15 @@ import random
 from dataclasses import fields, is_dataclass, replace
 
 from convfuzz.corpus.conditions import Condition
+from convfuzz.corpus.severity import KINDS
 from convfuzz.oracles import Rule
+from convfuzz.reports.causes import regroup
 from convfuzz.reports.record import (
-    KINDS,
     BackendResults,
     Cell,
     Divergence,
     Excerpt,
+    Extension,
     Finding,
     Fixed,
     Fusion,
@@ -30,6 +32,12 @@ FEATURES = ["dtype: float32", "dtype: float16", "opset: 19", "opset: 7", "window
 
 def finding(id="a1", backend="ort-cpu", kind="wrong_value", ops=("Conv",), **more):
     return Finding(id, backend, kind, list(ops), **{"path": f"findings/{id}", "summary": f"fails as {id}", **more})
+
+
+def regrouped(results, **changes):
+    results = replace(results, **changes)
+    regroup(results)
+    return results
 
 
 def cell(*cases, features=FEATURES):
@@ -57,6 +65,7 @@ def small_run():
         "pads-nonnegative": RuleTally({"argument": 1}, accepted=3),
     }
     ort.fusions = {"PadFusion": Fusion(8, 5)}
+    ort.extensions = {"pads of shape [1, 2n]": Extension("its own message says so", 4)}
     torch = BackendResults("2.13.0", 4, name="torch-meta", details={"checks": "shapes and rejections"}, offered=5)
     torch.operators = {
         "Conv": cell(("passed", 0, 2), ("passed", 0, 3), ("passed", 3, 4), ("unsupported", 1, 2)),
@@ -66,9 +75,12 @@ def small_run():
     torch.rules = {"group-positive": RuleTally({"internal": 2}, {"internal": "division by zero"})}
     torch.unsupported = {"no float16 kernel": 2}
     wrong = finding(
-        summary="fails when a dilation exceeds 1 and dtype is float16",
         conditions=[Condition("dilation", least=2), Condition("dtype", among=("float16",))],
-        irrelevant=["opset", "rank"],
+        cures=[Condition("Conv tap reach", least=2)],
+        call="y = conv(x, w, dilation=2)",
+        right="3, 6 at y[0, 0, 2]",
+        got="0, nan",
+        workaround="Use float32.",
         case="y = Conv(x, w, dilations=[2])\nx: float16 (1, 1, 5)",
         neighbour="dilations=[1]",
         expected="the values of the specification",
@@ -88,12 +100,15 @@ def small_run():
     known.link, known.note = "https://example.org/issues/1", "Reported."
     session = Session("convfuzz run --seed 7", "2026-03-02T04:05:06Z", 60.0, 7, 2, ended="complete")
     session.hardware, session.versions = {"cpu": "A processor"}, {"convfuzz": "0.1.0"}
-    return Results(
+    results = Results(
         cases=6,
         geometries=4,
         backends={"ort-cpu": ort, "torch-meta": torch},
         findings=[known, crash, wrong],
-        replays=[Replay("cases/one.json", "ort-cpu", "pass"), Replay("cases/two.json", "ort-cpu", "crash", "SIGSEGV")],
+        replays=[
+            Replay("cases/one.json", "ort-cpu", "pass"),
+            Replay("cases/two.json", "ort-cpu", "crash", finding="b2"),
+        ],
         fixed=[Fixed("d4", "ort-cpu", "hang", ["Conv"], "hung once")],
         unseen=[Fixed("e5", "ort-cpu", "crash", ["Pad"], "crashed once", since="previous run")],
         operators=["Conv", "Pad", "MaxPool", "Pad+Conv", "Col2Im"],
@@ -106,12 +121,25 @@ def small_run():
         sessions=[session],
         history=[PastRun("2026-03-01T04:05:06Z", 5, ["ort-cpu b2", "ort-cpu e5"])],
     )
+    return regrouped(results)
+
+
+def run_with_symptoms():
+    """`small_run`, in which the wrong values have a cause with a second symptom, and a minor cause is new."""
+    results = small_run()
+    wrong, *others = results.findings
+    wrong = replace(wrong, cause="dilation", aliases=["a0"], varies=True)
+    shape = finding("a2", kind="wrong_shape", ops=["Pad", "Conv"], cause="dilation", key="dilation-of-chains")
+    shape.neighbour = "It passes with no gradient:"
+    minor = finding("f6", kind="error_class", rule="group-positive")
+    mended = Fixed("a3", "ort-cpu", "crash", ["Conv"], "a symptom that went", cause="dilation")
+    return regrouped(results, findings=[wrong, shape, minor, *others], fixed=[*results.fixed, mended])
 
 
 def with_text(value, text):
     """`value` with `text` added to every string that is not from a fixed set, keys included."""
     if is_dataclass(value):
-        fixed = ("kind", "status", "since", "ended", "fail_on", "baseline", "pairs", "path")
+        fixed = ("kind", "severity", "status", "since", "ended", "fail_on", "baseline", "pairs", "path")
         names = [field.name for field in fields(value) if field.name not in fixed]
         return replace(value, **{name: with_text(getattr(value, name), text) for name in names})
     if isinstance(value, dict):
@@ -124,7 +152,7 @@ def with_text(value, text):
 def large_run(findings=1000, backends=14, operators=28, features=100):
     rng = random.Random(0)
     results = small_run()
-    model = results.findings[-1]
+    model = results.findings[0]
     results.operators = [f"Operator{at}" for at in range(operators)]
     results.features = [f"group {at // 10}: {at % 10}" for at in range(features)]
     results.backends = {f"backend-{at}": BackendResults("1.0", 9000, offered=6) for at in range(backends)}
@@ -138,6 +166,8 @@ def large_run(findings=1000, backends=14, operators=28, features=100):
         replace(
             model,
             id=f"id{at}",
+            cause=f"id{at}",
+            severity="",
             path=f"findings/id{at}",
             backend=rng.choice(list(results.backends)),
             ops=[rng.choice(results.operators)],
@@ -146,4 +176,4 @@ def large_run(findings=1000, backends=14, operators=28, features=100):
         )
         for at in range(findings)
     ]
-    return results
+    return regrouped(results)

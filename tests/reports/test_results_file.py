@@ -3,7 +3,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from made_up_results import AWKWARD, small_run, with_text
+from made_up_results import AWKWARD, regrouped, small_run, with_text
 
 from convfuzz.corpus.formats.errors import BadInput
 from convfuzz.reports.html import html_report
@@ -14,7 +14,7 @@ from convfuzz.reports.results_file import read_results, results_text
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_results_survive_the_round_trip_whatever_their_text(tmp_path, encoding):
-    results = with_text(small_run(), AWKWARD)
+    results = regrouped(with_text(small_run(), AWKWARD))
     (tmp_path / "results.json").write_text(results_text(results), encoding=encoding, newline="\r\n")
     assert read_results(tmp_path) == read_results(tmp_path / "results.json") == results
 
@@ -32,8 +32,9 @@ def test_the_promised_keys_are_written_even_at_their_defaults():
     plain = json.loads(results_text(replace(small_run(), cases=0)))
     assert {"format", "cases", "geometries", "harness_errors"} <= plain.keys()
     assert {"version", "executions", "rejections", "unclassified"} <= plain["backends"]["torch-meta"].keys()
-    assert {"id", "backend", "kind", "ops", "rule", "status", "flaky", "count", "path"} <= plain["findings"][2].keys()
-    assert {"source", "backend", "result"} <= plain["replays"][0].keys()
+    assert {"id", "backend", "kind", "ops", "rule", "status", "flaky", "count", "path"} <= plain["findings"][0].keys()
+    assert {"id", "backend", "title", "status", "severity", "findings"} <= plain["causes"][0].keys()
+    assert {"source", "backend", "result", "cause"} <= plain["replays"][0].keys()
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,16 @@
 from dataclasses import replace
 
 import pytest
-from made_up_results import cell, finding, small_run
+from made_up_results import finding, regrouped, small_run
 
-from convfuzz.harness.campaign.tags import TAGS
-from convfuzz.reports.coverage import coverage
-from convfuzz.reports.matrix import VALID_CASES, matrix
 from convfuzz.reports.record import BackendResults, Replay, Results, Session
 from convfuzz.reports.status import failing, grouped
 from convfuzz.reports.validity import cut_short, headline, idle_backends
 
 
-def test_findings_rank_by_kind_and_then_absurd_sizes_last():
+def test_causes_rank_by_severity_so_that_absurd_sizes_come_last():
     findings = [finding("c", kind="crash"), finding("a", absurd=True), finding("b")]
-    assert [each.id for each in sorted(findings, key=rank)] == ["b", "a", "c"]
+    assert [each.id for each in regrouped(Results(), findings=findings).causes] == ["b", "c", "a"]
 
 
 def test_only_new_findings_that_are_bad_enough_and_off_the_baseline_fail_a_run():
@@ -24,7 +21,7 @@ def test_only_new_findings_that_are_bad_enough_and_off_the_baseline_fail_a_run()
         finding("known", status="known"),
         finding("on the baseline", backend="old"),
     ]
-    results = Results(findings=findings, fail_on="crash", baseline="old")
+    results = regrouped(Results(), findings=findings, fail_on="crash", baseline="old")
     assert [each.id for each in failing(results)] == ["worse", "at the threshold"]
 
 
@@ -51,7 +48,7 @@ def test_a_backend_that_only_said_unsupported_is_idle():
     ],
 )
 def test_only_a_whole_and_sound_run_is_called_passed(change, level):
-    assert headline(replace(small_run(), **{"findings": [], **change}))[0] == level
+    assert headline(regrouped(small_run(), **{"findings": [], **change}))[0] == level
 
 
 def test_resuming_completes_a_run_but_another_shard_or_machine_does_not():
@@ -60,36 +57,6 @@ def test_resuming_completes_a_run_but_another_shard_or_machine_does_not():
     assert not cut_short(Results(sessions=[killed, resumed]))
     assert cut_short(Results(sessions=[killed, replace(resumed, shard="2/2")]))
     assert cut_short(Results(sessions=[killed, replace(resumed, command="convfuzz run")]))
-
-
-def test_nothing_but_a_passed_case_counts_as_passed():
-    states = {op: [standing.state for standing in row.values()] for op, row in matrix(small_run()).items()}
-    assert states == {
-        "Conv": ["failed", "partial"],
-        "Pad": ["passed", "unsupported"],
-        "MaxPool": ["failed", "unjudged"],
-        "Pad+Conv": ["failed", "untested"],
-        "Col2Im": ["untested", "untested"],
-    }
-
-
-def test_rejections_alone_do_not_pass_an_operator_whose_valid_cases_are_unsupported():
-    def state(*cases):
-        operators = {"Pad": cell(*cases, features=["verdict: valid", "verdict: invalid"])}
-        return matrix(Results(backends={"one": BackendResults(operators=operators)}))["Pad"]["one"].state
-
-    assert state(("unsupported", 0), ("passed", 1)) == "unsupported"
-    assert state(("unsupported", 0), ("passed", 1), ("passed", 0)) == "partial"
-    assert VALID_CASES in TAGS
-
-
-def test_coverage_names_what_only_other_backends_executed():
-    each, overall = coverage(small_run())
-    assert (overall.pairs, each["ort-cpu"].pairs, each["torch-meta"].pairs) == (7, 7, 3)
-    assert each["torch-meta"].missing_features == ["dtype: float16"]
-    assert each["torch-meta"].missing_pairs == {"dtype: float32": ["window: dilated"], "opset: 19": ["window: dilated"]}
-    assert not each["ort-cpu"].missing_features
-    assert not each["ort-cpu"].missing_pairs
 
 
 @pytest.mark.parametrize(("result", "level"), [("unsupported", "partial"), ("pass", "passed")])
