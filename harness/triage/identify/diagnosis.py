@@ -25,6 +25,7 @@ from .measures import GREY_ZONE, Measures
 SWITCH = "switch"
 """The cure that turns off a part of the runtime, such as its optimiser."""
 
+_IMPLICIT_PADDING = ("auto_pad", "output_shape")
 _ALL_SIZES = "all sizes"
 _WINDOW = ("dilation", "stride", "pads")
 _ROOM = 3
@@ -113,8 +114,10 @@ def _needs(
             if probe.judged.rules == prober.judged.rules and not _is_only_excused(prober.failure, probe):
                 needs.append(need)
                 diagnosis.passing[name] = probe.judged.case
-        elif probe.answer is Answer.SILENT and probe.trial.failures and cure.workaround:
+        elif probe.answer is Answer.SILENT and probe.trial.failures and cure.name in _IMPLICIT_PADDING:
             needs.append(need)  # The same computation in other terms meets another defect, and not this one.
+        elif name.endswith(" omitted"):
+            continue
         elif probe.trial.failures and not (
             probe.failure and alike(probe) and _fits(probe.failure, diagnosis.signature)
         ):

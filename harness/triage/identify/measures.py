@@ -12,7 +12,7 @@ from .cures import Cure, Value, cures_of
 GREY_ZONE = "grey zone"
 """No cure has this name. Its value says why the case is unspecified."""
 
-_OF_THE_DATA = frozenset({"empty", "x layout", "dtype", "axes", "batch", "channels", "extent"})
+_OF_THE_DATA = frozenset({"x layout", "dtype", "axes", "batch", "channels", "extent"})
 
 
 class Measures:
