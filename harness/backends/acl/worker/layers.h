@@ -1,8 +1,7 @@
-// The functions that NEON and OpenCL both have. `Family` names the classes of one of them.
+// The functions that NEON and OpenCL both have. A driver defines LAYER to name the classes of one of them.
 #pragma once
 
 #include "arm_compute/core/PixelValue.h"
-#include "arm_compute/core/Utils.h"
 #include "arm_compute/core/utils/misc/ShapeCalculator.h"
 #include "call.h"
 
@@ -47,7 +46,7 @@ inline Size3D size_3d(const Json &sizes) {
     return Size3D(integers(sizes).at(0), integers(sizes).at(1), integers(sizes).at(2));
 }
 
-template <class Family, class Tensor>
+template <class Tensor>
 void bind_3d_layer(Call<Tensor> &call) {
     using namespace misc::shape_calculator;
     const Json &arguments = call.arguments;
@@ -58,22 +57,22 @@ void bind_3d_layer(Call<Tensor> &call) {
     if (call.function == "Conv3D") {
         const Conv3dInfo settings(stride, pads, ActivationLayerInfo(), Size3D(1, 1, 1), rounding(arguments), false);
         call.output().init(compute_conv3d_shape(x->info()->tensor_shape(), w->info()->tensor_shape(), settings));
-        call.template bind<typename Family::Conv3D>(x, w, call.tensor("bias"), y, settings);
+        call.template bind<LAYER(Conv3D)>(x, w, call.tensor("bias"), y, settings);
     } else {
         const Pooling3dLayerInfo pool(pooling_type(arguments), size_3d(arguments.get("kernel")), stride, pads,
                                       excludes_padding(arguments), false, rounding(arguments));
         call.output().init(compute_pool3d_shape(x->info()->tensor_shape(), pool));
-        call.template bind<typename Family::Pooling3d>(x, y, pool);
+        call.template bind<LAYER(Pooling3dLayer)>(x, y, pool);
     }
 }
 #endif
 
 // A windowed function's output shape comes from the library's own calculator. So it is under test too, and no
 // invalid case is rejected for a shape that the harness made up.
-template <class Family, class Tensor>
+template <class Tensor>
 void bind_layer(Call<Tensor> &call) {
 #ifdef HAS_3D
-    if (call.layout == DataLayout::NDHWC) return bind_3d_layer<Family>(call);
+    if (call.layout == DataLayout::NDHWC) return bind_3d_layer(call);
 #endif
     using namespace misc::shape_calculator;
     const std::string &function = call.function;
@@ -94,38 +93,37 @@ void bind_layer(Call<Tensor> &call) {
         call.output().init(shape);
         const unsigned factor = call.integer(depthwise ? "multiplier" : "groups");
         if (depthwise)
-            call.template bind<typename Family::Depthwise>(x, w, bias, y, window, factor, ActivationLayerInfo(),
-                                                           dilation);
+            call.template bind<LAYER(DepthwiseConvolutionLayer)>(x, w, bias, y, window, factor, ActivationLayerInfo(),
+                                                                 dilation);
         else
-            call.template bind<typename Family::Convolution>(x, w, bias, y, window, WeightsInfo(), dilation,
-                                                             ActivationLayerInfo(), false, factor);
+            call.template bind<LAYER(ConvolutionLayer)>(x, w, bias, y, window, WeightsInfo(), dilation,
+                                                        ActivationLayerInfo(), false, factor);
     } else if (function == "DeconvolutionLayer") {
         const PadStrideInfo window = pad_stride(arguments);
         const auto sizes =
             deconvolution_output_dimensions(size(x, width), size(x, height), size(w, width), size(w, height), window);
         call.output().init(compute_deconvolution_output_shape(sizes, *x->info(), *w->info()));
-        call.template bind<typename Family::Deconvolution>(x, w, bias, y, window);
+        call.template bind<LAYER(DeconvolutionLayer)>(x, w, bias, y, window);
     } else if (function == "PoolingLayer") {
         const PoolingLayerInfo pool(pooling_type(arguments), size_2d(arguments.get("kernel")), call.layout,
                                     pad_stride(arguments), excludes_padding(arguments));
         call.output().init(compute_pool_shape(*x->info(), pool));
-        call.template bind<typename Family::Pooling>(x, y, pool);
+        call.template bind<LAYER(PoolingLayer)>(x, y, pool);
     } else if (function == "PadLayer") {
-        call.template bind<typename Family::Pad>(x, y, padding_list(arguments.get("padding")),
-                                                 pixel_value(call.integer("value_bits")),
-                                                 padding_mode(call.text("mode")));
+        call.template bind<LAYER(PadLayer)>(x, y, padding_list(arguments.get("padding")),
+                                            pixel_value(call.integer("value_bits")), padding_mode(call.text("mode")));
     } else if (function == "DepthToSpaceLayer") {
-        call.template bind<typename Family::DepthToSpace>(x, y, static_cast<int32_t>(call.integer("block")));
+        call.template bind<LAYER(DepthToSpaceLayer)>(x, y, static_cast<int32_t>(call.integer("block")));
     } else if (function == "SpaceToDepthLayer") {
-        call.template bind<typename Family::SpaceToDepth>(x, y, static_cast<int32_t>(call.integer("block")));
+        call.template bind<LAYER(SpaceToDepthLayer)>(x, y, static_cast<int32_t>(call.integer("block")));
     } else if (function == "FlattenLayer") {
-        call.template bind<typename Family::Flatten>(x, y);
+        call.template bind<LAYER(FlattenLayer)>(x, y);
     } else if (function == "ReshapeLayer") {
-        call.template bind<typename Family::Reshape>(x, y);
+        call.template bind<LAYER(ReshapeLayer)>(x, y);
     } else if (function == "QuantizationLayer") {
-        call.template bind<typename Family::Quantization>(x, y);
+        call.template bind<LAYER(QuantizationLayer)>(x, y);
     } else if (function == "DequantizationLayer") {
-        call.template bind<typename Family::Dequantization>(x, y);
+        call.template bind<LAYER(DequantizationLayer)>(x, y);
     } else {
         throw std::invalid_argument("the driver has no function " + function);
     }

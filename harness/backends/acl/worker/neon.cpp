@@ -1,42 +1,12 @@
 // The worker of acl-neon.
-#include "arm_compute/runtime/NEON/functions/NEConvolutionLayer.h"
-#include "arm_compute/runtime/NEON/functions/NEDeconvolutionLayer.h"
-#include "arm_compute/runtime/NEON/functions/NEDepthToSpaceLayer.h"
-#include "arm_compute/runtime/NEON/functions/NEDepthwiseConvolutionLayer.h"
-#include "arm_compute/runtime/NEON/functions/NEDequantizationLayer.h"
-#include "arm_compute/runtime/NEON/functions/NEFlattenLayer.h"
-#include "arm_compute/runtime/NEON/functions/NEPadLayer.h"
-#include "arm_compute/runtime/NEON/functions/NEPoolingLayer.h"
-#include "arm_compute/runtime/NEON/functions/NEQuantizationLayer.h"
-#include "arm_compute/runtime/NEON/functions/NEReshapeLayer.h"
-#include "arm_compute/runtime/NEON/functions/NESpaceToDepthLayer.h"
+#define LAYER(name) NE##name
+
+#include "arm_compute/runtime/NEON/NEFunctions.h"
 #include "arm_compute/runtime/Scheduler.h"
 #include "arm_compute/runtime/Tensor.h"
 #include "fenced.h"
 #include "layers.h"
 #include "serve.h"
-#ifdef HAS_3D
-#include "arm_compute/runtime/NEON/functions/NEConv3D.h"
-#include "arm_compute/runtime/NEON/functions/NEPooling3dLayer.h"
-#endif
-
-struct Neon {
-    using Convolution = NEConvolutionLayer;
-    using Depthwise = NEDepthwiseConvolutionLayer;
-    using Deconvolution = NEDeconvolutionLayer;
-    using Pooling = NEPoolingLayer;
-    using Pad = NEPadLayer;
-    using DepthToSpace = NEDepthToSpaceLayer;
-    using SpaceToDepth = NESpaceToDepthLayer;
-    using Flatten = NEFlattenLayer;
-    using Reshape = NEReshapeLayer;
-    using Quantization = NEQuantizationLayer;
-    using Dequantization = NEDequantizationLayer;
-#ifdef HAS_3D
-    using Conv3D = NEConv3D;
-    using Pooling3d = NEPooling3dLayer;
-#endif
-};
 
 // So that a kernel which reads a stack variable before writing it does the same thing whatever ran before.
 __attribute__((noinline)) static void clear_stack() {
@@ -69,7 +39,7 @@ static bool run_leaves_output_unwritten(Call<Tensor> &call) {
 static Frame compute(const Json &spec, const Arrays &arrays, Guard guard) {
     std::map<std::string, Fenced> memory;
     Call<Tensor> call(spec);
-    bind_layer<Neon>(call);
+    bind_layer(call);
     call.validate();
     if (call.too_large()) return call.output().reply_with_shape();
     call.configure();
@@ -78,7 +48,7 @@ static Frame compute(const Json &spec, const Arrays &arrays, Guard guard) {
         const auto placed = memory.emplace(std::piecewise_construct, std::tie(entry.first),
                                            std::make_tuple(tensor.info()->total_size(), guard));
         tensor.allocator()->import_memory(placed.first->second.data()).throw_if_error();
-        if (entry.first != "y") entry.second.write(arrays.at(entry.first).data);
+        if (entry.first != "y") entry.second.write(arrays.at(entry.first));
     }
     const bool unwritten = run_leaves_output_unwritten(call);
     const auto fault = [&](const std::string &what) { return Stopped{"memory", "NE" + call.function + what, "run"}; };
@@ -86,7 +56,7 @@ static Frame compute(const Json &spec, const Arrays &arrays, Guard guard) {
         if (!memory.at(entry.first).surroundings_intact()) throw fault(" wrote outside " + entry.first);
         if (entry.first == "y") continue;
         const std::string now = entry.second.read();
-        if (std::memcmp(now.data(), arrays.at(entry.first).data, now.size())) throw fault(" changed " + entry.first);
+        if (std::memcmp(now.data(), arrays.at(entry.first), now.size())) throw fault(" changed " + entry.first);
     }
     if (unwritten) throw Stopped{"memory", "NE" + call.function + " left part of y unwritten", ""};
     return call.output().reply_with_values();

@@ -1,25 +1,10 @@
 // The worker of acl-cl.
+#define LAYER(name) CL##name
+
 #include "arm_compute/core/CL/CLKernelLibrary.h"
+#include "arm_compute/runtime/CL/CLFunctions.h"
 #include "arm_compute/runtime/CL/CLScheduler.h"
 #include "arm_compute/runtime/CL/CLTensor.h"
-#include "arm_compute/runtime/CL/functions/CLBatchToSpaceLayer.h"
-#include "arm_compute/runtime/CL/functions/CLConvertFullyConnectedWeights.h"
-#include "arm_compute/runtime/CL/functions/CLConvolutionLayer.h"
-#include "arm_compute/runtime/CL/functions/CLDeconvolutionLayer.h"
-#include "arm_compute/runtime/CL/functions/CLDepthToSpaceLayer.h"
-#include "arm_compute/runtime/CL/functions/CLDepthwiseConvolutionLayer.h"
-#include "arm_compute/runtime/CL/functions/CLDequantizationLayer.h"
-#include "arm_compute/runtime/CL/functions/CLFlattenLayer.h"
-#include "arm_compute/runtime/CL/functions/CLPadLayer.h"
-#include "arm_compute/runtime/CL/functions/CLPoolingLayer.h"
-#include "arm_compute/runtime/CL/functions/CLQuantizationLayer.h"
-#include "arm_compute/runtime/CL/functions/CLReshapeLayer.h"
-#include "arm_compute/runtime/CL/functions/CLSpaceToDepthLayer.h"
-#if __has_include("arm_compute/runtime/CL/functions/CLElementwiseUnaryLayer.h")
-#include "arm_compute/runtime/CL/functions/CLElementwiseUnaryLayer.h"
-#else
-#include "arm_compute/runtime/CL/functions/CLElementWiseUnaryLayer.h"
-#endif
 #if __has_include("arm_compute/core/CL/kernels/CLWeightsReshapeKernel.h")
 #include "arm_compute/core/CL/kernels/CLWeightsReshapeKernel.h"
 #define HAS_WEIGHTS_RESHAPE
@@ -27,28 +12,6 @@
 #include "layers.h"
 #include "serve.h"
 #include "uniform_groups.h"
-#ifdef HAS_3D
-#include "arm_compute/runtime/CL/functions/CLConv3D.h"
-#include "arm_compute/runtime/CL/functions/CLPooling3dLayer.h"
-#endif
-
-struct OpenCl {
-    using Convolution = CLConvolutionLayer;
-    using Depthwise = CLDepthwiseConvolutionLayer;
-    using Deconvolution = CLDeconvolutionLayer;
-    using Pooling = CLPoolingLayer;
-    using Pad = CLPadLayer;
-    using DepthToSpace = CLDepthToSpaceLayer;
-    using SpaceToDepth = CLSpaceToDepthLayer;
-    using Flatten = CLFlattenLayer;
-    using Reshape = CLReshapeLayer;
-    using Quantization = CLQuantizationLayer;
-    using Dequantization = CLDequantizationLayer;
-#ifdef HAS_3D
-    using Conv3D = CLConv3D;
-    using Pooling3d = CLPooling3dLayer;
-#endif
-};
 
 static void bind_function(Call<CLTensor> &call) {
     const std::string &function = call.function;
@@ -67,7 +30,7 @@ static void bind_function(Call<CLTensor> &call) {
     } else if (function == "NegLayer") {
         call.bind<CLNegLayer>(x, y);
     } else {
-        bind_layer<OpenCl>(call);
+        bind_layer(call);
     }
 }
 
@@ -91,7 +54,7 @@ static Frame compute(Call<CLTensor> &call, const Arrays &arrays) {
         tensor.allocator()->allocate();
         tensor.map(true);
         std::memset(tensor.buffer(), 0xC7, tensor.info()->total_size());
-        if (entry.first != "y") entry.second.write(arrays.at(entry.first).data);
+        if (entry.first != "y") entry.second.write(arrays.at(entry.first));
         tensor.unmap();
     }
     call.run();

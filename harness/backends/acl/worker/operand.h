@@ -5,6 +5,7 @@
 
 #include "arm_compute/core/ITensor.h"
 #include "arm_compute/core/TensorInfo.h"
+#include "arm_compute/core/Utils.h"
 #include "wire.h"
 
 #if __has_include("arm_compute/runtime/NEON/functions/NEPooling3dLayer.h")
@@ -14,31 +15,10 @@
 using namespace arm_compute;
 
 inline DataType data_type(const std::string &name) {
-#define NAMED(type)           \
-    {                         \
-        #type, DataType::type \
-    }
-    static const std::map<std::string, DataType> types{
-        NAMED(F16),
-        NAMED(F32),
-        NAMED(F64),
-        NAMED(BFLOAT16),
-        NAMED(U8),
-        NAMED(S8),
-        NAMED(U16),
-        NAMED(S16),
-        NAMED(U32),
-        NAMED(S32),
-        NAMED(U64),
-        NAMED(S64),
-        NAMED(QASYMM8),
-        NAMED(QASYMM8_SIGNED),
-        NAMED(QSYMM8_PER_CHANNEL),
-        NAMED(QSYMM16),
-        NAMED(QASYMM16),
-    };
-#undef NAMED
-    return types.at(name);
+    if (name == "BFLOAT16") return DataType::BFLOAT16;  // The library has no name for it.
+    for (int code = 0; code <= int(DataType::SIZET); ++code)
+        if (string_from_data_type(DataType(code)) == name) return DataType(code);
+    throw std::invalid_argument("the library has no type " + name);
 }
 
 inline DataLayout data_layout(const std::string &name) {

@@ -22,12 +22,8 @@ struct Frame {
     std::string payload;
 };
 
-// An input's elements in C order. They lie in the payload of the frame that brought them.
-struct Array {
-    std::vector<int64_t> shape;
-    const char *data;
-};
-using Arrays = std::map<std::string, Array>;
+// Each input's elements in C order. They lie in the payload of the frame that brought them.
+using Arrays = std::map<std::string, const char *>;
 
 // Thrown for a run that gives no output.
 struct Stopped {
@@ -43,7 +39,7 @@ inline std::vector<int64_t> integers(const Json &list) {
 inline Arrays unpack(const Json &listing, const std::string &payload) {
     Arrays arrays;
     for (const Json &entry : listing.get<List>())
-        arrays[entry.get(0).to_str()] = {integers(entry.get(2)), payload.data() + entry.get(3).get<int64_t>()};
+        arrays[entry.get(0).to_str()] = payload.data() + entry.get(3).get<int64_t>();
     return arrays;
 }
 
