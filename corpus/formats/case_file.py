@@ -15,7 +15,7 @@ from convfuzz.oracles.operators import OPERATORS
 
 from . import elements
 from .documents import json_text, read_json
-from .errors import Mismatch, quoted
+from .errors import Mismatch, quoted, reading
 from .schema import AnyCase, Boolean, Closed, Integer, ListOf, TupleOf, check_format, from_plain, is_whole
 from .spelling import spelled
 from .wiring import check_wiring, known_node
@@ -83,7 +83,7 @@ def case_to_plain(case: Case) -> dict[str, Any]:
 
 
 def case_from_plain(plain: Any, where: str = "") -> Case:
-    try:
+    with reading(where):
         check_format(plain, FORMAT)
         saved = from_plain(Closed[_SavedCase], plain, where)
         case = Case(
@@ -94,8 +94,6 @@ def case_from_plain(plain: Any, where: str = "") -> Case:
             rerun=_tensors(saved.rerun, "rerun"),
         )
         check_wiring(case)
-    except Mismatch as mismatch:
-        raise mismatch.bad_input(where) from None
     return case
 
 

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, NAMES, Array, is_float
+from convfuzz.oracles.model.dtypes import DTYPES, NAMES, Array, is_float, limits
 
 from .errors import Mismatch, quoted
 from .schema import is_whole
@@ -93,13 +93,8 @@ def bit_width(dtype: str) -> int:
     return int(info(DTYPES[dtype]).bits)
 
 
-def integer_range(dtype: str) -> tuple[int, int]:
-    count = 1 << bit_width(dtype)
-    return (-count // 2, count // 2 - 1) if dtype.startswith("int") else (0, count - 1)
-
-
 def _integers(values: list[Any], dtype: str) -> Array:
-    least, most = integer_range(dtype)
+    least, most = limits(dtype)
     for position, value in enumerate(values):
         whole = is_whole(value) or (type(value) is bool and dtype == "bool")
         if not whole or not least <= value <= most:

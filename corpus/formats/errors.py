@@ -1,6 +1,8 @@
 """Errors in what a user gave, and how their messages name a place and a value."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class BadInput(Exception):
@@ -22,6 +24,15 @@ class Mismatch(ValueError):
         path = "".join(f".{step}" if str(step).isidentifier() else f"[{quoted(step)}]" for step in self.steps)
         parts = where, path.removeprefix("."), str(self)
         return BadInput(": ".join(part for part in parts if part))
+
+
+@contextmanager
+def reading(where: object) -> Iterator[None]:
+    """A `Mismatch` inside becomes a `BadInput` that names `where`."""
+    try:
+        yield
+    except Mismatch as mismatch:
+        raise mismatch.bad_input(str(where)) from None
 
 
 def quoted(value: object) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto, numpy_helper
 
 from convfuzz.corpus.formats.documents import MAX_BYTES, visible_children, write_atomically
-from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted
+from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted, reading
 from convfuzz.corpus.formats.wiring import MAX_NODES, MAX_TENSORS, check_wiring
 from convfuzz.oracles import Case, Expected, Tensor, Valid, judge
 from convfuzz.oracles.model.case import Declared, rerun_name
@@ -112,7 +112,7 @@ class _Graph:
         self.path = path
         model = protos.read_model(path)
         graph = model.graph
-        try:
+        with reading(path):
             if len(graph.node) + len(graph.initializer) > MAX_NODES + MAX_TENSORS:
                 limits = f"the limit is {MAX_NODES} nodes and {MAX_TENSORS} tensors"
                 raise Mismatch(f"is too large for a case: {limits}; `convfuzz check` takes a whole model")
@@ -130,8 +130,6 @@ class _Graph:
             if len(self.constants) < len(stored) or len(self.inputs) < len(graph.input):
                 raise Mismatch("defines an input or a constant twice, which a case cannot say")
             self._check_outputs()
-        except Mismatch as mismatch:
-            raise mismatch.bad_input(str(path)) from None
 
     def _check_outputs(self) -> None:
         if not self.outputs or not self.nodes:
@@ -148,7 +146,7 @@ class _Graph:
             raise BadInput(f"{self.path}: {cause}; `convfuzz check` takes a model without data")
         feeds = self._arrays(folder, _INPUT, needed, list(self.inputs)) if folder else {}
         outputs = self._arrays(folder, _OUTPUT, self.outputs, self.outputs) if folder else {}
-        try:
+        with reading(folder):
             if missing := [name for name in needed if name not in feeds]:
                 raise Mismatch(f"has no input_N.pb for the model's input {quoted(missing[0])}")
             tensors = {
@@ -156,14 +154,10 @@ class _Graph:
                 for name, value in self.inputs.items()
                 if name in feeds
             }
-        except Mismatch as mismatch:
-            raise mismatch.bad_input(str(folder)) from None
         constants = {name: tensor for name, tensor in self.constants.items() if name not in feeds}
         case = Case(self.nodes, tensors | constants, self.opset)
-        try:
+        with reading(self.path):
             check_wiring(case)
-        except Mismatch as mismatch:
-            raise mismatch.bad_input(str(self.path)) from None
         return DataSet(folder.name if folder else "", case, outputs)
 
     def _arrays(

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto, NodeProto, inliner
 
-from convfuzz.corpus.formats.elements import integer_range
-from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted
+from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted, reading
 from convfuzz.corpus.formats.wiring import check_wiring
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid, judge
 from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, Array, is_float
+from convfuzz.oracles.model.dtypes import DTYPES, Array, is_float, limits
 from convfuzz.oracles.operators import Family, operator_named, traits_of
 
 from . import protos
@@ -34,11 +33,9 @@ class Lifted:
 def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]]) -> Lifted:
     """`sizes` gives the model's symbolic sizes, and `chains` the operators and chains to look for."""
     model = _inlined(protos.read_model(path, protos.MAX_MODEL_BYTES), path)
-    try:
+    with reading(path):
         lifter = _Lifter(model, ModelValues(model, path, sizes))
         lifted = lifter.lift(chains)
-    except Mismatch as mismatch:
-        raise mismatch.bad_input(str(path)) from None
     missing = frozenset(lifter.values.open_sizes.keys() - sizes.keys())
     if missing and not lifted.cases:
         raise BadInput(f"{path}: {Unknown(sizes=missing)}")
@@ -250,7 +247,7 @@ def _plausible(role: str, dtype: str, shape: Shape) -> Array:
         positive = role.endswith(("scale", "variance"))
         data = random.uniform(0.01, 0.1, shape) if positive else random.standard_normal(shape, np.float32)
     else:
-        least, most = integer_range(dtype)
+        least, most = limits(dtype)
         least, most = max(least, -128), min(most, 255)
         data = random.integers(least, most, shape, np.int16, endpoint=True)
         if role.endswith("zero_point"):

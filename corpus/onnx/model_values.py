@@ -13,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.shape_inference import infer_node_outputs
 
 from convfuzz.corpus.formats.elements import MAX_RANK, check_shape
-from convfuzz.corpus.formats.errors import Mismatch, quoted
+from convfuzz.corpus.formats.errors import Mismatch, quoted, reading
 from convfuzz.corpus.formats.spelling import suggestion
 from convfuzz.oracles.model.case import Shape
 from convfuzz.oracles.model.dtypes import DTYPES, Array
@@ -109,10 +109,8 @@ class ModelValues:
         value = self.value(name)
         if value.data is None and value.stored is not None:
             self.reserve(value)
-            try:
+            with reading(self.path):
                 data = protos.array_of(value.stored, self.path.parent)
-            except Mismatch as mismatch:
-                raise mismatch.bad_input(str(self.path)) from None
             value = self.known[name] = replace(value, data=data)
         return value.data
 

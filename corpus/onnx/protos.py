@@ -11,7 +11,7 @@ from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoPr
 
 from convfuzz.corpus.formats.documents import MAX_BYTES, file_size, read_bytes, unreadable
 from convfuzz.corpus.formats.elements import bit_width, check_shape
-from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted
+from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted, reading
 from convfuzz.oracles import Node
 from convfuzz.oracles.model.case import Attribute
 from convfuzz.oracles.model.dtypes import DTYPES, Array
@@ -37,10 +37,8 @@ def read_model(path: Path, limit: int = MAX_BYTES) -> ModelProto:
 def read_tensor(path: Path, folder: Path) -> tuple[str, Array]:
     """A tensor file's name, which may be empty, and its values. `folder` is the model's."""
     tensor = _parsed(TensorProto(), path, MAX_BYTES, "tensor")
-    try:
+    with reading(path):
         return tensor.name, array_of(tensor, folder)
-    except Mismatch as mismatch:
-        raise mismatch.bad_input(str(path)) from None
 
 
 def _parsed(proto: Proto, path: Path, limit: int, what: str) -> Proto:

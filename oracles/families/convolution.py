@@ -1,6 +1,6 @@
 """What the convolutions share: the rules on input, weight and bias, and the three contractions."""
 
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from typing import NamedTuple
 
@@ -82,12 +82,10 @@ class Convolution:
         self.batch, self.w, self.group, self.axes = batch, w, group, axes
         self.feature_shape = (batch, w[0], *[axis.windows for axis in axes])
         self.depth = prod(w[1:])
-        self._taps: Taps | None = None
 
-    @property
+    @cached_property
     def taps(self) -> Taps:
-        self._taps = self._taps or Taps(self.axes)
-        return self._taps
+        return Taps(self.axes)
 
     @property
     def image_shape(self) -> Shape:

@@ -1,16 +1,13 @@
 """What the quantised operators share: the shapes of scales and zero points, and rounding to a small type."""
 
 from collections.abc import Callable
-from functools import cache
 from math import prod
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs
 from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, SMALL_FLOATS, SUB_BYTE_INTEGERS, Array, is_float
+from convfuzz.oracles.model.dtypes import DTYPES, SMALL_FLOATS, SUB_BYTE_INTEGERS, Array, is_float, limits
 from convfuzz.oracles.model.rules import Rule
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.numerics.numbers import Numbers
@@ -115,15 +112,8 @@ def quantise(low: Array, high: Array, zero_point: Array, dtype: str, *, saturate
     return Numbers(np.where(free, 0.0, first + error), error if error.any() else None).freed(free)
 
 
-@cache
-def _limits(dtype: str) -> tuple[float, float]:
-    describe: Callable[[Any], Any] = ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo
-    limits = describe(DTYPES[dtype])
-    return float(limits.min), float(limits.max)
-
-
 def _encode(quotient: Array, zero_point: Array, dtype: str, saturate: bool) -> Array:
-    lowest, highest = _limits(dtype)
+    lowest, highest = limits(dtype)
     if not is_float(dtype):
         return np.asarray(np.minimum(np.maximum(np.rint(quotient) + zero_point, lowest), highest))
     shifted = np.asarray(quotient + zero_point)

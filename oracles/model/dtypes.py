@@ -1,5 +1,6 @@
 """Element types, under their NumPy names."""
 
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -24,3 +25,15 @@ NAMES: dict[np.dtype[Any], str] = {dtype: name for name, dtype in DTYPES.items()
 
 def is_float(dtype: str) -> bool:
     return "float" in dtype
+
+
+@cache
+def limits(dtype: str) -> tuple[int, int]:
+    """The least and greatest integers that a type holds."""
+    if dtype == "bool":
+        return 0, 1
+    if is_float(dtype):
+        floats = ml_dtypes.finfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
+        return int(float(floats.min)), int(float(floats.max))
+    whole = ml_dtypes.iinfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
+    return int(whole.min), int(whole.max)

@@ -1,5 +1,6 @@
 """Layers of the Arm Compute Library that ONNX has no operator for. They have a shape rule and no values."""
 
+from functools import partial
 from math import prod
 
 from convfuzz.oracles.call import Call, Plan
@@ -43,33 +44,15 @@ def check_elementwise_unary(call: Call) -> Plan | None:
 
 
 _X = Input("x", {7: ("float32", "float16", "bfloat16", "float64", *INTEGERS)})
+_layer = partial(Operator, family=Family.OTHER, opsets=(7,), takes=(_X,), domain="acl")
 
-WEIGHTS_RESHAPE = Operator(
-    "WeightsReshape",
-    check_weights_reshape,
-    family=Family.OTHER,
-    opsets=(7,),
-    takes=(_X, Input("bias", "x", optional=True)),
-    domain="acl",
-)
-CONVERT_FULLY_CONNECTED_WEIGHTS = Operator(
-    "ConvertFullyConnectedWeights",
-    check_convert_fully_connected_weights,
-    family=Family.OTHER,
-    opsets=(7,),
-    takes=(_X,),
-    domain="acl",
-)
-BATCH_TO_SPACE = Operator(
+WEIGHTS_RESHAPE = _layer("WeightsReshape", check_weights_reshape, takes=(_X, Input("bias", "x", optional=True)))
+CONVERT_FULLY_CONNECTED_WEIGHTS = _layer("ConvertFullyConnectedWeights", check_convert_fully_connected_weights)
+BATCH_TO_SPACE = _layer(
     "BatchToSpace",
     check_batch_to_space,
     family=Family.REARRANGE,
-    opsets=(7,),
-    takes=(_X,),
     attrs={"blocksize": Attr(int, required=True)},
-    domain="acl",
     block_powers={0: 2},
 )
-ELEMENTWISE_UNARY = Operator(
-    "ElementwiseUnary", check_elementwise_unary, family=Family.ELEMENTWISE, opsets=(7,), takes=(_X,), domain="acl"
-)
+ELEMENTWISE_UNARY = _layer("ElementwiseUnary", check_elementwise_unary, family=Family.ELEMENTWISE)

@@ -1,5 +1,7 @@
 """DepthToSpace and SpaceToDepth: move square blocks between the channels and the image."""
 
+from dataclasses import replace
+
 from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.rearrange import rearrange
 from convfuzz.oracles.model.case import Shape
@@ -42,14 +44,12 @@ def check_space_to_depth(call: Call) -> Plan | None:
     return rearrange((n, c * b**2, h // b, w // b), (n, c, h // b, b, w // b, b), order)
 
 
-_TAKES = (Input("x", {7: CLASSIC_TYPES, 13: ("bfloat16",)}),)
-
 DEPTH_TO_SPACE = Operator(
     "DepthToSpace",
     check_depth_to_space,
     family=Family.REARRANGE,
     opsets=(7, 11, 13, 28),
-    takes=_TAKES,
+    takes=(Input("x", {7: CLASSIC_TYPES, 13: ("bfloat16",)}),),
     attrs={"blocksize": Attr(int, required=True), "mode": Attr(str, since=11)},
     moves=True,
     differentiable=("x",),
@@ -57,16 +57,11 @@ DEPTH_TO_SPACE = Operator(
     modes=_MODES,
     block_powers={1: 2},
 )
-SPACE_TO_DEPTH = Operator(
-    "SpaceToDepth",
-    check_space_to_depth,
-    family=Family.REARRANGE,
+SPACE_TO_DEPTH = replace(
+    DEPTH_TO_SPACE,
+    name="SpaceToDepth",
+    check=check_space_to_depth,
     opsets=(7, 13, 28),
-    takes=_TAKES,
     attrs={"blocksize": Attr(int, required=True), "mode": Attr(str, since=28)},
-    moves=True,
-    differentiable=("x",),
-    linear=True,
-    modes=_MODES,
     block_powers={2: 1, 3: 1},
 )

@@ -1,5 +1,7 @@
 """ConvTranspose, the adjoint of Conv, and onnxruntime's form of it that takes its pads as an input."""
 
+from dataclasses import replace
+
 from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.convolution import CONV_ATTRS, Convolution, Operands, check_operands, float_plan
 from convfuzz.oracles.families.window import output_sizes
@@ -87,10 +89,10 @@ CONV_TRANSPOSE = Operator(
     transposed=True,
 )
 
-CONV_TRANSPOSE_WITH_DYNAMIC_PADS = Operator(
-    "ConvTransposeWithDynamicPads",
-    check_dynamic,
-    family=Family.CONVOLUTION,
+CONV_TRANSPOSE_WITH_DYNAMIC_PADS = replace(
+    CONV_TRANSPOSE,
+    name="ConvTransposeWithDynamicPads",
+    check=check_dynamic,
     domain="com.microsoft",
     opsets=(7,),
     takes=(
@@ -101,7 +103,4 @@ CONV_TRANSPOSE_WITH_DYNAMIC_PADS = Operator(
     ),
     attrs={name: attr for name, attr in CONV_TRANSPOSE.attrs.items() if name not in ("pads", "output_shape")},
     controls=("pads",),
-    differentiable=("x", "w", "bias"),
-    linear=True,
-    transposed=True,
 )

@@ -1,6 +1,8 @@
 """Add, Mul and Relu, which optimisers fold into the convolution before them."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -13,7 +15,7 @@ from convfuzz.oracles.numerics.sums import plus, times
 from convfuzz.oracles.schema import IEEE_FLOATS, Family, Input, Operator
 
 
-def _binary(call: Call, floats: Callable[[Numbers, Numbers, Format], Numbers], integers: np.ufunc) -> Plan | None:
+def _binary(floats: Callable[[Numbers, Numbers, Format], Numbers], integers: np.ufunc, call: Call) -> Plan | None:
     x, operand = call.shape("x"), call.shape("operand")
     if x is None or operand is None:
         return None
@@ -31,14 +33,6 @@ def _binary(call: Call, floats: Callable[[Numbers, Numbers, Format], Numbers], i
         return unless_wrapped(integers(first, second), integers(first, second, dtype=np.float64))
 
     return Plan(tuple(b if a == 1 else a for a, b in pairs), compute)
-
-
-def check_add(call: Call) -> Plan | None:
-    return _binary(call, plus, np.add)
-
-
-def check_mul(call: Call) -> Plan | None:
-    return _binary(call, times, np.multiply)
 
 
 def check_relu(call: Call) -> Plan | None:
@@ -61,23 +55,14 @@ _TYPES = {
 
 ADD = Operator(
     "Add",
-    check_add,
+    partial(_binary, plus, np.add),
     family=Family.ELEMENTWISE,
     opsets=(7, 13, 14),
     takes=(Input("x", _TYPES), Input("operand", "x")),
     follower=True,
     commutative=True,
 )
-MUL = Operator(
-    "Mul",
-    check_mul,
-    family=Family.ELEMENTWISE,
-    opsets=(7, 13, 14),
-    takes=ADD.takes,
-    linear=True,
-    follower=True,
-    commutative=True,
-)
+MUL = replace(ADD, name="Mul", check=partial(_binary, times, np.multiply), linear=True)
 RELU = Operator(
     "Relu",
     check_relu,

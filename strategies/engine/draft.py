@@ -95,11 +95,6 @@ class Fault(NamedTuple):
 
 
 @cache
-def _allowed_dtypes(op: str, opset: int) -> tuple[str, ...]:
-    return tuple(sorted(operator_named(op).dtypes(opset)))
-
-
-@cache
 def has_attribute(op: str, opset: int, name: str) -> bool:
     return name in operator_named(op).attributes(opset)
 
@@ -108,9 +103,9 @@ def has_attribute(op: str, opset: int, name: str) -> bool:
 def _other_dtypes(ops: tuple[str, ...], opset: int) -> tuple[str, ...]:
     """Each type but float32 that all the operators allow, repeated in proportion to how widely it is implemented."""
     weights = {"float16": 16, "float64": 10, "bfloat16": 12, "int8": 5, "uint8": 5, "int32": 4, "int64": 4}
-    order = sorted(_allowed_dtypes(ops[0], opset), key=lambda name: (name not in FLOATS, name not in INTEGERS))
-    shared = [name for name in order if name != "float32" and all(name in _allowed_dtypes(op, opset) for op in ops)]
-    return tuple(name for name in shared for _ in range(weights.get(name, 1)))
+    shared = set.intersection(*(set(operator_named(op).dtypes(opset)) for op in ops)) - {"float32"}
+    order = sorted(shared, key=lambda name: (name not in FLOATS, name not in INTEGERS, name))
+    return tuple(name for name in order for _ in range(weights.get(name, 1)))
 
 
 def draw_dtype(c: Choices, opset: int, *ops: str) -> str:

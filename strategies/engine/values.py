@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, Array, is_float
+from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, Array, is_float, limits
 
 from .choices import Aspect, Choices
 
@@ -18,18 +18,6 @@ Style = Literal["integers", "real", "special"]
 Sign = Literal["mixed", "negative", "positive"]
 
 _EXACT_SUMS = {"float16": 2**11, "bfloat16": 2**8}
-
-
-@cache
-def limits(dtype: str) -> tuple[int, int]:
-    """The least and greatest integers that a type holds."""
-    if dtype == "bool":
-        return 0, 1
-    if is_float(dtype):
-        floats = ml_dtypes.finfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
-        return int(float(floats.min)), int(float(floats.max))
-    whole = ml_dtypes.iinfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
-    return int(whole.min), int(whole.max)
 
 
 def cast(values: Array, dtype: str) -> Array:
