@@ -6,11 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+from filelock import FileLock
 from packaging.version import InvalidVersion, Version
 
 from convfuzz.harness.worker.runtime import Unavailable
 
-from .cache import building, cache_folder
+from .cache import cache_folder
 
 # A release that was built against NumPy 1 seldom says so in its requirements, and fails on import.
 _NUMPY_1_BEFORE = {"onnxruntime": "1.19", "onnxruntime-gpu": "1.19", "torch": "2.3", "onnx": "1.17"}
@@ -25,7 +26,7 @@ def interpreter_for(package: str, version: str) -> str:
         raise Unavailable(f"{version!r} is not a version number") from None
     folder = cache_folder(f"{package}-{release}-py{sys.version_info.major}{sys.version_info.minor}")
     python, ready = folder / "bin" / "python", folder / "ready"
-    with building(folder):
+    with FileLock(f"{folder}.lock"):
         if not (ready.exists() and python.exists()):
             old = release < Version(_NUMPY_1_BEFORE.get(package, "0"))
             _build(folder, f"{package}{_EXTRAS.get(package, '')}=={release}", "numpy<2" if old else "numpy")

@@ -1,7 +1,5 @@
 """Native backtraces from glibc, without a debugger."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os

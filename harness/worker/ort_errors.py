@@ -1,7 +1,5 @@
 """What an error of ONNX Runtime means. Only its text is read, since a wrapper may raise it under any type."""
 
-from __future__ import annotations
-
 import re
 
 from .cuda import DEAD_CONTEXT, DEVICE_FULL, FAILED_CALL

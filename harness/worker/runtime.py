@@ -6,8 +6,6 @@ any fork, for imports that depend on the options and for warming up. Any excepti
 harness error: wrap only the library's own call when you raise `Rejected`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 

@@ -1,7 +1,5 @@
 """A worker's life: say hello, then answer each request as soon as it has run."""
 
-from __future__ import annotations
-
 import json
 import resource
 import socket

@@ -4,8 +4,6 @@ The control socket carries JSON lines. The harness sends one byte with a socket 
 answers are `{"pid": N}` and, later, `{"ended": code}`. When the control socket closes, everything here ends.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import gc

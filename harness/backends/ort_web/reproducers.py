@@ -56,7 +56,7 @@ def reproducers(
     values = {
         "verdict": verdict,
         "symptom": symptom,
-        "listing": _listing(case, model),
+        "listing": _listing(case),
         "model": textwrap.wrap(base64.b64encode(model).decode(), _WIDTH),
         "setting": setting,
         "runs": runs,
@@ -71,10 +71,9 @@ def reproducers(
     return {name: _TEMPLATES.render(name, **values), "repro.py": _TEMPLATES.render(host, **values)}
 
 
-def _listing(case: Case, model: bytes) -> str:
+def _listing(case: Case) -> str:
     """The model for a reader: its nodes, and the constants that the bytes hide."""
-    opset = onnx.ModelProto.FromString(model).opset_import[0].version
-    lines = [f"The model, at opset {opset}:"]
+    lines = [f"The model, at opset {case.opset}:"]
     for node in case.nodes:
         attributes = [
             f"{name}={list(value) if isinstance(value, tuple) else value!r}" for name, value in node.attrs.items()

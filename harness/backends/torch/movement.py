@@ -1,6 +1,7 @@
 """Operators that only move data, and the elementwise tails of chains, in torch's terms."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 
 from convfuzz.harness.worker.runtime import Unsupported
@@ -139,11 +140,8 @@ def _reshape(node: TorchNode) -> None:
     node.call("torch.reshape", node.input(0), wanted)
 
 
-def _elementwise(function: str) -> Translation:
-    def translate(node: TorchNode) -> None:
-        node.call(function, *map(node.input, range(len(node.source.inputs))))
-
-    return Translation(translate)
+def _elementwise(function: str, node: TorchNode) -> None:
+    node.call(function, *map(node.input, range(len(node.source.inputs))))
 
 
 def _batch_normalization(node: TorchNode) -> None:
@@ -168,8 +166,8 @@ MOVEMENT = {
     "SpaceToDepth": Translation(_space_to_depth, _BLOCK_RULES),
     "Flatten": Translation(_flatten, frozenset({Rule.AXIS_RANGE})),
     "Reshape": Translation(_reshape, _RESHAPE_RULES),
-    "Add": _elementwise("torch.add"),
-    "Mul": _elementwise("torch.mul"),
-    "Relu": _elementwise("F.relu"),
+    "Add": Translation(partial(_elementwise, "torch.add")),
+    "Mul": Translation(partial(_elementwise, "torch.mul")),
+    "Relu": Translation(partial(_elementwise, "F.relu")),
     "BatchNormalization": Translation(_batch_normalization),
 }

@@ -3,8 +3,6 @@
 The options are `module`, a name or a file, and `device`, which is passed to `prepare` if it is given.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import importlib

@@ -1,7 +1,5 @@
 """ONNX's node checker and strict shape inference. A job's `blind` says why an acceptance would prove nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`onnx.reference`, behind the standard backend API."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any

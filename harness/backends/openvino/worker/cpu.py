@@ -1,7 +1,5 @@
 """Runs ONNX models on OpenVINO's CPU plugin."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Iterator, Mapping

@@ -3,8 +3,6 @@
 A build that carries CUDA as a plugin initialises CUDA on import, and no fork of such a process can use it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

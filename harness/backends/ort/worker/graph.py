@@ -1,7 +1,5 @@
 """Reads the operators out of a serialised model, where the onnx package may not be installed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 # Field numbers of onnx.proto, and protobuf's wire types.

@@ -7,15 +7,13 @@ A job may add `numpy` (NumPy has all its types), `perturb` (fill fresh memory ev
 each with the operator that it absorbs and that operator's count) and `disabled_optimizers`.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
-import importlib.metadata
 import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
@@ -179,20 +177,12 @@ def _describe_build() -> dict[str, str]:
     if commit := re.search(r"git-commit-id=(\w+)", ort.get_build_info()):
         details["commit"] = commit[1]
     details["providers"] = ", ".join(ort.get_available_providers())
-    if all(map(_installed, ("onnxruntime", "onnxruntime-gpu"))):
+    if all(list(distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
         details["clash"] = (
             "onnxruntime and onnxruntime-gpu are both installed and share their files; "
             "uninstall both, then install one of them"
         )
     return details
-
-
-def _installed(distribution: str) -> bool:
-    try:
-        importlib.metadata.distribution(distribution)
-    except importlib.metadata.PackageNotFoundError:
-        return False
-    return True
 
 
 _build = _describe_build()

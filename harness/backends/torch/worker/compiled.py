@@ -1,7 +1,5 @@
 """Runs steps through torch.compile, or through its decompositions alone, which need no compiler."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

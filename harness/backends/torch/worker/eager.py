@@ -159,7 +159,7 @@ class Eager:
                 np.ndarray(shape, before.dtype, before, place.offset * before.itemsize, strides)[...] = source.data
         after = before.copy() if self._at_end is None else guard.fenced(before, self._at_end)
         if dtype.startswith(_LACKING_IN_NUMPY):
-            tensor = torch.from_numpy(after.view(f"i{after.itemsize}")).view(_dtype(dtype))
+            tensor = torch.from_numpy(after.view(f"i{after.itemsize}")).view(member(f"torch.{dtype}"))
         else:
             tensor = torch.from_numpy(after)
         if self._device != "cpu":
@@ -230,10 +230,6 @@ def _parsed(variant: str, device: str) -> tuple[dict[str, str], bool | None, boo
 @functools.cache
 def _compiled(line: str) -> Any:
     return compile(line, "<setting>", "exec")
-
-
-def _dtype(name: str) -> Any:
-    return member(f"torch.{name}")
 
 
 @functools.cache
