@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from convfuzz.oracles import Case
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array, Case
 
 from .formats.case_file import read_case
 from .formats.documents import unreadable, visible_children

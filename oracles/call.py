@@ -3,12 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from .model.case import Shape
-from .model.dtypes import INTEGERS, Array
-from .model.rules import Rule
-from .model.verdict import Arithmetic
-from .model.zones import Zone
-from .numerics.numbers import FORMATS, Format, Numbers
+from .model import INTEGERS, Arithmetic, Array, Rule, Shape, Zone
+from .numerics import FORMATS, Format, Numbers
 
 Inputs = Mapping[str, Numbers]
 

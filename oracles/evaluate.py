@@ -7,12 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .call import Call, Operand, Plan
-from .model.case import Case, Node, Shape, gradient_name, rerun_name
-from .model.dtypes import DTYPES, FLOATS, Array
-from .model.rules import Rule
+from .model import DTYPES, FLOATS, Array, Case, Node, Rule, Shape, Zone, gradient_name, rerun_name
 from .model.verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
-from .model.zones import Zone
-from .numerics.numbers import Numbers
+from .numerics import Numbers
 from .operators import operator_of
 from .schema import NEWEST_OPSET, Operator, bind
 

@@ -6,8 +6,7 @@ from math import prod
 import numpy as np
 
 from .evaluate import MAX_ELEMENTS, judge
-from .model.case import Case, Node, Tensor
-from .model.verdict import Valid
+from .model import Case, Node, Tensor, Valid
 from .node_view import NodeView, node_views
 
 _POSITIVE = ("strides", "dilations", "kernel_shape")

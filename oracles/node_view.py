@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from .model.case import Case, Shape, Tensor
-from .numerics.windows import split
+from .model import Case, Shape, Tensor
+from .numerics import split
 from .operators import Family, traits_of
 
 _PER_AXIS = {"strides": 1, "dilations": 1, "kernel_shape": 1, "pads": 2, "output_padding": 1, "output_shape": 1}

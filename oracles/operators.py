@@ -1,6 +1,6 @@
 """The table of operators."""
 
-from .model.case import Node
+from .model import Node
 from .ops.acl import BATCH_TO_SPACE, CONVERT_FULLY_CONNECTED_WEIGHTS, ELEMENTWISE_UNARY, WEIGHTS_RESHAPE
 from .ops.average_pool import AVERAGE_POOL
 from .ops.batch_normalization import BATCH_NORMALIZATION

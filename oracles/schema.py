@@ -7,10 +7,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from .call import Call, Operand, Plan
-from .model.case import Node
-from .model.dtypes import FLOATS, INTEGERS
-from .model.rules import Rule
-from .model.zones import Zone
+from .model import FLOATS, INTEGERS, Node, Rule, Zone
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29

@@ -10,10 +10,10 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import seed as seeded
 
-from convfuzz.oracles import Case
+from convfuzz.oracles.model import Case
 
 from .catalog import ENTRIES, Chain
-from .engine.choices import OPSETS, Choices, Swarm, swarms
+from .engine import OPSETS, Choices, Swarm, swarms
 from .generate import adversarial_case, faults_of, valid_case
 
 _SWARM_SIZE = 64

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
 from convfuzz.corpus.formats.spelling import suggestion
-from convfuzz.oracles import Case, Rule
+from convfuzz.oracles.model import Case, Rule
 
 from .catalog import CHAINS, ENTRIES, Chain
-from .engine.choices import Choices, swarms
+from .engine import Choices, swarms
 from .generate import adversarial_case, faults_of, valid_case
 
 

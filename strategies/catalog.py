@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
-from convfuzz.oracles import Case, Rule
+from convfuzz.oracles.model import Case, Rule
 
 from . import chains
-from .engine.draft import Fault, Recipe
+from .engine import Fault, Recipe
 from .ops import (
     acl,
     average_pool,

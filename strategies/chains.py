@@ -5,8 +5,7 @@ from math import prod
 
 import numpy as np
 
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array, Shape
 from convfuzz.oracles.operators import Family
 
 from .engine import Choices, Data, Draft, Fault, Step, draw_dtype, has_attribute, sizes

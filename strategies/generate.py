@@ -5,14 +5,11 @@ from functools import cache
 from math import prod
 
 from convfuzz.oracles import Case, Invalid, Rule, Valid, judge
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Verdict
 from convfuzz.oracles.operators import Family, operator_named
 
 from .catalog import ENTRIES, Chain, chain_of
-from .engine.choices import Choices
-from .engine.delivery import deliver, second_runs
-from .engine.draft import Change, Draft, Fault
-from .engine.faults import UNIVERSAL_FAULTS, extremes, nudge
+from .engine import UNIVERSAL_FAULTS, Change, Choices, Draft, Fault, deliver, extremes, nudge, second_runs
 from .engine.sizes import MOST_ELEMENTS
 
 # An allocation of this many elements fails at once, where a smaller one would fill the memory first.

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from convfuzz.oracles import Case, Node, Tensor
-from convfuzz.oracles.model.case import Attribute, Shape
-from convfuzz.oracles.numerics.windows import SAME
+from convfuzz.oracles.model import Attribute, Case, Node, Shape, Tensor
+from convfuzz.oracles.numerics import SAME
 from convfuzz.oracles.operators import Family, Operator, operator_named
 
-from .engine.values import vector
+from .engine import vector
 
 _OPSET = 22
 _AUTO_PADS = ("VALID", *SAME)

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from convfuzz.oracles import Case, Node, Tensor
-from convfuzz.oracles.model.case import Attribute, Declared, Layout
-from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.model import DTYPES, Attribute, Case, Declared, Layout, Node, Tensor
 from convfuzz.oracles.operators import OPERATORS
 
 from . import elements

@@ -9,8 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, NAMES, Array, is_float, limits
+from convfuzz.oracles.model import DTYPES, NAMES, Array, Shape, is_float, limits
 
 from .errors import Mismatch, quoted
 from .schema import is_whole

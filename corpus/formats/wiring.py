@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from convfuzz.oracles import Case, Node
-from convfuzz.oracles.model.case import Attribute
+from convfuzz.oracles.model import Attribute, Case, Node
 from convfuzz.oracles.operators import OPERATORS
 
 from .errors import Mismatch, quoted

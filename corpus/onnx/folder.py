@@ -12,8 +12,7 @@ from convfuzz.corpus.formats.documents import MAX_BYTES, visible_children, write
 from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted, reading
 from convfuzz.corpus.formats.wiring import MAX_NODES, MAX_TENSORS, check_wiring
 from convfuzz.oracles import Case, Expected, Tensor, Valid, judge
-from convfuzz.oracles.model.case import Declared, rerun_name
-from convfuzz.oracles.model.dtypes import DTYPES, NAMES, Array
+from convfuzz.oracles.model import DTYPES, NAMES, Array, Declared, rerun_name
 
 from . import protos
 from .model import to_model

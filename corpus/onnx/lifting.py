@@ -12,8 +12,7 @@ from onnx import ModelProto, NodeProto, inliner
 from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted, reading
 from convfuzz.corpus.formats.wiring import check_wiring
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid, judge
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, Array, is_float, limits
+from convfuzz.oracles.model import DTYPES, Array, Shape, is_float, limits
 from convfuzz.oracles.operators import Family, operator_named, traits_of
 
 from . import protos

@@ -5,9 +5,7 @@ from functools import cache
 
 from onnx import AttributeProto, GraphProto, ModelProto, ValueInfoProto, helper, numpy_helper
 
-from convfuzz.oracles import Case, Tensor, Valid
-from convfuzz.oracles.model.dtypes import DTYPES, NAMES, SUB_BYTE_INTEGERS
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import DTYPES, NAMES, SUB_BYTE_INTEGERS, Case, Tensor, Valid, Verdict
 from convfuzz.oracles.operators import traits_of
 
 ELEMENT_TYPES = {name: helper.np_dtype_to_tensor_dtype(dtype) for name, dtype in DTYPES.items()}

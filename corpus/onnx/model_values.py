@@ -15,8 +15,7 @@ from onnx.shape_inference import infer_node_outputs
 from convfuzz.corpus.formats.elements import MAX_RANK, check_shape
 from convfuzz.corpus.formats.errors import Mismatch, quoted, reading
 from convfuzz.corpus.formats.spelling import suggestion
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, Array
+from convfuzz.oracles.model import DTYPES, Array, Shape
 
 from . import protos
 from .protos import DTYPE_NAMES, text_of

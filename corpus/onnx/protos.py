@@ -12,9 +12,7 @@ from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoPr
 from convfuzz.corpus.formats.documents import MAX_BYTES, file_size, read_bytes, unreadable
 from convfuzz.corpus.formats.elements import bit_width, check_shape
 from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted, reading
-from convfuzz.oracles import Node
-from convfuzz.oracles.model.case import Attribute
-from convfuzz.oracles.model.dtypes import DTYPES, Array
+from convfuzz.oracles.model import DTYPES, Array, Attribute, Node
 from convfuzz.oracles.operators import operator_of
 
 from .model import ELEMENT_TYPES

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from convfuzz.oracles import Case, Valid
-from convfuzz.oracles.model.dtypes import FLOATS
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import FLOATS, Case, Valid, Verdict
 from convfuzz.oracles.operators import traits_of
 
 

@@ -10,9 +10,7 @@ from convfuzz.corpus.onnx.model import ELEMENT_TYPES, can_say, to_bundle, to_mod
 from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, FIRST, MODEL, SECOND
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
-from convfuzz.oracles import Case, Tensor
-from convfuzz.oracles.model.case import rerun_name
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, Tensor, Verdict, rerun_name
 
 from .base import Request
 

@@ -8,9 +8,7 @@ from typing import Any
 from onnx import TensorProto
 
 from convfuzz.corpus.onnx.model import ELEMENT_TYPES, declared_input, declared_output, ir_version
-from convfuzz.oracles import Case, Invalid, Node, Valid
-from convfuzz.oracles.model.case import Attribute, rerun_name
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Attribute, Case, Invalid, Node, Valid, Verdict, rerun_name
 
 from .base import Symptom
 from .onnx_request import fits_numpy

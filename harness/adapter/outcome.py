@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array
 
 Status = Literal["ok", "rejected", "unsupported", "crash", "hang", "memory", "resource", "harness_error"]
 

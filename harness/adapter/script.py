@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 
 from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY
-from convfuzz.oracles.model.dtypes import NAMES, Array, is_float
+from convfuzz.oracles.model import NAMES, Array, is_float
 
 _SHOWN_CHARACTERS = 600
 _WIDTH = 100

@@ -6,8 +6,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY
-from convfuzz.oracles import Invalid, Unspecified, Valid
-from convfuzz.oracles.model.dtypes import is_float
+from convfuzz.oracles.model import Invalid, Unspecified, Valid, is_float
 
 from .script import comment, distinct, excerpt, literal, rounded_up, slash_comment, with_standard_imports
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any
 
-from convfuzz.harness.adapter.base import Adapter, Build
+from convfuzz.harness.adapter import Adapter, Build
 from convfuzz.harness.adapter.environments import interpreter_for
 
 BUILT_IN = {

@@ -5,10 +5,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from traceback import format_exc
 from zlib import crc32
 
-from convfuzz.harness.adapter.base import Adapter, Variant
-from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.adapter import Adapter, Outcome, Variant
 from convfuzz.harness.worker.runtime import Unsupported
-from convfuzz.oracles import Case, Valid
+from convfuzz.oracles.model import Case, Valid
 
 from .blame import Blamer, Task
 from .bundling import Bundler

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from convfuzz.harness.adapter.base import Adapter, Variant
-from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.adapter import Adapter, Outcome, Variant
 
 from . import deaths
 from .isolation import Run, Worker

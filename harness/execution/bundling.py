@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from math import ceil
 
-from convfuzz.harness.adapter.base import Adapter, Variant
-from convfuzz.harness.adapter.outcome import Outcome, Output
-from convfuzz.oracles import Valid
+from convfuzz.harness.adapter import Adapter, Outcome, Output, Variant
+from convfuzz.oracles.model import Valid
 
 from .isolation import Run, Worker
 from .judging import Trial, assess

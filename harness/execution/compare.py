@@ -6,11 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from convfuzz.corpus.features import values_of
-from convfuzz.harness.adapter.outcome import Output
-from convfuzz.oracles import Case, Expected, Invalid, Valid
-from convfuzz.oracles.model.case import gradient_name
-from convfuzz.oracles.model.dtypes import NAMES, Array, is_float
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.harness.adapter import Output
+from convfuzz.oracles.model import NAMES, Array, Case, Expected, Invalid, Valid, Verdict, gradient_name, is_float
 from convfuzz.oracles.operators import traits_of
 
 # Where nothing fixes the result there is no bound to derive, so two runs of one backend need only agree roughly.

@@ -2,7 +2,7 @@
 
 import re
 
-from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.adapter import Outcome
 from convfuzz.harness.worker.backtrace import MARK
 
 BAD_ACCESS = "bad memory access"

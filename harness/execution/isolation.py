@@ -14,12 +14,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from convfuzz.harness.adapter.base import Launch, Request
-from convfuzz.harness.adapter.outcome import Outcome, Output
+from convfuzz.harness.adapter import Launch, Outcome, Output, Request
 from convfuzz.harness.worker import supervisor
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.harness.worker.wire import LENGTHS, Payload, unpack
-from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.model import DTYPES
 
 from .meter import Meter, resident_memory
 

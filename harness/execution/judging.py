@@ -5,12 +5,10 @@ from math import prod
 
 from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
 from convfuzz.corpus.known import KINDS
-from convfuzz.harness.adapter.base import Adapter, Variant
-from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.adapter import Adapter, Outcome, Variant
 from convfuzz.oracles import Case, Expected, Invalid, Unspecified, Valid, judge
 from convfuzz.oracles.hidden_faults import hides_another_fault
-from convfuzz.oracles.model.rules import ErrorClass
-from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model import Arithmetic, ErrorClass, Verdict
 from convfuzz.oracles.node_view import node_views
 
 from . import compare, deaths

@@ -4,8 +4,7 @@ import json
 from base64 import b64decode, b64encode
 
 from convfuzz.harness.worker.wire import LENGTHS, Payload, Typed, unpack
-from convfuzz.oracles import Case, Node, Tensor
-from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.model import DTYPES, Case, Node, Tensor
 
 
 def pack_case(case: Case) -> str:

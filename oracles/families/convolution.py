@@ -7,14 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import Array
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Numbers
-from convfuzz.oracles.numerics.sums import products, total
-from convfuzz.oracles.numerics.taps import Taps, table_cost
-from convfuzz.oracles.numerics.windows import Axis, Window
+from convfuzz.oracles.model import Array, Rule, Shape, Zone
+from convfuzz.oracles.numerics import Axis, Numbers, Taps, Window, products, table_cost, total
 from convfuzz.oracles.schema import Attr
 
 from .window import STEP_ATTRS, doubt_negative_same, output_sizes, read_window

@@ -3,11 +3,8 @@
 from typing import NamedTuple
 
 from convfuzz.oracles.call import Call
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.taps import table_cost
-from convfuzz.oracles.numerics.windows import SAME, Axis
+from convfuzz.oracles.model import Rule, Shape, Zone
+from convfuzz.oracles.numerics import SAME, Axis, table_cost
 from convfuzz.oracles.schema import Attr
 
 from .window import doubt_negative_same, output_sizes, read_window

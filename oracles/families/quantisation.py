@@ -6,11 +6,8 @@ from math import prod
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, SMALL_FLOATS, SUB_BYTE_INTEGERS, Array, is_float, limits
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.model import DTYPES, SMALL_FLOATS, SUB_BYTE_INTEGERS, Array, Rule, Shape, Zone, is_float, limits
+from convfuzz.oracles.numerics import Numbers
 from convfuzz.oracles.schema import Attr, Types
 
 BYTES: Types = {10: ("uint8", "int8")}

@@ -3,8 +3,8 @@
 import numpy as np
 
 from convfuzz.oracles.call import Inputs, Plan
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.model import Shape
+from convfuzz.oracles.numerics import Numbers
 
 
 def rearrange(shape: Shape, parts: Shape | None = None, order: tuple[int, ...] = (0,)) -> Plan:

@@ -3,10 +3,8 @@
 from collections.abc import Collection
 
 from convfuzz.oracles.call import Call
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.windows import SAME, Axis, Window
+from convfuzz.oracles.model import Rule, Shape, Zone
+from convfuzz.oracles.numerics import SAME, Axis, Window
 from convfuzz.oracles.schema import Attr
 
 AUTO_PADS = ("NOTSET", "VALID", *SAME)

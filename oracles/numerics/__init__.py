@@ -1,1 +1,6 @@
 """Reference arithmetic with its error bounds: windows, taps and sums."""
+
+from .numbers import FORMATS, Format, Numbers, largest, profile, unless_wrapped
+from .sums import plus, products, times, total
+from .taps import OUTSIDE, Taps, table_cost
+from .windows import SAME, Axis, Window, split

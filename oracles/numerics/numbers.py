@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array
 
 
 class Format(NamedTuple):

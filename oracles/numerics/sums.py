@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array
 
 from .numbers import Format, Numbers, Profile, Terms, is_exact, largest, profile, settle
 

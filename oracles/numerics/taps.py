@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array
 
 from .windows import Axis
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model import Shape
 
 SAME = ("SAME_UPPER", "SAME_LOWER")
 

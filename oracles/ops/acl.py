@@ -4,9 +4,7 @@ from functools import partial
 from math import prod
 
 from convfuzz.oracles.call import Call, Plan
-from convfuzz.oracles.model.dtypes import INTEGERS
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.model import INTEGERS, Rule, Zone
 from convfuzz.oracles.schema import Attr, Family, Input, Operator
 
 from .blocks import read_block

@@ -7,12 +7,8 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.pooling import POOL_ATTRS, Pool, check_pool
-from convfuzz.oracles.model.dtypes import Array
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Numbers
-from convfuzz.oracles.numerics.sums import times, total
-from convfuzz.oracles.numerics.taps import OUTSIDE, Taps
-from convfuzz.oracles.numerics.windows import Axis
+from convfuzz.oracles.model import Array, Zone
+from convfuzz.oracles.numerics import OUTSIDE, Axis, Numbers, Taps, times, total
 from convfuzz.oracles.schema import WINDOW_TYPES, Attr, Family, Input, Operator
 
 _DIVISION = 3

@@ -3,10 +3,8 @@
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
-from convfuzz.oracles.model.dtypes import FLOATS
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import FORMATS, Numbers
-from convfuzz.oracles.numerics.sums import plus, times
+from convfuzz.oracles.model import FLOATS, Zone
+from convfuzz.oracles.numerics import FORMATS, Numbers, plus, times
 from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
 
 _PARAMETERS = ("scale", "bias", "mean", "variance")

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.rearrange import rearrange
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model import Rule, Shape
 from convfuzz.oracles.schema import CLASSIC_TYPES, Attr, Family, Input, Operator
 
 _MODES = ("DCR", "CRD")

@@ -7,14 +7,8 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.window import STEP_ATTRS, read_window
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, Array
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Numbers, unless_wrapped
-from convfuzz.oracles.numerics.sums import total
-from convfuzz.oracles.numerics.taps import Taps, table_cost
-from convfuzz.oracles.numerics.windows import Axis, Window
+from convfuzz.oracles.model import DTYPES, FLOATS, Array, Rule, Shape, Zone
+from convfuzz.oracles.numerics import Axis, Numbers, Taps, Window, table_cost, total, unless_wrapped
 from convfuzz.oracles.schema import CLASSIC_TYPES, INT64, TORCH_TYPES, Family, Input, Operator, Output
 
 

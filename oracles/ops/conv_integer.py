@@ -5,8 +5,8 @@ import numpy as np
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.convolution import CONV_ATTRS, Convolution, check_forward
 from convfuzz.oracles.families.quantisation import BYTES, check_length, real, uncertain
-from convfuzz.oracles.model.dtypes import Array
-from convfuzz.oracles.numerics.numbers import Numbers
+from convfuzz.oracles.model import Array
+from convfuzz.oracles.numerics import Numbers
 from convfuzz.oracles.schema import Family, Input, Operator, Output
 
 

@@ -5,10 +5,8 @@ from dataclasses import replace
 from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.convolution import CONV_ATTRS, Convolution, Operands, check_operands, float_plan
 from convfuzz.oracles.families.window import output_sizes
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.windows import SAME, Axis, Window, split
+from convfuzz.oracles.model import Rule, Shape, Zone
+from convfuzz.oracles.numerics import SAME, Axis, Window, split
 from convfuzz.oracles.schema import IEEE_FLOATS, INT64, WINDOW_TYPES, Attr, Family, Input, Operator
 
 

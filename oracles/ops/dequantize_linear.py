@@ -4,10 +4,8 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.quantisation import ONNX_TYPES, SLICE_ATTRS, check_slices, real, uncertain
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Numbers, largest
-from convfuzz.oracles.numerics.sums import plus, times
+from convfuzz.oracles.model import Rule, Zone
+from convfuzz.oracles.numerics import Numbers, largest, plus, times
 from convfuzz.oracles.schema import FLOAT8, Attr, Family, Input, Operator, Output, Types
 
 _RESULTS = ("float32", "float16", "bfloat16")

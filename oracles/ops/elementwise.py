@@ -8,10 +8,8 @@ from itertools import zip_longest
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
-from convfuzz.oracles.model.dtypes import DTYPES, FLOATS
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Format, Numbers, unless_wrapped
-from convfuzz.oracles.numerics.sums import plus, times
+from convfuzz.oracles.model import DTYPES, FLOATS, Zone
+from convfuzz.oracles.numerics import Format, Numbers, plus, times, unless_wrapped
 from convfuzz.oracles.schema import IEEE_FLOATS, Family, Input, Operator
 
 

@@ -4,8 +4,7 @@ from math import prod
 
 from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.rearrange import rearrange
-from convfuzz.oracles.model.dtypes import INTEGERS
-from convfuzz.oracles.model.rules import Rule
+from convfuzz.oracles.model import INTEGERS, Rule
 from convfuzz.oracles.schema import FLOAT8, IEEE_FLOATS, NEWER_TYPES, Attr, Family, Input, Operator, Output
 
 

@@ -6,11 +6,8 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.window import STEP_ATTRS, read_window
-from convfuzz.oracles.model.dtypes import DTYPES
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.numerics.numbers import Numbers
-from convfuzz.oracles.numerics.sums import total
-from convfuzz.oracles.numerics.taps import Taps, table_cost
+from convfuzz.oracles.model import DTYPES, Rule
+from convfuzz.oracles.numerics import Numbers, Taps, table_cost, total
 from convfuzz.oracles.schema import TORCH_TYPES, Attr, Family, Input, Operator
 
 

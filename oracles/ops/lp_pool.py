@@ -7,10 +7,8 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.pooling import POOL_ATTRS, Pool, check_pool
-from convfuzz.oracles.model.dtypes import Array
-from convfuzz.oracles.numerics.numbers import Numbers, profile
-from convfuzz.oracles.numerics.sums import total
-from convfuzz.oracles.numerics.taps import Taps
+from convfuzz.oracles.model import Array
+from convfuzz.oracles.numerics import Numbers, Taps, profile, total
 from convfuzz.oracles.schema import WINDOW_TYPES, Attr, Family, Input, Operator
 
 NOT_A_NORM = "p is not positive, so there is no Lp norm"

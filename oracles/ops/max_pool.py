@@ -6,10 +6,8 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.pooling import POOL_ATTRS, check_pool
-from convfuzz.oracles.model.dtypes import Array
-from convfuzz.oracles.numerics.numbers import Numbers
-from convfuzz.oracles.numerics.sums import total
-from convfuzz.oracles.numerics.taps import Taps
+from convfuzz.oracles.model import Array
+from convfuzz.oracles.numerics import Numbers, Taps, total
 from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
 
 

@@ -6,12 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, INTEGERS, Array
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Numbers
-from convfuzz.oracles.numerics.sums import total
+from convfuzz.oracles.model import DTYPES, INTEGERS, Array, Rule, Shape, Zone
+from convfuzz.oracles.numerics import Numbers, total
 from convfuzz.oracles.schema import FLOAT8, IEEE_FLOATS, INT64, NEWER_TYPES, Attr, Family, Input, Operator
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.convolution import CONV_ATTRS, check_forward
 from convfuzz.oracles.families.quantisation import BYTES, TIE_BAND, check_length, check_pair, quantise, real, uncertain
-from convfuzz.oracles.numerics.numbers import FORMATS, Numbers
+from convfuzz.oracles.numerics import FORMATS, Numbers
 from convfuzz.oracles.schema import Family, Input, Operator, Output, Types
 
 from .conv_integer import accumulate

@@ -12,10 +12,8 @@ from convfuzz.oracles.families.quantisation import (
     real,
     uncertain,
 )
-from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, Array
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import FORMATS, Numbers
+from convfuzz.oracles.model import DTYPES, FLOATS, Array, Rule, Zone
+from convfuzz.oracles.numerics import FORMATS, Numbers
 from convfuzz.oracles.schema import FLOAT8, Attr, Family, Input, Operator, Output, Types, types_at
 
 _SOURCES: Types = {10: ("float32", "int32"), 19: ("float16", "bfloat16")}

@@ -4,8 +4,7 @@ from math import prod
 
 from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.rearrange import rearrange
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.model import Rule, Zone
 from convfuzz.oracles.schema import CLASSIC_TYPES, FLOAT8, INT64, NEWER_TYPES, Attr, Family, Input, Operator, Output
 
 

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convfuzz.oracles import Case, Tensor
-from convfuzz.oracles.model.case import Declared, Layout
-from convfuzz.oracles.model.dtypes import FLOATS, NAMES, Array
+from convfuzz.oracles.model import FLOATS, NAMES, Array, Case, Declared, Layout, Tensor
 
 from .choices import Aspect, Choices
 from .draft import Draft, Step

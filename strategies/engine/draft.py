@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convfuzz.oracles import Node, Rule
-from convfuzz.oracles.model.case import Attribute, Shape
-from convfuzz.oracles.model.dtypes import FLOATS, INTEGERS, Array
+from convfuzz.oracles.model import FLOATS, INTEGERS, Array, Attribute, Node, Rule, Shape
 from convfuzz.oracles.operators import OPERATORS, Operator, operator_named
 
 from .choices import Aspect, Choices

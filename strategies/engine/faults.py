@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, INTEGERS, NAMES
+from convfuzz.oracles.model import DTYPES, FLOATS, INTEGERS, NAMES, Rule
 from convfuzz.oracles.operators import Family
 
 from .choices import Choices

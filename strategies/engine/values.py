@@ -9,8 +9,7 @@ from typing import Literal
 import ml_dtypes
 import numpy as np
 
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, FLOATS, Array, is_float, limits
+from convfuzz.oracles.model import DTYPES, FLOATS, Array, Shape, is_float, limits
 
 from .choices import Aspect, Choices
 

@@ -1,7 +1,7 @@
 """Ways to break the attributes that all windowed operators share."""
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.numerics.windows import SAME
+from convfuzz.oracles.model import Rule
+from convfuzz.oracles.numerics import SAME
 from convfuzz.oracles.operators import Family
 
 from .choices import Choices

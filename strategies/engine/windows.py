@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-from convfuzz.oracles.model.case import Attribute, Shape
-from convfuzz.oracles.numerics.windows import SAME
+from convfuzz.oracles.model import Attribute, Shape
+from convfuzz.oracles.numerics import SAME
 
 from . import sizes
 from .choices import Aspect, Choices

@@ -2,7 +2,7 @@
 
 from math import prod
 
-from convfuzz.oracles.model.dtypes import FLOATS
+from convfuzz.oracles.model import FLOATS
 from convfuzz.strategies.engine import Aspect, Choices, Draft, Step, sizes
 from convfuzz.strategies.engine.windows import Window, draw_window, fit_window, stretch
 

@@ -5,20 +5,11 @@ from math import prod
 
 import numpy as np
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.case import Shape
-from convfuzz.strategies.engine import Aspect, Choices, Draft, Fault, Step, sizes
+from convfuzz.oracles.model import Rule, Shape
+from convfuzz.strategies.engine import Aspect, Choices, Draft, Fault, Step, Window, sizes
 from convfuzz.strategies.engine.invalid_values import near, other_rank, scalar_not_positive
 from convfuzz.strategies.engine.window_faults import set_kernel
-from convfuzz.strategies.engine.windows import (
-    Window,
-    draw_window,
-    fit_window,
-    spatial_rank,
-    spell,
-    spell_defaults,
-    stretch,
-)
+from convfuzz.strategies.engine.windows import draw_window, fit_window, spatial_rank, spell, spell_defaults, stretch
 
 _PER_FILTER = ("bias", "w_scale", "w_zero_point", "bias_scale")
 

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.dtypes import Array
-from convfuzz.strategies.engine import Choices, Draft, Fault, Step
+from convfuzz.oracles.model import Array, Rule
+from convfuzz.strategies.engine import Choices, Draft, Fault, Step, integers
 from convfuzz.strategies.engine.invalid_values import entry, near
-from convfuzz.strategies.engine.values import integers
 from convfuzz.strategies.engine.window_faults import FORWARD_FAULTS
 
 from .convolution import WEIGHT_FAULTS, Convolution

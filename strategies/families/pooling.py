@@ -6,10 +6,8 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import Array
-from convfuzz.oracles.numerics.windows import SAME
+from convfuzz.oracles.model import Array, Rule, Shape
+from convfuzz.oracles.numerics import SAME
 from convfuzz.oracles.operators import operator_named
 from convfuzz.strategies.engine import Aspect, Choices, Data, Draft, Fault, Step, draw_dtype, has_attribute, sizes
 from convfuzz.strategies.engine.invalid_values import input_of_other_rank, omit

@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from convfuzz.oracles import Rule
 from convfuzz.oracles.families.quantisation import ONNX_TYPES
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, Array, is_float, limits
-from convfuzz.strategies.engine import Aspect, Choices, Draft, Fault, Step, sizes
+from convfuzz.oracles.model import DTYPES, Array, Rule, Shape, is_float, limits
+from convfuzz.strategies.engine import Aspect, Choices, Draft, Fault, Step, cast, integers, sample, sizes, uniform
 from convfuzz.strategies.engine.invalid_values import near
-from convfuzz.strategies.engine.values import cast, integers, sample, uniform
 
 # The first opset and the share of cases of each quantised type.
 _QUANTISED = {

@@ -1,6 +1,6 @@
 """What the operators that only reorder their input share."""
 
-from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model import Shape
 from convfuzz.strategies.engine import Choices, Data, Draft, Step, draw_dtype, sizes
 
 

@@ -2,14 +2,12 @@
 
 from math import prod
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.numerics.windows import SAME
+from convfuzz.oracles.model import Rule
+from convfuzz.oracles.numerics import SAME
 from convfuzz.oracles.operators import operator_named
-from convfuzz.strategies.engine import Aspect, Choices, Data, Draft, Fault, Step, sizes
+from convfuzz.strategies.engine import Aspect, Axis, Choices, Data, Draft, Fault, Step, Window, sizes, vector
 from convfuzz.strategies.engine.invalid_values import negative
-from convfuzz.strategies.engine.values import vector
 from convfuzz.strategies.engine.window_faults import WINDOW_FAULTS, kernel_of, listed, set_some, wrong_length
-from convfuzz.strategies.engine.windows import Axis, Window
 
 from .convolution import BIAS_FAULT, WEIGHT_FAULTS, Convolution, draw_counts, weight_cost
 

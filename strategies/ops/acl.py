@@ -2,8 +2,7 @@
 
 from math import prod
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.case import Attribute, Shape
+from convfuzz.oracles.model import Attribute, Rule, Shape
 from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, sizes
 from convfuzz.strategies.engine.invalid_values import input_of_other_rank, near, scalar_not_positive
 

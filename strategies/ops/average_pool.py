@@ -1,8 +1,7 @@
 """AveragePool."""
 
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import Array
-from convfuzz.oracles.numerics.windows import SAME
+from convfuzz.oracles.model import Array, Shape
+from convfuzz.oracles.numerics import SAME
 from convfuzz.oracles.schema import NEWEST_OPSET
 from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step
 from convfuzz.strategies.engine.window_faults import set_some

@@ -2,7 +2,7 @@
 
 from math import prod
 
-from convfuzz.oracles import Rule
+from convfuzz.oracles.model import Rule
 from convfuzz.strategies.engine import Choices, Draft, Fault, Step, has_attribute, sizes
 from convfuzz.strategies.engine.invalid_values import entry, input_of_other_rank, omit, scalar_not_positive
 from convfuzz.strategies.families.rearrange import moving_draft

@@ -2,11 +2,9 @@
 
 from math import prod
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.dtypes import FLOATS
-from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, draw_dtype, sizes
+from convfuzz.oracles.model import FLOATS, Rule
+from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, draw_dtype, sizes, vector
 from convfuzz.strategies.engine.invalid_values import entry, near, not_positive, other_length
-from convfuzz.strategies.engine.values import vector
 from convfuzz.strategies.engine.window_faults import STEP_FAULTS, listed, negative_pads, set_some, wrong_length
 from convfuzz.strategies.engine.windows import spell
 from convfuzz.strategies.families.columns import draw_blocks, empty_axis, torch_dtype, wrong_rank

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from convfuzz.oracles.model.dtypes import NAMES, is_float
-from convfuzz.strategies.engine import Aspect, Choices, Data, Draft, Fault, Step, draw_dtype
-from convfuzz.strategies.engine.faults import MIXED_TYPES
+from convfuzz.oracles.model import NAMES, is_float
+from convfuzz.strategies.engine import MIXED_TYPES, Aspect, Choices, Data, Draft, Fault, Step, draw_dtype
 from convfuzz.strategies.engine.values import cast, sprinkle
 from convfuzz.strategies.engine.window_faults import FORWARD_FAULTS, set_some
 from convfuzz.strategies.families.convolution import BIAS_FAULT, WEIGHT_FAULTS, Convolution, draw_convolution

@@ -1,7 +1,6 @@
 """ConvInteger."""
 
-from convfuzz.strategies.engine import Choices, Draft
-from convfuzz.strategies.engine.faults import MIXED_TYPES
+from convfuzz.strategies.engine import MIXED_TYPES, Choices, Draft
 from convfuzz.strategies.families.convolution import draw_convolution
 from convfuzz.strategies.families.integer_convolution import INTEGER_FAULTS, integer_operands
 

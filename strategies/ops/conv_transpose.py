@@ -1,9 +1,8 @@
 """ConvTranspose."""
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.numerics.windows import SAME
-from convfuzz.strategies.engine import Choices, Draft, Fault, Step, draw_dtype, sizes
-from convfuzz.strategies.engine.faults import MIXED_TYPES
+from convfuzz.oracles.model import Rule
+from convfuzz.oracles.numerics import SAME
+from convfuzz.strategies.engine import MIXED_TYPES, Choices, Draft, Fault, Step, draw_dtype, sizes
 from convfuzz.strategies.engine.invalid_values import entry, negative, other_length
 from convfuzz.strategies.engine.window_faults import PADS_FAULTS, set_some
 from convfuzz.strategies.engine.windows import draw_window, spatial_rank

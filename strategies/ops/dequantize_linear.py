@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from convfuzz.strategies.engine import Choices, Draft, Fault, Step
-from convfuzz.strategies.engine.faults import MIXED_TYPES
-from convfuzz.strategies.engine.values import integers, special_values, sprinkle
+from convfuzz.strategies.engine import MIXED_TYPES, Choices, Draft, Fault, Step, integers, special_values, sprinkle
 from convfuzz.strategies.families.quantisation import (
     PARAMETER_FAULTS,
     REALS,

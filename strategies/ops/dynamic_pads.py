@@ -1,11 +1,9 @@
 """ConvTransposeWithDynamicPads, onnxruntime's form of ConvTranspose that takes the pads as an input."""
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.numerics.windows import SAME
-from convfuzz.strategies.engine import Choices, Draft, Fault, Step, draw_dtype
-from convfuzz.strategies.engine.faults import MIXED_TYPES
+from convfuzz.oracles.model import Rule
+from convfuzz.oracles.numerics import SAME
+from convfuzz.strategies.engine import MIXED_TYPES, Choices, Draft, Fault, Step, draw_dtype, vector
 from convfuzz.strategies.engine.invalid_values import negative, other_length
-from convfuzz.strategies.engine.values import vector
 from convfuzz.strategies.engine.windows import draw_window, spatial_rank
 from convfuzz.strategies.families.transposed import TRANSPOSED_FAULTS, transposed_draft
 

@@ -1,6 +1,6 @@
 """Flatten."""
 
-from convfuzz.oracles import Rule
+from convfuzz.oracles.model import Rule
 from convfuzz.strategies.engine import Choices, Draft, Fault, Step, sizes
 from convfuzz.strategies.families.rearrange import draw_shape, moving_draft
 

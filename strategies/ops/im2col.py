@@ -1,17 +1,8 @@
 """Im2Col, by the contract of torch's unfold."""
 
-from convfuzz.oracles import Rule
-from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step
+from convfuzz.oracles.model import Rule
+from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, window_faults
 from convfuzz.strategies.engine.invalid_values import omit
-from convfuzz.strategies.engine.window_faults import (
-    STEP_FAULTS,
-    entries_not_positive,
-    negative_pads,
-    overflowing_pads,
-    overflowing_span,
-    oversized_kernel,
-    wrong_length,
-)
 from convfuzz.strategies.engine.windows import spell
 from convfuzz.strategies.families.columns import draw_blocks, empty_axis, torch_dtype, wrong_rank
 
@@ -24,15 +15,15 @@ def valid(c: Choices) -> Draft:
 
 
 FAULTS = (
-    *STEP_FAULTS,
-    Fault(Rule.KERNEL_POSITIVE, entries_not_positive("kernel_shape")),
+    *window_faults.STEP_FAULTS,
+    Fault(Rule.KERNEL_POSITIVE, window_faults.entries_not_positive("kernel_shape")),
     Fault(Rule.ATTR_REQUIRED, omit("kernel_shape"), 1),
-    Fault(Rule.PADS_NONNEGATIVE, negative_pads),
-    Fault(Rule.ATTR_LENGTH, wrong_length("strides", "dilations", "kernel_shape", "pads"), 3),
+    Fault(Rule.PADS_NONNEGATIVE, window_faults.negative_pads),
+    Fault(Rule.ATTR_LENGTH, window_faults.wrong_length("strides", "dilations", "kernel_shape", "pads"), 3),
     Fault(Rule.IM2COL_RANK, wrong_rank, 3),
     Fault(Rule.IM2COL_NONEMPTY, empty_axis, 3),
-    Fault(Rule.IM2COL_ONE_BLOCK, oversized_kernel(negative_output=False)),
-    Fault(Rule.IM2COL_ONE_BLOCK, oversized_kernel(negative_output=True)),
-    Fault(Rule.IM2COL_ONE_BLOCK, overflowing_span),
-    Fault(Rule.SIZE_OVERFLOW, overflowing_pads),
+    Fault(Rule.IM2COL_ONE_BLOCK, window_faults.oversized_kernel(negative_output=False)),
+    Fault(Rule.IM2COL_ONE_BLOCK, window_faults.oversized_kernel(negative_output=True)),
+    Fault(Rule.IM2COL_ONE_BLOCK, window_faults.overflowing_span),
+    Fault(Rule.SIZE_OVERFLOW, window_faults.overflowing_pads),
 )

@@ -1,7 +1,6 @@
 """LpPool."""
 
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array, Shape
 from convfuzz.strategies.engine import Choices, Data, Draft, Fault, sizes
 from convfuzz.strategies.engine.invalid_values import scalar_not_positive
 from convfuzz.strategies.families.pooling import POOL_FAULTS, Pool, pool_draft

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import NAMES, Array, is_float
+from convfuzz.oracles.model import NAMES, Array, Shape, is_float
 from convfuzz.oracles.schema import NEWEST_OPSET
-from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step
-from convfuzz.strategies.engine.values import cast, sprinkle
+from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, cast, sprinkle
 from convfuzz.strategies.families.pooling import POOL_FAULTS, Pool, pool_draft
 
 

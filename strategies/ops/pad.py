@@ -5,11 +5,8 @@ from math import prod
 
 import numpy as np
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import NAMES, Array
-from convfuzz.strategies.engine import Aspect, Change, Choices, Data, Draft, Fault, Step, draw_dtype, sizes
-from convfuzz.strategies.engine.faults import MIXED_TYPES
+from convfuzz.oracles.model import NAMES, Array, Rule, Shape
+from convfuzz.strategies.engine import MIXED_TYPES, Aspect, Change, Choices, Data, Draft, Fault, Step, draw_dtype, sizes
 from convfuzz.strategies.engine.invalid_values import omit, other_length
 from convfuzz.strategies.engine.values import cast, integers, sample, special_values, vector
 

@@ -4,12 +4,9 @@ from math import sqrt
 
 import numpy as np
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array, Rule
 from convfuzz.oracles.ops.qlinear_conv import QLINEAR_CONV
-from convfuzz.strategies.engine import Aspect, Choices, Draft, Fault, Step
-from convfuzz.strategies.engine.faults import MIXED_TYPES
-from convfuzz.strategies.engine.values import integers
+from convfuzz.strategies.engine import MIXED_TYPES, Aspect, Choices, Draft, Fault, Step, integers
 from convfuzz.strategies.families.convolution import BIAS_FAULT, Convolution, draw_convolution
 from convfuzz.strategies.families.integer_convolution import INTEGER_FAULTS, integer_operands, parameters_of
 from convfuzz.strategies.families.quantisation import scales, zero_points

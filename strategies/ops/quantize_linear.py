@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import FLOATS, NAMES, Array, is_float, limits
-from convfuzz.strategies.engine import Choices, Draft, Fault, Step
-from convfuzz.strategies.engine.faults import MIXED_TYPES
+from convfuzz.oracles.model import FLOATS, NAMES, Array, Shape, is_float, limits
+from convfuzz.strategies.engine import MIXED_TYPES, Choices, Draft, Fault, Step
 from convfuzz.strategies.engine.values import cast, integers, special_values, sprinkle, uniform
 from convfuzz.strategies.families.quantisation import (
     PARAMETER_FAULTS,

@@ -2,11 +2,9 @@
 
 from math import prod
 
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.case import Shape
-from convfuzz.strategies.engine import Change, Choices, Draft, Fault, Step
+from convfuzz.oracles.model import Rule, Shape
+from convfuzz.strategies.engine import Change, Choices, Draft, Fault, Step, vector
 from convfuzz.strategies.engine.invalid_values import near, other_rank
-from convfuzz.strategies.engine.values import vector
 from convfuzz.strategies.families.rearrange import draw_shape, moving_draft
 
 

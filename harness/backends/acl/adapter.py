@@ -6,13 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from convfuzz.harness.adapter import finite_math
-from convfuzz.harness.adapter.base import Adapter, Launch, Request, Symptom, Variant, check_keys
-from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant, check_keys, finite_math
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed
-from convfuzz.oracles import Case, Invalid, Rule
-from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model import Arithmetic, Case, Invalid, Rule, Verdict
 from convfuzz.oracles.operators import traits_of
 
 from . import limits, movement, quantisation, vendor, windows

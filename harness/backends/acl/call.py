@@ -11,9 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from convfuzz.harness.worker.runtime import Unsupported
-from convfuzz.oracles import Tensor
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array, Shape, Tensor
 
 Layout = Literal["NCHW", "NHWC", "NDHWC"]
 Axes = tuple[int, ...]

@@ -2,7 +2,7 @@
 
 import re
 
-from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model import ErrorClass
 
 # Most messages are the text of the condition that failed.
 PATTERNS = (

@@ -4,8 +4,7 @@ from math import prod
 
 import numpy as np
 
-from convfuzz.oracles import Case, Tensor, Valid
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, Tensor, Valid, Verdict
 
 from .call import Call, Layout, axes_of, image_axes, moved, need, plain_axes, signed, unsigned
 from .node import inputs, integer, integers, required

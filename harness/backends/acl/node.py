@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles.model import Case, Node, Tensor
 
 
 def required(case: Case, position: int = 0) -> Tensor:

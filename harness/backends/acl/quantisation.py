@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convfuzz.oracles import Case, Invalid, Tensor, Valid
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, Invalid, Tensor, Valid, Verdict
 
 from .call import FLOATS, QUANTISED, Call, Layout, axes_of, filled, image_axes, need, sized
 from .node import inputs, integer, required

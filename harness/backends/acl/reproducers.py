@@ -8,11 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convfuzz.harness.adapter.base import Symptom
-from convfuzz.harness.adapter.templating import Templates
-from convfuzz.oracles import Case, Unspecified, Valid
-from convfuzz.oracles.model.dtypes import DTYPES, Array
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.harness.adapter import Symptom, Templates
+from convfuzz.oracles.model import DTYPES, Array, Case, Unspecified, Valid, Verdict
 
 from .call import Call, Operand
 from .messages import gist

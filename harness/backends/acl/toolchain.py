@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
 
-from convfuzz.harness.adapter.base import Build
-from convfuzz.harness.adapter.cache import built, cache_folder
+from convfuzz.harness.adapter import Build, built, cache_folder
 from convfuzz.harness.worker.runtime import Unavailable
 
 from .debian import tool, unpack

@@ -2,8 +2,7 @@
 
 from math import prod
 
-from convfuzz.oracles import Case
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, Verdict
 
 from .call import FLOATS, Call, Layout, filled, image_axes, moved, need, plain_axes, signed, sized
 from .node import inputs, integer, required

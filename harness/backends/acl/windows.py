@@ -5,9 +5,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from convfuzz.oracles import Case, Node, Tensor, Valid
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, Node, Shape, Tensor, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
 from .call import FLOATS, QUANTISED, Axes, Call, Layout, Operand, filled, image_axes, need, plain_axes, unsigned

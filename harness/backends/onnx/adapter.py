@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from convfuzz.harness.adapter.base import Adapter, Build, Launch, Request, Symptom, Variant, check_keys
+from convfuzz.harness.adapter import Adapter, Build, Launch, Outcome, Request, Symptom, Variant, check_keys
 from convfuzz.harness.adapter.onnx_request import onnx_request
-from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.backends.ort import messages as ort_messages
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles import Case
-from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model import Arithmetic, Case, Verdict
 
 from . import limits, messages
 from .reproducers import reproducers

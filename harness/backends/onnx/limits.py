@@ -4,8 +4,7 @@ from math import prod
 
 from convfuzz.corpus.onnx.model import declared_input
 from convfuzz.harness.backends.ort import limits as ort_limits
-from convfuzz.oracles import Case, Invalid, Rule, Valid
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, Invalid, Rule, Valid, Verdict
 from convfuzz.oracles.operators import traits_of
 
 from .messages import is_native

@@ -3,7 +3,7 @@
 import re
 
 from convfuzz.harness.backends.ort import messages as ort_messages
-from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model import ErrorClass
 
 _NATIVE = re.compile(r"\[ONNXRuntimeError\]|\[(?:Shape|Type)InferenceError\]|^(?:Validation|Inference)Error: ")
 _ATTRIBUTE = r"(?:strides?|dilations?|pads|padding|output_padding|groups?|block_?size|kernel[_ ](?:shape|sizes?))"

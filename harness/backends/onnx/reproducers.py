@@ -1,11 +1,8 @@
 """The reproducers of a finding in an ONNX backend, or in one of the onnx package's tools."""
 
-from convfuzz.harness.adapter.base import Symptom
-from convfuzz.harness.adapter.onnx_script import script_values
-from convfuzz.harness.adapter.templating import Templates
+from convfuzz.harness.adapter import Symptom, Templates, script_values
 from convfuzz.harness.backends.ort.messages import gist
-from convfuzz.oracles import Case
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, Verdict
 
 _TEMPLATES = Templates(__package__)
 

@@ -4,12 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from convfuzz.harness.adapter.base import Adapter, Launch, Request, Symptom, Variant, check_keys
+from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant, check_keys
 from convfuzz.harness.adapter.onnx_request import onnx_request
-from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles import Case, Tensor
-from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model import Arithmetic, Case, Tensor, Verdict
 
 from . import limits, messages
 from .reproducers import reproducers

@@ -7,9 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from convfuzz.oracles import Case, Invalid, Tensor, Valid
-from convfuzz.oracles.model.dtypes import SMALL_FLOATS, SUB_BYTE_INTEGERS
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import SMALL_FLOATS, SUB_BYTE_INTEGERS, Case, Invalid, Tensor, Valid, Verdict
 
 _INT32 = np.iinfo(np.int32)
 _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal

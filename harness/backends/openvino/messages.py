@@ -2,7 +2,7 @@
 
 import re
 
-from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model import ErrorClass
 
 _WRAPPING = re.compile(
     r"""^\w+:\ | Exception\ from\ \S+:\d+: | Check\ '[^\n]*'\ failed\ at\ \S+:\d+: | FrontEnd\ API\ failed\ with\ \w+:

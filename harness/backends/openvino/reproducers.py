@@ -2,11 +2,8 @@
 
 from collections.abc import Mapping
 
-from convfuzz.harness.adapter.base import Symptom
-from convfuzz.harness.adapter.onnx_script import script_values
-from convfuzz.harness.adapter.templating import Templates
-from convfuzz.oracles import Case
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.harness.adapter import Symptom, Templates, script_values
+from convfuzz.oracles.model import Case, Verdict
 
 from .messages import gist
 

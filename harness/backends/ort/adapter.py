@@ -8,11 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from convfuzz.corpus.onnx.model import can_say, to_model
-from convfuzz.harness.adapter.base import Adapter, Launch, Request, Symptom, Variant
+from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant
 from convfuzz.harness.adapter.onnx_request import fits_numpy, onnx_bundle, onnx_request
-from convfuzz.harness.adapter.outcome import Outcome
-from convfuzz.oracles import Case, Invalid, Node, Tensor, Unspecified, Valid
-from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model import Arithmetic, Case, Invalid, Node, Tensor, Unspecified, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 from convfuzz.strategies.catalog import chain_of
 

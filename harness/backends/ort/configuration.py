@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from convfuzz.harness.adapter.base import check_keys
+from convfuzz.harness.adapter import check_keys
 from convfuzz.harness.worker.cuda import DEVICE_MEMORY_CAP
 from convfuzz.harness.worker.runtime import Unavailable
 

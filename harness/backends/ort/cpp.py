@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from convfuzz.oracles.model.case import Attribute
-from convfuzz.oracles.model.dtypes import INTEGERS, NAMES, Array, is_float
+from convfuzz.oracles.model import INTEGERS, NAMES, Array, Attribute, is_float
 
 TYPES = {
     "float32": "float",

@@ -4,9 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from convfuzz.harness.worker.cuda import CUDNN_DECLINES
-from convfuzz.oracles import Case, Invalid, Node, Rule
-from convfuzz.oracles.model.rules import ErrorClass
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, ErrorClass, Invalid, Node, Rule, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
 from .messages import classify

@@ -3,7 +3,7 @@
 import re
 
 from convfuzz.harness.worker.cuda import ACCIDENT, CUDNN_DECLINES
-from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model import ErrorClass
 
 _SIGNATURE = r"[^(]*?::[^(]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?:::<lambda\([^)]*\)>)?(?: \[with [^\]]*\])? "
 _BOILERPLATE = re.compile(

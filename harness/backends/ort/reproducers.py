@@ -5,12 +5,8 @@ from typing import Any
 import numpy as np
 
 from convfuzz.corpus.onnx.model import declared_input, declared_output
-from convfuzz.harness.adapter.base import Symptom
-from convfuzz.harness.adapter.onnx_script import script_values
-from convfuzz.harness.adapter.templating import Templates
-from convfuzz.oracles import Case, Tensor, Valid
-from convfuzz.oracles.model.dtypes import DTYPES
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.harness.adapter import Symptom, Templates, script_values
+from convfuzz.oracles.model import DTYPES, Case, Tensor, Valid, Verdict
 from convfuzz.oracles.operators import traits_of
 
 from .configuration import Provider, Setup

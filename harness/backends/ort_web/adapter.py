@@ -11,14 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from convfuzz.corpus.onnx.model import to_model
-from convfuzz.harness.adapter import finite_math
-from convfuzz.harness.adapter.base import Adapter, Launch, Request, Symptom, Variant, check_keys
+from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant, check_keys, finite_math
 from convfuzz.harness.adapter.onnx_request import onnx_request
-from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles import Case, Node, Tensor, Valid
-from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model import Arithmetic, Case, Node, Tensor, Valid, Verdict
 
 from . import install, limits, messages
 from .reproducers import Setting, reproducers

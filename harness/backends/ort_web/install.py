@@ -7,8 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from convfuzz.harness.adapter.base import Build
-from convfuzz.harness.adapter.cache import built, cache_folder
+from convfuzz.harness.adapter import Build, built, cache_folder
 from convfuzz.harness.worker.runtime import Unavailable
 
 DEFAULT_VERSION = "1.31.1"

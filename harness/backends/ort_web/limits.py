@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator
 
 from convfuzz.harness.backends.ort.limits import STOPS_ELSEWHERE
-from convfuzz.oracles import Case, Invalid, Node, Rule, Valid
-from convfuzz.oracles.model.rules import ErrorClass
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, ErrorClass, Invalid, Node, Rule, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
 _JAVASCRIPT_TYPES = frozenset(

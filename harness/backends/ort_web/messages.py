@@ -3,7 +3,7 @@
 import re
 
 from convfuzz.harness.backends.ort import messages as ort_messages
-from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model import ErrorClass
 
 _WRAPPING = re.compile(
     r'^Error: (?:.*?ERROR_CODE: \d+, ERROR_MESSAGE: |\[WebGPU\] Kernel ".*?" failed\. |Failed to load .*? format: )'

@@ -11,13 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from convfuzz.harness.adapter.base import Symptom
+from convfuzz.harness.adapter import Symptom, Templates
 from convfuzz.harness.adapter.script import widened
-from convfuzz.harness.adapter.templating import Templates
-from convfuzz.oracles import Case, Tensor, Unspecified, Valid
-from convfuzz.oracles.model.case import rerun_name
-from convfuzz.oracles.model.dtypes import SUB_BYTE_INTEGERS, Array
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import SUB_BYTE_INTEGERS, Array, Case, Tensor, Unspecified, Valid, Verdict, rerun_name
 
 from .messages import gist
 

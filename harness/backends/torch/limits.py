@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable
 
 from convfuzz.harness.worker.cuda import CUDNN_DECLINES
-from convfuzz.oracles import Case, Invalid, Rule, Valid
-from convfuzz.oracles.model.rules import ErrorClass
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Case, ErrorClass, Invalid, Rule, Valid, Verdict
 
 from .translate import translate
 from .worker.steps import Step

@@ -3,7 +3,7 @@
 import re
 
 from convfuzz.harness.worker.cuda import ACCIDENT
-from convfuzz.oracles.model.rules import ErrorClass
+from convfuzz.oracles.model import ErrorClass
 
 _ARGUMENT = "stride|dilation|kernel.size|[Pp]ad(ding)?|groups"
 _TENSOR = "weight|bias|input|image|output|block|channel|scale"

@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 
 from convfuzz.harness.worker.runtime import Unsupported
-from convfuzz.oracles import Rule
+from convfuzz.oracles.model import Rule
 
 from .program import TorchNode, Translation, pad_pairs, scalar
 

@@ -11,10 +11,7 @@ import numpy as np
 
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
-from convfuzz.oracles import Case, Node, Rule
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import NAMES, Array
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import NAMES, Array, Case, Node, Rule, Shape, Verdict
 
 from .worker.steps import Step
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from convfuzz.harness.worker.runtime import Unsupported
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array, Rule
 
 from .program import TorchNode, Translation, scalar
 from .windows import conv_window, convolve

@@ -7,13 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from convfuzz.harness.adapter.base import Symptom
-from convfuzz.harness.adapter.templating import Templates
+from convfuzz.harness.adapter import Symptom, Templates
 from convfuzz.harness.execution import compare
-from convfuzz.oracles import Case, Expected, Unspecified, Valid
-from convfuzz.oracles.model.case import gradient_name
-from convfuzz.oracles.model.dtypes import DTYPES, Array
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import DTYPES, Array, Case, Expected, Unspecified, Valid, Verdict, gradient_name
 
 from .messages import telling_words
 from .translate import translate

@@ -1,12 +1,9 @@
 """A case as steps for the torch workers."""
 
-from convfuzz.harness.adapter.base import Request
+from convfuzz.harness.adapter import Request
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
-from convfuzz.oracles import Case, Invalid, Valid
-from convfuzz.oracles.model.case import gradient_name
-from convfuzz.oracles.model.dtypes import FLOATS
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import FLOATS, Case, Invalid, Valid, Verdict, gradient_name
 
 from .movement import MOVEMENT
 from .program import Program, TorchNode

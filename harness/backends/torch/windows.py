@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from convfuzz.harness.worker.runtime import Unsupported
-from convfuzz.oracles import Rule
-from convfuzz.oracles.model.dtypes import is_float
+from convfuzz.oracles.model import Rule, is_float
 
 from .program import TorchNode, Translation
 
