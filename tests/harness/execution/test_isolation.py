@@ -97,9 +97,9 @@ def test_a_hung_worker_does_not_outlive_a_killed_harness(tmp_path):
     spec = plant(tmp_path, f"open({str(tmp_path / 'hung')!r}, 'w').close(), time.sleep(1000)")
     script = f"""if True:
         from faulty import conv, started
-        from convfuzz.harness.judging import Subject
+        from convfuzz.harness.execution.judging import JudgedCase
         with started({spec!r}) as backend:
-            backend.probe(Subject(conv()), patience=1000)
+            backend.probe(JudgedCase(conv()), patience=1000)
     """
     with subprocess.Popen(
         [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
