@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from convfuzz.oracles import Case, Node, Tensor
-from convfuzz.oracles.model.case import Attribute, Declared, Layout
-from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.model import DTYPES, Attribute, Case, Declared, Layout, Node, Tensor
 from convfuzz.oracles.operators import OPERATORS
 
 from . import elements
 from .documents import json_text, read_json
-from .errors import Mismatch, quoted
+from .errors import Mismatch, quoted, reading
 from .schema import AnyCase, Boolean, Closed, Integer, ListOf, TupleOf, check_format, from_plain, is_whole
 from .spelling import spelled
 from .wiring import check_wiring, known_node
@@ -83,7 +81,7 @@ def case_to_plain(case: Case) -> dict[str, Any]:
 
 
 def case_from_plain(plain: Any, where: str = "") -> Case:
-    try:
+    with reading(where):
         check_format(plain, FORMAT)
         saved = from_plain(Closed[_SavedCase], plain, where)
         case = Case(
@@ -94,8 +92,6 @@ def case_from_plain(plain: Any, where: str = "") -> Case:
             rerun=_tensors(saved.rerun, "rerun"),
         )
         check_wiring(case)
-    except Mismatch as mismatch:
-        raise mismatch.bad_input(where) from None
     return case
 
 

@@ -10,8 +10,7 @@ from convfuzz.harness.adapter.base import Adapter, Extension, Variant
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.oracles import Case, Expected, Invalid, Rule, Unspecified, Valid, judge
 from convfuzz.oracles.hidden_faults import hides_another_fault
-from convfuzz.oracles.model.rules import ErrorClass
-from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model import Arithmetic, ErrorClass, Verdict
 from convfuzz.oracles.node_view import node_views
 
 from . import compare, deaths

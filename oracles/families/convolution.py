@@ -1,20 +1,14 @@
 """What the convolutions share: the rules on input, weight and bias, and the three contractions."""
 
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import Array
-from convfuzz.oracles.model.rules import Rule
-from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Numbers
-from convfuzz.oracles.numerics.sums import products, total
-from convfuzz.oracles.numerics.taps import Taps, table_cost
-from convfuzz.oracles.numerics.windows import Axis, Window
+from convfuzz.oracles.model import Array, Rule, Shape, Zone
+from convfuzz.oracles.numerics import Axis, Numbers, Taps, Window, products, table_cost, total
 from convfuzz.oracles.schema import Attr
 
 from .window import STEP_ATTRS, doubt_negative_same, output_sizes, read_window
@@ -82,12 +76,10 @@ class Convolution:
         self.batch, self.w, self.group, self.axes = batch, w, group, axes
         self.feature_shape = (batch, w[0], *[axis.windows for axis in axes])
         self.depth = prod(w[1:])
-        self._taps: Taps | None = None
 
-    @property
+    @cached_property
     def taps(self) -> Taps:
-        self._taps = self._taps or Taps(self.axes)
-        return self._taps
+        return Taps(self.axes)
 
     @property
     def image_shape(self) -> Shape:

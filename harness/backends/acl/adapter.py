@@ -11,8 +11,7 @@ from convfuzz.harness.adapter.base import Adapter, Launch, Request, RuntimeCall,
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed
-from convfuzz.oracles import Case, Invalid, Rule
-from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model import Arithmetic, Case, Invalid, Rule, Verdict
 from convfuzz.oracles.operators import traits_of
 
 from . import limits, movement, quantisation, vendor, windows

@@ -11,13 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from convfuzz.harness.adapter.base import Symptom
+from convfuzz.harness.adapter import Symptom, Templates
 from convfuzz.harness.adapter.script import widened
-from convfuzz.harness.adapter.templating import Templates
-from convfuzz.oracles import Case, Tensor, Unspecified, Valid
-from convfuzz.oracles.model.case import rerun_name
-from convfuzz.oracles.model.dtypes import SUB_BYTE_INTEGERS, Array
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import SUB_BYTE_INTEGERS, Array, Case, Tensor, Unspecified, Valid, Verdict, rerun_name
 
 from .messages import gist
 
@@ -56,7 +52,7 @@ def reproducers(
     values = {
         "verdict": verdict,
         "symptom": symptom,
-        "listing": _listing(case, model),
+        "listing": _listing(case),
         "model": textwrap.wrap(base64.b64encode(model).decode(), _WIDTH),
         "setting": setting,
         "runs": runs,
@@ -71,10 +67,9 @@ def reproducers(
     return {name: _TEMPLATES.render(name, **values), "repro.py": _TEMPLATES.render(host, **values)}
 
 
-def _listing(case: Case, model: bytes) -> str:
+def _listing(case: Case) -> str:
     """The model for a reader: its nodes, and the constants that the bytes hide."""
-    opset = onnx.ModelProto.FromString(model).opset_import[0].version
-    lines = [f"The model, at opset {opset}:"]
+    lines = [f"The model, at opset {case.opset}:"]
     for node in case.nodes:
         attributes = [
             f"{name}={list(value) if isinstance(value, tuple) else value!r}" for name, value in node.attrs.items()

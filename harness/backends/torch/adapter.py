@@ -10,9 +10,7 @@ from convfuzz.harness.adapter.base import Adapter, Launch, Request, Switch, Symp
 from convfuzz.harness.adapter.cache import cache_folder
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles import Case, Invalid, Node, Tensor, Unspecified, Valid
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model import Arithmetic, Case, Invalid, Node, Shape, Tensor, Unspecified, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
 from . import wording
