@@ -127,7 +127,7 @@ def _agree(first: Trial, second: Trial) -> bool:
 def _behaviour(trial: Trial) -> str:
     outcome = trial.runs[0][1]
     if (output := next(iter(outcome.outputs.values()), None)) is None:
-        return f"rejects: {outcome.message[-300:]}"
+        return f"rejects: {outcome.message[:600]}"
     text = f"returns {output.dtype}{list(output.shape or ())}"
     if output.values is not None and output.values.size:
         shown = [number(value) for value in output.values.ravel()[:_SHOWN_VALUES]]

@@ -90,7 +90,16 @@ def _right_and_got(judged: JudgedCase, failure: Failure, adapter: Adapter) -> tu
     if output is None:
         return right, " ".join(outcome.message.split())[:_BRIEF] or f"no output {name}"
     got = f"{output.dtype}{list(output.shape or ())}".replace("None", "?")
+    if failure.kind in ("memory", "wrong_value") and output.values is not None:
+        got = f"{name} = {_first_values(output.values)}"
+        if expected and expected.values is not None:
+            right = f"{name} = {_first_values(expected.values)}"
     return right, f"{got}. {failure.remark}" if failure.remark and failure.kind != "accepted_invalid" else got
+
+
+def _first_values(values: Array) -> str:
+    more = ", …" if values.size > _SHOWN else ""
+    return f"[{', '.join(map(number, values.ravel()[:_SHOWN]))}{more}]"
 
 
 def excerpt(name: str, expected: Expected, output: Output) -> Excerpt | None:

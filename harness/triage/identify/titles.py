@@ -49,7 +49,11 @@ def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Dia
     """Where conditions are left out it says so, since those shown are then not enough."""
     call = adapter.call(judged.case, judged.verdict)
     subject = call.name if call else " → ".join(chain_of(judged.case))
+    does = _does(judged, failure, diagnosis)
     conditions = list(dict.fromkeys(_conditions(adapter, judged, diagnosis)))
+    if "gradients" in conditions:
+        conditions.remove("gradients")
+        subject = f"The gradient of {subject}"
     notes = [diagnosis.switch.label] if diagnosis.switch else []
     if flaky:
         notes.append("not in every run")
@@ -58,7 +62,7 @@ def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Dia
         given = f" with {listed(conditions, 'and')}" if conditions else ""
         if count < len(conditions):
             given = f" with {', '.join(conditions[:count])} and more" if count else " in some cases"
-        text = f"{subject} {_does(judged, failure, diagnosis)}{given}{ending}"
+        text = f"{subject} {does}{given}{ending}"
         if len(text) <= MOST_CHARACTERS:
             return text
     return f"{text[: MOST_CHARACTERS - 1]}…"
@@ -91,7 +95,7 @@ def _does(judged: JudgedCase, failure: Failure, diagnosis: Diagnosis) -> str:
     if failure.kind != "wrong_value":
         return _DOES[failure.kind]
     if isinstance(judged.verdict, Unspecified) or not failure.output:
-        return "changes its result" if failure.output else "has a gradient that contradicts its result"
+        return "changes its result" if failure.output else "contradicts its result"
     values, regions = split_pattern(diagnosis.signature)
     what = _RETURNS.get(values) or f"values that are {values.replace('times', 'scaled by')}"
     if regions == ["last column", "last channel", "last sample"]:
@@ -146,6 +150,8 @@ def _phrase(judged: JudgedCase, cure: Cure, need: Condition, value: object, is_o
         return cure.given.format(listed(need.among, "or"))
     if cure.name == "pads" and need.least == 1:
         return "padding"
+    if cure.name == "axes" and is_open:
+        return cure.given.format(f"{need.least} or more")
     return cure.given.format(f"≥ {need.least}" if is_open else value)
 
 
