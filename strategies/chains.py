@@ -44,7 +44,8 @@ def _carve(c: Choices, shape: Shape, mode: str, twist: str, kernel: Sequence[int
     """Margins such that padding gives `shape`, and that stay below `kernel` if one is given."""
     margins = [(0, 0)] * len(shape)
     most, symmetric = c.pick((1, 2, 2, 3, 5)), c.chance(40)
-    for axis in range(c.below(2) if twist == "leading axes" else 2, len(shape)):
+    first = c.below(2) if twist == "leading axes" else 2
+    for axis in range(first, len(shape)):
         spare = max(0, (shape[axis] - 1) // (2 if mode == "reflect" else 1))
         begin = c.between(min(1, spare) if symmetric else 0, min(most, spare))
         end = min(begin if symmetric else c.between(0, most), spare - begin)

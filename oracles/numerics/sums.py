@@ -112,7 +112,9 @@ def _single(a: Profile) -> Terms:
 
 
 def _inherited(contract: Callable[[Array, Array], Array], a: Profile, b: Profile) -> Array | None:
-    from_a = None if a.error is None else contract(a.error, np.abs(b.values) + (0.0 if b.error is None else b.error))
+    from_a = None
+    if a.error is not None:
+        from_a = contract(a.error, np.abs(b.values) + (0.0 if b.error is None else b.error))
     from_b = None if b.error is None else contract(np.abs(a.values), b.error)
     return _sum(from_a, from_b)
 

@@ -45,7 +45,9 @@ def check_torch(call: Call) -> Plan | None:
 def _read(call: Call, x: Shape | None, rank: int | None) -> tuple[Shape | None, Window | None]:
     image, block = call.integers("image_shape"), call.integers("block_shape")
     vectors = {role: sizes for role, sizes in (("image_shape", image), ("block_shape", block)) if sizes is not None}
-    ranks = {len(sizes) for sizes in vectors.values()} | ({rank} if rank else set())
+    ranks = {len(sizes) for sizes in vectors.values()}
+    if rank:
+        ranks.add(rank)
     flat = all(call.shape(role) == (len(sizes),) for role, sizes in vectors.items())
     agree = call.require(flat and len(ranks) <= 1, Rule.ATTR_LENGTH, Rule.COL2IM_BLOCKS)
     window = read_window(call, block, ranks)

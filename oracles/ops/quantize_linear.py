@@ -29,7 +29,8 @@ _TARGETS: Types = {
 def check(call: Call) -> Plan | None:
     call.result = _target(call)
     x, spread = call.shape("x"), check_slices(call)
-    precision = ONNX_TYPES.get(code) if (code := call.attrs.get("precision")) else call.dtype("scale")
+    code = call.attrs.get("precision")
+    precision = ONNX_TYPES.get(code) if code else call.dtype("scale")
     if precision == "float8_e8m0fnu" and not code:
         precision = "float32"  # Dividing by a power of two rounds nothing.
     call.doubt(precision not in FLOATS, Zone.DIVISION_TYPE)

@@ -56,12 +56,8 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
         layout: Layout = "contiguous"
         if rearranged and data.ndim and name in _DATA:
             layout = _layout(c, name, data.ndim)
-        tensors[name] = Tensor(
-            _frozen(data),
-            constant=constant,
-            declared="static" if constant else declared or c.pick(_DECLARATIONS),
-            layout=layout,
-        )
+        own = "static" if constant else declared
+        tensors[name] = Tensor(_frozen(data), constant=constant, declared=own or c.pick(_DECLARATIONS), layout=layout)
     upstream = None
     dtype = NAMES[draft.arrays["x"].dtype]
     if c.chance(18) and dtype in FLOATS and all(map(_has_backward_kernel, draft.steps)):

@@ -26,7 +26,11 @@ def _margin(c: Choices, size: int, mode: str, crops: bool, wide: bool) -> tuple[
         begin = -c.between(0, min(spare, 5)) if c.chance(55) else 0
         end = -c.between(0, min(spare + begin, 5)) if not begin or c.chance(35) else 0
     left = size + begin + end
-    most = {"reflect": left - 1, "wrap": 3 * left + 1 if wide else left}.get(mode, 20 if wide else 4)
+    most = 20 if wide else 4
+    if mode == "reflect":
+        most = left - 1
+    elif mode == "wrap":
+        most = 3 * left + 1 if wide else left
     if mode != "constant" and left == 0:
         most = 0
     most = min(most, 40 if wide else 5)

@@ -34,7 +34,9 @@ def array(value):
 
 def attribute(proto):
     value = onnx.helper.get_attribute_value(proto)
-    return tuple(value) if isinstance(value, list) else value.decode() if isinstance(value, bytes) else value
+    if isinstance(value, bytes):
+        return value.decode()
+    return tuple(value) if isinstance(value, list) else value
 
 
 def to_case(model, inputs):

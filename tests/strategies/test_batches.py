@@ -126,11 +126,11 @@ def test_a_campaign_is_varied_and_mostly_valid():
     assert len({case.geometry for case in cases}) > 0.95 * len(cases)
     valid = [case for case, verdict in campaign() if isinstance(verdict, Valid)]
     assert 0.55 < len(valid) / len(cases) < 0.65
-    floats = Counter(dtype for case in valid if "float" in (dtype := case.tensors["x"].dtype))
+    floats = Counter(case.tensors["x"].dtype for case in valid if "float" in case.tensors["x"].dtype)
     assert 0.5 < floats["float32"] / floats.total() < 0.7
 
 
-def test_valid_cases_show_every_trait_and_opset_of_change():
+def test_valid_cases_show_every_tag_and_opset_of_change():
     valid = [(case, verdict) for case, verdict in campaign() if isinstance(verdict, Valid)]
     seen = {tag for case, verdict in valid for tag in tags(case, verdict)}
     apart = ("opset", "dtype", "verdict", "channels: 0")
