@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from convfuzz.corpus.severity import KINDS, MINOR, severity_of, severity_rank
-from convfuzz.oracles import Rule
+from convfuzz.oracles.model import Rule
 
 from .record import Cause, Finding, Fixed, Results
 from .text import KIND_MEANINGS, clipped, counted

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from convfuzz.oracles import Rule
+from convfuzz.oracles.model import Rule
 
 from .merge import add_tally
 from .record import BackendResults, Cell, Results, RuleTally, Tally

@@ -12,7 +12,7 @@ from convfuzz.harness.triage.entries import Entries
 from convfuzz.harness.triage.identify.fingerprint import Fingerprint
 from convfuzz.harness.triage.probing import Spent
 from convfuzz.harness.triage.triager import Triager
-from convfuzz.oracles import Case, Invalid, Valid
+from convfuzz.oracles.model import Case, Invalid, Valid
 from convfuzz.reports.history import as_fixed
 from convfuzz.reports.record import BackendResults, Replay, Sweep
 from convfuzz.strategies.batches import draw_batch

@@ -4,9 +4,7 @@ from bisect import bisect
 from collections.abc import Sequence
 
 from convfuzz.corpus.features import ABSURD, values_of
-from convfuzz.oracles import Case, Invalid, Unspecified, Valid
-from convfuzz.oracles.model.dtypes import DTYPES
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import DTYPES, Case, Invalid, Unspecified, Valid, Verdict
 from convfuzz.oracles.node_view import LooseAxis, NodeView, node_views
 
 _GROUPS = {

@@ -8,7 +8,7 @@ import numpy as np
 from convfuzz.harness.execution import compare
 from convfuzz.harness.execution.judging import JudgedCase, Trial
 from convfuzz.harness.triage.identify.describe import describe, number
-from convfuzz.oracles import Unspecified
+from convfuzz.oracles.model import Unspecified
 from convfuzz.reports.record import BackendResults, Cell, Divergence, Extension, Fusion, Results, RuleTally, Tally
 from convfuzz.strategies.catalog import chain_of
 

@@ -23,7 +23,7 @@ from convfuzz.harness.triage.bisection import Edge, bisect
 from convfuzz.harness.triage.confirming import HANG_PATIENCE
 from convfuzz.harness.triage.probing import Answer
 from convfuzz.harness.worker.runtime import Unavailable
-from convfuzz.oracles import Case
+from convfuzz.oracles.model import Case
 from convfuzz.reports.record import Finding, Results
 from convfuzz.reports.results_file import FILE_NAME, read_results
 

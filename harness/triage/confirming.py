@@ -7,6 +7,9 @@ from math import ceil
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial
 
+FAILURES_TO_SHRINK = 3
+FAILURES_TO_DIAGNOSE = 12
+"""How many failures of a flaky case the attempts must be enough for. A cure that only seemed to work would mislead."""
 HANG_PATIENCE = 5.0
 """A hang is confirmed with this many times the usual deadline."""
 
@@ -16,6 +19,7 @@ _SURE = 16
 _MOST_ATTEMPTS = 100
 _MOST_IF_SLOW = 3
 _ENOUGH_REPEATS = 10
+_LEAST_RATE = 0.05
 
 
 @dataclass
@@ -33,6 +37,11 @@ class Rate:
     @property
     def is_flaky(self) -> bool:
         return self.repeats < self.attempts
+
+    @property
+    def is_rare(self) -> bool:
+        """Whether it would take too many runs to tell what makes it pass."""
+        return self.repeats < self.attempts * _LEAST_RATE or not self.repeats
 
     def attempts_for(self, failures: float) -> int:
         """How many runs it takes to expect so many failures."""

@@ -12,6 +12,7 @@ from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.reports.record import Finding
 from convfuzz.strategies.catalog import chain_of
 
+from .confirming import FAILURES_TO_DIAGNOSE, confirm
 from .findings import fingerprint_of, new_finding, severity
 from .identify.diagnosis import diagnose, signature_of, undiagnosed
 from .identify.error_patterns import includes
@@ -102,7 +103,12 @@ class Entry:
     def _diagnosed(self, stated: Finding, prober: Prober) -> Finding:
         """An entry without cures gets them, and its signature, from its case."""
         defect = self.defect
-        diagnosis = undiagnosed(self.judged, prober.failure.signature) if defect.flaky else diagnose(prober)
+        if defect.flaky:
+            rate = confirm(self._backend, self.judged, defect.kind, prober.failure.variant.name, lambda: False)
+            if rate.is_rare:
+                return stated
+            prober.attempts = rate.attempts_for(FAILURES_TO_DIAGNOSE)
+        diagnosis = diagnose(prober)
         found = new_finding(self._backend, self.judged, prober.failure, diagnosis, self._aliases, flaky=defect.flaky)
         found = replace(found, id=defect.id, status="known", note=defect.note, link=defect.link)
         if defect.cause:

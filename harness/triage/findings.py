@@ -9,7 +9,7 @@ from convfuzz.corpus.severity import severity_of
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import pack_case
-from convfuzz.oracles import Valid
+from convfuzz.oracles.model import Valid
 from convfuzz.reports.record import Finding
 from convfuzz.strategies.catalog import chain_of
 
@@ -88,7 +88,8 @@ def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool) -> Fin
         finding.signature,
         tuple(finding.cures or ()),
         tuple(finding.limits),
-        tuple(finding.conditions) if finding.absurd else (),
+        tuple(finding.conditions) if finding.absurd or (finding.flaky and not finding.cures) else (),
+        finding.absurd,
         finding.flaky,
         shared,
         kernel_family(judged),

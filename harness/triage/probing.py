@@ -8,7 +8,7 @@ from typing import NamedTuple
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial
 from convfuzz.oracles import Case, Invalid, Unspecified, Valid, judge
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import Verdict
 
 from .identify.error_patterns import fails_alike
 

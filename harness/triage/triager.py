@@ -11,7 +11,7 @@ from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
 
-from .confirming import Rate, confirm
+from .confirming import FAILURES_TO_DIAGNOSE, FAILURES_TO_SHRINK, Rate, confirm
 from .entries import Entries, Standing
 from .findings import Found, completed, fingerprint_of, new_finding
 from .identify import wording
@@ -30,9 +30,6 @@ _SHRINK_STEPS = 1500
 _DELAYED_TIMES = 8
 _HARMLESS_LOOP = 8
 _RETREAT = (1, 2, 4, 8)
-# How many failures of a flaky case the attempts must be enough for. A cure that only seemed to work would be a lie.
-_FAILURES_TO_SHRINK = 3
-_FAILURES_TO_DIAGNOSE = 12
 _LEAST_ATTEMPTS_TO_DIAGNOSE = 2
 
 
@@ -93,10 +90,10 @@ class Triager:
             rate = self._confirm(pending, judged, times=times)
         if pending.kind == "memory" and rate.dies_unguarded:
             return self.conclude(replace(pending, kind="crash", signature=rate.dies_unguarded.signature))
-        if not rate.failure:
-            return self._unrepeated(pending, rate)
+        if rate.is_rare or not rate.failure:
+            return self._rare(pending, rate)
         prober = self._prober(judged, rate.failure, pending.shared)
-        prober.times, prober.attempts = times, rate.attempts_for(_FAILURES_TO_SHRINK)
+        prober.times, prober.attempts = times, rate.attempts_for(FAILURES_TO_SHRINK)
         trail = [judged]
         try:
             known, alike = self._shrink(prober, pending.shared, trail)
@@ -127,12 +124,12 @@ class Triager:
         pending = replace(pending, variant=prober.failure.variant.name)
         for judged in dict.fromkeys([*(trail[-back] for back in _RETREAT if back <= len(trail)), trail[0]]):
             rate = self._confirm(pending, judged, times=prober.times, final=True)
-            if rate.failure:
+            if rate.failure and not rate.is_rare:
                 break
         else:
-            return self._unrepeated(pending, rate)
+            return self._rare(pending, rate)
         prober.judged, prober.failure = judged, rate.failure
-        prober.attempts = rate.attempts_for(_FAILURES_TO_DIAGNOSE)
+        prober.attempts = rate.attempts_for(FAILURES_TO_DIAGNOSE)
         if rate.attempts > 1:
             prober.attempts = max(prober.attempts, _LEAST_ATTEMPTS_TO_DIAGNOSE)
         diagnosis = diagnose(prober, alike)
@@ -142,11 +139,11 @@ class Triager:
             return known
         return self._new(rate, diagnosis, pending.shared, prober)
 
-    def _unrepeated(self, pending: PendingFailure, rate: Rate) -> Fingerprint | None:
+    def _rare(self, pending: PendingFailure, rate: Rate) -> Fingerprint | None:
         if pending.kind == "hang":
             return None
         judged = rate.trial.judged
-        rate.failure = pending.remembered(self.backend.adapter, judged)
+        rate.failure = rate.failure or pending.remembered(self.backend.adapter, judged)
         prober = self._prober(judged, rate.failure, pending.shared)
         known = self._recognise(prober, pending.shared, flaky_only=True)
         return known or self._new(rate, undiagnosed(judged, pending.signature), pending.shared)

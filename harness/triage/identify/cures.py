@@ -17,7 +17,7 @@ from convfuzz.harness.triage.shrink.structure import (
     with_optional_input,
     without_axes_input,
 )
-from convfuzz.oracles import Case
+from convfuzz.oracles.model import Case
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Operator
 

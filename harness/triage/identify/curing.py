@@ -21,10 +21,8 @@ from convfuzz.harness.triage.shrink.editing import (
 from convfuzz.harness.triage.shrink.geometry import block_units, grouping, keeping_blocks, with_channels, with_entries
 from convfuzz.harness.triage.shrink.patterns import filled, pattern_of
 from convfuzz.harness.triage.shrink.structure import at_opset, with_auto_pad, with_axes, with_explicit_pads
-from convfuzz.oracles import Case
 from convfuzz.oracles.families.quantisation import ONNX_TYPES
-from convfuzz.oracles.model.case import Attribute
-from convfuzz.oracles.model.dtypes import FLOATS
+from convfuzz.oracles.model import FLOATS, Attribute, Case
 from convfuzz.oracles.node_view import NodeView
 
 USUAL_OPSET = 19

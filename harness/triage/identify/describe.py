@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles.model import Case, Node, Tensor
 
 _SHOWN = 12
 

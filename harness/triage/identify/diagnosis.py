@@ -9,7 +9,7 @@ import numpy as np
 
 from convfuzz.corpus.conditions import Condition, all_hold
 from convfuzz.corpus.features import ABSURD, absurd_features
-from convfuzz.harness.adapter.base import Switch
+from convfuzz.harness.adapter import Switch
 from convfuzz.harness.execution.compare import outside
 from convfuzz.harness.execution.judging import Failure, JudgedCase
 from convfuzz.harness.triage.probing import Answer, Probe, Prober

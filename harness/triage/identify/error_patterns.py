@@ -11,7 +11,7 @@ import numpy as np
 
 from convfuzz.harness.execution.compare import outside
 from convfuzz.harness.execution.judging import Failure, Trial
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array
 
 _REGIONS = {
     f"{end} {part}": (axis, index)

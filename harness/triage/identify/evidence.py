@@ -4,15 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from convfuzz.harness.adapter.base import Adapter, Symptom
-from convfuzz.harness.adapter.outcome import Output
+from convfuzz.harness.adapter import Adapter, Output, Symptom
 from convfuzz.harness.execution import deaths
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.compare import outside
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
-from convfuzz.oracles import Expected, Invalid, Valid
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array, Expected, Invalid, Shape, Valid
 from convfuzz.reports.record import Excerpt, Finding
 
 from . import wording

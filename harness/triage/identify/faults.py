@@ -1,6 +1,6 @@
 """What an input that breaks a rule has, as a title names it."""
 
-from convfuzz.oracles import Rule
+from convfuzz.oracles.model import Rule
 
 _FAULTS = {
     Rule.DTYPE_ALLOWED: "a type that the operator does not take",

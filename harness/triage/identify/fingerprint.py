@@ -22,7 +22,7 @@ _SPECIFIC = 2
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """`shared` means that the other build of a comparison has the defect too. The conditions are a `Diagnosis`'s."""
+    """`shared` means that the other build of a comparison has the defect too. See `Diagnosis` for the rest."""
 
     finding: str
     cause: str
@@ -33,7 +33,9 @@ class Fingerprint:
     signature: str = ""
     cures: tuple[Condition, ...] = ()
     limits: tuple[Condition, ...] = ()
-    absurd: tuple[Condition, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    """On the features of a case, for a defect that has no cures to go by."""
+    absurd: bool = False
     flaky: bool = False
     shared: bool = False
     family: str = field(default="", compare=False)
@@ -48,7 +50,7 @@ class Fingerprint:
     def admits(self, measures: Measures) -> bool:
         """Whether a case has all that the defect needs. That is no evidence yet that it has the defect."""
         judged = measures.judged
-        if not (self.covers(judged.case.ops, judged.rules) and all_hold(self.absurd, judged.lazy_features)):
+        if not (self.covers(judged.case.ops, judged.rules) and all_hold(self.conditions, judged.lazy_features)):
             return False
         return all_hold((each for each in (*self.cures, *self.limits) if each.feature != SWITCH), measures)
 

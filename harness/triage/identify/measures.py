@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from convfuzz.harness.execution.judging import JudgedCase
-from convfuzz.oracles import Case, Invalid, Unspecified
-from convfuzz.oracles.model.zones import Zone
+from convfuzz.oracles.model import Case, Invalid, Unspecified, Zone
 from convfuzz.oracles.node_view import NodeView
 
 from .cures import Cure, Value, cures_of

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from convfuzz.harness.adapter.base import Adapter, Variant
-from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.adapter import Adapter, Outcome, Variant
 from convfuzz.harness.execution.judging import Failure, JudgedCase
 from convfuzz.harness.execution.packing import pack_case
 

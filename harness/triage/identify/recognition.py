@@ -70,7 +70,9 @@ def _recognise_once(prober: Prober, candidates: Candidates, signature: str | Non
 
     errors, survivor = Errors(failure), None
     for known in sorted(candidates(is_possible), key=lambda each: (-len(each.ops), -len(each.cures), each.finding)):
-        if signature is not None and failure.kind == "wrong_value":
+        if known.flaky and failure.kind == "wrong_value" and not known.signature:
+            is_alike = True  # Too few of its failures were seen to show a pattern.
+        elif signature is not None and failure.kind == "wrong_value":
             is_alike = includes(known.signature, signature)
         else:
             is_alike = matches(known, failure, errors)

@@ -5,9 +5,9 @@ from math import log2
 
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.features import values_of
-from convfuzz.harness.adapter.base import Adapter
+from convfuzz.harness.adapter import Adapter
 from convfuzz.harness.execution.judging import Failure, JudgedCase
-from convfuzz.oracles import Invalid, Unspecified
+from convfuzz.oracles.model import Invalid, Unspecified
 from convfuzz.oracles.operators import Family
 from convfuzz.strategies.catalog import chain_of
 

@@ -1,7 +1,7 @@
 """What a finding should have given and what it gave, in words."""
 
 from convfuzz.harness.execution.judging import Failure, JudgedCase
-from convfuzz.oracles import Case, Invalid, Rule, Unspecified
+from convfuzz.oracles.model import Case, Invalid, Rule, Unspecified
 
 from .describe import describe
 from .titles import listed

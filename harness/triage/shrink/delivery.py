@@ -7,9 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from convfuzz.oracles import Case, Tensor
-from convfuzz.oracles.model.case import Declared, Layout
-from convfuzz.oracles.model.dtypes import DTYPES, FLOATS
+from convfuzz.oracles.model import DTYPES, FLOATS, Case, Declared, Layout, Tensor
 from convfuzz.oracles.node_view import NodeView
 
 from .editing import with_tensors

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from convfuzz.oracles import Case
+from convfuzz.oracles.model import Case
 from convfuzz.oracles.node_view import NodeView
 
 from .editing import views_of, with_list, with_size

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from convfuzz.oracles import Case, Node, Tensor, judge
-from convfuzz.oracles.model.case import Attribute, Shape
+from convfuzz.oracles.model import Attribute, Shape
 from convfuzz.oracles.node_view import NodeView, node_views
 
 from .patterns import resized

@@ -7,8 +7,7 @@ from functools import partial
 from math import prod
 
 from convfuzz.corpus.features import DEFAULTS
-from convfuzz.oracles import Case
-from convfuzz.oracles.model.case import Shape
+from convfuzz.oracles.model import Case, Shape
 from convfuzz.oracles.node_view import NodeView
 
 from .dependent_sizes import refitted

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from convfuzz.oracles import Case
+from convfuzz.oracles.model import Case
 
 from .editing import Impossible
 

@@ -3,12 +3,9 @@
 from dataclasses import replace
 from functools import lru_cache
 
-import ml_dtypes
 import numpy as np
 
-from convfuzz.oracles import Tensor
-from convfuzz.oracles.model.case import Shape
-from convfuzz.oracles.model.dtypes import DTYPES, Array, is_float
+from convfuzz.oracles.model import DTYPES, Array, Shape, Tensor, is_float, limits
 
 PATTERNS = ("zero", "counting", "negative", "mixed", "fractional", "high", "nan", "inf")
 
@@ -68,14 +65,9 @@ def retyped(tensor: Tensor, dtype: str) -> Tensor:
         return replace(tensor, data=_cast(data, dtype))
 
 
-def _limits(dtype: str) -> tuple[int, int]:
-    limits = ml_dtypes.iinfo(DTYPES[dtype])  # type: ignore[no-untyped-call]
-    return int(limits.min), int(limits.max)
-
-
 def _cast(values: Array, dtype: str) -> Array:
     if "int" in dtype:
-        low, high = _limits(dtype)
+        low, high = limits(dtype)
         values = np.nan_to_num(values).clip(max(low, -(2**62)), min(high, 2**62)).astype(np.int64)
     return values.astype(DTYPES[dtype])
 
@@ -86,7 +78,7 @@ def _values(pattern: str, count: int, dtype: str) -> Array:
     # Beyond a few elements counting would overflow narrow types, and a short period would hide wrong strides.
     counting = index + 1 if count <= _COUNTED else (index * index * 40_503 + index * 2_654_435_761 >> 7) % 7 + 1
     if pattern == "high" and "int" in dtype:
-        top = _limits(dtype)[1]
+        top = limits(dtype)[1]
         return (np.uint64(top) - ((counting - 1) % min(top, _COUNTED)).astype(np.uint64)).astype(DTYPES[dtype])
     values = counting.astype(np.float64)
     if pattern in ("nan", "inf"):

@@ -8,8 +8,7 @@ import numpy as np
 
 from convfuzz.corpus.features import DEFAULTS
 from convfuzz.oracles import Case, Tensor, Valid, judge
-from convfuzz.oracles.model.case import Attribute
-from convfuzz.oracles.model.dtypes import DTYPES
+from convfuzz.oracles.model import DTYPES, Attribute
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Family
 
