@@ -12,7 +12,9 @@ from convfuzz.reports.causes import findings_by_cause, particulars
 from convfuzz.reports.record import Results
 from convfuzz.reports.status import failing, history_key
 from convfuzz.reports.text import printable
-from convfuzz.strategies.catalog import Chain
+from convfuzz.reports.validity import problems
+from convfuzz.strategies.batches import draw_batch
+from convfuzz.strategies.catalog import CHAINS, Chain
 
 from .backends.registry import DEFAULT, BackendSpec
 from .campaign.inline import run_inline
@@ -20,6 +22,8 @@ from .campaign.inputs import Inputs
 from .campaign.messages import Hello, Setup
 from .campaign.pool import BackendPool
 from .errors import UsageError
+from .execution.backend import Backend
+from .execution.judging import JudgedCase
 from .options.flags import Flags
 from .options.parsing import Only, parse_options
 from .options.settings import load_settings
@@ -28,6 +32,7 @@ from .options.specs import Lineup
 __all__ = ["conformance_tests"]
 
 _CASES = 200
+_SAMPLE = 256
 
 
 def conformance_tests(
@@ -90,6 +95,10 @@ def conformance_tests(
         except UsageError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         _conclude(results, options.out)
+        if reason := _declined(results):
+            if sort == "valid" and _computes_nothing(pools[backend.spec][0].backends[backend.spec], asked.chains):
+                pytest.fail(printable(f"{backend.spec} declined every valid case: {reason}"), pytrace=False)
+            pytest.skip(f"unsupported: {reason}")
 
     return test
 
@@ -102,8 +111,29 @@ def _conclude(results: Results, out: Path) -> None:
         "\n    ".join([f"[{cause.severity}] {cause.title}", *particulars(findings[history_key(cause)], out)])
         for cause in failing(results)
     ]
+    if not _declined(results):
+        texts += [f"Not a valid run: {problem}" for problem in problems(results)]
     if texts:
         pytest.fail(printable("\n\n".join(texts)), pytrace=False)
-    for backend in results.backends.values():
-        if not backend.executions:
-            pytest.skip(f"unsupported: {max(backend.unsupported, key=backend.unsupported.__getitem__, default='')}")
+
+
+def _declined(results: Results) -> str:
+    """The commonest reason, if the item's backend supports none of its cases."""
+    (backend,) = results.backends.values()
+    if backend.executions or any(cell.starved for cell in backend.operators.values()):
+        return ""
+    return max(backend.unsupported, key=backend.unsupported.__getitem__, default="")
+
+
+def _computes_nothing(backend: Backend, chains: Sequence[Chain]) -> bool:
+    """Whether it declines the valid cases of the whole suite, unless it just lacks those operators and has others.
+
+    No item sees the others' results, since they may run in other processes. So this takes a sample of its own.
+    """
+
+    def judges_any(among: Sequence[Chain], sort: Only) -> bool:
+        return any(backend.probe(JudgedCase(case)).is_judged for case in draw_batch(0, 0, _SAMPLE, among, sort))
+
+    if judges_any(chains, "valid"):
+        return False
+    return judges_any(chains, "adversarial") or not judges_any(CHAINS, "valid")

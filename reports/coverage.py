@@ -7,7 +7,6 @@ from typing import Literal
 
 from convfuzz.oracles import Rule
 
-from .merge import add_tally
 from .record import BackendResults, Cell, Results, RuleTally, Tally
 
 RULES = {rule.value: rule for rule in Rule}
@@ -68,7 +67,7 @@ def _coverage(backends: list[BackendResults], features: list[str], reached: set[
     tallies = {feature: Tally() for feature in features}
     for cell in cells:
         for feature in cell.features.keys() & tallies.keys():
-            add_tally(tallies[feature], cell.features[feature])
+            tallies[feature].add(cell.features[feature])
     ran = {position: feature for position, feature in enumerate(features) if executed(tallies[feature])}
     masks = pair_masks(cells, features)
     gaps = {

@@ -5,6 +5,7 @@ from copy import deepcopy
 
 from .causes import regroup
 from .record import Finding, Fixed, Replay, Results, Since
+from .shortfalls import shortfalls
 from .status import history_key
 from .timeline import as_past_run
 
@@ -18,6 +19,7 @@ def follow(results: Results, previous: Results) -> None:
     the others, and one pass says little about a flaky one, or about one that another processor showed.
     """
     results.history = [*deepcopy(previous.history), as_past_run(previous)][-MOST_PAST_RUNS:]
+    results.shortfalls = shortfalls(results, previous)
     replays: dict[tuple[str, str], list[Replay]] = defaultdict(list)
     for replay in results.replays:
         folder = replay.source.removesuffix("/case.json").rpartition("findings/")[2]

@@ -11,7 +11,10 @@ from convfuzz.corpus.severity import THRESHOLDS, reaches
 
 from .causes import regroup
 from .record import BackendResults, Cell, Extension, Finding, Fixed, Fusion, Results, RuleTally, Tally
+from .repeats import without_repeats
 from .status import gone, history_key
+from .text import listed
+from .validity import own_problems
 
 MOST_ERRORS = 20
 MOST_WARNINGS = 200
@@ -50,10 +53,12 @@ def absorb(total: Results, part: Results) -> None:
 
 def merge(parts: Sequence[Results]) -> Results:
     """The results of shards, or of different machines, as one. Different builds under one SPEC get a column each."""
-    total = Results()
-    parts = _told_apart(parts)
+    total = Results(merged=True)
+    parts = _told_apart(without_repeats(parts))
     for part in parts:
         absorb(total, part)
+        for name, reasons in _invalid_parts(part).items():
+            _extend_distinct(total.invalid_parts.setdefault(name, []), reasons)
     for spec, backend in total.backends.items():
         backend.may_idle = all(part.backends[spec].may_idle for part in parts if spec in part.backends)
     names = {backend.name for backend in total.backends.values()}
@@ -73,11 +78,28 @@ def merge(parts: Sequence[Results]) -> Results:
 def origins(parts: Sequence[Results]) -> dict[str, tuple[int, str]]:
     """For the `path` of each finding of `merge(parts)`, the position of the part that has its folder, and its path."""
     best: dict[str, tuple[int, Finding]] = {}
+    parts = without_repeats(parts)
     for position, (part, renamed) in enumerate(zip(parts, _told_apart(parts), strict=True)):
         for finding, moved in zip(part.findings, renamed.findings, strict=True):
             if moved.path not in best or is_better(finding, best[moved.path][1]):
                 best[moved.path] = position, finding
     return {path: (position, finding.path) for path, (position, finding) in best.items()}
+
+
+def _invalid_parts(part: Results) -> dict[str, list[str]]:
+    """Each part is judged alone, since the sums would hide its fault."""
+    reasons = own_problems(part)
+    if not reasons or _is_spare_shard(part):
+        return part.invalid_parts
+    shards = sorted({session.shard for session in part.sessions} - {""})
+    name = f"shard {listed(shards)}" if shards else f"the run on {listed(list(part.backends) or ['no backend'])}"
+    return {name: reasons} | part.invalid_parts
+
+
+def _is_spare_shard(part: Results) -> bool:
+    """A small sweep, which has no seed, may have fewer units of work than shards."""
+    is_sweep_shard = any(session.shard and session.seed is None for session in part.sessions)
+    return is_sweep_shard and not (part.cases or part.harness_errors)
 
 
 def _strictness(threshold: str, results: Results) -> tuple[int, int]:
@@ -129,20 +151,13 @@ def _add_backend(total: BackendResults, part: BackendResults, bits: list[int] | 
         kept.fired += fusion.fired
 
 
-def add_tally(total: Tally, part: Tally) -> None:
-    total.passed += part.passed
-    total.failed += part.failed
-    total.unspecified += part.unspecified
-    total.unsupported += part.unsupported
-    total.inconclusive += part.inconclusive
-
-
 def _add_cell(total: Cell, part: Cell, bits: list[int] | None) -> None:
-    add_tally(total.total, part.total)
+    total.total.add(part.total)
+    total.starved += part.starved
     for feature, tally in part.features.items():
         if feature not in total.features:
             total.features[feature] = Tally()
-        add_tally(total.features[feature], tally)
+        total.features[feature].add(tally)
     for feature, text in part.pairs.items():
         mask = int(text, 16)
         if bits is not None:

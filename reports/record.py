@@ -22,6 +22,21 @@ class Tally:
     unsupported: Integer = 0
     inconclusive: Integer = 0
 
+    @property
+    def judged(self) -> int:
+        return self.passed + self.failed + self.unspecified
+
+    @property
+    def offered(self) -> int:
+        return self.judged + self.unsupported + self.inconclusive
+
+    def add(self, other: "Tally") -> None:
+        self.passed += other.passed
+        self.failed += other.failed
+        self.unspecified += other.unspecified
+        self.unsupported += other.unsupported
+        self.inconclusive += other.inconclusive
+
 
 @dataclass
 class Cell:
@@ -34,6 +49,8 @@ class Cell:
     total: Tally = field(default_factory=Tally)
     features: DictOf[Tally] = field(default_factory=dict)
     pairs: DictOf[str] = field(default_factory=dict)
+    starved: Integer = 0
+    """The inconclusive cases that are too small to need much memory."""
 
 
 @dataclass
@@ -71,7 +88,7 @@ class BackendResults:
     details: DictOf[str] = field(default_factory=dict)
     """The library file, commit and device that were loaded. `checks`, if present, says what alone is checked."""
     may_idle: Boolean = False
-    """It was not asked for by name, or the cases were the user's own, so judging nothing is no fault."""
+    """It was not asked for by name, so judging nothing is no fault."""
     offered: Integer = 0
     """Generated cases in this backend's share."""
     avoided: Integer = 0
@@ -260,6 +277,8 @@ class Session:
     versions: DictOf[str] = field(default_factory=dict)
     triage_seconds: Number = 0.0
     ended: AnyCase[Literal["complete", "interrupted", "unfinished"]] = "unfinished"
+    budget: Number | None = None
+    """The seconds that `--budget` gave it."""
 
     @property
     def resumes(self) -> bool:
@@ -306,6 +325,14 @@ class Results:
     """Failures that no finding explains, and that triage did not reach."""
     unexplained: Integer = 0
     """Those of them that might have failed the run."""
+    shortfalls: ListOf[str] = field(default_factory=list)
+    """Where a backend judged a far smaller share of its cases than in the previous run."""
+    merged: Boolean = False
+    """`convfuzz report` took these results for a whole campaign, so no shard may be missing."""
+    partial: Boolean = False
+    """`--partial` allowed that merge to have parts that are missing, unfinished or not valid."""
+    invalid_parts: DictOf[ListOf[str]] = field(default_factory=dict)
+    """The parts of a merge that were not valid runs by themselves, and why."""
     divergences: ListOf[Divergence] = field(default_factory=list)
     sweeps: ListOf[Sweep] = field(default_factory=list)
     model: ModelCheck | None = None

@@ -1,6 +1,7 @@
 """Words and numbers as every form of report writes them."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters, surrogates and non-characters, which XML or UTF-8 cannot hold, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -46,6 +47,15 @@ def change_and_lines(neighbour: str) -> tuple[str, str]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], total: int = 0) -> str:
+    """The first three names, and how many more there are of them, or of `total`."""
+    shown = list(names[:3])
+    if rest := max(total, len(names)) - len(shown):
+        shown.append(f"{rest:,} more")
+    *others, last = shown
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def duration(seconds: float) -> str:

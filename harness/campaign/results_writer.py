@@ -35,6 +35,7 @@ class ResultsWriter:
             workers=len(options.gateways),
             shard=f"{options.shard}/{options.shards}" if options.shards > 1 else "",
             hardware=hardware(),
+            budget=options.budget,
         )
 
     @property
@@ -55,7 +56,7 @@ class ResultsWriter:
                 name=hello.names[spec],
                 version=details.pop("version", ""),
                 details=details,
-                may_idle=options.lineup.by_default or not options.chains,
+                may_idle=options.lineup.by_default,
             )
             if "clash" in details:
                 self.warn(f"{spec}: {details['clash']}")

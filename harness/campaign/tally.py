@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from math import prod
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from .tags import TAGS, tag_indices
 _COLUMNS = {"pass": 0, "unspecified": 2, "unsupported": 3, "inconclusive": 4, "harness_error": 4}
 _FAILED = 1
 _SHOWN_VALUES = 8
+_TINY_ELEMENTS = 1 << 16
+_TINY_ARGUMENT = 256
 
 
 def tally(results: Results, trials: Mapping[str, list[Trial]]) -> None:
@@ -27,6 +30,7 @@ def tally(results: Results, trials: Mapping[str, list[Trial]]) -> None:
     for spec, done in trials.items():
         backend = results.backends.setdefault(spec, BackendResults())
         rows = defaultdict(list)
+        starved: Counter[str] = Counter()
         for trial in done:
             judged = trial.judged
             if judged not in traits:
@@ -35,10 +39,19 @@ def tally(results: Results, trials: Mapping[str, list[Trial]]) -> None:
             chain, tags = traits[judged]
             rows[chain].append((_COLUMNS.get(trial.result, _FAILED), tags))
             _count(results, backend, trial)
+            if trial.result == "inconclusive" and _is_tiny(judged):
+                starved[chain] += 1
             if trial.result == "unspecified":
                 by_case[judged][spec] = trial
-        backend.operators = {chain: _cell(cases) for chain, cases in rows.items()}
+        backend.operators = {chain: _cell(cases, starved[chain]) for chain, cases in rows.items()}
     results.divergences = _divergences(by_case)
+
+
+def _is_tiny(judged: JudgedCase) -> bool:
+    """A bad case has no result to measure, and a small one may take a large buffer, so the arguments count too."""
+    sizes = [judged.elements, *(prod(filter(None, shape)) for shape in judged.verdict.shapes.values())]
+    arguments = [int(value) for name, value in judged.features.items() if name.endswith("largest argument")]
+    return max(sizes) <= _TINY_ELEMENTS and max(arguments, default=0) <= _TINY_ARGUMENT
 
 
 def _count(results: Results, backend: BackendResults, trial: Trial) -> None:
@@ -79,7 +92,7 @@ def _count_rule(rule: RuleTally, trial: Trial) -> None:
         rule.messages.setdefault(name, trial.rejection[1][:600])
 
 
-def _cell(cases: list[tuple[int, list[int]]]) -> Cell:
+def _cell(cases: list[tuple[int, list[int]]], starved: int) -> Cell:
     has = np.zeros((len(cases), len(TAGS)), np.float32)
     has[[row for row, (_, tags) in enumerate(cases) for _ in tags], [tag for _, tags in cases for tag in tags]] = 1
     columns = np.eye(5, dtype=np.float32)[[column for column, _ in cases]]
@@ -95,6 +108,7 @@ def _cell(cases: list[tuple[int, list[int]]]) -> Cell:
             for tag, mask in zip(present, masks, strict=True)
             if (text := mask[::-1].tobytes().hex().lstrip("0"))
         },
+        starved,
     )
 
 

@@ -4,11 +4,25 @@ import io
 import os
 import sys
 import time
+from traceback import print_exception
 
 BEGAN = time.monotonic()
 
 
 def main() -> None:
+    """Python's own status for an exception is 1, which here means new causes, so every import happens in the `try`."""
+    try:
+        _run()
+    except SystemExit as ending:
+        # Typer turns an EOFError into status 1, and any module may call `sys.exit` while it loads.
+        if ending.code in (0, 2, 3) or ending.code == getattr(ending.__context__, "exit_code", None):
+            raise
+        _fail(ending)
+    except Exception as error:
+        _fail(error)
+
+
+def _run() -> None:
     from .app import app
 
     # The oracle's matrices are small, and the workers already fill the cores.
@@ -19,19 +33,17 @@ def main() -> None:
     try:
         app(prog_name="convfuzz")
     except Exception as error:
-        sys.exit(_explain(error))
+        from convfuzz.corpus.formats.errors import BadInput
+        from convfuzz.harness.errors import HarnessFailure, UsageError
+        from convfuzz.reports.text import printable
 
-
-def _explain(error: Exception) -> int:
-    from traceback import print_exception
-
-    from convfuzz.corpus.formats.errors import BadInput
-    from convfuzz.harness.errors import HarnessFailure, UsageError
-    from convfuzz.reports.text import printable
-
-    if isinstance(error, UsageError | BadInput | HarnessFailure):
+        if not isinstance(error, UsageError | BadInput | HarnessFailure):
+            raise
         print(f"convfuzz: {printable(str(error))}", file=sys.stderr)
-        return 3 if isinstance(error, HarnessFailure) else 2
+        sys.exit(3 if isinstance(error, HarnessFailure) else 2)
+
+
+def _fail(error: BaseException) -> None:
     print_exception(error)
-    print("convfuzz: the harness itself failed, which is a bug in convfuzz", file=sys.stderr)
-    return 3
+    print("convfuzz: the harness itself failed, which is a bug in convfuzz or its installation", file=sys.stderr)
+    sys.exit(3)

@@ -53,7 +53,7 @@ def _about(
 ) -> None:
     """Differential fuzzing of convolution, padding and im2col operators.
 
-    Exit status: 0 nothing new, 1 new causes, 2 bad usage or input, 3 the harness itself failed.
+    Exit status: 0 nothing new, 1 new causes, 2 bad usage, bad input or not a valid run, 3 the harness itself failed.
     """
 
 
@@ -103,11 +103,14 @@ def report(
         Path | None, Option(metavar="DIR", help="Default: the run's own folder, or convfuzz-out/report for several.")
     ] = None,
     previous: Previous = None,
+    partial: Annotated[
+        bool, Option("--partial", help="Allow parts that are missing, unfinished or not valid runs.")
+    ] = False,
 ) -> None:
     """Merge results and write their report."""
     from .reporting import merge_runs
 
-    raise typer.Exit(merge_runs(runs, out, previous))
+    raise typer.Exit(merge_runs(runs, out, previous, partial))
 
 
 @app.command()

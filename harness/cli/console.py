@@ -18,7 +18,7 @@ from convfuzz.reports.causes import findings_by_cause, particulars, vanished
 from convfuzz.reports.record import Results
 from convfuzz.reports.status import failing, history_key
 from convfuzz.reports.text import counted, duration, printable
-from convfuzz.reports.validity import cut_short, headline, idle_backends
+from convfuzz.reports.validity import cut_short, headline, problems
 
 if TYPE_CHECKING:
     from convfuzz.harness.campaign.campaign import Campaign
@@ -176,4 +176,4 @@ def exit_status(results: Results, bad_input: bool = False) -> int:
         return 2
     if failing(results):
         return 1
-    return 2 if idle_backends(results) else 0
+    return 2 if problems(results) else 0

@@ -16,16 +16,20 @@ from convfuzz.reports.results_file import FILE_NAME, read_results, results_path
 from . import console
 
 
-def merge_runs(runs: Sequence[Path], out: Path | None, previous: Path | None) -> int:
-    files = list({os.path.realpath(file): file for file in map(results_path, runs)}.values())
+def merge_runs(runs: Sequence[Path], out: Path | None, previous: Path | None, partial: bool) -> int:
+    given = list({os.path.realpath(file): file for file in map(results_path, runs)}.values())
+    # A part that died early left no results. The others still get their report.
+    files = [file for file in given if os.path.exists(file)] or given
     parts = [read_results(file) for file in files]
     before = read_results(previous) if previous else None
-    alone = len(files) == 1 and files[0].name == FILE_NAME
+    alone = len(given) == 1 and files[0].name == FILE_NAME
     out = out or (files[0].parent if alone else Path("convfuzz-out", "report"))
     in_place = os.path.realpath(out) in (os.path.realpath(file.parent) for file in files)
     if in_place and not alone:
         raise UsageError(f"{out} holds one of the runs to merge; choose another folder with --out")
     results = parts[0] if in_place else merge(parts)
+    results.merged, results.partial = True, partial
+    results.invalid_parts |= {str(file): ["there are no results"] for file in given if file not in files}
     if before:
         follow(results, before)
     try:

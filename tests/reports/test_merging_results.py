@@ -1,10 +1,12 @@
 from copy import deepcopy
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import is_dataclass, replace
 
 import pytest
 from made_up_results import FEATURES, cell, finding, small_run
 
-from convfuzz.reports.merge import MOST_ERRORS, MOST_PAST_RUNS, MOST_REASONS, absorb, follow, merge, origins
+from convfuzz.reports.causes import regroup
+from convfuzz.reports.history import MOST_PAST_RUNS, follow
+from convfuzz.reports.merge import MOST_ERRORS, MOST_REASONS, absorb, merge, origins
 from convfuzz.reports.record import BackendResults, Divergence, Fixed, PastRun, Replay, Results, RuleTally, Sweep, Tally
 from convfuzz.reports.validity import idle_backends
 
@@ -20,12 +22,16 @@ def mutable_parts(value):
 
 
 def run_of(*findings, version="1", **more):
-    return Results(backends={"ort-cpu": BackendResults(version, 1)}, findings=list(findings), **more)
+    results = Results(backends={"ort-cpu": BackendResults(version, 1)}, findings=list(findings), **more)
+    regroup(results)
+    return results
 
 
 def test_absorbing_into_nothing_loses_nothing_and_shares_nothing():
     part, total = replace(small_run(), history=[]), Results()
+    regroup(part)
     absorb(total, part)
+    regroup(total)
     assert total == part
     assert not mutable_parts(total) & mutable_parts(part)
 
@@ -39,16 +45,17 @@ def test_absorbing_leaves_the_part_as_it_was():
 
 def test_every_count_is_added():
     def filled(record, number):
-        return replace(record, **{f.name: number for f in fields(record) if f.type is int and f.name != "format"})
+        counts = [name for name, value in vars(record).items() if type(value) is int and name != "format"]
+        return replace(record, **dict.fromkeys(counts, number))
 
     def run(number):
         backend = filled(BackendResults(unsupported={"why": number}, variants={"plain": number}), number)
-        backend.operators["Conv"] = replace(cell(), total=filled(Tally(), number))
+        backend.operators["Conv"] = replace(cell(), total=filled(Tally(), number), starved=number)
         backend.operators["Conv"].features["opset: 7"] = filled(Tally(), number)
         backend.rules["input-rank"] = filled(RuleTally({"shape": number}), number)
         return filled(Results(backends={"ort-cpu": backend}), number)
 
-    assert merge([run(2), run(3)]) == run(5)
+    assert replace(merge([run(2), run(3)]), merged=False, invalid_parts={}) == run(5)
 
 
 def test_pairs_keep_their_meaning_across_vocabularies():
@@ -145,16 +152,20 @@ def test_messages_are_distinct_and_do_not_grow_without_end():
 def test_a_vanished_finding_is_fixed_only_if_its_own_case_passed(replay, flaky, is_fixed):
     results = run_of(finding("stays"), replays=[replay])
     follow(results, run_of(finding("a1", flaky=flaky), finding("stays")))
-    vanished = [Fixed("a1", "ort-cpu", "wrong_value", ["Conv"], "fails as a1", since="previous run")]
+    vanished = [
+        Fixed("a1", "ort-cpu", "wrong_value", ["Conv"], "fails as a1", "", "previous run", "a1", "wrong_result")
+    ]
     assert (results.fixed, results.unseen) == ((vanished, []) if is_fixed else ([], vanished))
 
 
 def test_history_is_carried_on_and_capped_however_often_it_is_followed():
     previous = small_run()
+    regroup(previous)
     previous.history = [PastRun(f"day {at}", at) for at in range(MOST_PAST_RUNS)]
     results = run_of(replays=[Replay("findings/a1", "ort-cpu", "pass")])
     follow(results, previous)
-    latest = PastRun("2026-03-02T04:05:06Z", 6, ["ort-cpu a1", "ort-cpu b2", "ort-cpu c3"])
+    ids = ["ort-cpu a1", "ort-cpu b2", "ort-cpu c3"]
+    latest = PastRun("2026-03-02T04:05:06Z", 6, ids, ids)
     assert results.history == [*previous.history[1:], latest]
     once = deepcopy(results)
     follow(results, previous)

@@ -59,7 +59,7 @@ def test_resuming_completes_a_run_but_another_shard_or_machine_does_not():
     assert cut_short(Results(sessions=[killed, replace(resumed, command="convfuzz run")]))
 
 
-@pytest.mark.parametrize(("result", "level"), [("unsupported", "partial"), ("pass", "passed")])
+@pytest.mark.parametrize(("result", "level"), [("unsupported", "broken"), ("pass", "passed")])
 def test_a_replay_of_unsupported_cases_alone_is_not_called_passed(result, level):
     backends = {"ort-cpu": BackendResults(may_idle=True)}
     assert headline(Results(backends=backends, replays=[Replay("case.json", "ort-cpu", result)]))[0] == level
