@@ -126,14 +126,15 @@ def _declined(results: Results) -> str:
 
 
 def _computes_nothing(backend: Backend, chains: Sequence[Chain]) -> bool:
-    """Whether it declines the valid cases of the whole suite, unless it just lacks those operators and has others.
+    """Whether it computes no valid case of the whole suite, unless it just lacks those operators and has others.
 
     No item sees the others' results, since they may run in other processes. So this takes a sample of its own.
     """
 
-    def judges_any(among: Sequence[Chain], sort: Only) -> bool:
-        return any(backend.probe(JudgedCase(case)).is_judged for case in draw_batch(0, 0, _SAMPLE, among, sort))
+    def passes_any(among: Sequence[Chain], sort: Only) -> bool:
+        cases = draw_batch(0, 0, _SAMPLE, among, sort)
+        return any(backend.probe(JudgedCase(case)).result == "pass" for case in cases)
 
-    if judges_any(chains, "valid"):
+    if passes_any(chains, "valid"):
         return False
-    return judges_any(chains, "adversarial") or not judges_any(CHAINS, "valid")
+    return passes_any(chains, "adversarial") or not passes_any(CHAINS, "valid")

@@ -47,7 +47,7 @@ def _remainder(part: Results, original: Results) -> Results:
     name = f"Shard {session.shard}" if session.shard else f"The run begun at {session.started}"
     return Results(
         backends={
-            spec: BackendResults(each.version, name=each.name, details=each.details, may_idle=each.may_idle)
+            spec: BackendResults(each.version, name=each.name, details=each.details, may_idle=True)
             for spec, each in part.backends.items()
         },
         findings=[each for each in part.findings if (history_key(each), each.status) not in had],

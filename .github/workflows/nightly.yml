@@ -98,19 +98,28 @@ jobs:
           key: convfuzz-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: convfuzz-
       - name: Merge the parts
+        id: merge
         run: |
           previous=()
           if [ -d carried/previous ]; then previous=(--previous carried/previous); fi
-          .venv/bin/convfuzz report parts/* "${previous[@]}" --out report
-      # A finding fails the night on which it appears. From then on it is known, and is replayed until it is fixed.
+          status=0
+          .venv/bin/convfuzz report parts/* "${previous[@]}" --out report || status=$?
+          echo "status=$status" >> "$GITHUB_OUTPUT"
+          exit "$status"
+      # A cause fails the night on which it appears. From then on it is known, and is replayed until it is fixed.
       - name: Carry the corpus and the results to the next night
         if: ${{ !cancelled() && hashFiles('report/results.json') != '' }}
+        env:
+          STATUS: ${{ steps.merge.outputs.status }}
         run: |
           cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
           .venv/bin/convfuzz accept report --corpus carried/corpus
-          rm -rf carried/previous
-          mkdir -p carried
-          cp -r report carried/previous
+          # A night that was not valid must not become the measure of the next.
+          if [ "$STATUS" -le 1 ]; then
+            rm -rf carried/previous
+            mkdir -p carried
+            cp -r report carried/previous
+          fi
       - if: ${{ !cancelled() && hashFiles('report/results.json') != '' }}
         uses: actions/cache/save@v4
         with:
@@ -123,7 +132,7 @@ jobs:
           path: |
             report
             carried/corpus
-      # A job that runs out of time is cancelled rather than failed.
+      # The merge notices a missing shard, but not a missing GPU part. A job that runs out of time is cancelled.
       - name: Fail if a part is missing
         if: ${{ !cancelled() && (contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled')) }}
         run: exit 1

@@ -26,9 +26,9 @@ RELEASED_FLAGS = {
     "replay": f"{CAMPAIGN} --baseline --tx",
     "sweep": f"{CAMPAIGN} --op --size --kernel --stride --dilation --pad --axes --baseline --shard --tx --resume",
     "check": f"{CAMPAIGN} --dim",
-    "report": "--out --previous",
+    "report": "--out --previous --partial",
     "accept": "--corpus --note --link",
-    "bisect": "--backend --releases",
+    "bisect": "--backend --releases --run",
     "backends": "--setup",
 }
 

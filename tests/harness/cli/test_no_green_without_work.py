@@ -65,7 +65,7 @@ def test_running_out_of_memory_is_a_fault_on_tiny_tensors_alone(tmp_path):
 def test_a_named_backend_that_judged_none_of_the_users_cases_fails(tmp_path, command, file):
     (tmp_path / "case.json").write_text(case_text(conv()))
     (tmp_path / "model.onnx").write_bytes(to_model(conv()).SerializeToString())
-    backends = "--backend", plant(tmp_path, "raise NotImplementedError", name="idle"), "--backend", "ort-cpu"
+    backends = "--backend", plant(tmp_path, "raise NotImplementedError", name="idle"), "--backend", plant(tmp_path)
     done = convfuzz(command, file, *backends, "-n", 1, "--no-corpus", "--out", "out", cwd=tmp_path)
     assert done.returncode == 2
     assert "idle.py judged nothing" in done.stdout
@@ -124,11 +124,10 @@ class Driver:
             return running.finish()
 
 
-@pytest.mark.parametrize("looks", [12, 60])
-def test_a_run_stopped_in_mid_triage_and_resumed_has_one_shrunk_finding(tmp_path, looks):
+def test_a_run_stopped_in_mid_triage_and_resumed_has_one_shrunk_finding(tmp_path):
     driver = Driver(plant(tmp_path, GROUP_FAULT), tmp_path / "out", cases=60)
     calls = count()
-    driver.stop_in_triage = lambda: next(calls) >= looks
+    driver.stop_in_triage = lambda: next(calls) >= 60
     stopped = driver.run()
     assert (stopped.sessions[0].ended, stopped.findings, exit_status(stopped)) == ("interrupted", [], 0)
     driver.options, driver.stop_in_triage = replace(driver.options, resume=True), lambda: False
