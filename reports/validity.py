@@ -124,10 +124,11 @@ def _budget_problems(results: Results) -> Iterator[str]:
         yield "the budget ended before any case was generated"
     elif unreached := _unreached(results):
         yield f"the budget ended before {listed(unreached)} got a case"
-    # A stopped run keeps its failures for --resume, and a merge names the part that left them.
-    is_complete = all(session.ended == "complete" for session in _last_sessions(results))
-    if results.unexplained and is_complete and not (results.invalid_parts or results.partial):
-        yield f"the budget ended with {counted(results.unexplained, 'unexplained failure')} untriaged"
+    # A merge names the part that left them.
+    if results.unexplained and not (results.invalid_parts or results.partial):
+        is_complete = all(session.ended == "complete" for session in _last_sessions(results))
+        ending = "the budget ended" if is_complete else "the run stopped"
+        yield f"{ending} with {counted(results.unexplained, 'unexplained failure')} untriaged"
 
 
 def _why_idle(backend: BackendResults, results: Results) -> str:

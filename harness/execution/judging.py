@@ -6,8 +6,7 @@ from math import prod
 
 from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
 from convfuzz.corpus.severity import KINDS
-from convfuzz.harness.adapter.base import Adapter, Extension, Variant
-from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.adapter import Adapter, Extension, Outcome, Variant
 from convfuzz.oracles import Case, Expected, Invalid, Rule, Unspecified, Valid, judge
 from convfuzz.oracles.hidden_faults import hides_another_fault
 from convfuzz.oracles.model import Arithmetic, ErrorClass, Verdict

@@ -93,7 +93,7 @@ ORDINARY = {
     "absurd sizes exhaust memory": run(backend(Pad=cell(Tally(4, inconclusive=26)))),
     "a rare tiny case exhausts memory": run(backend(Pad=cell(Tally(500, inconclusive=5), starved=5))),
     "untriaged failures could not fail the run": run(budget=5.0, untriaged=9),
-    "an interrupted run": run(budget=60.0, ended="interrupted", cases=0, unexplained=3),
+    "an interrupted run": run(budget=60.0, ended="interrupted", cases=0),
     "an interrupted run's report again": merge([run(ended="interrupted")]),
     "one shard by itself": run(shard="1/4"),
     "fewer cases than before": after(healthy(), backend(Conv=cell(Tally(3)))),

@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from convfuzz.harness.adapter import finite_math
+from convfuzz.harness.adapter import Outcome, finite_math
 from convfuzz.harness.adapter.base import Adapter, Launch, Request, RuntimeCall, Symptom, Variant, check_keys
-from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles.model import Arithmetic, Case, Invalid, Rule, Verdict

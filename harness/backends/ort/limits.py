@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from convfuzz.harness.adapter.base import Extension
+from convfuzz.harness.adapter import Extension
 from convfuzz.harness.worker.cuda import CUDNN_DECLINES
 from convfuzz.oracles import Case, Invalid, Node, Rule, Tensor, judge
-from convfuzz.oracles.model.rules import ErrorClass
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.oracles.model import ErrorClass, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
 from .messages import classify

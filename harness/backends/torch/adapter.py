@@ -6,9 +6,7 @@ from math import prod
 from typing import ClassVar
 
 from convfuzz.corpus.features import absurd_features, features
-from convfuzz.harness.adapter.base import Adapter, Launch, Request, Switch, Symptom, Variant
-from convfuzz.harness.adapter.cache import cache_folder
-from convfuzz.harness.adapter.outcome import Outcome
+from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Switch, Symptom, Variant, cache_folder
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Invalid, Node, Shape, Tensor, Unspecified, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of

@@ -2,9 +2,8 @@
 
 import re
 
-from convfuzz.harness.adapter.base import RuntimeCall, Switch
-from convfuzz.oracles import Case
-from convfuzz.oracles.model.verdict import Verdict
+from convfuzz.harness.adapter import RuntimeCall, Switch
+from convfuzz.oracles.model import Case, Verdict
 
 from .translate import translate
 from .worker.steps import statement, traits

@@ -129,7 +129,7 @@ def test_a_run_stopped_in_mid_triage_and_resumed_has_one_shrunk_finding(tmp_path
     calls = count()
     driver.stop_in_triage = lambda: next(calls) >= 60
     stopped = driver.run()
-    assert (stopped.sessions[0].ended, stopped.findings, exit_status(stopped)) == ("interrupted", [], 0)
+    assert (stopped.sessions[0].ended, stopped.findings, exit_status(stopped)) == ("interrupted", [], 2)
     driver.options, driver.stop_in_triage = replace(driver.options, resume=True), lambda: False
     results = driver.run()
     assert [finding.shrunk for finding in results.findings] == [True]
