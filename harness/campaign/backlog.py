@@ -16,6 +16,7 @@ class Backlog:
         self.dropped = 0
         """Generated failures that were not kept, because their group had enough smaller ones."""
         self._groups: dict[Group, list[PendingFailure]] = defaultdict(list)
+        self._waited: set[Group] = set()
         self.add(failures)
 
     def __iter__(self) -> Iterator[PendingFailure]:
@@ -30,15 +31,16 @@ class Backlog:
             self._groups[pending.group].append(pending)
 
     def take(self) -> list[list[PendingFailure]]:
-        """The smallest failures of each group, the worst group first. A group waits for a simpler one like it."""
+        """The smallest failures of each group, the worst group first. A group waits once for a simpler one."""
         heads = [group[0] for group in self._groups.values()]
         heads.sort(key=lambda head: (bool(head.rule), len(head.ops), KINDS.index(head.kind), head.group))
         batches = []
         for head in heads:
             waiting = self._trimmed(self._groups.pop(head.group))
-            if not any(_goes_before(other, head) for other in heads):
+            if head.group in self._waited or not any(_goes_before(other, head) for other in heads):
                 batches.append(waiting[:_PER_UNIT])
                 del waiting[:_PER_UNIT]
+            self._waited.add(head.group)
             self.add(waiting)
         return batches
 

@@ -1,8 +1,10 @@
 """Takes one failure to a conclusion: a known finding, a new one, or nothing."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from math import sqrt
 
 from convfuzz.corpus.conditions import Condition
@@ -10,21 +12,24 @@ from convfuzz.corpus.features import absurd_features
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
+from convfuzz.oracles import Valid
 
 from .confirming import FAILURES_TO_DIAGNOSE, FAILURES_TO_SHRINK, Rate, confirm
 from .entries import Entries, Standing
 from .findings import Found, completed, fingerprint_of, new_finding
 from .identify import wording
+from .identify.boundary import Boundary
 from .identify.diagnosis import Diagnosis, diagnose, mended_neighbour, undiagnosed
-from .identify.error_patterns import Errors, value_claim
+from .identify.error_patterns import BY_NO_CHANCE, Errors, value_claim
 from .identify.fingerprint import Fingerprint
 from .identify.measures import Measures
 from .identify.pending import PendingFailure
-from .identify.recognition import matches, recognise
-from .probing import Probe, Prober, Spent
+from .identify.recognition import recognise
+from .probing import Prober, Spent
+from .shrink.editing import pruned
 from .shrink.shrinker import shrink
 
-Alike = Callable[[Probe], bool]
+_log = logging.getLogger(__name__)
 
 _SHRINK_STEPS = 1500
 _DELAYED_TIMES = 8
@@ -63,6 +68,8 @@ class Triager:
     def conclude(self, pending: PendingFailure) -> Fingerprint | None:
         """None if it was no failure after all. Raises `Spent` if the run stops first."""
         judged = JudgedCase(unpack_case(pending.case))
+        if upstream := self._upstream(pending, judged):
+            return self.conclude(upstream)
         failure: Failure | None = pending.remembered(self.backend.adapter, judged)
         if pending.kind == "wrong_value":
             failure = self.backend.probe(judged, variant=pending.variant).failure(pending.kind)
@@ -83,6 +90,17 @@ class Triager:
             completed(standing.finding, replace(standing.fingerprint, shared=shared), self.backend, trial, failure)
         )
 
+    def _upstream(self, pending: PendingFailure, judged: JudgedCase) -> PendingFailure | None:
+        """A node that is handed a wrong shape or type fails too, through no fault of its own."""
+        case = judged.case
+        if len(case.nodes) == 1 or not isinstance(judged.verdict, Valid):
+            return None
+        before = JudgedCase(pruned(replace(case, nodes=case.nodes[:-1], upstream=None)))
+        trial = self.backend.probe(before, variant=pending.variant)
+        if failure := trial.failure("wrong_shape") or trial.failure("wrong_dtype"):
+            return PendingFailure.of(pending.backend, before, failure, pending.shared, pending.source)
+        return None
+
     def _investigate(self, pending: PendingFailure, judged: JudgedCase) -> Fingerprint | None:
         rate, times = self._confirm(pending, judged), 1
         if not rate.failure and pending.kind == "crash":
@@ -94,31 +112,31 @@ class Triager:
             return self._rare(pending, rate)
         prober = self._prober(judged, rate.failure, pending.shared)
         prober.times, prober.attempts = times, rate.attempts_for(FAILURES_TO_SHRINK)
-        trail = [judged]
         try:
-            known, alike = self._shrink(prober, pending.shared, trail)
-            return known or self._report(pending, prober, trail, alike)
+            return self._shrink(pending, prober)
         finally:
             self.steps += prober.steps
 
-    def _shrink(self, prober: Prober, shared: bool, trail: list[JudgedCase]) -> tuple[Fingerprint | None, Alike]:
-        """Stop early at a case that is recognised. Plainer terms come first, since a later node blurs a pattern."""
+    def _shrink(self, pending: PendingFailure, prober: Prober) -> Fingerprint | None:
+        """Stop early at a case that is recognised."""
+        trail, shared = [prober.judged], pending.shared
+        # Plainer terms come first, since a later node or odd values blur the pattern.
+        trail += [prober.judged for _ in shrink(prober, lambda probe: True, only_restating=True)]
+        _make_values_plain(prober)
+        boundary, checked = self._boundary(prober, shared), trail[0]
         prober.allow(_SHRINK_STEPS * sqrt(self.backend.adapter.share))
         with contextlib.suppress(Spent):
-            for only_restating in True, False:
-                checked, alike = prober.judged, self._alike(prober, shared)
-                for is_pass_over in shrink(prober, alike, only_restating=only_restating):
-                    if not is_pass_over:
-                        trail.append(prober.judged)
-                    elif prober.judged is not checked:
-                        checked = prober.judged
-                        if known := self._recognise(self._prober(checked, prober.failure, shared), shared):
-                            return known, alike
+            for is_pass_over in chain([True], shrink(prober, boundary.allows)):
+                trail.append(prober.judged)
+                if is_pass_over and prober.judged is not checked:
+                    checked = prober.judged
+                    if known := self._recognise(self._prober(checked, prober.failure, shared), shared):
+                        return known
         prober.allow(float("inf"))
-        return None, alike
+        return self._report(pending, prober, list(dict.fromkeys(trail)), boundary)
 
     def _report(
-        self, pending: PendingFailure, prober: Prober, trail: list[JudgedCase], alike: Alike
+        self, pending: PendingFailure, prober: Prober, trail: list[JudgedCase], boundary: Boundary
     ) -> Fingerprint | None:
         # Probes are hasty, so the smallest case may not bear a patient look. Then go back, in growing strides.
         pending = replace(pending, variant=prober.failure.variant.name)
@@ -132,12 +150,12 @@ class Triager:
         prober.attempts = rate.attempts_for(FAILURES_TO_DIAGNOSE)
         if rate.attempts > 1:
             prober.attempts = max(prober.attempts, _LEAST_ATTEMPTS_TO_DIAGNOSE)
-        diagnosis = diagnose(prober, alike)
+        diagnosis = diagnose(prober, boundary.allows)
         if len(rate.results) > 1:
             diagnosis.signature = ""
         if known := self._recognise(prober, pending.shared, diagnosis.signature):
             return known
-        return self._new(rate, diagnosis, pending.shared, prober)
+        return self._new(rate, diagnosis, pending.shared, prober, boundary.parent(diagnosis, pending.kind))
 
     def _rare(self, pending: PendingFailure, rate: Rate) -> Fingerprint | None:
         if pending.kind == "hang":
@@ -148,10 +166,20 @@ class Triager:
         known = self._recognise(prober, pending.shared, flaky_only=True)
         return known or self._new(rate, undiagnosed(judged, pending.signature), pending.shared)
 
-    def _new(self, rate: Rate, diagnosis: Diagnosis, shared: bool, prober: Prober | None = None) -> Fingerprint:
+    def _new(
+        self,
+        rate: Rate,
+        diagnosis: Diagnosis,
+        shared: bool,
+        prober: Prober | None = None,
+        parent: Fingerprint | None = None,
+    ) -> Fingerprint:
         judged, failure = rate.trial.judged, rate.failure
         assert failure is not None
         finding = new_finding(self.backend, judged, failure, diagnosis, self.entries.aliases, flaky=rate.is_flaky)
+        if parent and parent.cause != finding.cause:
+            _log.info("%s joins the cause %s, into which it would shrink", finding.id, parent.cause)
+            finding.cause = finding.key = parent.cause
         finding.repeats, finding.attempts = rate.repeats, rate.attempts
         finding.shrunk, finding.varies = prober is not None, len(rate.results) > 1
         if prober is None and failure.kind == "crash":
@@ -218,26 +246,19 @@ class Triager:
             for standing in self.entries.admitted(lambda each: each.finding not in seen and test(each)):
                 yield standing.fingerprint, standing
 
-    def _alike(self, prober: Prober, shared: bool) -> Alike:
-        """Shrinking keeps a plain pattern of values, and does not slide into a known defect that the case is not."""
-        start, first = Measures(prober.judged), Errors(prober.failure)
-        claim = value_claim([first])
+    def _boundary(self, prober: Prober, shared: bool) -> Boundary:
+        judged, kind = prober.judged, prober.failure.kind
 
         def is_akin(known: Fingerprint) -> bool:
-            return (
-                known.kind == prober.failure.kind
-                and not known.absurd
-                and known.covers(start.judged.case.ops, start.judged.rules)
-            )
+            return known.kind == kind and not known.absurd and known.covers(judged.case.ops, judged.rules)
 
-        akin = [known for known, _ in self._candidates(is_akin, shared)]
-        others = [each for each in akin if not (each.admits(start) and matches(each, prober.failure, first))]
+        return Boundary(prober, [known for known, _ in self._candidates(is_akin, shared)])
 
-        def alike(probe: Probe) -> bool:
-            assert probe.failure is not None
-            errors, measures = Errors(probe.failure), Measures(probe.judged)
-            if claim and not errors.bear_out(claim):
-                return False
-            return not any(each.admits(measures) and matches(each, probe.failure, errors) for each in others)
 
-        return alike
+def _make_values_plain(prober: Prober) -> None:
+    """Unless the failure needs its values, or would lose a pattern that no values give by chance."""
+    claim = value_claim([Errors(prober.failure)])
+    for case in Measures(prober.judged).changed("values", 0):
+        probe = prober.ask(case)
+        if probe and probe.failure and (claim not in BY_NO_CHANCE or Errors(probe.failure).bear_out(claim)):
+            prober.judged, prober.failure = probe.judged, probe.failure

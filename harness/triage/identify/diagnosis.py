@@ -95,7 +95,7 @@ def _needs(
     prober: Prober, measures: Measures, cures: dict[str, Cure], alike: Callable[[Probe], bool], diagnosis: Diagnosis
 ) -> list[Condition]:
     """Try each cure. This also fills in the diagnosis's `passing` and `shaping`."""
-    is_particular = has_particular_values(prober.judged.case) and not prober.judged.rules
+    is_particular = _needs_its_values(prober, measures)
     needs: list[Condition] = []
     for name, cure in cures.items():
         value = measures.get(name)
@@ -188,6 +188,12 @@ def _is_only_excused(failure: Failure, passing: Probe) -> bool:
     return np.array_equal(now.values, output.values) and not outside(after, before.values).any()
 
 
+def _needs_its_values(prober: Prober, measures: Measures) -> bool:
+    if prober.judged.rules or not has_particular_values(prober.judged.case):
+        return False
+    return not _fails(_changed(prober, measures, "values", 0))
+
+
 def _fits(failure: Failure, signature: str) -> bool:
     return failure.kind != "wrong_value" or fits(Errors(failure), signature)
 
@@ -258,7 +264,7 @@ def _limits(
     The `bases` are the case and a roomier one, since in a tiny case a change may hide the failure by chance.
     """
     measures, limits = bases[0], []
-    if has_particular_values(measures.judged.case):
+    if _needs_its_values(prober, measures):
         return ()
     for name, cure in cures.items():
         value = measures.get(name)

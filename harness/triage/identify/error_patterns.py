@@ -13,6 +13,8 @@ from convfuzz.harness.execution.compare import outside
 from convfuzz.harness.execution.judging import Failure, Trial
 from convfuzz.oracles.model import Array
 
+BY_NO_CHANCE = ("zeros", "negated")
+
 _REGIONS = {
     f"{end} {part}": (axis, index)
     for part, axis in (("column", -1), ("channel", 1), ("sample", 0))
@@ -73,7 +75,7 @@ class Errors:
     @cached_property
     def guesses(self) -> list[str]:
         """The claims about values that could be made, the most particular first."""
-        guesses = ["zeros", "negated", "non-finite"]
+        guesses = [*BY_NO_CHANCE, "non-finite"]
         usable = np.flatnonzero(np.isfinite(self.right) & np.isfinite(self.got))
         if usable.size:
             smallest = usable[np.abs(self.right[usable]).argmin()]

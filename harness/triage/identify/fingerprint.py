@@ -8,7 +8,7 @@ from hashlib import blake2b
 from convfuzz.corpus.conditions import Condition, all_hold
 from convfuzz.corpus.features import absurd_features
 from convfuzz.harness.execution.judging import FATAL, JudgedCase
-from convfuzz.oracles.operators import operator_named
+from convfuzz.oracles.operators import Family, operator_named
 
 from .cures import cures_of
 from .diagnosis import SWITCH, Diagnosis
@@ -82,8 +82,7 @@ def cause_id(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> 
         slow = kind == "hang" and not judged.rules
         return _id(name, [kernel_family(judged), "slow" if slow else "overflow"])
     operator = main_view(judged).operator
-    cures = _cure_names(diagnosis.cures)
-    mechanisms = [cure for cure, is_size in cures if not is_size]
+    mechanisms = mechanisms_of(diagnosis.cures)
     empty = [cure for cure in mechanisms if cure.startswith("empty")]
     if judged.rules:
         # One missing check lets a fault through to any outcome. An empty input skips whole sets of checks.
@@ -95,11 +94,21 @@ def cause_id(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> 
     if empty:
         return _id(name, [*family, *empty, *(cure for cure in mechanisms if cure.startswith("mode"))])
     family[1:] = dict.fromkeys(view.operator.family for view in judged.node_views)
-    key, symptom = mechanisms, ""
+    # Which of several wrong results comes, or a refusal, may be chance. But a death is seldom the same mistake.
+    key, symptom = mechanisms, "death" if kind in FATAL else ""
     if len(mechanisms) < _SPECIFIC:
-        key = [cure for cure, _ in cures] + [each.among[0] for each in diagnosis.limits if each.feature == GREY_ZONE]
-        symptom = f"{kind} {split_pattern(diagnosis.signature)[0] if kind == 'wrong_value' else diagnosis.signature}"
+        key = [cure for cure, _ in _cure_names(diagnosis.cures)]
+        key += [each.among[0] for each in diagnosis.limits if each.feature == GREY_ZONE]
+        symptom = f"{kind} {diagnosis.signature}"
+        if kind.startswith("wrong"):
+            symptom = "" if "values" in key else split_pattern(diagnosis.signature)[0]
+        if operator.output_scale and operator.windowed:
+            family[0] = "quantised"
     return _id(name, [*family, *key[:2]], [*sorted(key), symptom])
+
+
+def mechanisms_of(cures: Sequence[Condition]) -> list[str]:
+    return [cure for cure, is_size in _cure_names(cures) if not is_size]
 
 
 def finding_id(name: str, judged: JudgedCase, kind: str, cause: str, diagnosis: Diagnosis) -> str:
@@ -113,12 +122,14 @@ def _cure_names(cures: Sequence[Condition]) -> list[tuple[str, bool]]:
     names = []
     for need in cures:
         label, _, own = need.feature.partition(" ")
-        cure = cures_of(operator_named(label.partition("#")[0])).get(own)
+        operator = operator_named(label.partition("#")[0])
+        cure = cures_of(operator).get(own)
         if cure is None:
             own, cure = need.feature, cures_of(operator_named("")).get(need.feature)
-        if own != "extent":
+        is_padding_itself = operator.family is Family.PAD and (own, need.least) == ("pads", 1)
+        if own != "extent" and not is_padding_itself:
             sort = f"={need.among[0]}" if own in (*_NAMED_BY_SORT, SWITCH) else ""
-            names.append((own + sort, cure is not None and cure.is_size))
+            names.append((own.removesuffix(" input") + sort, cure is not None and cure.is_size))
     return names
 
 
