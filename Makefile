@@ -6,7 +6,7 @@ DEBIAN := chromium $(if $(shell command -v npm),,nodejs npm) $(if $(filter aarch
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup setup-all run test test-all lint smoke
+.PHONY: setup setup-all run test test-all lint smoke docs
 
 setup: .venv/ready
 
@@ -39,3 +39,6 @@ lint: setup
 	$(BIN)/ruff format --check .
 	.ci/mypy
 	.ci/layers
+
+docs: setup
+	$(BIN)/python docs/generate_defects.py
