@@ -176,7 +176,7 @@ class Finding:
     cures: ListOf[Condition] | None = None
     """What it needs: without any one of these the case passes. None in results of earlier releases."""
     limits: ListOf[Condition] = field(default_factory=list)
-    """With more than these the case passes too."""
+    """Further conditions: amounts above which the case passes too, and settings that it cannot do without."""
     call: str = ""
     """The smallest case in one line, in the runtime's own terms."""
     right: str = ""

@@ -17,13 +17,13 @@ from .findings import fingerprint_of, new_finding, severity
 from .identify.diagnosis import diagnose, signature_of, undiagnosed
 from .identify.error_patterns import includes
 from .identify.fingerprint import Fingerprint, overflow_outcome
+from .identify.measures import SIZES
 from .probing import Prober
 
 _log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
 _FLAKY_ATTEMPTS = 30
-_SIZES = (" batch", " channels", " filters", " extent")
 
 
 @dataclass
@@ -147,7 +147,7 @@ class Entry:
         if not self.is_from_another_processor:
             return known
         # Another processor has other vector widths, and so other thresholds.
-        cures = (replace(each, least=2) if each.feature.endswith(_SIZES) else each for each in known.cures)
+        cures = (replace(each, least=2) if each.feature.endswith(SIZES) else each for each in known.cures)
         return replace(known, cures=tuple(cures))
 
 

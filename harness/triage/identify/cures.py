@@ -267,6 +267,15 @@ def _of_inputs(operator: Operator) -> Iterator[Cure]:
             )
         if role == "x":
             yield Cure(
+                "constant x",
+                _is_constant,
+                _feeding_input,
+                0,
+                "a constant input",
+                "the input fed at run time",
+                "Feed the input at run time.",
+            )
+            yield Cure(
                 "dtype", curing.dtype, curing.with_data_dtype, "plain", "{} data", "float32 data", sorts=PLAIN_DTYPES
             )
         else:
@@ -334,6 +343,15 @@ def _retyping(role: str, view: NodeView, dtype: str) -> Iterator[Case]:
 def _is_fed(role: str, view: NodeView) -> int | None:
     name = view.origin(role)
     return int(not view.case.tensors[name].constant) if name else None
+
+
+def _is_constant(view: NodeView) -> int | None:
+    is_fed = _is_fed("x", view)
+    return None if is_fed is None else 1 - is_fed
+
+
+def _feeding_input(view: NodeView, constant: int) -> Iterator[Case]:
+    return _feeding("x", view, 1 - constant)
 
 
 def _feeding(role: str, view: NodeView, fed: int) -> Iterator[Case]:

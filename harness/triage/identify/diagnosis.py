@@ -20,7 +20,7 @@ from convfuzz.oracles import Case, Valid, judge
 from .cures import Cure, Value
 from .curing import has_particular_values, with_ordinary_numbers, with_other_values
 from .error_patterns import Errors, fits, pattern_of_errors
-from .measures import GREY_ZONE, Measures
+from .measures import GREY_ZONE, Measures, main_view
 
 SWITCH = "switch"
 """The cure that turns off a part of the runtime, such as its optimiser."""
@@ -28,13 +28,13 @@ SWITCH = "switch"
 _IMPLICIT_PADDING = ("auto_pad", "output_shape")
 _ALL_SIZES = "all sizes"
 _WINDOW = ("dilation", "stride", "pads")
-_ROOM = 3
+ROOM = 3
 """A size up to this may only give a defect room to show, which another size could give too."""
 
 
 @dataclass
 class Diagnosis:
-    """`cures` say what the failure needs: without any one the case passes. With more than `limits` it passes too.
+    """`cures` say what the failure needs: without any one the case passes. `limits` bound it further.
 
     Without one of the `shaping` things it fails in another way. `absurd` holds the arguments that no model has.
     """
@@ -94,7 +94,7 @@ def diagnose(prober: Prober, alike: Callable[[Probe], bool] = lambda probe: True
 def _needs(
     prober: Prober, measures: Measures, cures: dict[str, Cure], alike: Callable[[Probe], bool], diagnosis: Diagnosis
 ) -> list[Condition]:
-    """Try each cure. This also fills in the diagnosis's `passing` and `shaping`."""
+    """Try each cure. This also adds to the diagnosis's `passing`, `shaping` and `limits`."""
     is_particular = _needs_its_values(prober, measures)
     needs: list[Condition] = []
     for name, cure in cures.items():
@@ -107,8 +107,11 @@ def _needs(
         # A step that also takes away an earlier need would pass for that reason alone.
         probe = _changed(prober, measures, name, _cured(cure, value), keeping=[*needs, *shaping])
         if probe is None:
-            if cure.name in _WINDOW and not prober.judged.rules and not _changed(prober, measures, name, cure.plain):
-                diagnosis.shaping += (need,)  # Without it the case would lose its verdict, so it may matter.
+            is_setting = cure.name in _WINDOW or cure.name in main_view(prober.judged).node.attrs
+            if is_setting and not prober.judged.rules and not _changed(prober, measures, name, cure.plain):
+                # Without it the case would lose its verdict, so it may matter.
+                diagnosis.shaping += (need,)
+                diagnosis.limits += (replace(need, least=int(cure.plain) + 1) if need.least else need,)
         elif probe.answer is Answer.PASSES:
             # Mending the fault of an invalid case says no more than its rule does.
             if probe.judged.rules == prober.judged.rules and not _is_only_excused(prober.failure, probe):
@@ -233,7 +236,7 @@ def _fails_with(prober: Prober, name: str, value: Value, roomier: Sequence[Probe
 
 
 def _is_room(prober: Prober, need: Condition, cure: Cure, roomier: Sequence[Probe]) -> bool:
-    return cure.is_size and (need.least or 0) <= _ROOM and _fails_with(prober, need.feature, cure.plain, roomier)
+    return cure.is_size and (need.least or 0) <= ROOM and _fails_with(prober, need.feature, cure.plain, roomier)
 
 
 def _widened(prober: Prober, measures: Measures, need: Condition, cure: Cure, roomier: Sequence[Probe]) -> Condition:
@@ -244,7 +247,7 @@ def _widened(prober: Prober, measures: Measures, need: Condition, cure: Cure, ro
         return replace(need, among=(*need.among, *failing))
     least = need.least or 0
     while least - 1 > int(cure.plain) and _fails_with(prober, need.feature, least - 1, roomier):
-        least = least - 1 if least <= _ROOM else least // 2 + 1
+        least = least - 1 if least <= ROOM else least // 2 + 1
     return replace(need, least=least)
 
 

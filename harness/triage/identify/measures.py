@@ -11,7 +11,10 @@ from .cures import Cure, Value, cures_of
 GREY_ZONE = "grey zone"
 """No cure has this name. Its value says why the case is unspecified."""
 
-_OF_THE_DATA = frozenset({"x layout", "dtype", "axes", "batch", "channels", "extent"})
+SIZES = (" batch", " channels", " filters", " extent")
+"""How the names of the cures end that lower a size of the data."""
+
+_OF_THE_DATA = frozenset({"x layout", "constant x", "dtype", "axes", "batch", "channels", "extent"})
 
 
 class Measures:

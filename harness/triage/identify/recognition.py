@@ -9,10 +9,10 @@ from convfuzz.harness.execution.judging import FATAL, Failure
 from convfuzz.harness.triage.probing import Answer, Probe, Prober
 
 from .describe import one_line
-from .diagnosis import SWITCH, try_cure, try_ordinary_numbers
+from .diagnosis import ROOM, SWITCH, try_cure, try_ordinary_numbers
 from .error_patterns import Errors, fits, includes
 from .fingerprint import Fingerprint, kernel_family, overflow_outcome
-from .measures import Measures
+from .measures import SIZES, Measures
 
 Candidates = Callable[[Callable[[Fingerprint], bool]], Iterable[Fingerprint]]
 """Gives the known defects that a test admits."""
@@ -129,12 +129,11 @@ def _sometimes_passes(prober: Prober) -> bool:
 
 def _without_room(known: Fingerprint) -> Fingerprint:
     """Two smallest cases of one defect may differ in length, and in which size is 1."""
-    loose = (" extent", " batch", " channels", " filters")
-    return replace(
-        known,
-        cures=tuple(each for each in known.cures if not each.feature.endswith(" extent")),
-        limits=tuple(each for each in known.limits if not each.feature.endswith(loose)),
-    )
+    cures = [each for each in known.cures if not each.feature.endswith(" extent")]
+    lengths = [each for each in known.cures if each not in cures and (each.least or 0) > ROOM]
+    cures += [replace(each, least=(each.least or 0) // 2) for each in lengths]
+    limits = [each for each in known.limits if not each.feature.endswith(SIZES)]
+    return replace(known, cures=tuple(cures), limits=tuple(limits))
 
 
 def _named(prober: Prober) -> str:

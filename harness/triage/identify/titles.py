@@ -109,7 +109,7 @@ def _conditions(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> I
         name = need.feature.partition(" ")[2]
         yield f"{_ABSURD_ARGUMENTS.get(name, f'a {name}')} of {_power(int(judged.features[need.feature]))}"
     measures = Measures(judged)
-    most = {limit.feature: limit.most for limit in diagnosis.limits}
+    most = {limit.feature: limit.most for limit in diagnosis.limits if limit.most is not None}
     needs = [need for need in (*diagnosis.cures, *diagnosis.shaping) if need.feature != SWITCH]
     ranked = []
     for need in needs:
