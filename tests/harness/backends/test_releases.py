@@ -18,8 +18,9 @@ def test_releases_stand_side_by_side(tmp_path):
     assert [(each["id"], each["status"]) for each in results["findings"]] == [(FOLDED_MAXPOOL.stem, "known")]
 
 
-def test_bisect_names_the_releases_that_introduced_and_fixed_a_defect():
-    output = convfuzz("bisect", FOLDED_MAXPOOL, "--releases", "1.32.0,1.16.3,1.24.4").stdout
+def test_bisect_takes_the_id_of_a_cause():
+    cause = json.loads(FOLDED_MAXPOOL.read_bytes())["defect"]["cause"]
+    output = convfuzz("bisect", cause, "--releases", "1.32.0,1.16.3,1.24.4").stdout
     assert "Introduced in 1.24.4; the last good release is 1.16.3." in output
     assert "Fixed in 1.32.0; the last bad release is 1.24.4." in output
 
