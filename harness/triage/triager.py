@@ -19,8 +19,8 @@ from .entries import Entries, Standing
 from .findings import Found, completed, fingerprint_of, new_finding
 from .identify import wording
 from .identify.boundary import Boundary
-from .identify.diagnosis import Diagnosis, diagnose, mended_neighbour, undiagnosed
-from .identify.error_patterns import BY_NO_CHANCE, Errors, value_claim
+from .identify.diagnosis import Diagnosis, diagnose, mended_neighbour, try_cure, undiagnosed
+from .identify.error_patterns import BY_NO_CHANCE, Errors, fails_alike, split_pattern, value_claim
 from .identify.fingerprint import Fingerprint
 from .identify.measures import Measures
 from .identify.pending import PendingFailure
@@ -49,6 +49,7 @@ class Triager:
     stopped: Callable[[], bool] = lambda: False
     found: list[Found] = field(default_factory=list)
     steps: float = 0
+    _is_on_a_part: bool = False
 
     def recognise(
         self, judged: JudgedCase, failure: Failure, shared: bool, source: str
@@ -155,7 +156,29 @@ class Triager:
             diagnosis.signature = ""
         if known := self._recognise(prober, pending.shared, diagnosis.signature):
             return known
+        if self._conclude_parts(pending, prober, diagnosis) and (known := self._recognise(prober, pending.shared)):
+            return known
         return self._new(rate, diagnosis, pending.shared, prober, boundary.parent(diagnosis, pending.kind))
+
+    def _conclude_parts(self, pending: PendingFailure, prober: Prober, diagnosis: Diagnosis) -> bool:
+        """A wrong result that nothing cures, or that the other build gets wrong in another way, may be two defects at
+        once. Triage what is left without each thing that shapes it. Returns whether that found any.
+        """
+        if pending.kind != "wrong_value" or self._is_on_a_part or (diagnosis.cures and not self._peer_fails(prober)):
+            return False
+        before, self._is_on_a_part = len(self.known), True
+        try:
+            for need in diagnosis.shaping:
+                probe = try_cure(prober, Measures(prober.judged), need)
+                if probe and (failure := probe.trial.failure(pending.kind)):
+                    shared = self.peer is not None and fails_alike(failure, self.peer.probe(probe.judged))
+                    self.conclude(PendingFailure.of(pending.backend, probe.judged, failure, shared, ""))
+        finally:
+            self._is_on_a_part = False
+        return len(self.known) > before
+
+    def _peer_fails(self, prober: Prober) -> bool:
+        return self.peer is not None and self.peer.probe(prober.judged).failure(prober.failure.kind) is not None
 
     def _rare(self, pending: PendingFailure, rate: Rate) -> Fingerprint | None:
         if pending.kind == "hang":
@@ -233,6 +256,11 @@ class Triager:
                     yield known
 
         known = recognise(prober, candidates, signature)
+        if known is None and not shared and prober.failure.kind == "wrong_value" and self._peer_fails(prober):
+            # A further defect of the other build blurs a shared one's pattern there, but leaves it plain here.
+            alone = Prober(self.backend, prober.judged, prober.failure, stopped=self.stopped)
+            known = self._recognise(alone, True, signature, flaky_only=flaky_only)
+            return known if known and split_pattern(known.signature)[0] else None
         return self.adopt(standings[known], shared, prober) if known in standings else known
 
     def _candidates(

@@ -49,7 +49,7 @@ def test_type_numbers_are_onnx_s():
 
 
 def rows(heading):
-    section = MANUAL.read_text(encoding="utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = MANUAL.read_text(encoding="utf-8").split(f"\n## {heading}\n")[1].split("\n#")[0]
     table = [line for line in section.splitlines() if line.startswith("|")][2:]
     return [[cell.strip().strip("`") for cell in line.split("|")[1:-1]] for line in table]
 

@@ -1,8 +1,10 @@
 """Decides whether a failure is a known one: its signature must match, and the known one's cures must make it pass."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
+from itertools import combinations
 
 from convfuzz.corpus.features import absurd_features
 from convfuzz.harness.execution.judging import FATAL, Failure
@@ -68,7 +70,7 @@ def _recognise_once(prober: Prober, candidates: Candidates, signature: str | Non
         is_spared = tamed and tamed.answer is Answer.PASSES and known.admits(Measures(tamed.judged))
         return known.admits(measures) and not is_spared
 
-    errors, survivor = Errors(failure), None
+    errors, survivor, unlike = Errors(failure), None, []
     for known in sorted(candidates(is_possible), key=lambda each: (-len(each.ops), -len(each.cures), each.finding)):
         if known.flaky and failure.kind == "wrong_value" and not known.signature:
             is_alike = True  # Too few of its failures were seen to show a pattern.
@@ -78,6 +80,7 @@ def _recognise_once(prober: Prober, candidates: Candidates, signature: str | Non
             is_alike = matches(known, failure, errors)
         if not is_alike:
             _log.info("%s is not %s, whose signature is %r", _named(prober), known.finding, known.signature)
+            unlike.append(known)
             continue
         evidence = _weigh(prober, measures, known)
         if evidence is True:
@@ -86,7 +89,27 @@ def _recognise_once(prober: Prober, candidates: Candidates, signature: str | Non
             return known
         _log.info("%s is not %s, whose cures do not make it pass", _named(prober), known.finding)
         survivor = survivor or evidence
-    return survivor or None
+    return survivor or (_overlap(prober, measures, unlike) if failure.kind == "wrong_value" else None)
+
+
+def _overlap(prober: Prober, measures: Measures, defects: Sequence[Fingerprint]) -> Fingerprint | None:
+    """Two defects in one result blur each other's pattern. Then the cure of each leaves exactly the other."""
+
+    def leaves(cured: Fingerprint, other: Fingerprint) -> bool:
+        for cure in cured.cures:
+            probe = try_cure(prober, measures, cure)
+            if probe and probe.failure and matches(other, probe.failure, Errors(probe.failure)):
+                rest, after = copy(prober), Measures(probe.judged)
+                rest.judged, rest.failure = probe.judged, probe.failure
+                if other.admits(after) and _weigh(rest, after, other) is True:
+                    return True
+        return False
+
+    for first, second in combinations(defects, 2):
+        if leaves(first, second) and leaves(second, first):
+            _log.info("%s is %s with %s: curing either leaves the other", _named(prober), first.finding, second.finding)
+            return first
+    return None
 
 
 def _overflow(prober: Prober, measures: Measures, candidates: Candidates) -> Fingerprint | None:

@@ -117,7 +117,8 @@ def _conditions(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> I
             continue
         cure, view = found
         is_padding_itself = view.operator.family is Family.PAD and (cure.name, need.least) == ("pads", 1)
-        if is_padding_itself or (need in diagnosis.shaping and cure.name in ("kernel", "extent", "values")):
+        is_commonplace = cure.name in ("extent", "values") or (cure.name, need.least) == ("kernel", 2)
+        if is_padding_itself or (need in diagnosis.shaping and is_commonplace):
             continue
         is_open = need.feature in diagnosis.open_ended and need.feature not in most
         text = _phrase(judged, cure, need, measures.get(need.feature), is_open)

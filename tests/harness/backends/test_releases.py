@@ -1,5 +1,7 @@
 """Real releases of onnxruntime, which convfuzz installs into its cache."""
 
+import json
+
 import pytest
 from faulty import convfuzz, results_in
 
