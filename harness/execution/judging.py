@@ -197,7 +197,7 @@ def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter:
         error_class = ErrorClass.SHAPE
     trial.rejection = trial.rejection or (error_class, outcome.message)
     if isinstance(verdict, Valid):
-        return Failure("refused_valid", variant, outcome, _wording(adapter.gist(outcome.message)))
+        return Failure("refused_valid", variant, outcome, _wording(adapter.gist(outcome.message), judged))
     if isinstance(verdict, Unspecified):
         return "unspecified"
     if error_class is None or error_class in verdict.classes:
@@ -214,9 +214,11 @@ def _names_a_bad_size(message: str, verdict: Verdict) -> bool:
     return any(rule in broken and words.search(message) for rule, words in _WORDS_FOR_BAD_SIZES.items())
 
 
-def _wording(message: str) -> str:
-    """A message's first words, without the numbers, lists and paths that differ from case to case."""
-    text = re.sub(r"\S*/\S+|\w*\d\w*", " ", message.strip().partition("\n")[0])
+def _wording(message: str, judged: JudgedCase) -> str:
+    """A message's first words, without the numbers, paths and names of tensors that differ from case to case."""
+    roles = {name: role for view in judged.node_views for role, name in view.inputs.items()}
+    text = re.sub(r"\w+", lambda word: roles.get(word[0], word[0]), message.strip().partition("\n")[0])
+    text = re.sub(r"\S*/\S+|\w*\d\w*", " ", text)
     return " ".join(re.findall(r"[^\W\d]{2,}", text)[:_SIGNATURE_WORDS])
 
 

@@ -14,7 +14,8 @@ from convfuzz.reports.record import Finding
 from convfuzz.strategies.catalog import chain_of
 
 from .identify import titles, wording
-from .identify.diagnosis import Diagnosis
+from .identify.cures import DECLARED_SHAPE
+from .identify.diagnosis import SWITCH, Diagnosis
 from .identify.evidence import with_evidence
 from .identify.fingerprint import Fingerprint, cause_id, finding_id, kernel_family
 from .identify.measures import Measures
@@ -86,7 +87,7 @@ def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool) -> Fin
         judged.case.ops,
         finding.rule,
         finding.signature,
-        tuple(finding.cures or ()),
+        _decisive_cures(finding),
         tuple(finding.limits),
         tuple(finding.conditions) if finding.absurd or (finding.flaky and not finding.cures) else (),
         finding.absurd,
@@ -94,6 +95,16 @@ def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool) -> Fin
         shared,
         kernel_family(judged),
     )
+
+
+def _decisive_cures(finding: Finding) -> tuple[Condition, ...]:
+    """An invalid input meets a missing check on one path: a switch's, or that without shape inference. Its other cures
+    only say how this case came onto that path, which other cases do in other ways.
+    """
+    cures, undeclared = tuple(finding.cures or ()), tuple(DECLARED_SHAPE.sorts)
+    paths = [each for each in cures if each.feature == SWITCH]
+    paths += [replace(each, among=undeclared) for each in cures if each.feature == DECLARED_SHAPE.name]
+    return tuple(paths) if finding.rule and paths else cures
 
 
 def completed(finding: Finding, fingerprint: Fingerprint, backend: Backend, trial: Trial, failure: Failure) -> Found:

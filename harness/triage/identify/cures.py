@@ -125,19 +125,21 @@ _FIRST = (
     Cure("output dtype", curing.quantised_dtype, curing.with_quantised_dtype, "uint8", "{} output", "uint8 output"),
 )
 
+DECLARED_SHAPE = Cure(
+    "declared shape",
+    curing.declared_shape,
+    curing.with_declared_shape,
+    "static",
+    "{} input shapes",
+    "static shapes",
+    "Declare the input shapes.",
+    ("symbolic", "unknown"),
+    is_global=True,
+)
+
 _LAST = (
     Cure("scale rank", curing.scale_rank, curing.with_scalar_scales, 0, "scales that are not scalars", "scalar scales"),
-    Cure(
-        "declared shape",
-        curing.declared_shape,
-        curing.with_declared_shape,
-        "static",
-        "{} input shapes",
-        "static shapes",
-        "Declare the input shapes.",
-        ("symbolic", "unknown"),
-        is_global=True,
-    ),
+    DECLARED_SHAPE,
     Cure(
         "opset",
         curing.opset,

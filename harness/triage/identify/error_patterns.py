@@ -24,6 +24,7 @@ _TELLING = 3
 """A claim about values needs this many different right values behind it."""
 _PRECISION = {"float16": 2**-9, "bfloat16": 2**-6}
 _DIGITS = 2**-9
+_COARSE = 2**-4
 
 
 class Errors:
@@ -81,7 +82,9 @@ class Errors:
             smallest = usable[np.abs(self.right[usable]).argmin()]
             largest = usable[np.abs(self.right[usable]).argmax()]
             guesses.append(f"off by {self.got[smallest] - self.right[smallest]:.4g}")
-            if self.right[largest]:
+            # A coarse result, such as a quantised one, would bear out a wide range of factors.
+            is_fine = np.broadcast_to(self._slack, self.got.shape)[largest] < abs(self.got[largest]) * _COARSE
+            if self.right[largest] and is_fine:
                 guesses.append(f"times {self.got[largest] / self.right[largest]:.4g}")
         return guesses
 
