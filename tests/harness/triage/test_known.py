@@ -110,3 +110,11 @@ def test_a_flaky_defect_stays_known_but_does_not_excuse_a_steady_one(tmp_path):
     cases = [conv(size, group=3, bias=True) for size in range(4, 8)]
     assert new_titles(tmp_path, flaky, corpus, cases) == []
     assert new_titles(tmp_path, "if group > 1: y = y + 1", corpus, cases)
+
+
+def test_two_accepted_defects_in_one_result_are_known(tmp_path):
+    faults = "if group > 1: y = y + 1\nif max(dilations) > 1: y = y + 1"
+    campaign(plant(tmp_path, faults), tmp_path / "first", replay=[conv(9, group=2), DILATED])
+    accept_causes(tmp_path / "first", [], tmp_path / "corpus", "", "")
+    both = [conv(9, group=2, dilations=(2,))]
+    assert new_titles(tmp_path, faults, tmp_path / "corpus", both) == []
