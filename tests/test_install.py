@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ("oracles", "strategies", "corpus", "reports", "harness")
+TOP_LEVEL = ("__init__.py", "__main__.py", "convfuzz.py", "py.typed")
 PIP = (sys.executable, "-m", "pip", "--quiet")
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index")
 
@@ -26,7 +27,7 @@ def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source")
     for name in *LAYERS, "tests", "benchmarks", "docs":
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "node_modules"))
-    for name in "__init__.py", "py.typed", "pyproject.toml", "README.md":
+    for name in *TOP_LEVEL, "pyproject.toml", "README.md":
         shutil.copy(ROOT / name, folder)
     for command in "init -q", "add .", "-c user.name=test -c user.email=test@example.invalid commit -qm test":
         subprocess.run(["git", *command.split()], cwd=folder, check=True)
@@ -44,7 +45,7 @@ def wheel(source, tmp_path_factory):
 
 
 def test_the_wheel_holds_every_file_of_the_package_and_no_other(source, wheel):
-    tracked = subprocess.check_output(["git", "ls-files", "__init__.py", "py.typed", *LAYERS], cwd=source, text=True)
+    tracked = subprocess.check_output(["git", "ls-files", *TOP_LEVEL, *LAYERS], cwd=source, text=True)
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert packed == {f"convfuzz/{name}" for name in tracked.splitlines()}
 

@@ -1,0 +1,5 @@
+"""`python -m convfuzz`."""
+
+from convfuzz.harness.cli import main
+
+main()
