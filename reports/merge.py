@@ -135,7 +135,9 @@ def _add_backend(total: BackendResults, part: BackendResults, bits: list[int] | 
     total.avoided += part.avoided
     total.emulated += part.emulated
     total.lost_workers += part.lost_workers
+    total.too_loose += part.too_loose
     _add_counts(total.variants, part.variants)
+    _add_counts(total.paths, part.paths)
     for reason, number in part.unsupported.items():
         fits = reason in total.unsupported or len(total.unsupported) < MOST_REASONS
         _add_counts(total.unsupported, {reason if fits else OTHER_REASONS: number})

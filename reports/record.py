@@ -94,10 +94,14 @@ class BackendResults:
     avoided: Integer = 0
     """Of those, the ones left out because they were likely to meet a known hang."""
     emulated: Integer = 0
+    too_loose: Integer = 0
+    """Valid cases that are inconclusive, because their tolerance would also pass a wrong result."""
     lost_workers: Integer = 0
     """Workers killed from outside. Their cases ran again."""
     unsupported: DictOf[Integer] = field(default_factory=dict)
     variants: DictOf[Integer] = field(default_factory=dict)
+    paths: DictOf[Integer] = field(default_factory=dict)
+    """Executions by the kernel that ran."""
     operators: DictOf[Cell] = field(default_factory=dict)
     rules: DictOf[RuleTally] = field(default_factory=dict)
     fusions: DictOf[Fusion] = field(default_factory=dict)
@@ -150,6 +154,11 @@ class Finding:
     excerpt: Excerpt | None = None
     variants: ListOf[str] = field(default_factory=list)
     passing_variants: ListOf[str] = field(default_factory=list)
+    paths: ListOf[str] = field(default_factory=list)
+    """The kernels that ran when it failed."""
+    fails_under: DictOf[ListOf[str]] = field(default_factory=dict)
+    passes_under: DictOf[ListOf[str]] = field(default_factory=dict)
+    """The values that were tried of "instruction set", "engine" and "threads", by what the smallest case did."""
     repeats: Integer = 0
     attempts: Integer = 0
     """It failed `repeats` times in `attempts` runs, each alone in a fresh worker."""

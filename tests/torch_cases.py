@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convfuzz.harness.backends.torch.adapter import TorchCompile, TorchCpu, TorchMeta
+from convfuzz.harness.backends.torch.adapter import TorchCompile, TorchMeta
+from convfuzz.harness.backends.torch.cpu import TorchCpu
 from convfuzz.oracles import Case, Node, Tensor
 from convfuzz.oracles.model.dtypes import DTYPES
 

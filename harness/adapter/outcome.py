@@ -28,3 +28,5 @@ class Outcome:
     """How the worker ended, such as "SIGSEGV" or "exit status 1"."""
     stderr: str = ""
     fusions: Mapping[str, bool] = field(default_factory=dict)
+    paths: tuple[str, ...] = ()
+    """The kernels that ran, each with its pass."""

@@ -10,10 +10,10 @@ from convfuzz.harness.adapter import Adapter, Build
 from convfuzz.harness.adapter.environments import interpreter_for
 
 BUILT_IN = {
-    "ort-cpu": "ort.adapter:OrtCpu",
-    "ort-cuda": "ort.adapter:OrtCuda",
-    "torch-cpu": "torch.adapter:TorchCpu",
-    "torch-cuda": "torch.adapter:TorchCuda",
+    "ort-cpu": "ort.cpu:OrtCpu",
+    "ort-cuda": "ort.cuda:OrtCuda",
+    "torch-cpu": "torch.cpu:TorchCpu",
+    "torch-cuda": "torch.cuda:TorchCuda",
     "torch-meta": "torch.adapter:TorchMeta",
     "torch-compile": "torch.adapter:TorchCompile",
     "ort-web-wasm": "ort_web.adapter:OrtWebWasm",

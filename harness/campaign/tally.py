@@ -63,6 +63,8 @@ def _count(results: Results, backend: BackendResults, trial: Trial) -> None:
     elif trial.is_judged:
         backend.executions += 1
         backend.emulated += trial.emulated
+        for path in trial.paths:
+            backend.paths[path] = backend.paths.get(path, 0) + 1
         for extension in trial.extensions:
             backend.extensions.setdefault(extension.name, Extension(extension.evidence)).count += 1
         if trial.rejection:

@@ -266,4 +266,4 @@ def _outcome(header: dict[str, Any], payload: bytes) -> Outcome:
     }
     for name, (dtype, shape) in header.get("shapes", {}).items():
         outputs[name] = Output(dtype, None if shape is None else tuple(shape))
-    return Outcome("ok", outputs, fusions=header.get("fusions", {}))
+    return Outcome("ok", outputs, fusions=header.get("fusions", {}), paths=tuple(header.get("paths", ())))

@@ -111,6 +111,11 @@ class Trial:
         return next((failure for failure in self.failures if failure.kind == kind), None)
 
     @property
+    def paths(self) -> list[str]:
+        """The kernels that ran, under any variant."""
+        return list(dict.fromkeys(path for _, outcome in self.runs for path in outcome.paths))
+
+    @property
     def is_judged(self) -> bool:
         return self.result not in ("unsupported", "inconclusive", "harness_error")
 

@@ -6,7 +6,7 @@ any fork, for imports that depend on the options and for warming up. Any excepti
 harness error: wrap only the library's own call when you raise `Rejected`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from .wire import Typed
@@ -19,12 +19,14 @@ class Reply(NamedTuple):
     """A run's outputs.
 
     `shapes` holds, as `(dtype, shape)`, the outputs that have no values; a size or a whole shape that the runtime
-    leaves open is None. `fusions` says, for each rewrite that was watched for, whether it fired.
+    leaves open is None. `fusions` says, for each rewrite that was watched for, whether it fired. `paths` names
+    the kernels that ran.
     """
 
     outputs: Mapping[str, Typed]
     shapes: Mapping[str, tuple[str, Any]] = {}
     fusions: Mapping[str, bool] = {}
+    paths: Sequence[str] = ()
 
 
 class Runtime(Protocol):

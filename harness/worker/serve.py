@@ -48,7 +48,8 @@ def _answer(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed
                 small[name] = output
             else:
                 shapes[name] = output.dtype, output.data.shape
-        return payload.frame({"status": "ok", "arrays": payload.add(small), "shapes": shapes, "fusions": reply.fusions})
+        observed = {"fusions": reply.fusions, "paths": reply.paths}
+        return payload.frame({"status": "ok", "arrays": payload.add(small), "shapes": shapes, **observed})
     except Stopped as stop:
         header = {"status": stop.status, "message": str(stop), "phase": stop.phase, "replace": stop.replace}
     except MemoryError:

@@ -1,4 +1,4 @@
-"""ONNX Runtime's Python package, on the CPU, on CUDA, or on any other execution provider."""
+"""ONNX Runtime's Python package, with any execution provider."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -15,7 +15,7 @@ from convfuzz.oracles.operators import Family, traits_of
 from convfuzz.strategies.catalog import chain_of
 
 from . import limits, messages
-from .configuration import CPU, CUDA, Provider, Setup
+from .configuration import CPU, Provider, Setup
 from .reproducers import reproducers
 
 _PROBE = Case(
@@ -25,14 +25,14 @@ _PROBE = Case(
 )
 
 
-def _variants(arithmetic: Arithmetic, *rows: tuple[str, float, Setup]) -> dict[Variant, Setup]:
+def variant_table(arithmetic: Arithmetic, *rows: tuple[str, float, Setup]) -> dict[Variant, Setup]:
     return {
         Variant(name, share, setup.fence is not None, setup.optimise, setup.observes, arithmetic): setup
         for name, share, setup in rows
     }
 
 
-class _Ort(Adapter):
+class Ort(Adapter):
     default_provider: ClassVar[str]
     setups: ClassVar[Mapping[Variant, Setup]]
     classify = staticmethod(messages.classify)
@@ -107,42 +107,6 @@ class _Ort(Adapter):
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         setup = next(setup for variant, setup in self.setups.items() if variant.name == symptom.variant.name)
         return reproducers(case, verdict, symptom, self.provider, setup)
-
-
-class OrtCpu(_Ort):
-    name = "ort-cpu"
-    about = "ONNX Runtime on the CPU, with its optimiser off and on"
-    package = "onnxruntime"
-    default_provider = CPU
-    setups = _variants(
-        Arithmetic(),
-        ("unoptimised", 1, Setup(optimise=False)),
-        ("optimised", 1, Setup(optimise=True)),
-        ("guard-end", 0.02, Setup(optimise=False, fence="end")),
-        ("guard-start", 0.01, Setup(optimise=False, fence="start")),
-        ("guard-optimised", 0.01, Setup(optimise=True, fence="end")),
-        ("threads", 0.01, Setup(optimise=True, threads=3, arena=True)),
-        ("fusions", 0.1, Setup(optimise=True, observes=True)),
-    )
-
-
-# cuDNN chooses among Winograd and FFT kernels, and may keep half-precision sums in half precision.
-_CUDNN = Arithmetic(narrow=True, transform=True, loose_ties=True)
-
-
-class OrtCuda(_Ort):
-    name = "ort-cuda"
-    about = "ONNX Runtime's CUDA provider, without TF32 and without falling back to the CPU"
-    package = "onnxruntime-gpu"
-    default_provider = CUDA
-    starts_a_device = True
-    deadline = 10.0
-    setups = _variants(
-        _CUDNN,
-        ("unoptimised", 1, Setup(optimise=False)),
-        ("optimised", 1, Setup(optimise=True)),
-        ("fusions", 0.1, Setup(optimise=True, observes=True)),
-    )
 
 
 def _folds(case: Case) -> bool:

@@ -1,7 +1,7 @@
 """How ONNX Runtime is configured: by the user for a build, and by us for each variant."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from convfuzz.harness.adapter import check_keys
@@ -23,6 +23,8 @@ class Setup:
     arena: bool = False
     fence: Literal["start", "end"] | None = None
     observes: bool = False
+    provider_options: Mapping[str, str] = field(default_factory=dict)
+    """These override the provider's own."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,11 @@
-"""PyTorch: eager on the CPU and on CUDA, on the meta device, and compiled."""
+"""What the PyTorch backends share, and the two that run no eager kernel: the meta device and torch.compile."""
 
 from collections.abc import Sequence
-from functools import cache
-from math import prod
 from typing import ClassVar
 
-from convfuzz.corpus.features import absurd_features, features
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Switch, Symptom, Variant, cache_folder
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles.model import Arithmetic, Case, Invalid, Node, Shape, Tensor, Unspecified, Valid, Verdict
+from convfuzz.oracles.model import Arithmetic, Case, Invalid, Unspecified, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
 from . import wording
@@ -17,7 +14,7 @@ from .messages import PATTERNS
 from .quantised import QUANTISED
 from .reproducers import reproducers
 from .translate import has_gradients, translate
-from .worker.steps import HEAP_FILL, PERTURB
+from .worker.steps import PERTURB
 
 _ENVIRONMENT = {
     "MALLOC_PERTURB_": str(PERTURB),
@@ -29,22 +26,11 @@ _ENVIRONMENT = {
     # Shapes hardly ever repeat, and oneDNN searches its whole cache for each entry that it evicts.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16",
 }
-_SECOND_HAND = frozenset({"ConvTransposeWithDynamicPads", "ConvInteger"})
-_ENGINES = ("x86", "qnnpack")
-_CPU_EXTRAS = {"": 1, "+guard-end": 0.02, "+guard-start": 0.01, "+threads": 0.02}
-_CONVOLUTION_GRADIENT_SHARE = 0.5
-_RARE = 0.05
-_LONG_LOOP = 2048
-_NNPACK_BATCH = 16
-_ONEDNN_ELEMENTS = 10_000
-"""Half the size from which torch hands even a single sample to oneDNN, since padding may be added first."""
 _MAX_COMPILED_SIZE = 1 << 12
 _SWITCHES = {"ceil_mode": 0, "count_include_pad": 0, "mode": "constant"}
 
-_Shares = tuple[tuple[str, float], ...]
 
-
-class _Torch(Adapter):
+class Torch(Adapter):
     package = "torch"
     patterns = PATTERNS
     takes_models = False
@@ -81,75 +67,7 @@ class _Torch(Adapter):
         return reproducers(case, verdict, symptom, self.device)
 
 
-class TorchCpu(_Torch):
-    name = "torch-cpu"
-    about = "PyTorch on the CPU, with oneDNN off and on"
-    device = "cpu"
-    heap_fill = HEAP_FILL
-
-    def request(self, case: Case, verdict: Verdict) -> Request:
-        second_hand = not _SECOND_HAND.isdisjoint(case.ops)
-        if second_hand and (not isinstance(verdict, Valid) or absurd_features(features(case, verdict))):
-            raise Unsupported("in torch this is the very call of the plain operator, whose cases test its limits")
-        return super().request(case, verdict)
-
-    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        kernels: _Shares = (("native", 1),)
-        gradients, threads = 1.0, True
-        for node in case.nodes:
-            if node.op == "QLinearConv":
-                engines = [name for name in _ENGINES if name in self.details["quantised engines"].split()]
-                kernels = tuple((f"quantised-{name}", 1) for name in engines) or kernels
-            elif (
-                traits_of(node).family is Family.CONVOLUTION and len(node.inputs) > 1 and node.inputs[1] in case.tensors
-            ):
-                shape = verdict.shapes.get(node.inputs[0], ())
-                kernels = self._convolution_kernels(node, shape, case.tensors[node.inputs[1]])
-                threads = not _loops_long(node, shape)  # Waking threads for each sample would look like a hang.
-                gradients = _CONVOLUTION_GRADIENT_SHARE
-        quantised = not QUANTISED.keys().isdisjoint(case.ops)
-        return _cpu_variants(kernels, gradients if has_gradients(case) else 0, threads, quantised)
-
-    def _convolution_kernels(self, node: Node, shape: Shape, weight: Tensor) -> _Shares:
-        """Each kernel that torch may pick. One that it is not known to pick here keeps a small share."""
-        batch, groups = shape[0] if shape else 0, node.attrs.get("group", 1)
-        loops_long = _loops_long(node, shape)
-        kernels = [("native", 1.0)]
-        if weight.dtype in self.details["oneDNN types"].split():
-            small = batch == groups == 1 and min(weight.shape[-2:], default=0) <= 3 and prod(shape) < _ONEDNN_ELEMENTS
-            kernels.append(("onednn", _RARE if small and weight.dtype == "float32" else 1))
-            if loops_long:
-                kernels = [("onednn", 1), ("native", _RARE)]
-        if node.op == "Conv" and weight.dtype == "float32" and 3 <= len(shape) <= 4 and batch >= _NNPACK_BATCH:
-            kernels.append(("nnpack", _RARE if loops_long else 0.2))
-        return tuple(kernels)
-
-
-def _loops_long(node: Node, shape: Shape) -> bool:
-    """The native convolutions take the samples and groups one by one, which can last a second."""
-    groups = node.attrs.get("group", 1)
-    return bool(shape) and isinstance(groups, int) and shape[0] * groups > _LONG_LOOP
-
-
-@cache
-def _cpu_variants(kernels: _Shares, gradients: float, threads: bool, quantised: bool) -> tuple[Variant, ...]:
-    paths = list(kernels)
-    if gradients:
-        paths += [(f"{name}+gradients", share * gradients) for name, share in kernels]
-    return tuple(
-        Variant(
-            name + suffix,
-            share * part,
-            guarded="guard" in suffix,
-            arithmetic=Arithmetic(transform=name.startswith("nnpack"), loose_ties=quantised),
-        )
-        for suffix, part in _CPU_EXTRAS.items()
-        if threads or suffix != "+threads"
-        for name, share in paths
-    )
-
-
-class _FloatPaths(_Torch):
+class FloatPaths(Torch):
     """The backends beside torch-cpu, which take fewer operators."""
 
     def request(self, case: Case, verdict: Verdict) -> Request:
@@ -160,25 +78,7 @@ class _FloatPaths(_Torch):
         return super().request(case, verdict)
 
 
-class TorchCuda(_FloatPaths):
-    name = "torch-cuda"
-    about = "PyTorch on CUDA, with cuDNN off and on, and TF32 off"
-    device = "cuda"
-    starts_a_device = True
-    deadline = 10.0  # Kernels are loaded, and cuDNN's are compiled, on first use.
-
-    def _environment(self) -> dict[str, str]:
-        return {"NVIDIA_TF32_OVERRIDE": "0", "MALLOC_PERTURB_": "0"}
-
-    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        kernels = {"native": Arithmetic(narrow=True)}
-        if any(traits_of(node).family is Family.CONVOLUTION for node in case.nodes):
-            kernels["cudnn"] = Arithmetic(narrow=True, transform=True)
-        passes = ("", "+gradients") if has_gradients(case) else ("",)
-        return [Variant(name + suffix, arithmetic=kernels[name]) for suffix in passes for name in kernels]
-
-
-class TorchMeta(_FloatPaths):
+class TorchMeta(FloatPaths):
     name = "torch-meta"
     about = "PyTorch's meta device, on which tracing and export rely: shapes and rejections only"
     device = "meta"
@@ -187,7 +87,7 @@ class TorchMeta(_FloatPaths):
         return [Variant("meta"), Variant("meta+gradients")] if has_gradients(case) else [Variant("meta")]
 
 
-class TorchCompile(_FloatPaths):
+class TorchCompile(FloatPaths):
     name = "torch-compile"
     about = "torch.compile on the CPU, forward and gradients; slow, so it runs only when asked for"
     device = "cpu"

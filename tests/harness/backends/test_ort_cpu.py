@@ -10,7 +10,8 @@ from onnx_cases import conv, padded_conv, quantise, ramp, rerun_conv, running, s
 
 from convfuzz.corpus.onnx.model import to_model
 from convfuzz.harness.adapter.base import Build
-from convfuzz.harness.backends.ort.adapter import OrtCpu, OrtCuda
+from convfuzz.harness.backends.ort.cpu import OrtCpu
+from convfuzz.harness.backends.ort.cuda import OrtCuda
 from convfuzz.harness.backends.ort.worker.binding import run_bound
 from convfuzz.harness.execution.compare import mismatch
 from convfuzz.harness.execution.isolation import Run, Worker

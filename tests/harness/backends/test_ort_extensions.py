@@ -7,7 +7,8 @@ from onnx_cases import conv, ints, ramp, running, single, trial
 from convfuzz.harness.adapter.base import Build, Variant
 from convfuzz.harness.adapter.outcome import Outcome, Output
 from convfuzz.harness.backends.onnx.adapter import OnnxBackend, OnnxReference
-from convfuzz.harness.backends.ort.adapter import OrtCpu, OrtCuda
+from convfuzz.harness.backends.ort.cpu import OrtCpu
+from convfuzz.harness.backends.ort.cuda import OrtCuda
 from convfuzz.harness.backends.ort_web.adapter import OrtWebWasm
 from convfuzz.harness.campaign.tally import tally
 from convfuzz.harness.execution.judging import JudgedCase, Trial, assess

@@ -5,7 +5,7 @@ from convfuzz.harness.adapter.base import Build
 from convfuzz.harness.backends.onnx import messages as onnx_messages
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.backends.ort import messages as ort_messages
-from convfuzz.harness.backends.ort.adapter import OrtCpu
+from convfuzz.harness.backends.ort.cpu import OrtCpu
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.worker.ort_errors import meaning
 from convfuzz.oracles import Rule, judge

@@ -13,7 +13,8 @@ from convfuzz.corpus.onnx.model import can_say, to_model
 from convfuzz.harness.adapter.base import Build, Symptom, Variant
 from convfuzz.harness.adapter.onnx_script import model_source
 from convfuzz.harness.adapter.outcome import Outcome
-from convfuzz.harness.backends.ort.adapter import OrtCpu, OrtCuda
+from convfuzz.harness.backends.ort.cpu import OrtCpu
+from convfuzz.harness.backends.ort.cuda import OrtCuda
 from convfuzz.oracles import Case, Node, Tensor, judge
 from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS

@@ -6,7 +6,9 @@ from torch_cases import DEFECTS, case_of, counting, ints
 
 from convfuzz.harness.adapter.base import Build, Request
 from convfuzz.harness.adapter.outcome import Outcome
-from convfuzz.harness.backends.torch.adapter import TorchCpu, TorchCuda, TorchMeta
+from convfuzz.harness.backends.torch.adapter import TorchMeta
+from convfuzz.harness.backends.torch.cpu import TorchCpu
+from convfuzz.harness.backends.torch.cuda import TorchCuda
 from convfuzz.harness.backends.torch.limits import integer_arguments
 from convfuzz.harness.backends.torch.translate import translate
 from convfuzz.harness.backends.torch.worker.steps import Step, placement, statement

@@ -10,7 +10,9 @@ from torch_cases import DEFECTS, case_of, counting, ints
 from convfuzz.harness.adapter.base import Build, Symptom, Variant
 from convfuzz.harness.adapter.cache import cache_folder
 from convfuzz.harness.adapter.outcome import Outcome
-from convfuzz.harness.backends.torch.adapter import TorchCompile, TorchCpu, TorchCuda, TorchMeta
+from convfuzz.harness.backends.torch.adapter import TorchCompile, TorchMeta
+from convfuzz.harness.backends.torch.cpu import TorchCpu
+from convfuzz.harness.backends.torch.cuda import TorchCuda
 from convfuzz.harness.backends.torch.worker.steps import placement
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase

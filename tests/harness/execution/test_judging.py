@@ -7,9 +7,9 @@ from faulty import conv, plant, started
 from convfuzz.harness.adapter.base import Build, Variant
 from convfuzz.harness.adapter.outcome import Outcome, Output
 from convfuzz.harness.backends.onnx.adapter import OnnxReference
-from convfuzz.harness.backends.ort.adapter import OrtCpu
+from convfuzz.harness.backends.ort.cpu import OrtCpu
 from convfuzz.harness.backends.ort_web.adapter import OrtWebWasm
-from convfuzz.harness.backends.torch.adapter import TorchCpu
+from convfuzz.harness.backends.torch.cpu import TorchCpu
 from convfuzz.harness.execution.compare import mismatch
 from convfuzz.harness.execution.judging import JudgedCase, Trial, assess
 from convfuzz.oracles import Case, Expected, Node, Tensor, Unspecified

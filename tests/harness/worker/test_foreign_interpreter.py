@@ -10,7 +10,7 @@ import pytest
 from onnx_cases import conv, quantise, running, trial
 
 from convfuzz.harness.adapter.base import Build
-from convfuzz.harness.backends.ort.adapter import OrtCpu
+from convfuzz.harness.backends.ort.cpu import OrtCpu
 
 
 @pytest.fixture(scope="module")

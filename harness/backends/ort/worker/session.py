@@ -107,7 +107,7 @@ class OnnxRuntime:
                 model,
                 settings,
                 [self._provider],
-                [self._options["provider_options"]],
+                [{**self._options["provider_options"], **setup["provider_options"]}],
                 enable_fallback=0,
                 disabled_optimizers=job.get("disabled_optimizers"),
             )

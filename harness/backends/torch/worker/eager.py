@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from convfuzz.harness.worker import guard
-from convfuzz.harness.worker.cuda import DEAD_CONTEXT, DEVICE_FULL, DEVICE_MEMORY_CAP, FAILED_CALL
+from convfuzz.harness.worker.cuda import DEAD_CONTEXT, DEVICE_FULL, FAILED_CALL
 from convfuzz.harness.worker.runtime import (
     MAX_OUTPUT_BYTES,
     DeviceFault,
@@ -24,7 +24,6 @@ from convfuzz.harness.worker.runtime import (
     Rejected,
     Reply,
     Stopped,
-    Unavailable,
     Unsupported,
 )
 from convfuzz.harness.worker.wire import Typed, storage
@@ -63,12 +62,9 @@ class Eager:
         self._inputs: _Inputs | None = None
 
     def describe(self) -> dict[str, str]:
-        details = {"version": str(torch.__version__), "library": torch._C.__file__, "commit": torch.version.git_version}
+        details = build()
         if self._device == "meta":
             return {**details, "device": "meta", "checks": "shapes and rejections"}
-        if self._device == "cuda":
-            cudnn = member("torch.backends.cudnn.version")()
-            return {**details, "device": f"{torch.cuda.get_device_name()} (CUDA {torch.version.cuda}, cuDNN {cudnn})"}
         narrow = {"bfloat16": "_is_mkldnn_bf16_supported", "float16": "_is_mkldnn_fp16_supported"}
         types = ["float32", *(name for name, probe in narrow.items() if getattr(torch.ops.mkldnn, probe, bool)())]
         return {
@@ -185,6 +181,10 @@ class Eager:
         return Reply(outputs, shapes)
 
 
+def build() -> dict[str, str]:
+    return {"version": str(torch.__version__), "library": torch._C.__file__, "commit": torch.version.git_version}
+
+
 def _resolved(name: str, values: Values) -> Any:
     return values[name] if name in values else member(name)
 
@@ -264,18 +264,4 @@ def preload(options: Mapping[str, Any]) -> None:
 
 
 def start(options: Mapping[str, Any]) -> Eager:
-    if options["device"] == "cuda":
-        if torch.version.cuda is None:
-            raise Unavailable(
-                f"torch {torch.__version__} was built without CUDA; use torch-cuda@PYTHON of a CUDA build"
-            )
-        if not torch.cuda.is_available():
-            raise Unavailable(f"torch {torch.__version__} finds no CUDA device; check the driver with nvidia-smi")
-        total = torch.cuda.get_device_properties(0).total_memory
-        torch.cuda.set_per_process_memory_fraction(min(DEVICE_MEMORY_CAP / total, 1.0))
-        # Creating the context and loading cuDNN take seconds, which no case should be charged for.
-        x = torch.ones(2, 2, 4, 4, device="cuda", requires_grad=True)
-        output = torch.nn.functional.conv2d(x, x) @ torch.ones(1, 1, device="cuda")
-        torch.autograd.grad(output, x, torch.ones_like(output))
-        torch.cuda.synchronize()
     return Eager(options["device"])

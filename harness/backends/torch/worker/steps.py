@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .cuda_settings import cuda_settings
+
 PERTURB = 165
 """For glibc's `MALLOC_PERTURB_`: fresh memory then holds 0x5A in every byte, whatever was there before."""
 HEAP_FILL = bytes([PERTURB ^ 0xFF, PERTURB])
@@ -71,12 +73,7 @@ def settings(variant: str, device: str) -> dict[str, str]:
     if device == "meta":
         return {}
     if device == "cuda":
-        return {
-            "cudnn": f"torch.backends.cudnn.enabled = {'cudnn' in has}",
-            # These two exist in every release. `fp32_precision` follows them, and must not be mixed with them.
-            "cudnn precision": "torch.backends.cudnn.allow_tf32 = False",
-            "matmul precision": "torch.backends.cuda.matmul.allow_tf32 = False",
-        }
+        return cuda_settings(has)
     chosen = {
         "threads": f"torch.set_num_threads({3 if 'threads' in has else 1})",
         "onednn": f"torch.backends.mkldnn.enabled = {'native' not in has and 'nnpack' not in has}",
