@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from traceback import format_exc
+from types import MappingProxyType
 from zlib import crc32
 
 from convfuzz.harness.adapter import Adapter, Outcome, Variant
@@ -68,18 +69,21 @@ class Backend:
         judged_cases: Sequence[JudgedCase],
         *,
         every_variant: bool = False,
+        forced: Mapping[JudgedCase, Collection[str]] = MappingProxyType({}),
         skip: Callable[[JudgedCase], bool] = lambda judged: False,
         on_hang: Callable[[JudgedCase], object] = lambda judged: None,
         stopped: Callable[[], bool] = lambda: False,
     ) -> list[Trial | None]:
         """Run many cases. One that is skipped, or that is not reached before `stopped`, has no trial.
 
+        `forced` names offered variants that a case takes whatever their share.
+
         Valid cases go first, since a runtime that accepts bad input may damage its own memory.
         """
         trials = [Trial(judged) for judged in judged_cases]
         skipped = {trial for trial in trials if skip(trial.judged)}
         wanted = {
-            trial: self._variants(trial.judged, every_variant)
+            trial: self._variants(trial.judged, every_variant, forced.get(trial.judged, ()))
             for trial in sorted(trials, key=lambda trial: not isinstance(trial.judged.verdict, Valid))
             if trial not in skipped
         }
@@ -128,11 +132,15 @@ class Backend:
         assess(trial, self.adapter)
         return trial
 
-    def _variants(self, judged: JudgedCase, every_variant: bool) -> list[Variant]:
+    def _variants(self, judged: JudgedCase, every_variant: bool, forced: Collection[str] = ()) -> list[Variant]:
         offered = self.adapter.variants(judged.case, judged.verdict)
         if every_variant:
             return [variant for variant in offered if not variant.observes]
-        return [variant for variant in offered if takes_share(judged.case, variant.name, variant.share)]
+        return [
+            variant
+            for variant in offered
+            if variant.name in forced or takes_share(judged.case, variant.name, variant.share)
+        ]
 
     def _task(self, trial: Trial, variants: Sequence[Variant], patience: float = 1.0) -> list[Task]:
         """The task for a trial, or none if the adapter has settled it already."""
