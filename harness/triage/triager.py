@@ -13,6 +13,7 @@ from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.oracles import Valid
+from convfuzz.strategies.edits.editing import pruned
 
 from .confirming import FAILURES_TO_DIAGNOSE, FAILURES_TO_SHRINK, Rate, confirm
 from .entries import Entries, Standing
@@ -26,7 +27,6 @@ from .identify.measures import Measures
 from .identify.pending import PendingFailure
 from .identify.recognition import recognise
 from .probing import Prober, Spent
-from .shrink.editing import pruned
 from .shrink.shrinker import shrink
 
 _log = logging.getLogger(__name__)

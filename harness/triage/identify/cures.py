@@ -10,7 +10,6 @@ from typing import Any
 
 from convfuzz.corpus.features import DEFAULTS
 from convfuzz.harness.triage.shrink.delivery import PLAIN_DTYPES, with_dtype, with_field
-from convfuzz.harness.triage.shrink.editing import Impossible, with_attribute, with_input
 from convfuzz.harness.triage.shrink.structure import (
     default_of,
     with_explicit_pads,
@@ -20,6 +19,7 @@ from convfuzz.harness.triage.shrink.structure import (
 from convfuzz.oracles.model import Case
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Operator
+from convfuzz.strategies.edits.editing import Impossible, with_attribute, with_input
 
 from . import curing
 

@@ -8,8 +8,13 @@ import numpy as np
 
 from convfuzz.corpus.features import ABSURD
 from convfuzz.harness.triage.shrink.delivery import with_dtype
-from convfuzz.harness.triage.shrink.dependent_sizes import mended, refitted
-from convfuzz.harness.triage.shrink.editing import (
+from convfuzz.harness.triage.shrink.geometry import block_units, grouping, keeping_blocks, with_channels, with_entries
+from convfuzz.harness.triage.shrink.structure import at_opset, with_auto_pad, with_axes, with_explicit_pads
+from convfuzz.oracles.families.quantisation import ONNX_TYPES
+from convfuzz.oracles.model import FLOATS, Attribute, Case
+from convfuzz.oracles.node_view import NodeView
+from convfuzz.strategies.edits.dependent_sizes import mended, refitted
+from convfuzz.strategies.edits.editing import (
     views_of,
     with_attribute,
     with_list,
@@ -18,12 +23,7 @@ from convfuzz.harness.triage.shrink.editing import (
     with_size,
     with_tensors,
 )
-from convfuzz.harness.triage.shrink.geometry import block_units, grouping, keeping_blocks, with_channels, with_entries
-from convfuzz.harness.triage.shrink.patterns import filled, pattern_of
-from convfuzz.harness.triage.shrink.structure import at_opset, with_auto_pad, with_axes, with_explicit_pads
-from convfuzz.oracles.families.quantisation import ONNX_TYPES
-from convfuzz.oracles.model import FLOATS, Attribute, Case
-from convfuzz.oracles.node_view import NodeView
+from convfuzz.strategies.edits.patterns import filled, pattern_of
 
 USUAL_OPSET = 19
 

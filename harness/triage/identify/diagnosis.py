@@ -13,9 +13,9 @@ from convfuzz.harness.adapter import Switch
 from convfuzz.harness.execution.compare import outside
 from convfuzz.harness.execution.judging import Failure, JudgedCase
 from convfuzz.harness.triage.probing import Answer, Probe, Prober
-from convfuzz.harness.triage.shrink.editing import Impossible
 from convfuzz.harness.triage.shrink.mutations import mutations_of
 from convfuzz.oracles import Case, Valid, judge
+from convfuzz.strategies.edits.editing import Impossible
 
 from .cures import Cure, Value
 from .curing import has_particular_values, with_ordinary_numbers, with_other_values

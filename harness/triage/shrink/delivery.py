@@ -9,10 +9,10 @@ import numpy as np
 
 from convfuzz.oracles.model import DTYPES, FLOATS, Case, Declared, Layout, Tensor
 from convfuzz.oracles.node_view import NodeView
+from convfuzz.strategies.edits.editing import with_tensors
+from convfuzz.strategies.edits.patterns import filled, pattern_of, patterns_for, resized, retyped
 
-from .editing import with_tensors
 from .mutation import Mutation, action, amount, choice
-from .patterns import filled, pattern_of, patterns_for, resized, retyped
 
 PLAIN_DTYPES = ("float32", "float16", "float64", "bfloat16", "uint8", "int8", "int32", "int64", "int16", "uint16")
 _DECLARED: tuple[Declared, ...] = get_args(Declared)

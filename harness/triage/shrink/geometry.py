@@ -9,9 +9,9 @@ from math import prod
 from convfuzz.corpus.features import DEFAULTS
 from convfuzz.oracles.model import Case, Shape
 from convfuzz.oracles.node_view import NodeView
+from convfuzz.strategies.edits.dependent_sizes import refitted
+from convfuzz.strategies.edits.editing import Impossible, views_of, with_attribute, with_list, with_shape, with_size
 
-from .dependent_sizes import refitted
-from .editing import Impossible, views_of, with_attribute, with_list, with_shape, with_size
 from .mutation import Mutation, action, amount
 
 _PLAIN_ZERO = frozenset({"pads", "output_padding", "axes", "axis", "block_size"})

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from convfuzz.oracles.model import Case
-
-from .editing import Impossible
+from convfuzz.strategies.edits.editing import Impossible
 
 _STEPS = (*range(10), *(2**power + extra for power in range(4, 17) for extra in (0, 1)))
 _EXTREME_STEPS = (2**24, 2**30, 2**31 - 1, 2**31, 2**32, 2**62, 2**63 - 1)

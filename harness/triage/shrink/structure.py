@@ -11,11 +11,20 @@ from convfuzz.oracles import Case, Tensor, Valid, judge
 from convfuzz.oracles.model import DTYPES, Attribute
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Family
+from convfuzz.strategies.edits.dependent_sizes import mended, refitted
+from convfuzz.strategies.edits.editing import (
+    Impossible,
+    pruned,
+    views_of,
+    with_attribute,
+    with_input,
+    with_list,
+    with_node,
+    with_shape,
+)
+from convfuzz.strategies.edits.patterns import filled
 
-from .dependent_sizes import mended, refitted
-from .editing import Impossible, pruned, views_of, with_attribute, with_input, with_list, with_node, with_shape
 from .mutation import Mutation, action, choice
-from .patterns import filled
 
 # Opset 19 has nearly every feature and old releases load it, so a shrunk case can be traced through many of them.
 _OPSETS = (19, 22, 18, 17, 21, 13, 12, 11, 10, 23, 24, 25, 9, 7)

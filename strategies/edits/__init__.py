@@ -1,0 +1,1 @@
+"""Changes to a finished case, which mutation and shrinking share."""
