@@ -33,10 +33,15 @@ def filled(tensor: Tensor, pattern: str) -> Tensor:
 
 
 def pattern_of(tensor: Tensor) -> str | None:
-    held = tensor.data.tobytes()
-    if not held:
+    held = tensor.data.ravel()
+    if not held.size:
         return "counting"
-    return next((name for name in PATTERNS if _values(name, tensor.data.size, tensor.dtype).tobytes() == held), None)
+    for name in PATTERNS:
+        # The start rules out most patterns without building them in full.
+        parts = held[: 2 * _COUNTED], held
+        if all(_values(name, part.size, tensor.dtype).tobytes() == part.tobytes() for part in parts):
+            return name
+    return None
 
 
 def resized(tensor: Tensor, shape: Shape, *, keep_end: bool = False) -> Tensor:

@@ -7,6 +7,7 @@ recipe's rarer branches add decisions rather than skip them.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
+from random import Random
 from typing import TypeVar
 
 import numpy as np
@@ -56,6 +57,12 @@ class Choices:
     opsets: Sequence[int] = OPSETS
     small: bool = field(default=False, kw_only=True)
     """Keep tensors tiny, because the case is not about their sizes."""
+
+    @staticmethod
+    def of(rng: Random) -> "Choices":
+        # Of this generator's methods, only `random` keeps its stream across versions of Python.
+        random = rng.random
+        return Choices(lambda n: int(random() * n), np.random.PCG64(int(random() * 2**53)), frozenset())
 
     def between(self, low: int, high: int) -> int:
         return low + self.below(high - low + 1)

@@ -1,0 +1,86 @@
+"""One to three changes, a cut to an affordable size, fresh values, and the oracle's consent."""
+
+from dataclasses import replace
+from math import prod
+from random import Random
+
+from convfuzz.oracles import Case, Valid, judge
+from convfuzz.oracles.node_view import NodeView, node_views
+from convfuzz.strategies.catalog import chain_of
+from convfuzz.strategies.edits.dependent_sizes import refitted
+from convfuzz.strategies.edits.editing import Impossible
+from convfuzz.strategies.engine import Choices
+from convfuzz.strategies.engine.sizes import MOST_ELEMENTS
+from convfuzz.strategies.families.layer import Layer, Size, cut_down
+
+from .geometry import layer_of, moves_of, with_layer, with_other_size
+from .operands import edits_of, with_fresh_values, with_rescaled_output
+
+_ATTEMPTS = 12
+_BUDGETS = {15_000: 55, 50_000: 37, 150_000: 8}
+
+
+def mutated(case: Case, rng: Random) -> Case | None:
+    """A valid neighbour of a valid case, of the same chain and fixed by `rng`. None if a few attempts gave none."""
+    c = Choices.of(rng)
+    parent = replace(case, rerun={})
+    verdict = judge(parent, values=False)
+    if not isinstance(verdict, Valid):
+        return None
+    views = node_views(parent, verdict.shapes)
+    largest = max(map(prod, verdict.shapes.values()))
+    for _ in range(_ATTEMPTS):
+        try:
+            child = _changed(c, parent, views)
+        except Impossible:
+            continue
+        if _acceptable(child, max(2 * MOST_ELEMENTS, largest)) and chain_of(child) == chain_of(case) and child != case:
+            return child
+    return None
+
+
+def _acceptable(case: Case, most: int) -> bool:
+    verdict = judge(case, values=False)
+    return isinstance(verdict, Valid) and all(prod(shape) <= most for shape in verdict.shapes.values())
+
+
+def _budget(c: Choices, parent: int) -> int:
+    """A mutant may often cost what its parent does, since the kernel may depend on it, but seldom if that is much."""
+    drawn = c.weighted(_BUDGETS)
+    return max(drawn, parent) if c.chance(65 if parent <= MOST_ELEMENTS else 5) else drawn
+
+
+def _changed(c: Choices, parent: Case, views: list[NodeView]) -> Case:
+    edits = edits_of(parent, views)
+    count = c.weighted({1: 45, 2: 35, 3: 20})
+    share = sum(edits.values())
+    resizes = sum(not c.chance(100 * share // (share + 85)) for _ in range(count))
+    windowed = next((view for view in views if view.windowed), None)
+    if windowed and (layer := layer_of(windowed)):
+        case = _with_moved_layer(c, parent, views, windowed, layer, resizes)
+    elif resizes:
+        case = refitted(parent, with_other_size(c, parent, views[0], _budget(c, prod(views[0].shape("x")))))
+    else:
+        case = parent
+    for _ in range(count - resizes):
+        case = c.weighted(edits)(c, case)
+    return with_fresh_values(c, case, parent)
+
+
+def _with_moved_layer(
+    c: Choices, parent: Case, views: list[NodeView], view: NodeView, layer: Layer, count: int
+) -> Case:
+    budget, terms = _budget(c, layer.cost), layer.terms
+    if not count and layer.cost <= budget:
+        return parent
+    chosen: list[Size] = []
+    for _ in range(count):
+        chosen += c.weighted(moves_of(view))(c, layer)
+        layer.make_room()
+    cut_down(c, layer, budget, chosen)
+    if layer.cost > max(budget, MOST_ELEMENTS):
+        raise Impossible
+    case = refitted(parent, with_layer(parent, view, layer))
+    if "w" in view.roles:
+        return with_rescaled_output(case, views[view.position :], terms, layer.terms)
+    return case
