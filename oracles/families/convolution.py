@@ -1,7 +1,8 @@
 """What the convolutions share: the rules on input, weight and bias, and the three contractions."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +87,12 @@ class Convolution:
         return (self.batch, self.w[1] * self.group, *[axis.size for axis in self.axes])
 
     @property
+    def overlap(self) -> int:
+        """The most windows that hold one element of the image."""
+        periods = [axis.stride // gcd(axis.stride, axis.dilation) for axis in self.axes]
+        return prod(min(-(-axis.kernel // n), axis.windows) for axis, n in zip(self.axes, periods, strict=True))
+
+    @property
     def cost(self) -> int:
         columns = table_cost(self.axes, self.batch * self.w[1] * self.group)
         return max(columns, columns * self.w[0] // max(self.group * _PRODUCTS_PER_ELEMENT, 1))
@@ -131,7 +138,14 @@ def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
     counts = conv.depth, conv.w[0] // max(conv.group, 1) * taps
     forward, backward = (conv.image, conv.features) if transposed else (conv.features, conv.image)
     count, backward_count = counts[::-1] if transposed else counts
-    transform = call.arithmetic.transform
+    arithmetic = call.arithmetic
+
+    def stores(terms: int, parts: int) -> int:
+        """Those of a sum of `terms` products, which is made of `parts` float32 sums that are added in the tensor."""
+        return terms + 1 if arithmetic.narrow else arithmetic.stores + max(parts - 1, 0)
+
+    def contract(sums: Callable[[Array, Array], Array], a: Numbers, b: Numbers, terms: int, parts: int) -> Numbers:
+        return products(sums, a, b, None, call.form, count=terms, stores=stores(terms, parts), arithmetic=arithmetic)
 
     def compute(inputs: Inputs) -> Numbers:
         x, w, bias = inputs["x"], inputs["w"], inputs.get("bias")
@@ -141,13 +155,10 @@ def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
                 rounding = np.full(bias.values.shape, x.step * w.step / 2)
                 bias = Numbers(bias.values, rounding if bias.error is None else bias.error + rounding)
             bias = bias.moved(conv.per_channel)
-        # A transposed kernel may add each tap's contribution into the output itself.
-        stores = taps + 1 if transposed else 2
-        if call.arithmetic.narrow:
-            stores = count + 1
+        stored = stores(count, arithmetic.overlap_stores(conv.overlap) if transposed else 1)
         special = partial(meets_padding, x, w)
         return products(
-            forward, x, w, bias, call.form, count=count, stores=stores, transform=transform, when_special=special
+            forward, x, w, bias, call.form, count=count, stores=stored, arithmetic=arithmetic, when_special=special
         )
 
     def meets_padding(x: Numbers, w: Numbers) -> Array:
@@ -162,17 +173,17 @@ def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
         return forward(real, special.astype(np.float64)) < conv.per_channel(each)
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
-        x, form = inputs["x"], call.form
+        x = inputs["x"]
         features, image = (x, dy) if transposed else (dy, x)
-        uses = features.values.size // conv.w[0]
-        n = backward_count
+        windows = 1 if transposed else arithmetic.overlap_stores(conv.overlap)
+        samples = conv.batch if arithmetic.narrow_batch else 1
         gradients = {
-            "x": products(backward, dy, inputs["w"], None, form, count=n, stores=n + 1, transform=transform),
-            "w": products(conv.weights, features, image, None, form, count=uses, stores=uses + 1, transform=transform),
+            "x": contract(backward, dy, inputs["w"], backward_count, windows),
+            "w": contract(conv.weights, features, image, features.values.size // conv.w[0], samples),
         }
         if "bias" in inputs:
             others, n = (0, *range(2, dy.values.ndim)), dy.values.size // dy.values.shape[1]
-            gradients["bias"] = total(lambda g: g.sum(axis=others), dy, form, count=n, stores=n)
+            gradients["bias"] = total(lambda g: g.sum(axis=others), dy, call.form, count=n, stores=stores(n, samples))
         return gradients
 
     return Plan(conv.image_shape if transposed else conv.feature_shape, compute, conv.cost, adjoint)

@@ -10,14 +10,36 @@ from .rules import ErrorClass, Rule
 
 @dataclass(frozen=True, kw_only=True)
 class Arithmetic:
-    """The ways of computing that a backend may use. The default is a direct sum in float32 or wider."""
+    """The ways of computing that a backend may use.
 
+    The default is that of im2col and a matrix product: each direct sum is made in float32 or wider, and sums of those
+    are made in the output tensor. A *store* is a rounding to float16 or bfloat16.
+    """
+
+    stores: int = 2
+    """The stores of a convolution's float32 sum: 1 at the end, and 1 more if the bias or its parts are added later."""
+    narrow_overlaps: bool = True
+    """Where windows overlap in the result, as in ConvTranspose or an input's gradient, each one added is a store."""
+    narrow_batch: bool = True
+    """Each sample added to the gradient of a weight or bias is a store."""
     narrow: bool = False
-    """Sums are kept in the tested type."""
+    """Sums are kept in the tested type: each term added is a store."""
+    tf32: bool = False
+    """A float32 convolution rounds or truncates its operands to 10 bits of mantissa."""
     transform: bool = False
-    """Winograd or FFT kernels, which spread error across a tile."""
+    """Winograd or FFT kernels, which spread error across a tile. They hold the tiles in the operands' precision."""
+    wide_transform: bool = False
+    """The same, but with tiles in float32 or wider."""
     loose_ties: bool = False
     """Quantisation multiplies by a reciprocal or works in fixed point, so a value near a tie may go either way."""
+
+    def __post_init__(self) -> None:
+        if self.stores < 1:
+            raise ValueError(f"a result is stored at least once, so stores cannot be {self.stores}")
+
+    def overlap_stores(self, count: int) -> int:
+        """The stores of a sum of `count` overlapping windows."""
+        return count if self.narrow or self.narrow_overlaps else 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import expm1, isfinite, log1p
+from math import expm1, inf, isfinite, log1p
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,10 @@ class Format(NamedTuple):
     largest: float
     flushed: float
     """Hardware may read and write anything smaller as zero."""
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.unit > 2.0**-24
 
 
 FORMATS = {
@@ -50,6 +54,8 @@ class Terms:
     """The largest weight or bias that a rewrite may scale."""
     reach: float = 0.0
     """The largest sum of the magnitudes that those weights multiply; 0 if there are no weights."""
+    headroom: float = inf
+    """Scaled by an integer larger than this, the weights no longer fit the TF32 in which they are multiplied."""
     _mass: Array | None = None
 
     @property
@@ -131,29 +137,47 @@ def _grain(sizes: Array) -> float:
     return float(np.ldexp((digits & -digits).astype(np.float64), exponents - 53).min())
 
 
-def is_exact(terms: Terms, form: Format) -> bool:
+def is_exact(values: Array, terms: Terms, form: Format) -> bool:
     """Whether every partial sum, in any order, is a number of the type."""
+    limit = _exact_limit(terms, form)
+    return limit > 0 and (terms.peak <= limit or largest(_extreme_sums(values, terms)) <= limit)
+
+
+def _exact_limit(terms: Terms, form: Format) -> float:
+    """No sum of these terms rounds up to this magnitude. 0 if any may."""
     if terms.inherited is not None or terms.grain < form.normal:
-        return False
+        return 0.0
     limit = min(terms.grain / form.unit, form.largest)
-    if form is FORMATS["float64"]:
-        limit /= 2  # The mass itself was rounded, and may have come down to the limit from above.
-    return terms.peak <= limit or largest(terms.mass) <= limit
+    # In float64 the mass itself was rounded, and may have come down to the limit from above.
+    return limit / 2 if form is FORMATS["float64"] else limit
+
+
+def _extreme_sums(values: Array, terms: Terms) -> Array:
+    """The largest magnitude of a partial sum: that of all the positive terms, or of all the negative ones."""
+    extremes: Array = terms.mass / 2 + np.fmin(np.abs(values), terms.mass) / 2
+    return extremes
 
 
 def settle(values: Array, terms: Terms, form: Format) -> Numbers:
     """Give sums their tier. An element that may overflow on the way is free."""
-    if is_exact(terms, form):
+    if is_exact(values, terms, form):
         return Numbers(values, None, terms)
+    stores = terms.stores if form.is_narrow else 0
     if form is FORMATS["float64"]:
         exponent = 2 * terms.steps * form.unit  # The reference rounds as often as the backend.
     else:
-        exponent = terms.steps * 2.0**-24 + (terms.stores * log1p(form.unit) if form.unit > 2.0**-24 else 0.0)
+        exponent = terms.steps * 2.0**-24 + max(stores - 1, 0) * log1p(form.unit)
     growth = expm1(min(exponent, 700.0))
-    error = growth * terms.mass + terms.floor(form)
+    error = growth * terms.mass
     if terms.inherited is not None:
         error = error + (1 + growth) * terms.inherited
+    if stores:
+        # The last store rounds the result, in which the terms have already cancelled.
+        error = error + form.unit * (np.fmin(np.abs(values), terms.mass) + error)
+    error = error + terms.floor(form)
     error = np.where(terms.mass + error <= form.largest, error, np.inf)
+    if limit := _exact_limit(terms, form):
+        error = np.where(_extreme_sums(values, terms) <= limit, 0.0, error)
     return Numbers(values, error if error.shape == values.shape else np.broadcast_to(error, values.shape), terms)
 
 

@@ -4,17 +4,25 @@ from collections.abc import Callable
 
 import numpy as np
 
-from convfuzz.oracles.model import Array
+from convfuzz.oracles.model import Arithmetic, Array
 
-from .numbers import Format, Numbers, Profile, Terms, is_exact, largest, profile, settle
+from .numbers import FORMATS, Format, Numbers, Profile, Terms, is_exact, largest, profile, settle
+
+_TF32_DIGITS = 11
+_TF32_UNIT = 2.0**-10
+"""The relative error of truncating to TF32. Rounding to it does no worse."""
+_TF32_LARGEST = (2 - 2.0**-10) * 2.0**127
 
 
 def total(add_up: Callable[[Array], Array], x: Numbers, form: Format, *, count: int, stores: int) -> Numbers:
     """`add_up` sums at most `count` elements of `x` into each of its own."""
     a = profile(x, form)
+    values = add_up(a.values)
     inherited = None if a.error is None else add_up(a.error)
     terms = Terms(lambda: add_up(a.sizes), count * a.peak, a.grain, count, stores, inherited)
-    return settle(add_up(a.values), terms, form)
+    if form.is_narrow and stores > 2 and not is_exact(values, terms, form):
+        terms.stores = min(stores, int(largest(add_up(_nonzero(a)))))
+    return settle(values, terms, form)
 
 
 def products(
@@ -26,39 +34,71 @@ def products(
     *,
     count: int,
     stores: int,
-    transform: bool,
+    arithmetic: Arithmetic,
     when_special: Callable[[], Array] | None = None,
 ) -> Numbers:
     """`contract` sums at most `count` products of `x` and `w` into each element, and `bias` broadcasts over them.
 
     `when_special` gives the elements that are free if `w` holds NaN or an infinity.
     """
-    a, b = profile(x, form), profile(w, form)
+    tf32 = arithmetic.tf32 and form is FORMATS["float32"]
+    read = _as_tf32 if tf32 else profile
+    a, b = read(x, form), read(w, form)
     values = contract(a.values, b.values)
     terms = Terms(lambda: contract(a.sizes, b.sizes), count * a.peak * b.peak, a.grain * b.grain, count + 1, stores)
     terms.weight, terms.reach = b.peak, count * a.peak + 1
     terms.inherited = _inherited(contract, a, b)
+    if tf32 and b.peak:
+        terms.headroom = 2**_TF32_DIGITS * b.grain / b.peak
     if bias is not None:
-        c = profile(bias, form)
+        c = read(bias, form)  # It may be added as one more product, with 1.
         values += c.values
         terms = _plus(terms, c, roundings=0)
-    if transform:
-        terms.inherited = _sum(terms.inherited, np.full(values.shape, _spread(a, b, terms, form)))
+    if form.is_narrow and stores > 2 and not is_exact(values, terms, form):
+        terms.stores = min(stores, int(largest(contract(_nonzero(a), _nonzero(b)))) + 1)
+    if arithmetic.transform or arithmetic.wide_transform:
+        spread = _spread(a, b, terms, _tile_format(arithmetic, form))
+        if is_exact(values, terms, form):
+            spread = max(spread, 0.49 * terms.grain)  # Exact data only has to round to the right multiple of its grain.
+        terms.inherited = _sum(terms.inherited, np.full(values.shape, spread))
     result = settle(values, terms, form)
     return result if b.finite or when_special is None else result.freed(when_special())
 
 
-def _spread(a: Profile, b: Profile, terms: Terms, form: Format) -> float:
+def _nonzero(a: Profile) -> Array:
+    """1 for each element that may make a sum round: adding a zero never does."""
+    counts: Array = (a.values != 0 if a.error is None else (a.values != 0) | (a.error != 0)).astype(np.float64)
+    return counts
+
+
+def _as_tf32(numbers: Numbers, form: Format) -> Profile:
+    """An operand that loses the digits beyond TF32's, if it has any."""
+    a = profile(numbers, form)
+    if a.error is None and a.peak <= min(2**_TF32_DIGITS * a.grain, _TF32_LARGEST):
+        return a
+    fractions, exponents = np.frexp(a.sizes)
+    lost = np.ldexp(np.modf(fractions * 2**_TF32_DIGITS)[0], exponents - _TF32_DIGITS)
+    if a.error is not None:
+        lost = np.where(a.error == 0, lost, a.error + _TF32_UNIT * (a.sizes + a.error))
+    lost = np.where(a.sizes > _TF32_LARGEST, np.inf, lost)
+    return a._replace(error=lost) if lost.any() else a
+
+
+def _tile_format(arithmetic: Arithmetic, form: Format) -> Format:
+    if not arithmetic.transform:
+        return FORMATS["float32"] if form.is_narrow else form
+    return form._replace(unit=_TF32_UNIT) if arithmetic.tf32 and form is FORMATS["float32"] else form
+
+
+def _spread(a: Profile, b: Profile, terms: Terms, tiles: Format) -> float:
     """Winograd and FFT kernels mix a whole tile, so each element's error scales with the largest."""
     if not (a.finite and b.finite):
         return np.inf
     scale = max(largest(terms.mass), a.peak * b.peak)
-    gain = 16 if form.unit > 2.0**-24 else 256
-    if gain * max(scale, a.peak, b.peak) > form.largest:
+    gain = 16 if tiles.is_narrow else 256
+    if gain * max(scale, a.peak, b.peak) > tiles.largest:
         return np.inf
-    spread = gain * form.unit * scale
-    # Exact data only has to round to the right multiple of its grain.
-    return max(spread, 0.49 * terms.grain) if is_exact(terms, form) else spread
+    return gain * tiles.unit * scale
 
 
 def times(x: Numbers, factor: Numbers, form: Format, *, roundings: int = 1) -> Numbers:
@@ -69,6 +109,11 @@ def times(x: Numbers, factor: Numbers, form: Format, *, roundings: int = 1) -> N
     if c.error is not None:
         own = 0.0 if old.inherited is None else old.inherited
         inherited = _sum(inherited, (np.maximum(old.mass, np.abs(a.values)) + own) * c.error)
+    headroom = old.headroom
+    if headroom < np.inf and c.peak:
+        headroom *= c.grain / c.peak
+        if headroom < 1:
+            inherited = _sum(inherited, _TF32_UNIT * old.mass * c.sizes)
     terms = Terms(
         lambda: old.mass * c.sizes,
         old.peak * c.peak,
@@ -79,6 +124,7 @@ def times(x: Numbers, factor: Numbers, form: Format, *, roundings: int = 1) -> N
         old.floor(form) * c.sizes + old.reach * max(form.subnormal, form.flushed),
         old.weight * c.peak,
         old.reach,
+        headroom,
     )
     result = _keep_free(settle(a.values * c.values, terms, form), x)
     if old.reach and not (a.finite and c.finite and terms.weight < form.largest):
@@ -104,6 +150,7 @@ def _plus(old: Terms, c: Profile, roundings: int) -> Terms:
         old.underflow,
         old.weight + c.peak,
         old.reach,
+        old.headroom,
     )
 
 

@@ -44,7 +44,7 @@ def check(call: Call) -> Plan | None:
 
         shares = times(dy._replace(terms=None), _reciprocals(pool, taps, with_pads), call.form, roundings=_DIVISION)
         count = prod(min(axis.kernel, axis.windows) for axis in pool.axes)
-        return {"x": total(add_up, shares, call.form, count=count, stores=count)}
+        return {"x": total(add_up, shares, call.form, count=count, stores=call.arithmetic.overlap_stores(count))}
 
     return Plan(shape, compute, pool.cost, adjoint)
 

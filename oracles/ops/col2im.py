@@ -76,7 +76,7 @@ def _plan(call: Call, x: Shape, window: Window, axes: tuple[Axis, ...]) -> Plan 
             return table.scatter(array).reshape(shape)
 
         if call.result in FLOATS:
-            return total(add_up, columns, call.form, count=taps, stores=taps)
+            return total(add_up, columns, call.form, count=taps, stores=call.arithmetic.overlap_stores(taps))
         if columns.error is not None:
             return None
         integers = columns.values.astype(DTYPES[call.result or ""])

@@ -33,8 +33,8 @@ def check(call: Call) -> Plan | None:
         return inputs["x"].moved(lambda image: Taps(axes).gather(image).reshape(shape))
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
-        table = Taps(axes)
-        return {"x": total(lambda columns: table.scatter(columns).reshape(x), dy, call.form, count=taps, stores=taps)}
+        table, stores = Taps(axes), call.arithmetic.overlap_stores(taps)
+        return {"x": total(lambda columns: table.scatter(columns).reshape(x), dy, call.form, count=taps, stores=stores)}
 
     return Plan(shape, compute, table_cost(axes, prod(x[:-2])), adjoint)
 

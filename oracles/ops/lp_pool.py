@@ -49,7 +49,7 @@ class _Norms:
 
     def __init__(self, call: Call, pool: Pool, p: int) -> None:
         self.pool, self.p, self.taps = pool, float(p), Taps(pool.axes, compact=True)
-        self.form = call.form
+        self.form, self.arithmetic = call.form, call.arithmetic
         self.tiny = max(self.form.subnormal, self.form.flushed)
         self.kernel = np.prod([float(axis.kernel) for axis in pool.axes])
         # One rounding to the type, and one in the accumulator. In float64 the reference rounds as often as a kernel.
@@ -101,7 +101,7 @@ class _Norms:
         terms = Numbers(np.where(unknown, 0.0, shares), np.where(unknown, np.inf, error))
         # A slope that overflows may be multiplied by zero, even where no window reads its element.
         steep = p * np.abs(x.values.astype(np.float64)) ** (p - 1) > largest / 2
-        return total(add_up, terms, self.form, count=count, stores=count).freed(steep)
+        return total(add_up, terms, self.form, count=count, stores=self.arithmetic.overlap_stores(count)).freed(steep)
 
     def _sums(self, x: Numbers) -> _Sums:
         def add_powers(sizes: Array) -> Array:

@@ -52,7 +52,7 @@ def check(call: Call) -> Plan | None:
             return taps.scatter(columns).reshape(pool.x)
 
         count = prod(min(axis.kernel, axis.windows) for axis in pool.axes)
-        dx = total(add_up, dy, call.form, count=count, stores=count)
+        dx = total(add_up, dy, call.form, count=count, stores=call.arithmetic.overlap_stores(count))
         return {"x": dx.freed(taps.scatter(tied.astype(np.float64)).reshape(pool.x) > 0)}
 
     return Plan(shape, compute, pool.cost, adjoint, indices)

@@ -134,7 +134,7 @@ def _copying(call: Call, shape: Shape, edges: list[Edges], mode: str) -> Plan:
             return dx
 
         copies = prod(int(np.bincount(positions.ravel()).max()) for positions in index)
-        return {"x": total(add_up, dy, call.form, count=copies, stores=copies)}
+        return {"x": total(add_up, dy, call.form, count=copies, stores=call.arithmetic.overlap_stores(copies))}
 
     return Plan(shape, compute, adjoint=adjoint)
 
