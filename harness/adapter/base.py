@@ -39,6 +39,8 @@ class Launch:
 
     A command finds its socket on file descriptor 3. The resident memory of a worker and its children is always
     capped; `cap_address_space` makes huge allocations fail at once too, for runtimes that reserve no huge ranges.
+    `prefix` is a tool that runs the interpreter, such as a sanitizer; it must follow forks and leave file descriptors
+    open. `slowdown` multiplies the deadlines.
     """
 
     module: str = ""
@@ -47,6 +49,8 @@ class Launch:
     python: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     cap_address_space: bool = False
+    prefix: Sequence[str] = ()
+    slowdown: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Variant:
 
     A death that only a `guarded` variant suffers is a memory fault. An `optimised` variant must agree with the first
     one even where the result is unspecified. A variant that only `observes` is run for its `fusions`, and not judged.
+    One that names a `worker` runs in that process, which `Adapter.launch_worker` describes, and not in the main one.
     """
 
     name: str
@@ -63,6 +68,7 @@ class Variant:
     optimised: bool = False
     observes: bool = False
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
+    worker: str = ""
 
 
 class Switch(NamedTuple):
@@ -151,9 +157,16 @@ class Adapter(ABC):
         """Learn what the worker's `describe` gave, before the first request."""
         self.details = details
 
+    def launch_worker(self, name: str) -> Launch:
+        """The worker that a variant names, when it is first needed. `Unavailable` takes its variants out."""
+        raise NotImplementedError
+
+    def worker_started(self, name: str, details: Mapping[str, str]) -> None:  # noqa: B027 - most check nothing
+        """Raise `Unavailable` if such a worker's `describe` shows that it is not what was asked for."""
+
     @abstractmethod
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        """The variants that can differ on this case, the plainest first. The first has a share of 1."""
+        """The variants that can differ on this case, the plainest first. The first has a share of 1 and no `worker`."""
 
     @abstractmethod
     def request(self, case: Case, verdict: Verdict) -> Request:

@@ -69,6 +69,8 @@ class BackendPool:
                 backend.retire()  # Failing cases may have damaged it.
             if lost := backend.take_lost_workers():
                 job.results(spec).lost_workers = lost
+            if missing := backend.missing_workers:
+                job.results(spec).details |= missing
         job.result.cut_short = job.stopped()
         job.result.seconds = time.monotonic() - began
         return job.result

@@ -1,8 +1,8 @@
-"""A running backend: puts cases to its worker, and has each outcome judged."""
+"""A running backend: puts cases to its workers, and has each outcome judged."""
 
 import os
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from traceback import format_exc
 from types import MappingProxyType
 from zlib import crc32
@@ -11,11 +11,12 @@ from convfuzz.harness.adapter import Adapter, Outcome, Variant
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles.model import Case, Valid
 
-from .blame import Blamer, Task
+from .blame import Task
 from .bundling import Bundler
-from .isolation import Run, Worker
+from .isolation import Run
 from .judging import JudgedCase, Trial, assess
 from .processor import instruction_sets
+from .workers import MAIN, Watched, Workers
 
 _RUNS_PER_MESSAGE = 64
 _ELEMENTS_PER_DEADLINE = 100_000
@@ -31,10 +32,9 @@ class Backend:
         """Begin to load the runtime; `start` waits for it."""
         self.spec = spec
         self.adapter = adapter
-        launch = adapter.launch()
-        self._worker = Worker(launch)
-        self.restarts_quickly = not launch.command and not adapter.starts_a_device
-        self._blamer = Blamer(adapter, self._worker, self.restarts_quickly)
+        self._workers = Workers(adapter)
+        self._worker = self._workers[MAIN].worker
+        self.restarts_quickly = self._workers[MAIN].restarts_quickly
         self._bundler = Bundler(adapter, self._worker)
         self._missing_kernels: dict[Hashable, str] = {}
         self.details: dict[str, str] = {}
@@ -45,24 +45,36 @@ class Backend:
         self.details = {**self.details, "processor": instruction_sets({**os.environ, **self.adapter.build.env})}
 
     @property
-    def is_warm(self) -> bool:
-        return self._worker.is_up
+    def missing_workers(self) -> dict[str, str]:
+        """Further details: the workers that were needed so far and could not start, each with the reason."""
+        return {f"not run: {name}": reason for name, reason in self._workers.unavailable.items()}
+
+    def is_warm(self, variant: Variant) -> bool:
+        return self._worker.is_up and bool(self._startable([variant])) and self._workers[variant.worker].worker.is_up
 
     def take_culprits(self) -> list[Trial]:
         """Trials that had ended when they were found to have killed a later one."""
-        culprits, self._blamer.culprits = self._blamer.culprits, []
+        culprits = []
+        for watched in self._workers:
+            culprits += watched.blamer.culprits
+            watched.blamer.culprits = []
         return culprits
 
     def take_lost_workers(self) -> int:
         """How many workers someone else has killed since the last call."""
-        lost, self._blamer.lost_workers = self._blamer.lost_workers, 0
+        lost = 0
+        for watched in self._workers:
+            lost += watched.blamer.lost_workers
+            watched.blamer.lost_workers = 0
         return lost
 
     def retire(self) -> None:
-        self._worker.retire()
+        for watched in self._workers:
+            watched.worker.retire()
 
     def close(self) -> None:
-        self._worker.close()
+        for watched in self._workers:
+            watched.worker.close()
 
     def examine(
         self,
@@ -89,24 +101,25 @@ class Backend:
         }
         if not every_variant:
             for trial, variants in wanted.items():
-                self._bundler.add(trial, variants)
+                self._bundler.add(trial, [variant for variant in variants if not variant.worker])
             self._bundler.run()
         tasks: list[Task] = []
         for trial, variants in wanted.items():
             if trial.runs:
-                variants = [variant for variant in variants if variant.share < 1]
+                variants = [variant for variant in variants if variant.share < 1 or variant.worker]
             elif not every_variant and (reason := self._missing_kernels.get(self._kernel_key(trial))):
                 trial.reason, variants = reason, []
             if variants:
                 tasks += self._task(trial, variants)
-        skipped |= self._run_tasks(deque(tasks), skip, on_hang, stopped)
+        skipped |= self._run_on_each_worker(tasks, skip, on_hang, stopped)
         for task in tasks:
             self._conclude(task.trial)
         if any(trial.result == "hang" for trial in trials):
             # Which look-alikes ran before the hang depends on the bundles, and so on the worker. None of them counts.
             skipped |= {trial for trial in trials if not trial.failures and skip(trial.judged)}
-        if self.restarts_quickly and any(map(_may_have_done_damage, trials)):
-            self._worker.retire()
+        for name in {name for trial in trials for name in _may_have_damaged(trial)}:
+            if self._workers[name].restarts_quickly:
+                self._workers[name].worker.retire()
         return [None if trial in skipped else trial for trial in trials]
 
     def probe(
@@ -123,12 +136,14 @@ class Backend:
         trial = Trial(judged)
         offered = self._variants(judged, every_variant=True)
         variants = [each for index, each in enumerate(offered) if not index or variant in (None, each.name)]
+        variants = self._startable(variants)
         for task in self._task(trial, variants, patience):
             if fresh:
-                self._worker.retire()
+                for each in variants:
+                    self._workers[each.worker].worker.retire()
             for each in variants:
                 run = task.run._replace(variants=[each.name] * times)
-                trial.runs.append((each, self._blamer.run_alone([run], backtrace)))
+                trial.runs.append((each, self._workers[each.worker].blamer.run_alone([run], backtrace)))
         assess(trial, self.adapter)
         return trial
 
@@ -141,6 +156,10 @@ class Backend:
             for variant in offered
             if variant.name in forced or takes_share(judged.case, variant.name, variant.share)
         ]
+
+    def _startable(self, variants: Sequence[Variant]) -> list[Variant]:
+        self._workers.start(variant.worker for variant in variants)
+        return [variant for variant in variants if variant.worker not in self._workers.unavailable]
 
     def _task(self, trial: Trial, variants: Sequence[Variant], patience: float = 1.0) -> list[Task]:
         """The task for a trial, or none if the adapter has settled it already."""
@@ -163,18 +182,35 @@ class Backend:
         assess(trial, self.adapter)
         if trial.result == "pass":
             self._bundler.learn(trial)
-        elif (
-            trial.result == "unsupported"
-            and {(outcome.status, outcome.phase) for _, outcome in trial.runs} == {("unsupported", "load")}
-            and (key := self._kernel_key(trial))
-        ):
+        elif trial.result == "unsupported" and _has_no_kernel(trial) and (key := self._kernel_key(trial)):
             self._missing_kernels[key] = trial.reason
 
     def _kernel_key(self, trial: Trial) -> Hashable | None:
         return self.adapter.kernel_key(trial.judged.case, trial.judged.verdict)
 
+    def _run_on_each_worker(
+        self,
+        tasks: Sequence[Task],
+        skip: Callable[[JudgedCase], bool],
+        on_hang: Callable[[JudgedCase], object],
+        stopped: Callable[[], bool],
+    ) -> set[Trial]:
+        """The main worker goes first. A case that has hung, or that has no kernel there, goes no further."""
+        skipped = self._run_tasks(self._workers[MAIN], deque(_parts(tasks, MAIN)), skip, on_hang, stopped)
+        tasks = [task for task in tasks if task.trial not in skipped and not _has_no_kernel(task.trial)]
+        names = sorted({variant.worker for task in tasks for variant in task.variants} - {MAIN})
+        if not stopped():
+            self._workers.start(names)
+        for name in names:
+            parts = [part for part in _parts(tasks, name) if not _has_hung(part.trial)]
+            if not stopped() and name not in self._workers.unavailable:
+                queue = deque(part for part in parts if not skip(part.trial.judged))
+                skipped |= self._run_tasks(self._workers[name], queue, skip, on_hang, stopped)
+        return skipped
+
     def _run_tasks(
         self,
+        watched: Watched,
         queue: deque[Task],
         skip: Callable[[JudgedCase], bool],
         on_hang: Callable[[JudgedCase], object],
@@ -184,12 +220,12 @@ class Backend:
         skipped: set[Trial] = set()
         while queue:
             batch = [queue.popleft() for _ in range(min(len(queue), _RUNS_PER_MESSAGE))]
-            outcomes = self._worker.run([task.run for task in batch])
+            outcomes = watched.worker.run([task.run for task in batch])
             for position, task in enumerate(batch):
                 if stopped():
-                    self._worker.retire()
+                    watched.worker.retire()
                     return skipped | {left.trial for left in (*batch[position:], *queue)}
-                done = self._take(task, outcomes)
+                done = self._take(watched, task, outcomes)
                 if done is None:
                     continue
                 rest = batch[position + 1 :]
@@ -204,22 +240,40 @@ class Backend:
                 break
         return skipped
 
-    def _take(self, task: Task, outcomes: Iterator[Outcome]) -> int | None:
+    def _take(self, watched: Watched, task: Task, outcomes: Iterator[Outcome]) -> int | None:
         """Record a task's outcomes. If the worker was lost on the way, return how many variants are done."""
         for done, variant in enumerate(task.variants):
             outcome = next(outcomes, None)
             if outcome is None:
                 return done
             if outcome.status == "crash":
-                outcome = self._blamer.blame(task, variant, outcome)
+                outcome = watched.blamer.blame(task, variant, outcome)
                 task.trial.runs.append((variant, outcome))
                 return done + 1
             task.trial.runs.append((variant, outcome))
             if outcome.status == "hang":
                 return done + 1
-        self._blamer.remember(task)
+        watched.blamer.remember(task)
         return None
 
 
-def _may_have_done_damage(trial: Trial) -> bool:
-    return not isinstance(trial.judged.verdict, Valid) and any(outcome.status == "ok" for _, outcome in trial.runs)
+def _parts(tasks: Iterable[Task], worker: str) -> Iterator[Task]:
+    """What one worker has to do of these tasks."""
+    for task in tasks:
+        if variants := [variant for variant in task.variants if variant.worker == worker]:
+            yield Task(task.trial, variants, task.run._replace(variants=[variant.name for variant in variants]))
+
+
+def _has_hung(trial: Trial) -> bool:
+    return any(outcome.status == "hang" for _, outcome in trial.runs)
+
+
+def _has_no_kernel(trial: Trial) -> bool:
+    return {(outcome.status, outcome.phase) for _, outcome in trial.runs} == {("unsupported", "load")}
+
+
+def _may_have_damaged(trial: Trial) -> list[str]:
+    """The workers that accepted a case which is not valid."""
+    if isinstance(trial.judged.verdict, Valid):
+        return []
+    return [variant.worker for variant, outcome in trial.runs if outcome.status == "ok"]

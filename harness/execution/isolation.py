@@ -101,7 +101,7 @@ class Worker:
         for run in runs:
             for _ in run.variants:
                 try:
-                    header, data = self._receive(run.deadline)
+                    header, data = self._receive(run.deadline * self._launch.slowdown)
                 except _Lost as lost:
                     yield lost.outcome
                     return
@@ -145,11 +145,11 @@ class Worker:
             "command": launch.command,
             "address_space": MEMORY_CAP if launch.cap_address_space else 0,
         }
-        python = launch.python or sys.executable
+        command = [*launch.prefix, launch.python or sys.executable]
         try:
             with theirs:
                 self._supervisor = subprocess.Popen(
-                    [python, "-B", str(Path(supervisor.__file__)), str(theirs.fileno()), json.dumps(settings)],
+                    [*command, "-B", str(Path(supervisor.__file__)), str(theirs.fileno()), json.dumps(settings)],
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
                     stderr=self._log,
@@ -158,13 +158,15 @@ class Worker:
                     process_group=0,  # Ctrl-C must not look like a crash.
                 )
         except OSError as error:
-            raise Unavailable(f"cannot run {python}: {error.strerror}") from None
+            raise Unavailable(f"cannot run {command[0]}: {error.strerror}") from None
 
     def _stop_supervisor(self) -> None:
         if self._supervisor is not None:
             self._lines.close()
             self._control.close()
-            self._supervisor.kill()
+            if self._supervisor.returncode is None:
+                with contextlib.suppress(OSError):
+                    os.killpg(self._supervisor.pid, signal.SIGKILL)  # Under a prefix, the supervisor is a child.
             self._supervisor.wait()
             self._supervisor = None
 

@@ -122,7 +122,7 @@ class Prober:
         """Probes of a hang mostly hang. Once a case is known that passes, it warms the worker for a short deadline."""
         variant = self.failure.variant.name
         warm = self._passing if self.failure.kind == "hang" else None
-        if warm and not backend.is_warm:
+        if warm and not backend.is_warm(self.failure.variant):
             backend.probe(warm, variant=variant)
         trial = backend.probe(judged, variant=variant, patience=_HASTE_WHEN_WARM if warm else _HASTE, times=self.times)
         self.steps += max((_STEPS.get(outcome.status, 1) for _, outcome in trial.runs), default=0) / self.attempts
