@@ -11,11 +11,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from convfuzz.harness.adapter import Launch, Outcome, Output, Request
 from convfuzz.harness.worker import supervisor
+from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.harness.worker.wire import LENGTHS, Payload, unpack
 from convfuzz.oracles.model import DTYPES
@@ -57,8 +59,8 @@ class Worker:
         self._channel: socket.socket | None = None
         self._pid = 0
         self._buffer = bytearray()
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - lives until close()
-        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # So that writers start again after a truncation.
+        self._log = _log_file()
+        self._kernel_log = _log_file()
         self._details: dict[str, str] = {}
         self._resident_at_start: int | None = None
         self.generation = 0
@@ -103,7 +105,7 @@ class Worker:
                 try:
                     header, data = self._receive(run.deadline * self._launch.slowdown)
                 except _Lost as lost:
-                    yield lost.outcome
+                    yield replace(lost.outcome, paths=KernelLog(self._kernel_log.fileno()).take(unfinished=True))
                     return
                 if header.get("replace") or header["status"] == "crash":
                     self.retire()
@@ -132,6 +134,7 @@ class Worker:
         self.retire()
         self._stop_supervisor()
         self._log.close()
+        self._kernel_log.close()
 
     def _spawn_supervisor(self) -> None:
         launch = self._launch
@@ -141,7 +144,7 @@ class Worker:
         self._ready = False
         settings = {
             "module": launch.module,
-            "options": launch.options,
+            "options": {**launch.options, "kernel_log": self._kernel_log.fileno()},
             "command": launch.command,
             "address_space": MEMORY_CAP if launch.cap_address_space else 0,
         }
@@ -153,7 +156,7 @@ class Worker:
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
                     stderr=self._log,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[theirs.fileno(), self._kernel_log.fileno()],
                     env={**os.environ, **_QUIET_ENVIRONMENT, "ORT_DISABLE_TELEMETRY": "1", **launch.env},
                     process_group=0,  # Ctrl-C must not look like a crash.
                 )
@@ -253,6 +256,12 @@ class Worker:
         return os.pread(self._log.fileno(), _STDERR_BYTES, max(0, size - _STDERR_BYTES)).decode(errors="replace")
 
 
+def _log_file() -> IO[bytes]:
+    file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - lives until the worker is closed
+    fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)  # So that writers start again after a truncation.
+    return file
+
+
 def _ending(code: int) -> str:
     if code >= 0:
         return f"exit status {code}"
@@ -260,12 +269,13 @@ def _ending(code: int) -> str:
 
 
 def _outcome(header: dict[str, Any], payload: bytes) -> Outcome:
+    paths = tuple(header.get("paths", ()))
     if header["status"] != "ok":
-        return Outcome(header["status"], message=header.get("message", ""), phase=header.get("phase", ""))
+        return Outcome(header["status"], message=header.get("message", ""), phase=header.get("phase", ""), paths=paths)
     outputs = {
         name: Output(dtype, data.shape, data.view(DTYPES[dtype]) if dtype in DTYPES else None)
         for name, (dtype, data) in unpack(header.get("arrays", []), payload).items()
     }
     for name, (dtype, shape) in header.get("shapes", {}).items():
         outputs[name] = Output(dtype, None if shape is None else tuple(shape))
-    return Outcome("ok", outputs, fusions=header.get("fusions", {}), paths=tuple(header.get("paths", ())))
+    return Outcome("ok", outputs, fusions=header.get("fusions", {}), paths=paths)

@@ -41,6 +41,7 @@ class Stopped(Exception):
     """A run that gave no outputs. `replace` asks for a fresh worker, because this one can no longer be trusted."""
 
     status = "harness_error"
+    paths: Sequence[str] = ()
 
     def __init__(self, message: str, *, phase: str = "", replace: bool = False) -> None:
         super().__init__(message)

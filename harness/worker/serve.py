@@ -52,6 +52,7 @@ def _answer(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed
         return payload.frame({"status": "ok", "arrays": payload.add(small), "shapes": shapes, **observed})
     except Stopped as stop:
         header = {"status": stop.status, "message": str(stop), "phase": stop.phase, "replace": stop.replace}
+        header["paths"] = stop.paths
     except MemoryError:
         header = {"status": "resource", "message": "out of memory", "replace": True}
     except Exception:

@@ -105,6 +105,8 @@ class Eager:
     def forward(self, job: Job, values: Values) -> list[Any]:
         for targets, function, args, options, tested in job["steps"]:
             args = [_resolved(arg, values) if type(arg) is str else arg for arg in args]
+            if tested:
+                self._before_call(function, args, options)
             call = member(function)
             try:
                 result = call(*args, **options)
@@ -113,6 +115,9 @@ class Eager:
                 raise verdict_on(self._device_error() or error, tested=tested, phase="forward") from error
             values.update(zip(targets, result if len(targets) > 1 else (result,)))
         return [values[name] for name in job["outputs"].values()]
+
+    def _before_call(self, function: str, args: list[Any], options: Mapping[str, Any]) -> None:
+        """A chance to look at the arguments of a call under test."""
 
     def _backward(self, output: Any, leaves: list[Any], upstream: Any) -> Any:
         if not output.requires_grad:

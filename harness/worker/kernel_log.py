@@ -1,0 +1,49 @@
+"""A file in which a worker notes each kernel before it runs, so that even a run that dies names its kernels.
+
+The harness makes the file, and gives every worker its descriptor as the option `kernel_log`. oneDNN's verbose lines may
+go into it too.
+"""
+
+import os
+import re
+
+_NOTE = "kernel,"
+_PRIMITIVES = "convolution|deconvolution|pooling|pooling_v2"
+_ONEDNN = re.compile(rf"verbose,.*?\b(exec|create:\w+),cpu,({_PRIMITIVES}),([^,]+),(\w+),([^,]+),")
+_SOURCE_TYPE = re.compile(r"src[:_]([a-z]+\d+)")
+_CHANNELS_LAST = re.compile(r"(?:src|dst)\S*:acd?e?b:")
+_TYPE_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "u8": "uint8", "s8": "int8"}
+
+
+class KernelLog:
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    def note(self, path: str) -> None:
+        os.write(self.descriptor, f"{_NOTE}{path}\n".encode())
+
+    def take(self, *, unfinished: bool = False) -> tuple[str, ...]:
+        """Empty the file, and return its paths in order.
+
+        oneDNN reports an execution only when it is over, so an `unfinished` run counts the primitives that were made.
+        """
+        size = os.fstat(self.descriptor).st_size
+        if not size:
+            return ()
+        text = os.pread(self.descriptor, size, 0).decode(errors="replace")
+        os.ftruncate(self.descriptor, 0)
+        paths = []
+        for line in text.splitlines():
+            if line.startswith(_NOTE):
+                paths.append(line.removeprefix(_NOTE))
+            elif "reorder" not in line and (found := _ONEDNN.search(line)) and (unfinished or found[1] == "exec"):
+                paths.append(_onednn_path(*found.groups()[1:]))
+        return tuple(dict.fromkeys(paths))
+
+
+def _onednn_path(primitive: str, implementation: str, direction: str, tensors: str) -> str:
+    words = ["onednn", primitive, implementation, "forward" if direction.startswith("forward") else direction]
+    words += [_TYPE_NAMES.get(dtype, dtype) for dtype in _SOURCE_TYPE.findall(tensors)[:1]]
+    if _CHANNELS_LAST.search(tensors):
+        words.append("channels_last")
+    return " ".join(words)

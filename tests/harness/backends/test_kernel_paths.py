@@ -1,0 +1,113 @@
+"""Each execution names the kernels that it ran."""
+
+import tempfile
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from torch_cases import case_of, counting, ints
+
+from convfuzz.harness.adapter import Build
+from convfuzz.harness.backends.torch.cpu import TorchCpu
+from convfuzz.harness.backends.torch.translate import translate
+from convfuzz.harness.execution.isolation import Run, Worker
+from convfuzz.harness.worker.kernel_log import KernelLog
+from convfuzz.oracles import judge
+
+# torch's own worker, but for three functions that go wrong.
+PLANTED = """
+import os, torch
+from convfuzz.harness.backends.torch.worker.cpu import preload, start
+
+def spin(*args, **options):
+    while True:
+        pass
+
+torch.nn.functional.pixel_unshuffle = lambda *args, **options: os.abort()
+torch.nn.functional.pixel_shuffle = spin
+torch.nn.functional.avg_pool1d = lambda x, *args, **options: x.add_(1)
+"""
+
+
+@pytest.fixture(scope="module")
+def torch_worker(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("planted")
+    (folder / "planted_torch.py").write_text(PLANTED)
+    launch = TorchCpu(Build()).launch()
+    launch = replace(launch, module="planted_torch", env={**launch.env, "PYTHONPATH": str(folder)})
+    with closing(Worker(launch)) as worker:
+        yield worker
+
+
+def run_torch(worker, case, variant="native", deadline=60):
+    (outcome,) = worker.run([Run(translate(case, judge(case)), [variant], deadline)])
+    return outcome
+
+
+def conv(op="Conv", size=6, layout="contiguous", dtype="float32", **attrs):
+    x, w = counting(2, 4, size, size, layout=layout, dtype=dtype), counting(4, 4, 3, 3, dtype=dtype)
+    return case_of(op, attrs, x=x, w=w, upstream=counting(5, dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    ("case", "path"),
+    [
+        (conv(), "aten convolution Slow2d forward"),
+        (conv(dilations=(2, 1)), "aten convolution SlowDilated2d forward"),
+        (conv(layout="channels_last", dtype="float16"), "aten convolution Slow2d forward 16-bit channels_last"),
+        (conv("ConvTranspose"), "aten convolution SlowTranspose2d forward"),
+        (
+            case_of("MaxPool", {"kernel_shape": (2, 2)}, x=counting(1, 3, 4, 4, layout="channels_last")),
+            "aten max_pool2d forward channels_last",
+        ),
+        (
+            case_of("Pad", {"mode": "reflect"}, x=counting(1, 2, 4), pads=ints(0, 0, 1, 0, 0, 2)),
+            "aten pad reflect 1d forward",
+        ),
+    ],
+)
+def test_torchs_own_kernels_are_named_as_torch_selects_them(torch_worker, case, path):
+    assert run_torch(torch_worker, case).paths == (path,)
+
+
+def test_onednn_names_a_kernel_for_each_pass_whatever_ran_before(torch_worker):
+    torch_worker.retire()
+    first = run_torch(torch_worker, conv(), "onednn+gradients").paths
+    assert [path.split()[:2] for path in first] == [["onednn", "convolution"]] * 3
+    assert [path.split()[3] for path in first] == ["forward", "backward_data", "backward_weights"]
+    assert run_torch(torch_worker, conv(group=3), "onednn").paths == ()
+    assert run_torch(torch_worker, conv(), "onednn+gradients").paths == first
+    assert run_torch(torch_worker, conv(size=7), "onednn").paths == first[:1]
+
+
+def test_a_crash_a_hang_and_a_memory_fault_name_the_kernel_that_was_running(torch_worker):
+    def fault(case, **options):
+        outcome = run_torch(torch_worker, case, **options)
+        return outcome.status, outcome.paths
+
+    x = counting(1, 4, 2, 2)
+    crash = case_of("SpaceToDepth", {"blocksize": 2}, x=x)
+    assert fault(crash) == ("crash", ("aten pixel_unshuffle forward",))
+    hang = case_of("DepthToSpace", {"blocksize": 2, "mode": "CRD"}, x=x)
+    assert fault(hang, deadline=0.2) == ("hang", ("aten pixel_shuffle forward",))
+    overwrite = case_of("AveragePool", {"kernel_shape": (2,)}, x=counting(1, 1, 4))
+    assert fault(overwrite) == ("memory", ("aten avg_pool1d forward",))
+    assert fault(conv()) == ("ok", ("aten convolution Slow2d forward",))
+
+
+def test_a_onednn_primitive_that_never_finished_counts_only_for_a_run_that_died():
+    tensors = "src:bf16:a:blocked:acdb::f0 dst:bf16:a:blocked:acdb::f0,,alg:convolution_direct,mb2_ic8oc8,0.1"
+    lines = (
+        f"onednn_verbose,v1,primitive,exec,cpu,convolution,gemm:jit,forward_training,{tensors}\n"
+        f"onednn_verbose,v1,primitive,create_nested:cache_miss,cpu,convolution,ref:any,forward_training,{tensors}\n"
+        f"onednn_verbose,v1,primitive,create:cache_hit,cpu,convolution,jit_1x1:avx2,backward_data,{tensors}\n"
+    )
+    ran = "onednn convolution gemm:jit forward bfloat16 channels_last"
+    running = "onednn convolution jit_1x1:avx2 backward_data bfloat16 channels_last"
+    with tempfile.TemporaryFile("a+b", buffering=0) as file:
+        log = KernelLog(file.fileno())
+        file.write(lines.encode())
+        assert log.take(unfinished=True) == (ran, running)
+        assert log.take() == ()
+        file.write(lines.encode())
+        assert log.take() == (ran,)
