@@ -73,7 +73,7 @@ def _fewer_blocks(size: int, block: int) -> int:
 
 
 def _cuts(layer: Layer, block: int, rows: int) -> dict[Size, Callable[[], None]]:
-    """The sizes that can still be halved in whole blocks. Kernels only loop over batch and rows, so those go to `rows`."""
+    """The sizes that can still be halved in whole blocks. Kernels only loop over batch and rows: those go to `rows`."""
     cuts: dict[Size, Callable[[], None]] = {}
     if layer.batch > rows:
         cuts["batch"] = partial(setattr, layer, "batch", max(rows, layer.batch // 2))

@@ -1,0 +1,92 @@
+"""Which layer to try, in which form, and how large."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+from random import Random
+
+from convfuzz.oracles.model import Case
+from convfuzz.strategies.catalog import Chain
+from convfuzz.strategies.engine import Choices
+from convfuzz.strategies.families.layer import cut_down
+
+from .architectures import NETWORKS
+from .forms import build, suits
+from .tracing import NetworkLayer, Trace
+
+_DQ, _Q = "DequantizeLinear", "QuantizeLinear"
+FORMS: Mapping[Chain, int] = {
+    ("Conv",): 80,
+    ("ConvTranspose",): 18,
+    ("Conv", "Relu"): 5,
+    ("Conv", "Add"): 5,
+    ("Conv", "BatchNormalization"): 5,
+    ("Pad", "Conv"): 6,
+    ("Pad",): 4,
+    ("MaxPool",): 6,
+    ("AveragePool",): 6,
+    ("Pad", "MaxPool"): 2,
+    ("Pad", "AveragePool"): 1,
+    ("QLinearConv",): 16,
+    ("ConvInteger",): 3,
+    (_DQ, "Conv", _Q): 10,
+    (_DQ, "MaxPool", _Q): 2,
+    (_DQ, "AveragePool", _Q): 2,
+}
+"""The chains in which layers are run, with their shares."""
+
+_BATCHES = {1: 50, 2: 20, 3: 4, 4: 8, 8: 8, 16: 5, 32: 5}
+_BUDGETS = {15_000: 50, 50_000: 40, 150_000: 10}
+_FAIR_COST = 60_000
+"""A costlier layer is left at its true size only so often that this is what it costs on average."""
+_MOST_COST = 4_000_000
+"""Of a batch of more than one."""
+
+
+@cache
+def network_layers() -> tuple[NetworkLayer, ...]:
+    """Each distinct layer, under the first name that it has."""
+    layers: list[NetworkLayer] = []
+    for network, (architecture, inputs) in NETWORKS.items():
+        for x in inputs:
+            trace = Trace(network)
+            architecture(trace, x)
+            layers += trace.layers
+    return tuple(dict.fromkeys(layers))
+
+
+@cache
+def _by_network(chain: Chain) -> list[list[NetworkLayer]]:
+    suited: dict[str, list[NetworkLayer]] = {}
+    for layer in network_layers():
+        if suits(layer, chain):
+            suited.setdefault(layer.network, []).append(layer)
+    return list(suited.values())
+
+
+def draw_layer(rng: Random, chains: Collection[Chain]) -> Case | None:
+    """A valid case of one of `chains`, fixed by `rng`. None if no network has a layer of any of them."""
+    forms = {chain: share for chain, share in FORMS.items() if chain in chains}
+    if not forms:
+        return None
+    c = Choices.of(rng)
+    chain = c.weighted(forms)
+    # A network's share grows with its layers, but so slowly that one with a single unusual layer is not lost.
+    networks = _by_network(chain)
+    source = c.pick(networks[c.weighted({at: 3 + len(layers) // 2 for at, layers in enumerate(networks)})])
+    layer = source.sizes(c.weighted(_BATCHES))
+    if c.below(layer.cost) >= _FAIR_COST:
+        cut_down(c, layer, c.weighted(_BUDGETS))
+        if source.mode == "reflect":
+            for axis in layer.window.axes:
+                axis.size = max(axis.size, axis.begin + 1, axis.end + 1)
+    while layer.batch > 1 and layer.cost > _MOST_COST:
+        layer.batch //= 2
+    return build(c, source, layer, chain)
+
+
+def layer_case(rng: Random, source: NetworkLayer, chain: Chain = (), batch: int = 1) -> Case:
+    """`source` at its true size, alone or in `chain`. `rng` draws the type, layouts, values and any gradient."""
+    chain = chain or (source.op,)
+    if chain not in FORMS or not suits(source, chain):
+        raise ValueError(f"{source.network}'s {source.name} is not run as {'+'.join(chain)}")
+    return build(Choices.of(rng), source, source.sizes(batch), chain)
