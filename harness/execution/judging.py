@@ -54,6 +54,16 @@ class JudgedCase:
         return self.lazy_features.all()
 
     @property
+    def is_ordinary(self) -> bool:
+        """Whether it is valid and not empty."""
+        return isinstance(self.verdict, Valid) and all(each.data.size for each in self.case.tensors.values())
+
+    @property
+    def is_absurd(self) -> bool:
+        """Whether it has an argument of a size that no model has."""
+        return bool(absurd_features(self.features))
+
+    @property
     def is_large(self) -> bool:
         """Whether the right answer is so large that running out of time or memory is no fault."""
         return any(prod(shape) > _LARGE_OUTPUT for shape in self.verdict.shapes.values()) and not self.rules

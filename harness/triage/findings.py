@@ -9,7 +9,6 @@ from convfuzz.corpus.severity import severity_of
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import pack_case
-from convfuzz.oracles.model import Valid
 from convfuzz.reports.record import Finding
 from convfuzz.strategies.catalog import chain_of
 
@@ -74,8 +73,7 @@ def new_finding(
 
 
 def severity(judged: JudgedCase, kind: str, *, absurd: bool) -> str:
-    is_ordinary = isinstance(judged.verdict, Valid) and all(each.data.size for each in judged.case.tensors.values())
-    return severity_of(kind, is_ordinary=is_ordinary, absurd=absurd)
+    return severity_of(kind, is_ordinary=judged.is_ordinary, absurd=absurd)
 
 
 def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool) -> Fingerprint:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from convfuzz.corpus.severity import severity_of
 from convfuzz.harness.adapter import Adapter, Outcome, Variant
 from convfuzz.harness.execution.judging import Failure, JudgedCase
 from convfuzz.harness.execution.packing import pack_case
@@ -25,6 +26,8 @@ class PendingFailure:
     size: int
     case: str
     source: str = ""
+    severity: str = ""
+    """That of the case as it stands. Shrinking may show that it is worse."""
 
     @classmethod
     def of(cls, backend: str, judged: JudgedCase, failure: Failure, shared: bool, source: str) -> "PendingFailure":
@@ -41,6 +44,7 @@ class PendingFailure:
             judged.elements,
             pack_case(judged.case),
             source,
+            severity_of(failure.kind, is_ordinary=judged.is_ordinary, absurd=judged.is_absurd),
         )
 
     @property
