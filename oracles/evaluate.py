@@ -9,7 +9,7 @@ import numpy as np
 from .call import Call, Operand, Plan
 from .model import DTYPES, FLOATS, Array, Case, Node, Rule, Shape, Zone, gradient_name, rerun_name
 from .model.verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
-from .numerics import Numbers
+from .numerics import Numbers, admits_zeros, hides_a_loss
 from .operators import operator_of
 from .schema import NEWEST_OPSET, Operator, bind
 
@@ -66,7 +66,9 @@ def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) 
             numbers = _forward(case, steps)
             if differentiated:
                 gradients = _backward(case, steps, numbers)
-    outputs = {name: _expected(known[name], numbers.get(name)) for name in case.outputs if name}
+    # What an inner node hides, the later ones cannot show.
+    hidden = any(_hides_a_loss(numbers.get(step.node.outputs[0])) for step in steps[:-1])
+    outputs = {name: _expected(known[name], numbers.get(name), hidden) for name in case.outputs if name}
     if case.rerun:
         second = judge(case.second_run(), arithmetic=arithmetic, values=values)
         if not isinstance(second, Valid) or not _can_feed_again(case):
@@ -187,7 +189,14 @@ def _backward(case: Case, steps: list[_Step], numbers: Mapping[str, Numbers]) ->
     return gradients
 
 
-def _expected(operand: Operand, numbers: Numbers | None) -> Expected:
+def _hides_a_loss(numbers: Numbers | None) -> bool:
+    if numbers is None or numbers.error is None:
+        return False
+    with np.errstate(all="ignore"):
+        return hides_a_loss(numbers)
+
+
+def _expected(operand: Operand, numbers: Numbers | None, hidden: bool = False) -> Expected:
     dtype, shape, _ = operand
     assert dtype is not None
     assert shape is not None
@@ -195,4 +204,6 @@ def _expected(operand: Operand, numbers: Numbers | None) -> Expected:
         return Expected(dtype, shape)
     if numbers.error is None:
         return Expected(dtype, shape, np.asarray(numbers.values, DTYPES[dtype], order="C"))
-    return Expected(dtype, shape, np.asarray(numbers.values, np.float64), np.asarray(numbers.error, order="C"))
+    too_loose = hidden or admits_zeros(numbers) or _hides_a_loss(numbers)
+    values, bound = np.asarray(numbers.values, np.float64), np.asarray(numbers.error, order="C")
+    return Expected(dtype, shape, values, bound, too_loose)

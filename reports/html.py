@@ -75,7 +75,7 @@ def _environment() -> Environment:
         duration=text.duration,
         moment=_moment,
         number="{:,}".format,
-        percent=_percent,
+        percent=text.percent,
     )
     environment.tests["web_address"] = text.is_web_address
     environment.globals.update(
@@ -151,18 +151,6 @@ def _brief(number: int) -> str:
         if number >= size:
             return f"{number // size}{unit}" if number >= 10 * size else f"{number * 10 // size / 10:g}{unit}"
     return str(number)
-
-
-def _percent(part: int, whole: int) -> str:
-    """Never 0% or 100% by rounding: "all" and "nearly all" are different claims."""
-    if not whole:
-        return ""
-    share = 100 * part / whole
-    if 0 < share < 1:
-        return "<1%"
-    if 99 < share < 100:
-        return ">99%"
-    return f"{share:.0f}%"
 
 
 def _moment(stamp: str) -> str:

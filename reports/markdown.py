@@ -12,7 +12,7 @@ from .matrix import MARKS, STATE_MEANINGS, Standing, matrix
 from .record import BackendResults, Cause, Excerpt, Finding, Fixed, Results
 from .status import failing, grouped, history_key
 from .text import change_and_lines, clipped, counted, duration, is_web_address, printable
-from .validity import cut_short, headline
+from .validity import cut_short, headline, too_loose_share
 
 MOST_LISTED = 50
 """Per list in a job summary: GitHub drops a summary of over 1 MiB."""
@@ -88,6 +88,7 @@ def conformance_table(results: Results) -> str:
     rows = [
         ["version", *(_text(backend.version) for backend in results.backends.values())],
         ["cases judged", *(f"{backend.executions:,}" for backend in results.backends.values())],
+        ["valid cases inconclusive", *map(too_loose_share, results.backends.values())],
         *([_text(op), *map(_mark, row.values())] for op, row in matrix(results).items()),
     ]
     key = "; ".join(f"{MARKS[state]} {meaning}" for state, meaning in STATE_MEANINGS.items())

@@ -14,7 +14,10 @@ Since = Literal["corpus", "baseline", "previous run"]
 
 @dataclass
 class Tally:
-    """Cases by result. `unspecified` ones ran and only had to survive; `inconclusive` ones ran out of memory."""
+    """Cases by result.
+
+    `unspecified` ones ran and only had to survive. `inconclusive` ones ran out of memory, or had too loose a tolerance.
+    """
 
     passed: Integer = 0
     failed: Integer = 0

@@ -49,6 +49,18 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def percent(part: int, whole: int) -> str:
+    """Never 0% or 100% by rounding: "all" and "nearly all" are different claims."""
+    if not whole:
+        return ""
+    share = 100 * part / whole
+    if 0 < share < 1:
+        return "<1%"
+    if 99 < share < 100:
+        return ">99%"
+    return f"{share:.0f}%"
+
+
 def listed(names: Sequence[str], total: int = 0) -> str:
     """The first three names, and how many more there are of them, or of `total`."""
     shown = list(names[:3])

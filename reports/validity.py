@@ -8,13 +8,14 @@ from typing import Literal
 
 from .record import BackendResults, Cell, Results, Session, Tally
 from .status import failing
-from .text import counted, listed
+from .text import counted, listed, percent
 
 _LEAST_DECLINED = 5
 """Fewer valid cases may all be unsupported by chance."""
 _LEAST_STARVED = 3
 _STARVED_SHARE = 0.1
 """Real runtimes give up on under 1% of an operator's cases, and those are huge."""
+_UNJUDGED = ("unsupported", "inconclusive")
 _HEADLINE_REASONS = 3
 _SHARDS_NAMED = 3
 _SHARD = re.compile(r"(\d{1,9})/(\d{1,9})")
@@ -94,6 +95,12 @@ def cut_short(results: Results) -> str:
     return ""
 
 
+def too_loose_share(backend: BackendResults) -> str:
+    """How many of the valid cases that it computed are inconclusive for their tolerance."""
+    computed = _valid_cases(backend).judged + backend.too_loose
+    return f"{backend.too_loose:,} ({percent(backend.too_loose, computed)})" if backend.too_loose else "0"
+
+
 def idle_backends(results: Results) -> list[str]:
     """The backends that had their chance and judged nothing, if they were named or no other judged anything either."""
     unreached = _unreached(results)
@@ -101,7 +108,7 @@ def idle_backends(results: Results) -> list[str]:
 
 
 def _missed(results: Results) -> list[str]:
-    replayed = {replay.backend for replay in results.replays if replay.result != "unsupported"}
+    replayed = {replay.backend for replay in results.replays if replay.result not in _UNJUDGED}
     idle = [spec for spec, backend in results.backends.items() if not backend.executions and spec not in replayed]
     if len(idle) == len(results.backends) and (results.operators or results.replays):
         return idle
@@ -132,6 +139,8 @@ def _budget_problems(results: Results) -> Iterator[str]:
 
 
 def _why_idle(backend: BackendResults, results: Results) -> str:
+    if backend.too_loose:
+        return f", since the tolerance of {counted(backend.too_loose, 'case')} would also pass a wrong result"
     if results.cases and not backend.offered and not backend.unsupported:
         return ", since its share of so few cases was none"
     return _commonest_reason(backend)

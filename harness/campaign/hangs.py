@@ -48,7 +48,7 @@ class HangFilter:
     def outcomes(self, trials: Sequence[Trial]) -> dict[str, Forecast]:
         forecasts: dict[str, Forecast] = {}
         for trial in trials:
-            if trial.judged in self._foreseen and trial.is_judged:
+            if trial.judged in self._foreseen and (trial.is_judged or trial.is_too_loose):
                 forecast = forecasts.setdefault(self._foreseen[trial.judged], Forecast())
                 forecast.runs += 1
                 forecast.hangs += trial.failure("hang") is not None

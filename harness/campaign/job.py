@@ -97,7 +97,7 @@ class Job:
         for spec, done_trials in trials.items():
             for trial in done_trials:
                 item = items[trial.judged]
-                result = "unsupported" if trial.result in ("inconclusive", "harness_error") else trial.result
+                result = trial.result if trial.is_judged or trial.is_too_loose else "unsupported"
                 self.result.results.replays.append(Replay(item.source, spec, result, _detail(trial), item.origin))
                 self._file(spec, trial, item.source, settled=self._check_entry(spec, item, trial))
         tally(self.result.results, trials)
@@ -149,7 +149,7 @@ class Job:
         standing = entry.standing(trial)
         if standing is None or standing.failure is None:
             can_tell = not (entry.defect.flaky or entry.is_from_another_processor)
-            if item.is_own_entry and can_tell and trial.result in ("pass", "unspecified"):
+            if item.is_own_entry and can_tell and trial.clears(entry.defect.kind):
                 self.result.results.fixed.append(as_fixed(entry.stated_finding(), spec, "corpus"))
             return ""
         kind = standing.failure.kind
@@ -176,7 +176,7 @@ class Job:
 
 
 def _detail(trial: Trial) -> str:
-    if trial.result == "inconclusive":
+    if trial.result == "inconclusive" and not trial.is_too_loose:
         return "it ran out of memory, was killed, or ran out of time on a very large result"
     if trial.result == "unspecified":
         return getattr(trial.judged.verdict, "reason", "")

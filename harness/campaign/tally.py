@@ -39,7 +39,7 @@ def tally(results: Results, trials: Mapping[str, list[Trial]]) -> None:
             chain, tags = traits[judged]
             rows[chain].append((_COLUMNS.get(trial.result, _FAILED), tags))
             _count(results, backend, trial)
-            if trial.result == "inconclusive" and _is_tiny(judged):
+            if trial.result == "inconclusive" and not trial.is_too_loose and _is_tiny(judged):
                 starved[chain] += 1
             if trial.result == "unspecified":
                 by_case[judged][spec] = trial
@@ -60,6 +60,8 @@ def _count(results: Results, backend: BackendResults, trial: Trial) -> None:
         results.errors = [*results.errors[:2], f"{describe(trial.judged.case)}\n{trial.reason}"]
     elif trial.result == "unsupported":
         backend.unsupported[trial.reason] = backend.unsupported.get(trial.reason, 0) + 1
+    elif trial.is_too_loose:
+        backend.too_loose += 1
     elif trial.is_judged:
         backend.executions += 1
         backend.emulated += trial.emulated

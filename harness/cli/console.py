@@ -18,7 +18,7 @@ from convfuzz.reports.causes import findings_by_cause, particulars, vanished
 from convfuzz.reports.record import Results
 from convfuzz.reports.status import failing, history_key
 from convfuzz.reports.text import counted, duration, printable
-from convfuzz.reports.validity import cut_short, headline, problems
+from convfuzz.reports.validity import cut_short, headline, problems, too_loose_share
 
 if TYPE_CHECKING:
     from convfuzz.harness.campaign.campaign import Campaign
@@ -147,7 +147,9 @@ def _causes(results: Results, out: Path) -> None:
 
 
 def _details(results: Results) -> None:
-    """What only some commands have to say."""
+    """What only some runs have to say."""
+    if loose := [f"{spec} {too_loose_share(each)}" for spec, each in results.backends.items() if each.too_loose]:
+        say(f"Valid cases inconclusive, since their tolerance would also pass a wrong result: {', '.join(loose)}")
     for sweep in results.sweeps:
         ran = sweep.valid + sweep.invalid + sweep.unspecified
         bounds = "; ".join(f"{name} {bound}" for name, bound in sweep.bounds.items())

@@ -61,6 +61,6 @@ class Bundler:
                 trial.runs.append((variant, Outcome("ok", outputs)))
         for trial in trials:
             assess(trial, self._adapter)
-            if trial.result != "pass":
+            if trial.result != "pass" and not trial.is_too_loose:
                 trial.runs = []
                 assess(trial, self._adapter)

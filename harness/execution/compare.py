@@ -44,6 +44,21 @@ def first_mismatch(case: Case, verdict: Valid, outputs: Mapping[str, Output]) ->
     return None
 
 
+def proves_nothing(case: Case, verdict: Valid, outputs: Mapping[str, Output]) -> bool:
+    """Whether some result that the backend gave would also have passed if it were wrong.
+
+    A MaxPool's indices do not count: where its maxima tie, the specification itself leaves them open.
+    """
+    for name, expected in verdict.outputs.items():
+        if name not in outputs or outputs[name].values is None:
+            continue
+        if expected.values is None and name in case.outputs:
+            return True
+        if expected.too_loose and expected.dtype != "int64":
+            return True
+    return False
+
+
 def disagreement(verdict: Verdict, stored: Mapping[str, Array]) -> str | None:
     """Why outputs that were saved with a case cannot be right."""
     if isinstance(verdict, Invalid):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import prod
 
 from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
-from convfuzz.corpus.severity import KINDS
+from convfuzz.corpus.severity import KINDS, SHOWN_BY_VALUES
 from convfuzz.harness.adapter import Adapter, Extension, Outcome, Variant
 from convfuzz.oracles import Case, Expected, Invalid, Rule, Unspecified, Valid, judge
 from convfuzz.oracles.hidden_faults import hides_another_fault
@@ -19,6 +19,8 @@ FATAL = frozenset({"crash", "hang", "memory"})
 
 UNREPEATED = "unrepeated"
 """The phase of a death that did not happen again at once, and so says nothing about guard pages."""
+
+TOO_LOOSE = "its tolerance would also pass a wrong result"
 
 _DIRECT = Arithmetic()
 _SIGNATURE_WORDS = 16
@@ -116,6 +118,16 @@ class Trial:
     extensions: tuple[Extension, ...] = ()
     """Those by which the backend took an invalid case. Its results were then held to `meaning`."""
     meaning: JudgedCase | None = None
+    loose_variants: list[str] = field(default_factory=list)
+    """Those whose values were within a tolerance that is too wide to prove them right."""
+
+    def clears(self, kind: str) -> bool:
+        """Whether it shows that the case has no failure of this kind. A loose tolerance can hide only wrong values."""
+        return self.result in ("pass", "unspecified") or (self.is_too_loose and kind not in SHOWN_BY_VALUES)
+
+    def may_hide(self, kind: str, variant: str) -> bool:
+        """Whether a failure of this kind could be within that variant's tolerance."""
+        return kind in SHOWN_BY_VALUES and variant in self.loose_variants
 
     def failure(self, kind: str) -> Failure | None:
         return next((failure for failure in self.failures if failure.kind == kind), None)
@@ -129,13 +141,18 @@ class Trial:
     def is_judged(self) -> bool:
         return self.result not in ("unsupported", "inconclusive", "harness_error")
 
+    @property
+    def is_too_loose(self) -> bool:
+        """Whether it would have passed, but for a tolerance that proves nothing."""
+        return self.result == "inconclusive" and bool(self.loose_variants)
+
 
 _RESULTS = ("harness_error", *KINDS, "pass", "unspecified", "inconclusive", "unsupported")
 
 
 def assess(trial: Trial, adapter: Adapter) -> None:
     """Fill in the trial's result, which is that of its worst variant."""
-    trial.failures, trial.rejection = [], None
+    trial.failures, trial.rejection, trial.loose_variants = [], None, []
     if isinstance(trial.judged.verdict, Invalid) and any(outcome.status == "ok" for _, outcome in trial.runs):
         _read_extensions(trial, adapter)
     results = []
@@ -153,6 +170,8 @@ def assess(trial: Trial, adapter: Adapter) -> None:
         trial.failures = [failure for failure in trial.failures if failure.kind in FATAL]
         results = [failure.kind for failure in trial.failures]
     trial.result = min(results, key=_RESULTS.index, default="unsupported")
+    if trial.result == "pass" and trial.loose_variants:
+        trial.result, trial.reason = "inconclusive", TOO_LOOSE
 
 
 def _read_extensions(trial: Trial, adapter: Adapter) -> None:
@@ -255,6 +274,8 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
         precise = case.upstream is not None and case.upstream.dtype in ("float32", "float64")
         if precise and (failure := _not_adjoint(case, variant, outcome)):
             return failure
+        if compare.proves_nothing(case, verdict, outcome.outputs):
+            trial.loose_variants.append(variant.name)
         return "pass"
     if promise := adapter.promise(case, verdict):
         return Failure("accepted_invalid", variant, outcome, remark=promise)

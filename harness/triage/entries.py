@@ -63,7 +63,7 @@ class Entry:
     def _examine(self, trial: Trial | None) -> Standing | None:
         defect, backend = self.defect, self._backend
         for _ in range(_FLAKY_ATTEMPTS if defect.flaky else _ATTEMPTS):
-            if trial and (self._failure(trial) or not trial.is_judged):
+            if trial and (self._failure(trial) or not (trial.is_judged or trial.is_too_loose)):
                 break
             trial = backend.probe(self.judged)
         assert trial is not None

@@ -23,7 +23,7 @@ class Answer(Enum):
     FAILS = auto()
     PASSES = auto()
     SILENT = auto()
-    """It says nothing about this failure: it is unsupported, or fails in another way."""
+    """It says nothing about this failure: it is unsupported or inconclusive, or fails in another way."""
 
 
 class Probe(NamedTuple):
@@ -92,6 +92,8 @@ class Prober:
             answered = any(each.name == variant and run.status in ("ok", "rejected") for each, run in trial.runs)
             if not answered or any(failure.variant.name == variant for failure in trial.failures):
                 return False
+            if trial.may_hide(self.failure.kind, variant):
+                return False
         return True
 
     def _comparable(self, verdict: Verdict) -> bool:
@@ -110,10 +112,10 @@ class Prober:
         for _ in range(self.attempts):
             trial = self._trial(self.backend, judged)
             failure = next((each for each in trial.failures if (each.kind, each.signature) == wanted), None)
-            if failure or not trial.is_judged:
+            if failure or not (trial.is_judged or trial.is_too_loose):
                 break
         if failure is None:
-            return Probe(judged, Answer.PASSES if trial.result in ("pass", "unspecified") else Answer.SILENT, trial)
+            return Probe(judged, Answer.PASSES if trial.clears(self.failure.kind) else Answer.SILENT, trial)
         if self._peer and fails_alike(failure, self._trial(self._peer, judged)) != self._shared:
             return Probe(judged, Answer.SILENT, trial)
         return Probe(judged, Answer.FAILS, trial, failure)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
-from convfuzz.oracles.model import Array, Rule, Shape, Zone
+from convfuzz.oracles.model import Arithmetic, Array, Rule, Shape, Zone
 from convfuzz.oracles.numerics import Axis, Numbers, Taps, Window, products, table_cost, total
 from convfuzz.oracles.schema import Attr
 
@@ -133,19 +133,43 @@ def check_forward(call: Call) -> Convolution | None:
     return convolution if output_sizes(call, window, convolution.feature_shape[2:]) else None
 
 
+class _Sum(NamedTuple):
+    """One of the three contractions.
+
+    Each element has `count` products. A kernel may lose one of their `parts`: a tap, a channel or a sample. It makes
+    `pieces` sums in float32, and adds those in the tensor.
+    """
+
+    contract: Callable[[Array, Array], Array]
+    count: int
+    parts: int
+    pieces: int = 1
+
+    def stores(self, arithmetic: Arithmetic) -> int:
+        return self.count + 1 if arithmetic.narrow else arithmetic.stores + max(self.pieces - 1, 0)
+
+    def of(
+        self,
+        call: Call,
+        a: Numbers,
+        b: Numbers,
+        bias: Numbers | None = None,
+        special: Callable[[], Array] | None = None,
+    ) -> Numbers:
+        counts = {"count": self.count, "stores": self.stores(call.arithmetic), "parts": self.parts}
+        return products(
+            self.contract, a, b, bias, call.form, arithmetic=call.arithmetic, when_special=special, **counts
+        )
+
+
 def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
     taps = prod(conv.w[2:])
-    counts = conv.depth, conv.w[0] // max(conv.group, 1) * taps
-    forward, backward = (conv.image, conv.features) if transposed else (conv.features, conv.image)
-    count, backward_count = counts[::-1] if transposed else counts
-    arithmetic = call.arithmetic
 
-    def stores(terms: int, parts: int) -> int:
-        """Those of a sum of `terms` products, which is made of `parts` float32 sums that are added in the tensor."""
-        return terms + 1 if arithmetic.narrow else arithmetic.stores + max(parts - 1, 0)
-
-    def contract(sums: Callable[[Array, Array], Array], a: Numbers, b: Numbers, terms: int, parts: int) -> Numbers:
-        return products(sums, a, b, None, call.form, count=terms, stores=stores(terms, parts), arithmetic=arithmetic)
+    def sum_towards(*, image: bool) -> _Sum:
+        if not image:
+            return _Sum(conv.features, conv.depth, max(taps, conv.w[1]))
+        filters = conv.w[0] // conv.group
+        return _Sum(conv.image, filters * taps, max(taps, filters), call.arithmetic.overlap_stores(conv.overlap))
 
     def compute(inputs: Inputs) -> Numbers:
         x, w, bias = inputs["x"], inputs["w"], inputs.get("bias")
@@ -155,11 +179,7 @@ def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
                 rounding = np.full(bias.values.shape, x.step * w.step / 2)
                 bias = Numbers(bias.values, rounding if bias.error is None else bias.error + rounding)
             bias = bias.moved(conv.per_channel)
-        stored = stores(count, arithmetic.overlap_stores(conv.overlap) if transposed else 1)
-        special = partial(meets_padding, x, w)
-        return products(
-            forward, x, w, bias, call.form, count=count, stores=stored, arithmetic=arithmetic, when_special=special
-        )
+        return sum_towards(image=transposed).of(call, x, w, bias, partial(meets_padding, x, w))
 
     def meets_padding(x: Numbers, w: Numbers) -> Array:
         """Where an infinite or NaN weight lies over a zero that a kernel may or may not multiply."""
@@ -170,20 +190,23 @@ def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
             each = special.reshape(conv.w[0], -1).sum(axis=1)
         # An optimiser may turn the zeros that an earlier node added into padding.
         real = np.ones(x.values.shape) if call.inputs["x"].data is not None else (x.values != 0).astype(np.float64)
+        forward = conv.image if transposed else conv.features
         return forward(real, special.astype(np.float64)) < conv.per_channel(each)
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         x = inputs["x"]
         features, image = (x, dy) if transposed else (dy, x)
-        windows = 1 if transposed else arithmetic.overlap_stores(conv.overlap)
-        samples = conv.batch if arithmetic.narrow_batch else 1
+        samples = conv.batch if call.arithmetic.narrow_batch else 1
+        over_batch = _Sum(conv.weights, features.values.size // conv.w[0], conv.batch, samples)
         gradients = {
-            "x": contract(backward, dy, inputs["w"], backward_count, windows),
-            "w": contract(conv.weights, features, image, features.values.size // conv.w[0], samples),
+            "x": sum_towards(image=not transposed).of(call, dy, inputs["w"]),
+            "w": over_batch.of(call, features, image),
         }
         if "bias" in inputs:
             others, n = (0, *range(2, dy.values.ndim)), dy.values.size // dy.values.shape[1]
-            gradients["bias"] = total(lambda g: g.sum(axis=others), dy, call.form, count=n, stores=stores(n, samples))
+            stores = over_batch._replace(count=n).stores(call.arithmetic)
+            add_up = partial(np.sum, axis=others)
+            gradients["bias"] = total(add_up, dy, call.form, count=n, stores=stores, parts=conv.batch)
         return gradients
 
     return Plan(conv.image_shape if transposed else conv.feature_shape, compute, conv.cost, adjoint)

@@ -48,13 +48,15 @@ class Expected:
 
     `values` is None where only the type and shape are fixed, or the result is too large to compute. With no `bound`
     the result must equal `values` (NaN equals NaN, and -0 equals 0). Otherwise `values` is float64 and each element
-    may be off by its bound; an infinite bound leaves that element free.
+    may be off by its bound; an infinite bound leaves that element free. Bounds that are `too_loose` would also admit
+    zeros, or a result that lacks a tap or a channel: outside them a result is wrong, but inside it proves nothing.
     """
 
     dtype: str
     shape: Shape
     values: Array | None = None
     bound: Array | None = None
+    too_loose: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,6 +77,8 @@ class Numbers(NamedTuple):
     terms: Terms | None = None
     step: float = 0.0
     """The largest scale, if the values were dequantised."""
+    loss: Callable[[], Array] | None = None
+    """Computes by how much each element typically changes if a kernel loses one tap or one channel."""
 
     def moved(self, move: Callable[[Array], Array]) -> "Numbers":
         return Numbers(move(self.values), None if self.error is None else move(self.error), None, self.step)

@@ -7,6 +7,7 @@ import numpy as np
 from convfuzz.oracles.model import Arithmetic, Array
 
 from .numbers import FORMATS, Format, Numbers, Profile, Terms, is_exact, largest, profile, settle
+from .sensitivity import loss_of_a_part
 
 _TF32_DIGITS = 11
 _TF32_UNIT = 2.0**-10
@@ -14,15 +15,17 @@ _TF32_UNIT = 2.0**-10
 _TF32_LARGEST = (2 - 2.0**-10) * 2.0**127
 
 
-def total(add_up: Callable[[Array], Array], x: Numbers, form: Format, *, count: int, stores: int) -> Numbers:
-    """`add_up` sums at most `count` elements of `x` into each of its own."""
+def total(
+    add_up: Callable[[Array], Array], x: Numbers, form: Format, *, count: int, stores: int, parts: int = 0
+) -> Numbers:
+    """`add_up` sums at most `count` elements of `x` into each of its own. A kernel may lose any, or one of `parts`."""
     a = profile(x, form)
     values = add_up(a.values)
     inherited = None if a.error is None else add_up(a.error)
     terms = Terms(lambda: add_up(a.sizes), count * a.peak, a.grain, count, stores, inherited)
     if form.is_narrow and stores > 2 and not is_exact(values, terms, form):
         terms.stores = min(stores, int(largest(add_up(_nonzero(a)))))
-    return settle(values, terms, form)
+    return settle(values, terms, form)._replace(loss=lambda: loss_of_a_part(values, terms.mass, count, parts or count))
 
 
 def products(
@@ -34,25 +37,28 @@ def products(
     *,
     count: int,
     stores: int,
+    parts: int,
     arithmetic: Arithmetic,
     when_special: Callable[[], Array] | None = None,
 ) -> Numbers:
     """`contract` sums at most `count` products of `x` and `w` into each element, and `bias` broadcasts over them.
 
-    `when_special` gives the elements that are free if `w` holds NaN or an infinity.
+    The products fall into `parts`, of which a kernel may lose one. `when_special` gives the elements that are free if
+    `w` holds NaN or an infinity.
     """
     tf32 = arithmetic.tf32 and form is FORMATS["float32"]
     read = _as_tf32 if tf32 else profile
     a, b = read(x, form), read(w, form)
-    values = contract(a.values, b.values)
+    values = sums = contract(a.values, b.values)
     terms = Terms(lambda: contract(a.sizes, b.sizes), count * a.peak * b.peak, a.grain * b.grain, count + 1, stores)
+    unbiased = terms
     terms.weight, terms.reach = b.peak, count * a.peak + 1
     terms.inherited = _inherited(contract, a, b)
     if tf32 and b.peak:
         terms.headroom = 2**_TF32_DIGITS * b.grain / b.peak
     if bias is not None:
         c = read(bias, form)  # It may be added as one more product, with 1.
-        values += c.values
+        values = sums + c.values
         terms = _plus(terms, c, roundings=0)
     if form.is_narrow and stores > 2 and not is_exact(values, terms, form):
         terms.stores = min(stores, int(largest(contract(_nonzero(a), _nonzero(b)))) + 1)
@@ -61,7 +67,7 @@ def products(
         if is_exact(values, terms, form):
             spread = max(spread, 0.49 * terms.grain)  # Exact data only has to round to the right multiple of its grain.
         terms.inherited = _sum(terms.inherited, np.full(values.shape, spread))
-    result = settle(values, terms, form)
+    result = settle(values, terms, form)._replace(loss=lambda: loss_of_a_part(sums, unbiased.mass, count, parts))
     return result if b.finite or when_special is None else result.freed(when_special())
 
 
@@ -127,6 +133,8 @@ def times(x: Numbers, factor: Numbers, form: Format, *, roundings: int = 1) -> N
         headroom,
     )
     result = _keep_free(settle(a.values * c.values, terms, form), x)
+    if (loss := x.loss) is not None:
+        result = result._replace(loss=lambda: loss() * c.sizes)
     if old.reach and not (a.finite and c.finite and terms.weight < form.largest):
         # A folded weight may become 0 or infinite, and then meet an infinity or a 0.
         return result.freed(np.isinf(a.values) | ~(old.weight * np.abs(c.values) < form.largest))
@@ -136,7 +144,8 @@ def times(x: Numbers, factor: Numbers, form: Format, *, roundings: int = 1) -> N
 def plus(x: Numbers, addend: Numbers, form: Format) -> Numbers:
     """`x + addend`, computed as written or with the addend folded into the bias that made `x`."""
     a, c = profile(x, form), profile(addend, form)
-    return _keep_free(settle(a.values + c.values, _plus(x.terms or _single(a), c, roundings=1), form), x)
+    result = settle(a.values + c.values, _plus(x.terms or _single(a), c, roundings=1), form)
+    return _keep_free(result, x)._replace(loss=x.loss)
 
 
 def _plus(old: Terms, c: Profile, roundings: int) -> Terms:

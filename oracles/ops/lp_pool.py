@@ -68,7 +68,9 @@ class _Norms:
         error = np.maximum(high * np.exp(drift) - y, y - low * np.exp(-drift)) + self.tiny
         error = np.where(np.isfinite(y), error, 0.0)
         shape = self.pool.shape
-        return Numbers(y.reshape(shape), error.reshape(shape)).freed(sums.overflows.reshape(shape))
+        # A norm that loses one of K equal powers shrinks by about 1 / (p * K).
+        loss = np.where(np.isfinite(y), y, 0.0).reshape(shape) / (self.p * len(self.taps.table))
+        return Numbers(y.reshape(shape), error.reshape(shape), loss=lambda: loss).freed(sums.overflows.reshape(shape))
 
     def backward(self, x: Numbers, dy: Numbers) -> Numbers:
         """Each tap gets dy * sum^(1/p - 1) * sign(x) * |x|^(p - 1): a weight for its window times a slope of its own.

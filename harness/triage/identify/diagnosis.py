@@ -172,7 +172,8 @@ def _changed(
         if case == measures.judged.case or not (probe := prober.ask(case)):
             continue
         after = Measures(probe.judged)
-        if probe.trial.is_judged and after.get(name) != measures.get(name) and all_hold(keeping, after):
+        answered = probe.trial.is_judged or probe.answer is Answer.PASSES
+        if answered and after.get(name) != measures.get(name) and all_hold(keeping, after):
             return probe
     return None
 
