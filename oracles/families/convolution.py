@@ -9,7 +9,7 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.model import Arithmetic, Array, Rule, Shape, Zone
-from convfuzz.oracles.numerics import Axis, Numbers, Taps, Window, products, table_cost, total
+from convfuzz.oracles.numerics import Axis, Numbers, Taps, Window, products, table_cost, tiles_for, total
 from convfuzz.oracles.schema import Attr
 
 from .window import STEP_ATTRS, doubt_negative_same, output_sizes, read_window
@@ -77,6 +77,7 @@ class Convolution:
         self.batch, self.w, self.group, self.axes = batch, w, group, axes
         self.feature_shape = (batch, w[0], *[axis.windows for axis in axes])
         self.depth = prod(w[1:])
+        self.tiles = tiles_for(batch, w, group, axes)
 
     @cached_property
     def taps(self) -> Taps:
@@ -94,17 +95,25 @@ class Convolution:
 
     @property
     def cost(self) -> int:
+        if self.tiles:
+            return self.tiles.cost
         columns = table_cost(self.axes, self.batch * self.w[1] * self.group)
         return max(columns, columns * self.w[0] // max(self.group * _PRODUCTS_PER_ELEMENT, 1))
 
     def features(self, image: Array, w: Array) -> Array:
+        if self.tiles:
+            return self.tiles.features(image, w)
         return (self._filters(w) @ self._columns(image)).reshape(self.feature_shape)
 
     def image(self, features: Array, w: Array) -> Array:
+        if self.tiles:
+            return self.tiles.image(features, w)
         columns = self._filters(w).swapaxes(1, 2) @ self._grouped(features)
         return self.taps.scatter(columns).reshape(self.image_shape)
 
     def weights(self, features: Array, image: Array) -> Array:
+        if self.tiles:
+            return self.tiles.weights(features, image)
         rows = self._grouped(features).transpose(1, 2, 0, 3).reshape(self.group, self.w[0] // self.group, -1)
         columns = self._columns(image).transpose(1, 0, 3, 2).reshape(self.group, -1, self.depth)
         return (rows @ columns).reshape(self.w)

@@ -1,6 +1,6 @@
 """Values with their error bounds, and the choice between the exact and the bounded tier."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import expm1, inf, isfinite, log1p
 from typing import NamedTuple
@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convfuzz.oracles.model import Array
+
+_CHUNK = 2**13
 
 
 class Format(NamedTuple):
@@ -131,9 +133,30 @@ def largest(sizes: Array) -> float:
     return sizes.item(sizes.argmax()) if sizes.size else 0.0
 
 
+def is_whole(values: Array) -> bool:
+    if values.size <= _CHUNK:
+        return np.rint(values).tobytes() == values.tobytes()
+    return all((np.rint(chunk) == chunk).all() for chunk in _chunks(values))
+
+
+def _chunks(values: Array) -> Iterator[Array]:
+    """Fresh memory for a large temporary array costs more than the arithmetic on it."""
+    flat = values.ravel()
+    return (flat[start : start + _CHUNK] for start in range(0, flat.size, _CHUNK))
+
+
 def _grain(sizes: Array) -> float:
-    if np.rint(sizes).tobytes() == sizes.tobytes():
+    if is_whole(sizes):
         return 1.0
+    grain = inf
+    for chunk in _chunks(sizes):
+        # Above 1, dividing by the grain could round a tiny value to 0.
+        if (grain > 1 or not is_whole(chunk / grain)) and chunk.any():
+            grain = min(grain, _lowest_digit(chunk))
+    return grain
+
+
+def _lowest_digit(sizes: Array) -> float:
     fractions, exponents = np.frexp(sizes[sizes > 0])
     digits = (fractions * 2.0**53).astype(np.int64)
     return float(np.ldexp((digits & -digits).astype(np.float64), exponents - 53).min())

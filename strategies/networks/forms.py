@@ -10,6 +10,7 @@ from convfuzz.oracles.model import Array, Attribute, Case, Layout, Tensor
 from convfuzz.oracles.operators import Family, operator_named
 from convfuzz.strategies.catalog import Chain
 from convfuzz.strategies.engine import Choices, Data, Draft, Step, cast, integers, sample
+from convfuzz.strategies.engine.sizes import MOST_ELEMENTS
 from convfuzz.strategies.families.gradients import dense_upstream, exact_upstream
 from convfuzz.strategies.families.layer import Layer
 from convfuzz.strategies.families.quantisation import full_range, scales
@@ -130,7 +131,7 @@ def _delivered(c: Choices, draft: Draft, upstream: Array | None) -> Case:
 def _quantised(c: Choices, layer: Layer, step: Step, chain: Chain) -> Draft:
     """As post-training quantisation leaves it: affine activations, symmetric int8 weights and an int32 bias."""
     dtype = c.weighted({"uint8": 75, "int8": 25})
-    arrays = {"x": full_range(c, layer.x, dtype), "x_scale": scales(c, ()), "x_zero_point": _zero_point(c, dtype)}
+    arrays = {"x": full_range(c, layer.x, dtype), "x_scale": _scale(c, layer), "x_zero_point": _zero_point(c, dtype)}
     if step.operator.family is Family.POOL:
         arrays |= {"y_scale": arrays["x_scale"], "y_zero_point": arrays["x_zero_point"]}
     else:
@@ -144,6 +145,11 @@ def _quantised(c: Choices, layer: Layer, step: Step, chain: Chain) -> Draft:
     return _between_quantisers(c, layer, step, arrays, chain[2:-1])
 
 
+def _scale(c: Choices, layer: Layer) -> Array:
+    """For a large layer a power of two, which spares the oracle its bounds."""
+    return scales(c, ()) if layer.cost <= MOST_ELEMENTS else np.array(2.0 ** -c.between(2, 8), np.float32)
+
+
 def _zero_point(c: Choices, dtype: str, *, central: bool = False) -> Array:
     """Behind a ReLU it is the lowest code."""
     code = c.between(100, 156) if central or c.chance(50) else 0
@@ -153,7 +159,7 @@ def _zero_point(c: Choices, dtype: str, *, central: bool = False) -> Array:
 def _quantised_weights(c: Choices, layer: Layer, given: dict[str, Array], per_channel: bool) -> dict[str, Array]:
     # Quantisers offer this reduced range because kernels without VNNI saturate beyond it.
     w = integers(c, layer.w, "int8", -64, 64)
-    w_scale = scales(c, ()) * sample(c, np.array([1, 0.5, 0.25], np.float32), layer.y[1:2] if per_channel else ())
+    w_scale = _scale(c, layer) * sample(c, np.array([1, 0.5, 0.25], np.float32), layer.y[1:2] if per_channel else ())
     offsets = given["x"].ravel()[:1024] - given["x_zero_point"].astype(np.float64)
     spread = sqrt(layer.terms * np.mean(offsets**2)) * 37
     return {
