@@ -20,6 +20,8 @@ from .workers import MAIN, Watched, Workers
 
 _RUNS_PER_MESSAGE = 64
 _ELEMENTS_PER_DEADLINE = 100_000
+_PRODUCTS_PER_DEADLINE = 20_000_000
+"""The plain loops to which a runtime falls back for 16-bit floats do about eight times as many in a second."""
 
 
 def takes_share(case: Case, name: str, share: float) -> bool:
@@ -174,7 +176,8 @@ class Backend:
             trial.runs.append((Variant("adapter"), Outcome("harness_error", message=trial.reason)))
             return []
         trial.emulated = request.emulated
-        deadline = self.adapter.deadline * patience * (1 + trial.judged.elements / _ELEMENTS_PER_DEADLINE)
+        work = trial.judged.elements / _ELEMENTS_PER_DEADLINE + trial.judged.products / _PRODUCTS_PER_DEADLINE
+        deadline = self.adapter.deadline * patience * (1 + work)
         return [Task(trial, variants, Run(request, [variant.name for variant in variants], deadline))]
 
     def _conclude(self, trial: Trial) -> None:

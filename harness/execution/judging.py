@@ -71,6 +71,18 @@ class JudgedCase:
         return any(prod(shape) > _LARGE_OUTPUT for shape in self.verdict.shapes.values()) and not self.rules
 
     @property
+    def products(self) -> int:
+        """The multiplications of a valid case's convolutions and of their gradients, unless the result is too large."""
+        if not isinstance(self.verdict, Valid) or self.is_large:
+            return 0
+        count = 0
+        for view in self.node_views:
+            if view.windowed and "w" in view.roles:
+                batch, _, *windows = view.shape("x") if view.transposed else view.output
+                count += batch * prod(windows) * prod(view.shape("w"))
+        return count if self.case.upstream is None else 3 * count
+
+    @property
     def overflows_on_the_way(self) -> bool:
         """Whether a padded extent, or an empty tensor's stride, is beyond int64. Refusing that is no fault."""
         sizes = [prod(filter(None, shape)) for shape in self.verdict.shapes.values()]
