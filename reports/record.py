@@ -95,7 +95,7 @@ class BackendResults:
     offered: Integer = 0
     """Generated cases in this backend's share."""
     avoided: Integer = 0
-    """Of those, the ones left out because they were likely to meet a known hang."""
+    """Of those, the ones left out because they were likely to meet a known hang or crash."""
     emulated: Integer = 0
     too_loose: Integer = 0
     """Valid cases that are inconclusive, because their tolerance would also pass a wrong result."""

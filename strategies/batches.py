@@ -15,6 +15,8 @@ from convfuzz.oracles.model import Case
 from .catalog import ENTRIES, Chain
 from .engine import OPSETS, Choices, Swarm, swarms
 from .generate import adversarial_case, faults_of, valid_case
+from .mutation import mutated
+from .networks import draw_layer
 
 _SWARM_SIZE = 64
 _VALID_SHARE = 60
@@ -87,3 +89,17 @@ def draw_batch(
         c.opsets = few
         cases.append(case or valid_case(c, chain))
     return cases
+
+
+def draw_layers(seed: int, index: int, count: int, chains: Sequence[Chain]) -> list[Case]:
+    """The layers of real networks that go with batch `index`. There are none if no network has any of `chains`."""
+    rng = Random(f"{seed} {index} layers")
+    drawn = (draw_layer(rng, chains) for _ in range(count))
+    return [case for case in drawn if case is not None]
+
+
+def draw_mutants(parent: Case, seed: str, count: int) -> list[Case]:
+    """Up to `count` valid neighbours of a valid case."""
+    rng = Random(seed)
+    drawn = (mutated(parent, rng) for _ in range(count))
+    return [case for case in drawn if case is not None]

@@ -10,6 +10,13 @@ from convfuzz.harness.triage.identify.pending import Group, PendingFailure
 _KEPT_PER_GROUP = 200
 _PER_UNIT = 64
 
+GRAVE, LESSER, ABSURD = range(3)
+"""The tiers of failures: wrong results and crashes on ordinary input, the others of ordinary size, and the rest."""
+
+
+def tier_of(pending: PendingFailure) -> int:
+    return {"wrong_result": GRAVE, "crash": GRAVE, "extreme": ABSURD}.get(pending.severity, LESSER)
+
 
 class Backlog:
     def __init__(self, failures: Iterable[PendingFailure] = ()) -> None:
@@ -22,37 +29,41 @@ class Backlog:
     def __iter__(self) -> Iterator[PendingFailure]:
         return (pending for group in self._groups.values() for pending in group)
 
-    def __len__(self) -> int:
-        """The number of groups, each of which is likely to need one full triage."""
-        return len(self._groups)
-
     def add(self, failures: Iterable[PendingFailure]) -> None:
         for pending in failures:
             self._groups[pending.group].append(pending)
 
     def take(self) -> list[list[PendingFailure]]:
-        """The smallest failures of each group, the worst group first. A group waits once for a simpler one."""
-        heads = [group[0] for group in self._groups.values()]
-        heads.sort(key=lambda head: (bool(head.rule), len(head.ops), KINDS.index(head.kind), head.group))
+        """The smallest failures of each group's worst tier, the worst group first.
+
+        A group waits once for a simpler one.
+        """
+        heads = sorted((min(group, key=tier_of) for group in self._groups.values()), key=_urgency)
         batches = []
         for head in heads:
             waiting = self._trimmed(self._groups.pop(head.group))
             if head.group in self._waited or not any(_goes_before(other, head) for other in heads):
-                batches.append(waiting[:_PER_UNIT])
-                del waiting[:_PER_UNIT]
+                batches.append([each for each in waiting[:_PER_UNIT] if tier_of(each) == tier_of(head)])
+                del waiting[: len(batches[-1])]
             self._waited.add(head.group)
             self.add(waiting)
         return batches
 
     def _trimmed(self, group: list[PendingFailure]) -> list[PendingFailure]:
-        group.sort(key=lambda pending: (pending.size, pending.case, pending.source))
+        group.sort(key=lambda pending: (tier_of(pending), pending.size, pending.case, pending.source))
         kept = [pending for position, pending in enumerate(group) if position < _KEPT_PER_GROUP or pending.source]
         self.dropped += len(group) - len(kept)
         return kept
 
 
+def _urgency(pending: PendingFailure) -> tuple[int, bool, int, int, Group]:
+    """A hang takes as long to triage as dozens of other failures, so a lesser one goes last in its tier."""
+    tier = tier_of(pending)
+    return tier, tier != GRAVE and pending.kind == "hang", KINDS.index(pending.kind), len(pending.ops), pending.group
+
+
 def _goes_before(simple: PendingFailure, other: PendingFailure) -> bool:
-    if (simple.backend, simple.kind) != (other.backend, other.kind):
+    if (simple.backend, simple.kind) != (other.backend, other.kind) or tier_of(simple) > tier_of(other):
         return False
     if len(simple.ops) < len(other.ops):
         return set(simple.ops) <= set(other.ops) and simple.rule == other.rule

@@ -1,12 +1,20 @@
 """How a campaign's effort is shared between replays, fuzzing and triage."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import ceil
+
+from .backlog import ABSURD, GRAVE, LESSER, tier_of
+from .messages import UnitResult, WorkUnit
 
 _FIRST_STEPS = 400_000
 _STEPS_PER_CASE = 10
 _STEPS_PER_UNIT = 20
 _TRIAGE_SHARE = 0.75
+_TIER_SHARES = {GRAVE: _TRIAGE_SHARE, LESSER: 0.35, ABSURD: 0.08}
+"""Of the working time, while fuzzing goes on."""
+_ROUND_SHARE = 1 / 3
+_LEAST_UNITS_PER_WORKER = 4
 _REPLAY_SHARE = 0.5
 _LEAST_WORKING_SHARE = 0.5
 _LEAST_OVERTIME = 30.0
@@ -16,15 +24,27 @@ _OVERTIME_SHARE = 0.1
 @dataclass
 class Effort:
     fuzz_seconds: float = 0.0
-    triage_seconds: float = 0.0
+    fuzz_units: int = 0
+    tier_seconds: list[float] = field(default_factory=lambda: [0.0] * len(_TIER_SHARES))
     triage_units: int = 0
     steps: int = 0
+
+    @property
+    def triage_seconds(self) -> float:
+        return sum(self.tier_seconds)
+
+    def add(self, unit: WorkUnit, result: UnitResult) -> None:
+        if unit.work == "triage":
+            self.tier_seconds[tier_of(unit.pending[0])] += result.seconds
+            self.triage_units += 1
+            self.steps += result.steps
+        else:
+            self.fuzz_seconds += result.seconds
+            self.fuzz_units += 1
 
 
 class Budget:
     """That of a run without `--budget`. It counts steps and reads no clock, so that the run can be repeated exactly."""
-
-    round_factor = 1
 
     def __init__(self, effort: Effort) -> None:
         self.effort = effort
@@ -34,6 +54,10 @@ class Budget:
 
     def seconds_left(self, *, overtime: bool = False) -> float | None:
         return None
+
+    def round_size(self, units: int) -> int:
+        """How many generated units a round has, given how many it would have without a clock."""
+        return units
 
     def may_replay(self) -> bool:
         return True
@@ -46,7 +70,7 @@ class Budget:
         steps = self.effort.steps + _STEPS_PER_UNIT * self.effort.triage_units
         return steps < _FIRST_STEPS + _STEPS_PER_CASE * cases
 
-    def may_start_triage(self, *, fuzzing: bool, overtime: bool) -> bool:
+    def may_start_triage(self, tier: int, *, fuzzing: bool, overtime: bool) -> bool:
         return True
 
 
@@ -56,8 +80,6 @@ class TimeBudget(Budget):
     def __init__(self, effort: Effort, seconds: float, began: float, workers: int) -> None:
         super().__init__(effort)
         self._seconds, self._workers = seconds, workers
-        # Workers wait for each other at the end of a round, so more of them need longer rounds.
-        self.round_factor = max(1, workers // 2)
         # Stopping the workers and writing the report belong to the budget too.
         self._end = self._replays_end = began + seconds - min(0.5 + seconds / 50, seconds / 4, 10)
 
@@ -69,6 +91,15 @@ class TimeBudget(Budget):
     def seconds_left(self, *, overtime: bool = False) -> float:
         extra = max(_LEAST_OVERTIME, self._seconds * _OVERTIME_SHARE) if overtime else 0
         return max(0.0, self._end + extra - time.monotonic())
+
+    def round_size(self, units: int) -> int:
+        """More workers need longer rounds. The last ones are short, so that a path found late is still followed up."""
+        effort = self.effort
+        units *= max(1, self._workers // 2)
+        if not effort.fuzz_seconds:
+            return units
+        units_left = self.seconds_left() * self._workers * effort.fuzz_units / effort.fuzz_seconds
+        return min(units, max(ceil(units_left * _ROUND_SHARE), _LEAST_UNITS_PER_WORKER * self._workers))
 
     def may_replay(self) -> bool:
         return time.monotonic() < self._replays_end
@@ -83,8 +114,10 @@ class TimeBudget(Budget):
     def may_plan_triage(self, cases: int) -> bool:
         return True
 
-    def may_start_triage(self, *, fuzzing: bool, overtime: bool) -> bool:
+    def may_start_triage(self, tier: int, *, fuzzing: bool, overtime: bool) -> bool:
+        if not fuzzing:
+            return self.seconds_left(overtime=overtime) > 0
         effort = self.effort
-        if fuzzing:
-            return effort.triage_seconds <= _TRIAGE_SHARE * (effort.triage_seconds + effort.fuzz_seconds)
-        return self.seconds_left(overtime=overtime) > 0
+        working = effort.triage_seconds + effort.fuzz_seconds
+        is_within_own_share = effort.tier_seconds[tier] <= _TIER_SHARES[tier] * working
+        return is_within_own_share and effort.triage_seconds <= _TRIAGE_SHARE * working

@@ -17,17 +17,17 @@ from convfuzz.reports.history import follow
 from convfuzz.reports.record import Results
 from convfuzz.reports.text import counted
 
-from .backlog import Backlog
+from .backlog import GRAVE, Backlog, tier_of
 from .budget import Budget, Effort, TimeBudget
 from .checkpoint import Checkpoint
 from .folder import Folder
-from .hangs import likeness
 from .inputs import Inputs
-from .messages import Forecast, Hello, UnitResult, WorkUnit
+from .messages import Forecast, Hello, UnexplainedHang, UnitResult, WorkUnit
 from .results_writer import ResultsWriter
+from .search import Search
 from .work import Position, Work
 
-_ROUND_UNITS = (2, 4, 8, 16, 32, 64)
+_LEAST_ROUND_UNITS, _MOST_ROUND_UNITS = 2, 64
 _CHECKPOINT_SECONDS = 10.0
 _CHECKPOINT_SHARE = 0.05
 _UNTRIAGED_SAVED = 50
@@ -45,14 +45,14 @@ class Campaign:
         self._backlog = Backlog(state.pending)
         self._known = dict.fromkeys(state.known)
         self._forecasts = state.forecasts
-        self._position = state.position
+        self._position, self._progress = state.position, state.search
         self._budget = Budget(state.effort)
         if options.budget is not None:
             spent = sum(session.seconds for session in state.results.sessions)
             self._budget = TimeBudget(state.effort, options.budget - spent, began, len(options.gateways))
         self._round: dict[WorkUnit, UnitResult | None] = {}
         self._queue: list[WorkUnit] = []
-        self._rounds = self._barren = self._skipped_replays = 0
+        self._barren = self._skipped_replays = 0
         self._hello: Hello | None = None
         self._next_checkpoint = self._earliest_checkpoint = 0.0
 
@@ -75,8 +75,9 @@ class Campaign:
         self._hello = first
         backends = [backend for backend in self._options.lineup.backends if backend.spec not in first.unavailable]
         self._specs = [backend.spec for backend in backends]
-        fastest = max(backend.sketch().share for backend in backends)
-        self.work = Work(self._options, self._inputs.items, self._position, fastest)
+        shares = {backend.spec: backend.sketch().share for backend in backends}
+        self.work = Work(self._options, self._inputs.items, self._position, max(shares.values()))
+        self._search = Search(self._options, self._progress, self._inputs.like, shares)
         if self._resumed:
             self.writer.add_digests(self.writer.folder.rewind_digests(self._resumed.digest_bytes))
         else:
@@ -106,13 +107,7 @@ class Campaign:
     def receive(self, unit: WorkUnit, result: UnitResult) -> None:
         self._round[unit] = result
         fresh = self.writer.add(result)
-        effort = self._budget.effort
-        if unit.work == "triage":
-            effort.triage_seconds += result.seconds
-            effort.triage_units += 1
-            effort.steps += result.steps
-        else:
-            effort.fuzz_seconds += result.seconds
+        self._budget.effort.add(unit, result)
         if unit.number is not None and not (self.interrupted and result.cut_short):
             self._position.open.remove(unit.number)
         if fresh:
@@ -131,7 +126,8 @@ class Campaign:
                 known += [found.fingerprint for found in result.found]
                 waiting += result.pending
             state = self._position, self._budget.effort, self.writer.digest_bytes
-            Checkpoint(results, *state, known, waiting, self._forecasts, self._options.only).save(folder.progress)
+            learnt = known, waiting, self._forecasts, self._progress
+            Checkpoint(results, *state, *learnt, self._options.only).save(folder.progress)
         now = time.monotonic()
         self._earliest_checkpoint = now + (now - began) / _CHECKPOINT_SHARE
         self._next_checkpoint = max(now + _CHECKPOINT_SECONDS, self._earliest_checkpoint)
@@ -181,13 +177,16 @@ class Campaign:
         return [*self._backlog, *in_triage]
 
     def _plan_round(self) -> None:
-        units = self.work.replays(_ROUND_UNITS[-1])
+        units = self.work.replays(_MOST_ROUND_UNITS)
         self._position.replayed = not units
         if not units and self._may_fuzz():
-            size = _ROUND_UNITS[min(self._rounds, len(_ROUND_UNITS) - 1)] * self._budget.round_factor
-            units = list(self.work.generated(size, self.writer.results.cases))
-            self._rounds += 1
-        hangs = {each.group: each for each in self._backlog if each.kind == "hang"}
+            units = list(self.work.generated(self._round_size(), self.writer.results.cases))
+            self._search.plan([unit for unit in units if unit.work == "fuzz"], self.writer.results.cases)
+        hangs = dict.fromkeys(
+            UnexplainedHang(each.backend, tuple(each.ops), each.rule, each.severity)
+            for each in self._backlog
+            if each.kind == "hang"
+        )
         if not self._options.chains or self._budget.may_plan_triage(self.writer.results.cases):
             self._queue = [WorkUnit("triage", pending=batch) for batch in self._backlog.take()]
         self._queue += units
@@ -196,24 +195,32 @@ class Campaign:
         for unit in self._queue:
             unit.backends, unit.known, unit.forecasts = self._specs, known, forecasts
             if unit.work == "fuzz":
-                unit.hanging = [likeness(each.backend, each.ops, each.rule) for each in hangs.values()]
+                unit.hanging = list(hangs)
+
+    def _round_size(self) -> int:
+        """Rounds grow with the run, since workers wait for each other at the end of one and there is less to learn."""
+        return self._budget.round_size(min(_LEAST_ROUND_UNITS + self._position.issued // 2, _MOST_ROUND_UNITS))
 
     def _may_fuzz(self) -> bool:
-        fresh = {pending.group for result in self._round.values() if result for pending in result.pending}
-        waiting = len(self._backlog) + len(fresh) + sum(unit.work == "triage" for unit in self._queue)
-        return self._barren < _BARREN_UNITS and self._budget.may_fuzz(waiting)
+        fresh = (pending for result in self._round.values() if result for pending in result.pending)
+        queued = (unit.pending[0] for unit in self._queue if unit.pending)
+        waiting = {(each.group, tier_of(each)) for each in (*self._backlog, *fresh, *queued)}
+        if self.writer.is_failing:
+            # The run's colour is settled, so the lesser failures keep to their shares.
+            waiting = {(group, tier) for group, tier in waiting if tier == GRAVE}
+        return self._barren < _BARREN_UNITS and self._budget.may_fuzz(len(waiting))
 
     def _dequeue(self) -> WorkUnit | None:
         """The round's first unit that the budget allows now. If there is none, the others are called off."""
         fuzzing, overtime = self._may_fuzz(), not self.writer.is_failing
-        allowed = {
-            "replay": self._budget.may_replay(),
-            "triage": self._budget.may_start_triage(fuzzing=fuzzing, overtime=overtime),
-            "fuzz": fuzzing,
-            "sweep": fuzzing,
-        }
+
+        def is_allowed(unit: WorkUnit) -> bool:
+            if unit.work == "triage":
+                return self._budget.may_start_triage(tier_of(unit.pending[0]), fuzzing=fuzzing, overtime=overtime)
+            return self._budget.may_replay() if unit.work == "replay" else fuzzing
+
         for unit in self._queue:
-            if allowed[unit.work]:
+            if is_allowed(unit):
                 self._queue.remove(unit)
                 unit.seconds = self._budget.seconds_left(overtime=overtime and unit.work == "triage")
                 return unit
@@ -236,8 +243,9 @@ class Campaign:
         for key, forecast in result.forecasts.items():
             total = self._forecasts.setdefault(key, Forecast())
             total.runs += forecast.runs
-            total.hangs += forecast.hangs
+            total.failures += forecast.failures
         if unit.work == "fuzz":
+            self._search.learn(result)
             self._barren = 0 if result.digests else self._barren + 1
 
 

@@ -18,6 +18,7 @@ from convfuzz.reports.results_file import read_results
 from .budget import Effort
 from .folder import Folder
 from .messages import Forecast
+from .search import Progress
 from .work import Position
 
 _PENDING_PER_GROUP = 32
@@ -32,6 +33,7 @@ class Checkpoint:
     known: list[Fingerprint] = field(default_factory=list)
     pending: list[PendingFailure] = field(default_factory=list)
     forecasts: dict[str, Forecast] = field(default_factory=dict)
+    search: Progress = field(default_factory=Progress)
     only: str | None = None
 
     def save(self, path: Path) -> None:

@@ -30,6 +30,8 @@ class Inputs:
     complain: Callable[[str], object] = lambda problem: None
     defects: list[tuple[Path, Defect]] = field(default_factory=list)
     items: Iterable[Item] = ()
+    like: list[str] = field(default_factory=list)
+    """The layers to fuzz around, as parents."""
     previous: Results | None = None
     model: ModelCheck | None = None
     warnings: list[str] = field(default_factory=list)

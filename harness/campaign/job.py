@@ -15,12 +15,14 @@ from convfuzz.harness.triage.triager import Triager
 from convfuzz.oracles.model import Case, Invalid, Valid
 from convfuzz.reports.history import as_fixed
 from convfuzz.reports.record import BackendResults, Replay, Sweep
-from convfuzz.strategies.batches import draw_batch
+from convfuzz.strategies.batches import draw_batch, draw_layers, draw_mutants
 from convfuzz.strategies.sweeps import sweep_of
 
-from .hangs import HangFilter
-from .messages import Item, Sighting, UnitResult, WorkUnit
+from .avoidance import Avoidance
+from .feedback import path_records
+from .messages import Brood, Item, Sighting, UnitResult, WorkUnit
 from .pairing import Pairing
+from .parents import unpack_parent
 from .tally import tally
 
 _STEPS_PER_TRIAGE_UNIT = 1500
@@ -57,14 +59,23 @@ class Job:
 
     def fuzz(self) -> None:
         unit, options = self.unit, self.options
-        cases = draw_batch(options.seed or 0, unit.index, unit.count, options.chains, options.only)
-        self._generated(list(dict.fromkeys(cases)), sampled=True)
+        seed = options.seed or 0
+        mutants = {
+            case: brood
+            for brood in unit.broods
+            for case in draw_mutants(unpack_parent(brood.parent.case), brood.seed, brood.size)
+        }
+        cases = draw_layers(seed, unit.index, unit.layers, options.chains)
+        if fresh := unit.count - len(cases) - sum(brood.size for brood in unit.broods):
+            cases = draw_batch(seed, unit.index, fresh, options.chains, options.only) + cases
+        trials = self._generated(list(dict.fromkeys([*cases, *mutants])), mutants, sampled=True)
+        self.result.paths = {spec: path_records(spec, unit, done, mutants) for spec, done in trials.items()}
 
     def sweep(self) -> None:
         assert self.options.bounds is not None
         op = self.unit.op
         plan = sweep_of(op, self.options.bounds)
-        ran = self._generated(plan.cases(self.unit.index, self.unit.index + self.unit.count), sampled=False)
+        ran = _ran(self._generated(plan.cases(self.unit.index, self.unit.index + self.unit.count), {}, sampled=False))
         valid, invalid = (sum(isinstance(judged.verdict, kind) for judged in ran) for kind in (Valid, Invalid))
         self.result.results.sweeps = [Sweep(op, plan.bounds, plan.total, valid, invalid, len(ran) - valid - invalid)]
 
@@ -102,31 +113,48 @@ class Job:
                 self._file(spec, trial, item.source, settled=self._check_entry(spec, item, trial))
         tally(self.result.results, trials)
 
-    def _generated(self, cases: Sequence[Case], *, sampled: bool) -> list[JudgedCase]:
+    def _generated(
+        self, cases: Sequence[Case], broods: Mapping[Case, Brood], *, sampled: bool
+    ) -> dict[str, list[Trial]]:
+        """Every backend takes its share of the cases, and besides the mutants that are aimed at one of its paths."""
         judged_cases = list(map(JudgedCase, cases))
         fastest = max(backend.adapter.share for backend in self.backends.values())
         trials = {}
         for spec, backend in sorted(self.backends.items(), key=lambda entry: -entry[1].adapter.share):
             share = backend.adapter.share / fastest if sampled else 1
-            offered = [judged for judged in judged_cases if takes_share(judged.case, backend.adapter.name, share)]
-            trials[spec] = self._examine(backend, offered, sampled)
+            name = backend.adapter.name
+            # Two builds that are compared must run a case alike.
+            namesakes = {other.spec for other in self.backends.values() if other.adapter.name == name}
+            forced = {
+                judged: [broods[judged.case].parent.variant]
+                for judged in judged_cases
+                if judged.case in broods and broods[judged.case].backend in namesakes
+            }
+            offered = [judged for judged in judged_cases if judged in forced or takes_share(judged.case, name, share)]
+            avoidance = Avoidance(spec, self.unit.known, self.unit.hanging, self.unit.forecasts, broods)
+            trials[spec] = self._examine(backend, offered, forced, avoidance, sampled)
         self.pairing.remember(trials)
         for spec, done in trials.items():
             for trial in dict.fromkeys((*done, *self.backends[spec].take_culprits())):
                 self._file(spec, trial)
         tally(self.result.results, trials)
-        ran = list(dict.fromkeys(trial.judged for done in trials.values() for trial in done))
-        self.result.digests = b"".join(judged.case.digest + judged.case.geometry for judged in ran).hex()
-        return ran
+        self.result.digests = b"".join(judged.case.digest + judged.case.geometry for judged in _ran(trials)).hex()
+        return trials
 
-    def _examine(self, backend: Backend, judged_cases: list[JudgedCase], sampled: bool) -> list[Trial]:
-        hangs = HangFilter(backend.spec, self.unit.known, self.unit.hanging, self.unit.forecasts)
-        on_hang = hangs.note_hang if sampled else lambda judged: None
-        done = backend.examine(judged_cases, skip=hangs.skips, on_hang=on_hang, stopped=self.stopped)
+    def _examine(
+        self,
+        backend: Backend,
+        judged_cases: list[JudgedCase],
+        forced: Mapping[JudgedCase, list[str]],
+        avoidance: Avoidance,
+        sampled: bool,
+    ) -> list[Trial]:
+        on_hang = avoidance.note_hang if sampled else lambda judged: None
+        done = backend.examine(judged_cases, forced=forced, skip=avoidance.skips, on_hang=on_hang, stopped=self.stopped)
         trials = [trial for trial in done if trial]
-        self.result.forecasts |= hangs.outcomes(trials)
+        self.result.forecasts |= avoidance.outcomes(trials)
         results = self.results(backend.spec)
-        results.avoided = len(hangs.skipped - {trial.judged for trial in trials})
+        results.avoided = len(avoidance.skipped - {trial.judged for trial in trials})
         results.offered = len(trials) + results.avoided
         return trials
 
@@ -173,6 +201,10 @@ class Job:
 
     def _sight(self, known: Fingerprint, kind: str, source: str) -> None:
         self.result.sightings.append(Sighting(known.backend, known.finding, kind, source))
+
+
+def _ran(trials: Mapping[str, Sequence[Trial]]) -> list[JudgedCase]:
+    return list(dict.fromkeys(trial.judged for done in trials.values() for trial in done))
 
 
 def _detail(trial: Trial) -> str:

@@ -59,15 +59,61 @@ class Item:
 
 @dataclass
 class Forecast:
-    """How often the cases that have all that a known hang needs did hang."""
+    """How often the cases that have all that a known hang or crash needs did fail so."""
 
     runs: int = 0
-    hangs: int = 0
+    failures: int = 0
+
+
+@dataclass(frozen=True)
+class UnexplainedHang:
+    """One that awaits triage. `severity` is that of its case as drawn."""
+
+    backend: str
+    ops: tuple[str, ...]
+    rule: str
+    severity: str
+
+
+@dataclass(frozen=True)
+class Parent:
+    """A case to mutate, and the variant under which it reached a kernel path."""
+
+    case: str
+    variant: str = ""
+
+
+@dataclass
+class Brood:
+    """`size` mutants of one parent, aimed at a `path` of a `backend` if it names one."""
+
+    parent: Parent
+    seed: str
+    size: int
+    backend: str = ""
+    path: str = ""
+    breeds: bool = True
+    """They may become parents."""
+
+
+@dataclass
+class PathRecord:
+    """The valid `cases` that reached a kernel path. Of the `mutants` aimed at it, `hits` did, at a `cost` for all."""
+
+    cases: int = 0
+    mutants: int = 0
+    hits: int = 0
+    cost: float = 0.0
+    broods: int = 0
+    parents: list[Parent] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class WorkUnit:
-    """A fuzz unit draws `count` cases as batch `index`; a sweep unit takes `count` of `op` from `index` on."""
+    """A sweep unit takes `count` cases of `op` from `index` on.
+
+    A fuzz unit runs `count` cases: its `broods`, `layers` of real networks, and batch `index` for the rest.
+    """
 
     work: Literal["fuzz", "sweep", "replay", "triage"]
     index: int = 0
@@ -75,13 +121,15 @@ class WorkUnit:
     op: str = ""
     number: int | None = None
     """Its place among the generated units of all shards."""
+    broods: list[Brood] = field(default_factory=list)
+    layers: int = 0
     items: list[Item] = field(default_factory=list)
     pending: list[PendingFailure] = field(default_factory=list)
     backends: list[str] = field(default_factory=list)
     known: list[Fingerprint] = field(default_factory=list)
     forecasts: dict[str, Forecast] = field(default_factory=dict)
-    hanging: list[Fingerprint] = field(default_factory=list)
-    """Hangs that await triage, without conditions: cases like them are put off."""
+    hanging: list[UnexplainedHang] = field(default_factory=list)
+    """Cases like these are put off."""
     seconds: float | None = None
 
 
@@ -103,6 +151,8 @@ class UnitResult:
     pending: list[PendingFailure] = field(default_factory=list)
     forecasts: dict[str, Forecast] = field(default_factory=dict)
     """By "<backend> <finding>"."""
+    paths: dict[str, dict[str, PathRecord]] = field(default_factory=dict)
+    """By backend, then by path."""
     digests: str = ""
     """For each generated case that ran, its digest and its geometry's, in hexadecimal."""
     cut_short: bool = False

@@ -1,0 +1,72 @@
+"""What a fuzz unit tells the search: how often each kernel path ran, at what cost, and a case to mutate for it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+from math import prod
+from zlib import crc32
+
+from convfuzz.harness.execution.judging import FATAL, JudgedCase, Trial
+from convfuzz.oracles.model import Case, Valid
+
+from .messages import Brood, Parent, PathRecord, WorkUnit
+from .parents import pack_parent
+
+_ELEMENTS_PER_COST = 30_000
+_COST_OF_FAILING = {"hang": 500, "crash": 25, "memory": 25}
+_COST_OF_OTHER_FAILURES = 5
+"""Costs are in small passing cases. A failure has to be blamed and recognised."""
+
+
+def path_records(
+    spec: str, unit: WorkUnit, trials: Sequence[Trial], broods: Mapping[Case, Brood]
+) -> dict[str, PathRecord]:
+    """`broods` gives each mutant's. Only valid cases count: what a runtime does with the others is often chance."""
+    records: dict[str, PathRecord] = defaultdict(PathRecord)
+    for brood in unit.broods:
+        if brood.backend == spec:
+            # One that could not be drawn, or was left out, has taken a place too.
+            records[brood.path].mutants += brood.size
+            records[brood.path].cost += brood.size
+    candidates = []
+    for trial in trials:
+        if not isinstance(trial.judged.verdict, Valid):
+            continue
+        paths = trial.paths if trial.is_judged else []
+        for path in paths:
+            records[path].cases += 1
+        brood = broods.get(trial.judged.case)
+        if brood and brood.backend == spec:
+            records[brood.path].hits += brood.path in paths
+            records[brood.path].cost += _extra_cost(trial)
+        if paths and (brood is None or brood.breeds) and not any(each.kind in FATAL for each in trial.failures):
+            candidates.append(trial)
+    _choose_parents(records, candidates)
+    return dict(records)
+
+
+def _choose_parents(records: Mapping[str, PathRecord], candidates: Sequence[Trial]) -> None:
+    """One for each path, with the plainest variant that reached it."""
+    packed = cache(pack_parent)
+    for trial in sorted(candidates, key=_unfitness):
+        if all(records[path].parents for path in trial.paths) or trial.judged.is_absurd:
+            continue
+        for variant, outcome in trial.runs:
+            for path in outcome.paths:
+                if not records[path].parents:
+                    records[path].parents.append(Parent(packed(trial.judged.case), variant.name))
+
+
+def _unfitness(trial: Trial) -> tuple[bool, bool, float]:
+    """A failing case would lead back to a known cause, and an empty one to no kernel. Cheap ones have better odds."""
+    judged = trial.judged
+    return bool(trial.failures), not judged.is_ordinary, crc32(judged.case.digest) * (1 + _cost_of_size(judged))
+
+
+def _extra_cost(trial: Trial) -> float:
+    failing = (_COST_OF_FAILING.get(each.kind, _COST_OF_OTHER_FAILURES) for each in trial.failures)
+    return _cost_of_size(trial.judged) + max(failing, default=0)
+
+
+def _cost_of_size(judged: JudgedCase) -> float:
+    return sum(map(prod, judged.verdict.shapes.values())) / _ELEMENTS_PER_COST
