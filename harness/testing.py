@@ -1,7 +1,7 @@
 """convfuzz inside another project's pytest suite."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -42,6 +42,8 @@ def conformance_tests(
     seed: int | None = None,
     corpus: str | Path | None = None,
     fail_on: str | None = None,
+    like: str | Path | Sequence[str | Path] = (),
+    dims: Mapping[str, int] | None = None,
 ) -> Callable[..., None]:
     """A test function with one item per backend, operator and sort of case. Assign it to a name that starts `test_`.
 
@@ -56,6 +58,8 @@ def conformance_tests(
         seed=(settings.seed or 0) if seed is None else seed,
         corpus=[Path(corpus)] if corpus else None,
         fail_on=fail_on,
+        like=[Path(like)] if isinstance(like, str | Path) else list(map(Path, like)),
+        dim=[f"{name}={size}" for name, size in (dims or {}).items()],
         workers=1,
     )
     asked = parse_options("run", flags, settings, "pytest")
@@ -63,12 +67,13 @@ def conformance_tests(
     inputs.read_corpora(asked)
     if inputs.refused:
         raise UsageError(inputs.refused[0])
+    asked = inputs.read_models(asked)
     pools: dict[str, tuple[BackendPool, Hello]] = {}
     items = [
         pytest.param(backend, chain, sort, id=f"{backend.spec}-{'+'.join(chain)}-{sort}")
         for backend in asked.lineup.backends
         for chain in asked.chains
-        for sort in get_args(Only)
+        for sort in (("valid",) if asked.like else get_args(Only))
     ]
 
     @pytest.mark.parametrize(("backend", "chain", "sort"), items)

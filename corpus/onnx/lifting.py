@@ -27,6 +27,8 @@ class Lifted:
     nodes: int
     cases: list[tuple[list[str], Case]] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
+    unsized: str = ""
+    """Which symbolic sizes were not given, in words."""
 
 
 def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]]) -> Lifted:
@@ -36,9 +38,18 @@ def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]]
         lifter = _Lifter(model, ModelValues(model, path, sizes))
         lifted = lifter.lift(chains)
     missing = frozenset(lifter.values.open_sizes.keys() - sizes.keys())
-    if missing and not lifted.cases:
-        raise BadInput(f"{path}: {Unknown(sizes=missing)}")
+    if missing:
+        lifted.unsized = str(Unknown(sizes=missing))
+        if not lifted.cases:
+            raise BadInput(f"{path}: {lifted.unsized}")
     return lifted
+
+
+def symbolic_sizes(path: Path) -> list[str]:
+    """The names of the sizes that a model's inputs leave open."""
+    model = protos.read_model(path, protos.MAX_MODEL_BYTES)
+    with reading(path):
+        return list(ModelValues(model, path, {}).open_sizes)
 
 
 def _inlined(model: ModelProto, path: Path) -> ModelProto:

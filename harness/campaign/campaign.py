@@ -19,7 +19,7 @@ from convfuzz.reports.text import counted
 
 from .backlog import GRAVE, Backlog, tier_of
 from .budget import Budget, Effort, TimeBudget
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, models_of
 from .folder import Folder
 from .inputs import Inputs
 from .messages import Forecast, Hello, UnexplainedHang, UnitResult, WorkUnit
@@ -77,7 +77,7 @@ class Campaign:
         self._specs = [backend.spec for backend in backends]
         shares = {backend.spec: backend.sketch().share for backend in backends}
         self.work = Work(self._options, self._inputs.items, self._position, max(shares.values()))
-        self._search = Search(self._options, self._progress, self._inputs.like, shares)
+        self._search = Search(self._options, self._progress, self._inputs.parents(self._options), shares)
         if self._resumed:
             self.writer.add_digests(self.writer.folder.rewind_digests(self._resumed.digest_bytes))
         else:
@@ -127,7 +127,7 @@ class Campaign:
                 waiting += result.pending
             state = self._position, self._budget.effort, self.writer.digest_bytes
             learnt = known, waiting, self._forecasts, self._progress
-            Checkpoint(results, *state, *learnt, self._options.only).save(folder.progress)
+            Checkpoint(results, *state, *learnt, self._options.only, models_of(self._options)).save(folder.progress)
         now = time.monotonic()
         self._earliest_checkpoint = now + (now - began) / _CHECKPOINT_SHARE
         self._next_checkpoint = max(now + _CHECKPOINT_SECONDS, self._earliest_checkpoint)

@@ -24,6 +24,10 @@ from .work import Position
 _PENDING_PER_GROUP = 32
 
 
+def models_of(options: Options) -> list[str]:
+    return [*map(os.path.realpath, options.like), *(f"{name}={size}" for name, size in sorted(options.dims.items()))]
+
+
 @dataclass
 class Checkpoint:
     results: Results
@@ -35,6 +39,7 @@ class Checkpoint:
     forecasts: dict[str, Forecast] = field(default_factory=dict)
     search: Progress = field(default_factory=Progress)
     only: str | None = None
+    models: list[str] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
         """The smallest failures of each group are kept."""
@@ -61,6 +66,7 @@ class Checkpoint:
             "seed": first.seed != options.seed,
             "shard": (first.shard or "1/1") != f"{options.shard}/{options.shards}",
             "backends": asked != results.backends.keys(),
+            "--like or --dim": checkpoint.models != models_of(options),
             "operators": results.operators != ["+".join(chain) for chain in options.chains],
             "--only": checkpoint.only != options.only,
         }

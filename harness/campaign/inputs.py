@@ -21,6 +21,7 @@ from convfuzz.reports.results_file import read_results
 from convfuzz.strategies.catalog import chain_of
 
 from .messages import Item, PackedDefect
+from .models import ModelLayer, read_layers
 
 
 @dataclass
@@ -30,8 +31,7 @@ class Inputs:
     complain: Callable[[str], object] = lambda problem: None
     defects: list[tuple[Path, Defect]] = field(default_factory=list)
     items: Iterable[Item] = ()
-    like: list[str] = field(default_factory=list)
-    """The layers to fuzz around, as parents."""
+    layers: list[ModelLayer] = field(default_factory=list)
     previous: Results | None = None
     model: ModelCheck | None = None
     warnings: list[str] = field(default_factory=list)
@@ -55,8 +55,20 @@ class Inputs:
             if not path.is_relative_to(SHIPPED) and (typo := _typo(defect)):
                 self.warnings.append(f"{path}: this entry may match nothing: {typo}")
 
+    def read_models(self, options: Options) -> Options:
+        """Returns the options, held to the operators that the models have."""
+        if not options.like:
+            return options
+        self.layers = read_layers(options, self.warnings)
+        present = {layer.chain for layer in self.layers}
+        return replace(options, chains=tuple(chain for chain in options.chains if chain in present))
+
+    def parents(self, options: Options) -> list[str]:
+        """The distinct layers to fuzz around."""
+        return list(dict.fromkeys(layer.parent for layer in self.layers if layer.chain in options.chains))
+
     def select_replays(self, options: Options) -> None:
-        """What a fuzzing run replays first: its share of the corpus, and of the previous run's new findings."""
+        """What a fuzzing run replays first: its share of the corpus, the previous run's new findings and the layers."""
         items = list(self._corpus_items(options))
         if options.previous:
             self.previous = read_results(options.previous)
@@ -69,6 +81,7 @@ class Inputs:
                 folder = options.previous / finding.path
                 if finding.status == "new" and folder.exists():
                     items += [replace(item, origin=finding.id) for item in self.stored_cases([str(folder)], options)]
+        items += [Item(layer.source, pack_case(layer.case)) for layer in self.layers if layer.chain in options.chains]
         self.items = items[options.shard - 1 :: options.shards]
 
     def stored_cases(self, paths: Sequence[str], options: Options) -> Iterator[Item]:

@@ -1,32 +1,38 @@
 """A case that is kept to be mutated, as a short text."""
 
-import zlib
-from base64 import b64decode, b64encode
+import json
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
 from convfuzz.harness.execution.packing import pack_case, unpack_case
-from convfuzz.oracles.model import Case, Tensor
+from convfuzz.oracles.model import Case, Shape, Tensor
 
 _KEPT_VALUES = 48
 
 
 def pack_parent(case: Case) -> str:
-    """Mutants get values of their own, so a tensor keeps only its first few, repeated. That compresses to little."""
-    tensors = {name: _repeating(tensor) for name, tensor in case.tensors.items()}
-    upstream = case.upstream and _repeating(case.upstream)
-    text = pack_case(replace(case, tensors=tensors, upstream=upstream, rerun={}))
-    return b64encode(zlib.compress(b64decode(text), 4)).decode()
+    """Mutants get values of their own, so a large tensor keeps only its shape and its first few values."""
+    shapes = {name: tensor.shape for name, tensor in case.tensors.items()}
+    tensors = {name: _first_values(tensor) for name, tensor in case.tensors.items()}
+    return json.dumps([shapes, pack_case(replace(case, tensors=tensors, rerun={}))])
 
 
 def unpack_parent(text: str) -> Case:
-    return unpack_case(b64encode(zlib.decompress(b64decode(text))).decode())
+    shapes, packed = json.loads(text)
+    case = unpack_case(packed)
+    return replace(
+        case, tensors={name: _repeated(tensor, tuple(shapes[name])) for name, tensor in case.tensors.items()}
+    )
 
 
-def _repeating(tensor: Tensor) -> Tensor:
-    size = tensor.data.size
-    if size <= _KEPT_VALUES:
+def _first_values(tensor: Tensor) -> Tensor:
+    return replace(tensor, data=tensor.data.flat[:_KEPT_VALUES]) if tensor.data.size > _KEPT_VALUES else tensor
+
+
+def _repeated(tensor: Tensor, shape: Shape) -> Tensor:
+    if tensor.shape == shape:
         return tensor
-    values = np.tile(tensor.data.ravel()[:_KEPT_VALUES], size // _KEPT_VALUES + 1)
-    return replace(tensor, data=values[:size].reshape(tensor.shape))
+    size = prod(shape)
+    return replace(tensor, data=np.tile(tensor.data, size // _KEPT_VALUES + 1)[:size].reshape(shape))

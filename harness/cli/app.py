@@ -57,7 +57,7 @@ def _about(
     """
 
 
-@_campaign("only", "cases", "budget", "seed", "op", "baseline", "previous", "shard", "tx", "resume")
+@_campaign("only", "cases", "budget", "seed", "like", "dim", "op", "baseline", "previous", "shard", "tx", "resume")
 def run(flags: Flags) -> int:
     """Fuzz backends and write a conformance report."""
     from . import campaigns
@@ -84,16 +84,15 @@ def sweep(flags: Flags) -> int:
     return campaigns.sweep(flags)
 
 
-@_campaign()
+@_campaign("dim")
 def check(
     flags: Flags,
     model: Annotated[Path, Argument(metavar="MODEL.onnx", help="A whole model, without test data.")],
-    dim: Annotated[list[str] | None, Option(metavar="NAME=SIZE", help="A symbolic size; repeatable.")] = None,
 ) -> int:
     """Test backends on a model's own convolutions, pads and pools."""
     from . import campaigns
 
-    return campaigns.check(flags, model, dim or [])
+    return campaigns.check(flags, model)
 
 
 @app.command()

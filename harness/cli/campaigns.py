@@ -1,7 +1,6 @@
 """The commands that run a campaign. They differ in the stored cases that they read."""
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -28,6 +27,7 @@ def run(flags: Flags) -> int:
     options, inputs = _prepare("run", flags)
     if left_out := chains_left_out(options.chains):
         console.say(f"--op leaves out these chains: {', '.join(map('+'.join, left_out))}")
+    options = inputs.read_models(options)
     inputs.select_replays(options)
     return execute(options, inputs)
 
@@ -48,14 +48,9 @@ def sweep(flags: Flags) -> int:
     return execute(*_prepare("sweep", flags))
 
 
-def check(flags: Flags, model: Path, dims: Sequence[str]) -> int:
+def check(flags: Flags, model: Path) -> int:
     options, inputs = _prepare("check", flags)
-    sizes = {}
-    for entry in dims:
-        if not (found := re.fullmatch(r"(.+)=\s*(\d{1,18})", entry)):
-            raise UsageError(f"--dim takes NAME=SIZE, such as batch=1, not {entry!r}")
-        sizes[found[1].strip()] = int(found[2])
-    lifted = lift(model, sizes, CHAINS)
+    lifted = lift(model, options.dims, CHAINS)
     if not lifted.cases:
         reasons = "; ".join(list(dict.fromkeys(lifted.skipped.values()))[:5])
         raise UsageError(f"{model}: none of its nodes can be checked: {reasons}")

@@ -21,6 +21,10 @@ class Flags:
     cases: Annotated[int | None, Option(metavar="N", help="Run at least N distinct cases; repeatable exactly.")] = None
     budget: Annotated[str | None, Option(metavar="TIME", help="Run for 300s, 10m or 2h. Default: 60s.")] = None
     seed: Annotated[int | None, Option(metavar="N", help="Default: a random one, which the report shows.")] = None
+    like: Annotated[
+        list[Path] | None, Option(metavar="MODEL.onnx", help="Fuzz around this model's own layers; repeatable.")
+    ] = None
+    dim: Annotated[list[str] | None, Option(metavar="NAME=SIZE", help="A model's symbolic size; repeatable.")] = None
     size: Annotated[int | None, Option(metavar="N", help="The largest input size along an axis.")] = None
     kernel: Annotated[int | None, Option(metavar="N", help="The largest kernel.")] = None
     stride: Annotated[int | None, Option(metavar="N", help="The largest stride.")] = None

@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, cast, get_args
 
@@ -16,7 +16,7 @@ from convfuzz.strategies.sweeps import SWEEPABLE, Bounds
 
 from .flags import BOUNDS, Flags
 from .machine import usable_cores
-from .settings import Settings, check_number, seconds_of
+from .settings import Settings, check_number, seconds_of, sizes_of
 from .specs import Lineup, line_up
 
 Only = Literal["valid", "adversarial"]
@@ -36,6 +36,9 @@ class Options:
     out: Path
     chains: tuple[Chain, ...] = ()
     only: Only | None = None
+    like: tuple[Path, ...] = ()
+    """Models. If there are any, every generated case descends from one of their layers."""
+    dims: dict[str, int] = field(default_factory=dict)
     seed: int | None = None
     cases: int | None = None
     budget: float | None = None
@@ -61,6 +64,7 @@ def parse_options(name: str, flags: Flags, settings: Settings, command: str) -> 
     options = Options(
         line_up(flags.backend or (), flags.baseline, settings, local=len(gateways) > len(_hosts(flags))),
         out or Path("convfuzz-out", name),
+        dims=sizes_of(flags.dim or ()),
         shard=shard,
         shards=shards,
         fail_on=spelled(flags.fail_on or settings.fail_on or KINDS[-1], THRESHOLDS, "kind or severity"),
@@ -96,7 +100,7 @@ def _for_fuzzing(options: Options, flags: Flags, settings: Settings) -> Options:
         chains = _chains(flags.op or settings.op, options.lineup)
     only = flags.only or settings.only
     seed = _seed(options, flags, settings)
-    return replace(
+    options = replace(
         options,
         chains=tuple(chains),
         only=cast(Only, spelled(only, get_args(Only), "sort of case")) if only else None,
@@ -105,6 +109,22 @@ def _for_fuzzing(options: Options, flags: Flags, settings: Settings) -> Options:
         budget=None if budget is None else seconds_of(budget),
         command=options.command if seed == flags.seed else f"{options.command} --seed {seed}",
     )
+    return _around_models(options, flags, settings)
+
+
+def _around_models(options: Options, flags: Flags, settings: Settings) -> Options:
+    """The setting `dim` belongs to the models of the setting `like`."""
+    models, dims = flags.like, options.dims
+    if not models:
+        models = [model for model in map(settings.path, settings.like) if model]
+        dims = sizes_of(settings.dim) | dims
+    if not models:
+        if options.dims:
+            raise UsageError("--dim gives a size of a model: name one with --like")
+        return options
+    if options.only == "adversarial":
+        raise UsageError("--like gives valid cases, so it does not go with --only adversarial")
+    return replace(options, like=tuple(dict.fromkeys(models)), dims=dims, only="valid")
 
 
 def _for_sweeping(options: Options, flags: Flags) -> Options:

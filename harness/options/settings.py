@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +39,8 @@ class Settings:
     backend: ListOf[str] = field(default_factory=list)
     op: ListOf[str] = field(default_factory=list)
     only: AnyCase[Literal["valid", "adversarial"]] | None = None
+    like: ListOf[str] = field(default_factory=list)
+    dim: ListOf[str] = field(default_factory=list)
     cases: Integer | None = None
     budget: str | None = None
     seed: Integer | None = None
@@ -83,6 +85,15 @@ def seconds_of(budget: str) -> float:
     return float(found[1]) * _UNITS[found[2]]
 
 
+def sizes_of(dims: Iterable[str]) -> dict[str, int]:
+    sizes = {}
+    for entry in dims:
+        if not (found := re.fullmatch(r"(.+)=\s*(\d{1,18})", entry)):
+            raise UsageError(f"--dim takes NAME=SIZE, such as batch=1, not {entry!r}")
+        sizes[found[1].strip()] = int(found[2])
+    return sizes
+
+
 def check_number(flag: str, number: int | None) -> None:
     # Each worker holds its own runtimes, so a count of cases given to -n would exhaust the machine.
     ranges = {"cases": (1, 10**12), "seed": (0, 2**64 - 1), "workers": (1, max(64, 2 * usable_cores()))}
@@ -107,7 +118,7 @@ def _settings(table: Any, path: Path) -> Settings:
 
 def _in_full(key: str, value: Any) -> Any:
     """One name may stand for a list, and a number for seconds."""
-    if key in ("backend", "op") and isinstance(value, str):
+    if key in ("backend", "op", "like", "dim") and isinstance(value, str):
         return [value]
     if key == "budget" and type(value) in (int, float):
         return f"{value}s"
@@ -123,6 +134,8 @@ def _check(settings: Settings) -> None:
             seconds_of(settings.budget)
             if settings.cases:
                 raise UsageError("give cases or budget, not both")
+    with settings.blamed("dim"):
+        sizes_of(settings.dim)
     if settings.fail_on is not None:
         with settings.blamed("fail-on"):
             spelled(settings.fail_on, THRESHOLDS, "kind or severity")

@@ -1,0 +1,193 @@
+"""Spending a run by kernel path, and fuzzing around a user's model."""
+
+import json
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from faulty import campaign, conv, convfuzz, plant, results_in
+
+from convfuzz.corpus import BadInput, to_model
+from convfuzz.corpus.formats.schema import from_plain, to_plain
+from convfuzz.harness.adapter import Variant
+from convfuzz.harness.backends.onnx.adapter import OnnxBackend
+from convfuzz.harness.campaign.backlog import ABSURD, GRAVE, LESSER, Backlog, tier_of
+from convfuzz.harness.campaign.budget import Effort, TimeBudget
+from convfuzz.harness.campaign.inputs import Inputs
+from convfuzz.harness.campaign.messages import Parent, PathRecord, UnitResult, WorkUnit
+from convfuzz.harness.campaign.parents import pack_parent, unpack_parent
+from convfuzz.harness.campaign.search import Progress, Search
+from convfuzz.harness.errors import UsageError
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.options.flags import Flags
+from convfuzz.harness.options.parsing import parse_options
+from convfuzz.harness.options.settings import Settings, load_settings
+from convfuzz.harness.testing import conformance_tests
+from convfuzz.harness.triage.identify.pending import PendingFailure
+from convfuzz.oracles import Case, Node
+
+
+def options_of(settings=None, **flags):
+    return parse_options("run", Flags(backend=["ort-cpu"], seed=1, **flags), settings or Settings(), "")
+
+
+def test_a_rare_kernel_gets_its_share_under_the_variant_that_reaches_it(tmp_path, monkeypatch):
+    plain, examine = OnnxBackend.variants, Backend.examine
+
+    def naming_kernels(*arguments, **options):
+        trials = examine(*arguments, **options)
+        for trial in filter(None, trials):
+            is_grouped = trial.judged.case.nodes[0].attrs.get("group", 1) > 1
+            trial.runs = [
+                (variant, replace(outcome, paths=("rare" if is_grouped and variant.name == "tuned" else "common",)))
+                for variant, outcome in trial.runs
+            ]
+        return trials
+
+    monkeypatch.setattr(OnnxBackend, "variants", lambda *given: [*plain(*given), Variant("tuned", 0.05)])
+    monkeypatch.setattr(Backend, "examine", naming_kernels)
+    (backend,) = campaign(plant(tmp_path), tmp_path / "out", cases=750).backends.values()
+    # By chance it would get fewer than 0.05 * 750.
+    assert backend.paths["rare"] > 70
+
+
+def mutants_by_path(records, units=8, progress=None, **flags):
+    progress = progress or Progress({"ort-cpu": records}, units=1)
+    planned = [WorkUnit("fuzz", index, 256) for index in range(units)]
+    Search(options_of(**flags), progress, [], {"ort-cpu": 1}).plan(planned, cases=0)
+    mutants = Counter()
+    for brood in (brood for unit in planned for brood in unit.broods):
+        mutants[brood.path] += brood.size
+    return mutants, planned
+
+
+def record(cases, **more):
+    return PathRecord(cases, parents=[Parent("")], **more)
+
+
+def test_mutants_level_the_thin_paths_and_leave_the_full_ones():
+    mutants, _ = mutants_by_path({"thin": record(2), "half": record(80), "full": record(900)})
+    assert mutants["full"] == 0
+    assert abs(2 + mutants["thin"] - (80 + mutants["half"])) <= 8 < mutants["half"]
+
+
+def test_a_path_that_is_dear_or_out_of_reach_does_not_take_the_budget():
+    mutants, _ = mutants_by_path(
+        {
+            "cheap": record(20, mutants=20, hits=20, cost=20),
+            "huge": record(20, mutants=20, hits=20, cost=600),
+            "elusive": record(1, mutants=800, hits=0, cost=800),
+        }
+    )
+    assert (mutants["elusive"], mutants["cheap"] > 8 * mutants["huge"]) == (0, True)
+
+
+def test_fresh_cases_keep_a_share_and_an_adversarial_run_has_no_others():
+    records = {str(number): record(1) for number in range(100)}
+    _, units = mutants_by_path(records)
+    assert all(64 < unit.count - unit.layers - sum(brood.size for brood in unit.broods) < 128 for unit in units)
+    _, units = mutants_by_path(records, only="adversarial")
+    assert not any(unit.layers or unit.broods for unit in units)
+
+
+def test_what_the_search_keeps_is_bounded_and_survives_a_checkpoint():
+    progress = Progress()
+    search = Search(options_of(), progress, [], {"ort-cpu": 1})
+    for number in range(100):
+        search.learn(UnitResult(paths={"ort-cpu": {"path": PathRecord(1, parents=[Parent(str(number))])}}))
+    assert len(progress.paths["ort-cpu"]["path"].parents) < 10
+    restored = from_plain(Progress, json.loads(json.dumps(to_plain(progress))))
+    first, second = (mutants_by_path({}, progress=each)[1] for each in (progress, restored))
+    assert [unit.broods for unit in first] == [unit.broods for unit in second] != [[]] * len(first)
+
+
+def test_a_large_parent_is_kept_in_little_space():
+    case = conv(500, channels=2, axes=2)
+    text = pack_parent(case)
+    assert (unpack_parent(text).geometry, len(text) < 2000) == (case.geometry, True)
+
+
+def pending(severity, kind, size=1):
+    return PendingFailure("backend", kind, ["Conv"], "", "", False, "", "", "", size, "", severity=severity)
+
+
+def test_the_gravest_failures_are_triaged_first_and_apart_from_absurd_ones():
+    backlog = Backlog([pending("extreme", "crash"), pending("refused", "refused_valid"), pending("crash", "crash", 9)])
+    tiers = [[[tier_of(each) for each in batch] for batch in backlog.take()] for _ in range(2)]
+    assert tiers == [[[GRAVE], [LESSER]], [[ABSURD]]]
+
+
+def test_lesser_failures_wait_once_they_have_had_their_share_of_the_time():
+    budget = TimeBudget(Effort(fuzz_seconds=40, tier_seconds=[10, 40, 10]), 300, time.monotonic(), 2)
+    tiers = GRAVE, LESSER, ABSURD
+    assert [budget.may_start_triage(tier, fuzzing=True, overtime=False) for tier in tiers] == [True, False, False]
+    assert all(budget.may_start_triage(tier, fuzzing=False, overtime=False) for tier in tiers)
+
+
+def saved(case, path="model.onnx", symbolic=None):
+    model = to_model(case)
+    if symbolic:
+        model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = symbolic
+    Path(path).write_bytes(model.SerializeToString())
+    return Path(path)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_like_finds_a_fault_beside_a_models_layer(here):
+    saved(conv(12, group=19, kernel=6), symbolic="batch")
+    spec = plant(here, "if group == 19 and kernel == 6 and max(strides) > 1: y = y + 1")
+    run = "run", "--like", "model.onnx", "--dim", "batch=1", "--backend", spec, "--seed", 1, "--cases", 100
+    assert convfuzz(*run, "-n", 1).returncode == 1
+    results = results_in("convfuzz-out/run")
+    assert [replay["result"] for replay in results["replays"] if "model.onnx" in replay["source"]] == ["pass"]
+    assert (results["operators"], {each["kind"] for each in results["findings"]}) == (["Conv"], {"wrong_value"})
+
+
+def layers_of(settings=None, **flags):
+    inputs = Inputs()
+    inputs.read_models(options_of(settings, **flags))
+    return inputs.layers
+
+
+def test_like_is_a_setting_and_each_model_takes_its_own_sizes(here):
+    saved(conv(5), "a.onnx", "batch")
+    saved(conv(6), "b.onnx")
+    Path("pyproject.toml").write_text('[tool.convfuzz]\nlike = ["a.onnx", "b.onnx"]\ndim = "batch=3"')
+    assert [layer.case.tensors["x"].shape for layer in layers_of(load_settings(here))] == [(3, 1, 5), (1, 1, 6)]
+    assert len(layers_of(load_settings(here), like=[Path("b.onnx")])) == 1
+
+
+def test_a_pytest_suite_gets_the_valid_items_of_a_models_operators(here):
+    (mark,) = conformance_tests("ort-cpu", like=saved(conv(), symbolic="n"), dims={"n": 2}).pytestmark
+    assert [item.id for item in mark.args[1]] == ["ort-cpu-Conv-valid"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"like": ["absent.onnx"]}, "absent.onnx"),
+        ({"like": ["text.onnx"]}, "text.onnx"),
+        ({"like": ["relu.onnx"]}, "relu.onnx: it has no layer to fuzz around: Relu is checked only"),
+        ({"like": ["invalid.onnx"]}, "no layer to fuzz around: .* breaks the rule stride-positive"),
+        ({"like": ["open.onnx"]}, "needs a size for .batch.; give it with --dim"),
+        ({"like": ["open.onnx", "model.onnx"], "dim": ["bach=1"]}, "none of the models has a symbolic size .bach."),
+        ({"like": ["model.onnx"], "op": ["Pad"]}, "--op selects none of its layers, which are Conv"),
+        ({"like": ["model.onnx"], "only": "adversarial"}, "does not go with --only adversarial"),
+        ({"like": [], "dim": ["batch=1"]}, "name one with --like"),
+    ],
+)
+def test_like_says_what_is_wrong(here, flags, message):
+    saved(conv())
+    saved(conv(), "open.onnx", "batch")
+    saved(conv(strides=(0,)), "invalid.onnx")
+    saved(Case((Node("Relu", ("x",)),), {"x": conv().tensors["x"]}, 17), "relu.onnx")
+    Path("text.onnx").write_text("not a model")
+    with pytest.raises((UsageError, BadInput), match=message):
+        layers_of(**flags | {"like": list(map(Path, flags["like"]))})
