@@ -145,17 +145,17 @@ def check_forward(call: Call) -> Convolution | None:
 class _Sum(NamedTuple):
     """One of the three contractions.
 
-    Each element has `count` products. A kernel may lose one of their `parts`: a tap, a channel or a sample. It makes
+    Each element has `length` products. A kernel may lose one of their `parts`: a tap, a channel or a sample. It makes
     `pieces` sums in float32, and adds those in the tensor.
     """
 
     contract: Callable[[Array, Array], Array]
-    count: int
+    length: int
     parts: int
     pieces: int = 1
 
     def stores(self, arithmetic: Arithmetic) -> int:
-        return self.count + 1 if arithmetic.narrow else arithmetic.stores + max(self.pieces - 1, 0)
+        return self.length + 1 if arithmetic.narrow else arithmetic.stores + max(self.pieces - 1, 0)
 
     def of(
         self,
@@ -165,7 +165,7 @@ class _Sum(NamedTuple):
         bias: Numbers | None = None,
         special: Callable[[], Array] | None = None,
     ) -> Numbers:
-        counts = {"count": self.count, "stores": self.stores(call.arithmetic), "parts": self.parts}
+        counts = {"count": self.length, "stores": self.stores(call.arithmetic), "parts": self.parts}
         return products(
             self.contract, a, b, bias, call.form, arithmetic=call.arithmetic, when_special=special, **counts
         )
@@ -213,7 +213,7 @@ def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
         }
         if "bias" in inputs:
             others, n = (0, *range(2, dy.values.ndim)), dy.values.size // dy.values.shape[1]
-            stores = over_batch._replace(count=n).stores(call.arithmetic)
+            stores = over_batch._replace(length=n).stores(call.arithmetic)
             add_up = partial(np.sum, axis=others)
             gradients["bias"] = total(add_up, dy, call.form, count=n, stores=stores, parts=conv.batch)
         return gradients
