@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from convfuzz.oracles.model import Case, Rule
 
-from . import chains
+from . import chains, quantised_chains
 from .engine import Fault, Recipe
 from .ops import (
     acl,
@@ -68,14 +68,20 @@ _STANDARD: Mapping[Chain, Entry] = {
     ("Conv", "Mul"): Entry(3, partial(chains.conv_arithmetic, "Mul", 3), chains.OPERAND_FAULTS),
     ("Conv", "BatchNormalization"): Entry(3, chains.conv_batch_normalization, chains.OPERAND_FAULTS),
     ("Conv", "Relu"): Entry(2, chains.conv_relu),
-    ("DequantizeLinear", "Conv", "QuantizeLinear"): Entry(4, chains.quantised_conv),
-    # Around a pool the scales are scalars, for which no axis is read.
+    ("DequantizeLinear", "Conv", "QuantizeLinear"): Entry(6, partial(quantised_chains.conv, ())),
+    **{
+        ("DequantizeLinear", "Conv", *followers, "QuantizeLinear"): Entry(3, partial(quantised_chains.conv, followers))
+        for followers in (("Relu",), ("Add",), ("Add", "Relu"))
+    },
+    ("DequantizeLinear", "ConvTranspose", "QuantizeLinear"): Entry(12, quantised_chains.conv_transpose),
+    # Around a pool or a Pad the scales are scalars, for which no axis is read.
     ("DequantizeLinear", "MaxPool", "QuantizeLinear"): Entry(
-        2, partial(chains.quantised_pool, max_pool.POOL, 20), never_alone=Rule.AXIS_RANGE
+        5, partial(quantised_chains.pool, max_pool.POOL, 20), never_alone=Rule.AXIS_RANGE
     ),
     ("DequantizeLinear", "AveragePool", "QuantizeLinear"): Entry(
-        3, partial(chains.quantised_pool, average_pool.POOL, 50), never_alone=Rule.AXIS_RANGE
+        6, partial(quantised_chains.pool, average_pool.POOL, 35), never_alone=Rule.AXIS_RANGE
     ),
+    ("DequantizeLinear", "Pad", "QuantizeLinear"): Entry(2, quantised_chains.pad, never_alone=Rule.AXIS_RANGE),
 }
 
 _VENDOR: Mapping[Chain, Entry] = {

@@ -5,19 +5,17 @@ from math import prod
 
 import numpy as np
 
-from convfuzz.oracles.model import Array, Shape
+from convfuzz.oracles.model import Shape
 from convfuzz.oracles.operators import Family
 
 from .engine import Choices, Data, Draft, Fault, Step, draw_dtype, has_attribute, sizes
-from .engine.values import cast, integers, sample, special_values
+from .engine.values import cast, sample, special_values
 from .engine.windows import Window, draw_window, spatial_rank
 from .families.convolution import Convolution, draw_convolution
 from .families.pooling import Pool, draw_pooling
-from .families.quantisation import full_range, scales, zero_points
 from .ops import max_pool
 from .ops.conv import conv_draft
 from .ops.pad import Margins, add_pad, draw_fill, draw_margins, draw_mode, padded_shape
-from .ops.qlinear_conv import quantised_operands
 
 
 def _data(c: Choices, opset: int, *ops: str) -> Data:
@@ -167,44 +165,3 @@ def _misfit(c: Choices, draft: Draft, step: Step) -> None:
 
 
 OPERAND_FAULTS = (Fault(None, _misfit, 10),)
-
-
-def _dequantize(name: str, arrays: dict[str, Array]) -> Step:
-    inputs = [part for part in (name, f"{name}_scale", f"{name}_zero_point") if part in arrays]
-    per_axis = arrays[f"{name}_scale"].ndim > 0
-    return Step("DequantizeLinear", inputs, {"axis": 0} if per_axis else {}, outputs=(f"real_{name}",))
-
-
-def _between_quantisers(opset: int, step: Step, arrays: dict[str, Array]) -> Draft:
-    steps = [_dequantize(name, arrays) for name in step.inputs]
-    step.inputs = [f"real_{name}" for name in step.inputs]
-    draft = Draft(opset, [*steps, step], arrays)
-    draft.then(Step("QuantizeLinear", ["t", "y_scale", "y_zero_point"]))
-    return draft
-
-
-def quantised_conv(c: Choices) -> Draft:
-    layer = draw_convolution(c)
-    arrays = quantised_operands(c, layer)
-    opset = c.opset(13 if arrays["w_scale"].ndim else 10)
-    if "bias" in arrays:
-        arrays["bias_scale"] = np.asarray(arrays["x_scale"] * arrays["w_scale"] * np.float32(2 if c.chance(8) else 1))
-        if c.chance(60):
-            arrays["bias_zero_point"] = integers(c, arrays["bias_scale"].shape, "int32", 0, 0)
-    step = layer.step(c, "Conv", [name for name in ("x", "w", "bias") if name in arrays])
-    return _between_quantisers(opset, step, arrays)
-
-
-def quantised_pool(pool: Pool, requantises: int, c: Choices) -> Draft:
-    """`requantises` is the percentage of cases in which the scale changes, and likewise the zero point."""
-    opset, dtype = c.opset(10), c.pick(("uint8", "int8"))
-    pooling = draw_pooling(c, pool, opset)
-    arrays = {"x": full_range(c, pooling.x, dtype), "x_scale": scales(c, ()), "x_zero_point": zero_points(c, (), dtype)}
-    arrays |= {"y_scale": arrays["x_scale"], "y_zero_point": arrays["x_zero_point"]}
-    if c.chance(requantises):
-        arrays["y_scale"] = np.asarray(arrays["x_scale"] * np.float32(c.pick((2, 0.5, 1.3, 0.77))))
-    if c.chance(requantises):
-        arrays["y_zero_point"] = zero_points(c, (), dtype)
-    if c.chance(4):
-        arrays["x_scale"], arrays["y_scale"] = (np.asarray(-arrays[name]) for name in ("x_scale", "y_scale"))
-    return _between_quantisers(opset, pooling.step, arrays)

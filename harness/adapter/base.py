@@ -78,6 +78,8 @@ class Switch(NamedTuple):
     off: str
     label: str
     workaround: str
+    is_engine: bool = False
+    """It is one of several alternatives, each with its own kernels and limits. What another does says nothing of it."""
 
 
 class RuntimeCall(NamedTuple):

@@ -5,8 +5,9 @@ from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
+from convfuzz.harness.adapter import Adapter, Variant
 from convfuzz.harness.execution.backend import Backend
-from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial
+from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial, assess
 from convfuzz.oracles import Case, Invalid, Unspecified, Valid, judge
 from convfuzz.oracles.model import Verdict
 
@@ -128,6 +129,15 @@ class Prober:
             backend.probe(warm, variant=variant)
         trial = backend.probe(judged, variant=variant, patience=_HASTE_WHEN_WARM if warm else _HASTE, times=self.times)
         self.steps += max((_STEPS.get(outcome.status, 1) for _, outcome in trial.runs), default=0) / self.attempts
+        _keep_to_engine(trial, backend.adapter, self.failure.variant)
         if trial.result == "pass" and (not self._passing or self._passing.rules or not judged.rules):
             self._passing = judged
         return trial
+
+
+def _keep_to_engine(trial: Trial, adapter: Adapter, failing: Variant) -> None:
+    """A change that the failing engine does not take is no cure, and another engine's failure is another defect."""
+    engine = adapter.switch(failing)
+    if engine and engine.is_engine and trial.result != "harness_error":
+        trial.runs = [run for run in trial.runs if (own := adapter.switch(run[0])) and own.name == engine.name]
+        assess(trial, adapter)

@@ -16,7 +16,7 @@ def _uncropped(axis: Axis, size: int) -> int:
     return (size - 1) * axis.stride + axis.span
 
 
-def _draw_layer(c: Choices, window: Window) -> Convolution:
+def draw_transposed(c: Choices, window: Window) -> Convolution:
     if window.auto_pad in SAME:
         for axis in window.axes:
             axis.stride = min(axis.stride, axis.span)
@@ -57,7 +57,7 @@ def _stretch(c: Choices, window: Window) -> None:
 
 
 def transposed_draft(c: Choices, op: str, opset: int, dtype: str, window: Window) -> Draft:
-    layer, data = _draw_layer(c, window), Data.draw(c, dtype)
+    layer, data = draw_transposed(c, window), Data.draw(c, dtype)
     x, w = data.factors(c, layer.x, (layer.x[1], layer.filters, *window.kernel), layer.terms)
     arrays = {"x": x, "w": w}
     operator = operator_named(op)

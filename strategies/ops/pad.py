@@ -172,7 +172,8 @@ def _fill_of_shape(*shapes: Shape) -> Change:
     def change(c: Choices, draft: Draft, step: Step) -> None:
         if draft.opset >= 11:
             name = step.input(2) or "fill"
-            draft.arrays[name] = integers(c, c.pick(shapes), NAMES[draft.arrays["x"].dtype], 1, 9)
+            data = draft.arrays.get("x_scale", draft.arrays["x"])  # Dequantised data has its scale's type.
+            draft.arrays[name] = integers(c, c.pick(shapes), NAMES[data.dtype], 1, 9)
             step.connect(2, name)
 
     return change

@@ -86,7 +86,9 @@ def test_every_grey_zone_of_an_operator_is_reached():
         return {verdict.reason} if isinstance(verdict, Unspecified) else set()
 
     missing = set(Zone) - of_malformed_models - {found for _, verdict in campaign() for found in reason(verdict)}
-    assert not seek(missing, [("QuantizeLinear",), ("Col2Im",), ("Reshape",), ("BatchToSpace",)], reason)
+    assert not seek(
+        missing, [("QuantizeLinear",), ("Col2Im",), ("Reshape",), ("BatchToSpace",), ("ConvTranspose",)], reason
+    )
 
 
 @pytest.mark.parametrize("chain", CHAINS + VENDOR_CHAINS, ids="+".join)

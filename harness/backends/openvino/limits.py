@@ -1,19 +1,14 @@
 """What OpenVINO's CPU plugin declines by design. Each function gives the limit that a case meets, if any."""
 
-import platform
-from collections.abc import Iterator, Mapping
-from functools import cache
-from pathlib import Path
+from collections.abc import Mapping
 
 import numpy as np
 
-from convfuzz.oracles.model import SMALL_FLOATS, SUB_BYTE_INTEGERS, Case, Invalid, Tensor, Valid, Verdict
+from convfuzz.harness.adapter.saturation import factors_of, lacks_vnni, onednn_cap
+from convfuzz.oracles.model import SMALL_FLOATS, SUB_BYTE_INTEGERS, Case, Invalid, Valid, Verdict
 
 _INT32 = np.iinfo(np.int32)
 _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
-_UNSATURATED_WEIGHT = 64
-"""Two products of a uint8 and a weight up to this size fit in 16 bits."""
-_CAPS_BELOW_VNNI = ("SSE41", "AVX", "AVX2", "AVX512_CORE")
 
 
 def of_data(case: Case, verdict: Verdict, environment: Mapping[str, str]) -> str | None:
@@ -28,8 +23,7 @@ def of_data(case: Case, verdict: Verdict, environment: Mapping[str, str]) -> str
             return "the CPU plugin computes wide integers in int32"
     if _has_subnormal_constant(case):
         return "the CPU plugin flushes subnormal constants to zero"
-    cap = environment.get("ONEDNN_MAX_CPU_ISA") or environment.get("DNNL_MAX_CPU_ISA", "")
-    return _of_int8_weights(case) if isinstance(verdict, Valid) and lacks_vnni(cap.upper()) else None
+    return _of_int8_weights(case) if isinstance(verdict, Valid) and lacks_vnni(onednn_cap(environment)) else None
 
 
 def of_refusal(case: Case, message: str) -> str | None:
@@ -53,15 +47,6 @@ def of_refusal(case: Case, message: str) -> str | None:
     return None
 
 
-@cache
-def lacks_vnni(cap: str) -> bool:
-    """Whether this is x86, and oneDNN, held to `cap`, is not known to multiply bytes straight into 32 bits."""
-    cpuinfo = Path("/proc/cpuinfo")
-    flag = "avx_vnni" if cap.startswith("AVX2") else "vnni"
-    has_vnni = cap not in _CAPS_BELOW_VNNI and cpuinfo.exists() and flag in cpuinfo.read_text()
-    return platform.machine() == "x86_64" and not has_vnni
-
-
 def _has_subnormal_constant(case: Case) -> bool:
     floats = [x.data for x in case.tensors.values() if x.constant and x.dtype in ("float32", "bfloat16")]
     floats += [np.array(value) for node in case.nodes for value in node.attrs.values() if isinstance(value, float)]
@@ -71,20 +56,12 @@ def _has_subnormal_constant(case: Case) -> bool:
 
 def _of_int8_weights(case: Case) -> str | None:
     """oneDNN's guide, under "Nuances of int8 computations", states both."""
-    for x, w in _quantised_operands(case):
-        if (x.dtype, w.dtype) == ("int8", "int8") and (w.data % 2).any():
+    for factors in factors_of(case):
+        x, _, w = factors
+        if not (x and w.constant and w.dtype == "int8"):
+            continue
+        if x.dtype == "int8" and (w.data % 2).any():
             return "without VNNI, an int8 convolution rounds its weights to even numbers"
-        if (x.dtype, w.dtype) == ("uint8", "int8") and (abs(w.data.astype(int)) > _UNSATURATED_WEIGHT).any():
+        if x.dtype == "uint8" and factors.may_saturate:
             return "without VNNI, products of uint8 and weights beyond 64 may saturate"
     return None
-
-
-def _quantised_operands(case: Case) -> Iterator[tuple[Tensor, Tensor]]:
-    """The input and weight of each convolution that the plugin may hand to an integer kernel."""
-    dequantised = {node.outputs[0]: node.inputs[0] for node in case.nodes if node.op == "DequantizeLinear"}
-    for node in case.nodes:
-        if node.op in ("QLinearConv", "Conv"):
-            names = node.inputs[0], node.inputs[3 if node.op == "QLinearConv" else 1]
-            x, w = (case.tensors.get(dequantised.get(name, name)) for name in names)
-            if x and w and w.constant:
-                yield x, w

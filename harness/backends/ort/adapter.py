@@ -10,6 +10,8 @@ import numpy as np
 from convfuzz.corpus.onnx.model import can_say, to_model
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant
 from convfuzz.harness.adapter.onnx_request import fits_numpy, onnx_bundle, onnx_request
+from convfuzz.harness.adapter.saturation import lacks_vnni
+from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Invalid, Node, Tensor, Unspecified, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 from convfuzz.strategies.catalog import chain_of
@@ -76,6 +78,8 @@ class Ort(Adapter):
         return offered
 
     def request(self, case: Case, verdict: Verdict) -> Request:
+        if not isinstance(verdict, Invalid) and lacks_vnni() and limits.may_saturate(case):
+            raise Unsupported("without VNNI, products of full-range inputs and int8 weights may saturate")
         job: dict[str, Any] = {"numpy": fits_numpy(case), "perturb": isinstance(verdict, Unspecified)}
         if watch := _watch(case, verdict):
             job["watch"] = watch

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from convfuzz.harness.adapter import Extension
+from convfuzz.harness.adapter.saturation import factors_of
 from convfuzz.harness.worker.cuda import CUDNN_DECLINES
 from convfuzz.oracles import Case, Invalid, Node, Rule, Tensor, judge
 from convfuzz.oracles.model import ErrorClass, Verdict
@@ -85,6 +86,11 @@ def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     if isinstance(verdict, Invalid) and _stops_elsewhere(case, verdict, message):
         return STOPS_ELSEWHERE
     return None
+
+
+def may_saturate(case: Case) -> bool:
+    """Without VNNI, which is what its quantiser has `reduce_range` for. uint8 weights are widened first."""
+    return any(factors.w.dtype == "int8" and factors.may_saturate for factors in factors_of(case))
 
 
 def _stops_elsewhere(case: Case, verdict: Invalid, message: str) -> bool:

@@ -1,11 +1,13 @@
 """PyTorch in eager mode on the CPU."""
 
+import os
 from collections.abc import Sequence
 from functools import cache
 from math import prod
 
 from convfuzz.corpus.features import absurd_features, features
 from convfuzz.harness.adapter import Request, Variant
+from convfuzz.harness.adapter.saturation import lacks_vnni, onednn_cap
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Node, Shape, Tensor, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
@@ -39,7 +41,14 @@ class TorchCpu(Torch):
         second_hand = not _SECOND_HAND.isdisjoint(case.ops)
         if second_hand and (not isinstance(verdict, Valid) or absurd_features(features(case, verdict))):
             raise Unsupported("in torch this is the very call of the plain operator, whose cases test its limits")
-        return super().request(case, verdict)
+        request = super().request(case, verdict)
+        if self._engines(case, verdict) == {}:
+            raise Unsupported("no quantised engine takes this call and is exact on its range of values")
+        return request
+
+    def _engines(self, case: Case, verdict: Verdict) -> dict[str, float] | None:
+        vnni = not lacks_vnni(onednn_cap({**os.environ, **self.build.env}))
+        return engines_for(case, verdict, self.details, vnni=vnni)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         kernels: _Shares = (("native", 1),)
@@ -50,8 +59,8 @@ class TorchCpu(Torch):
                 kernels = self._convolution_kernels(node, shape, case.tensors[node.inputs[1]])
                 threads = not _loops_long(node, shape)  # Waking threads for each sample would look like a hang.
                 gradients = _CONVOLUTION_GRADIENT_SHARE
-        if engines := engines_for(case, self.details):
-            kernels, threads = tuple((f"quantised-{name}", share) for name, share in engines), True
+        if engines := self._engines(case, verdict):
+            kernels, threads = tuple((f"quantised-{name}", share) for name, share in engines.items()), True
         quantised = not QUANTISED.keys().isdisjoint(case.ops)
         return _cpu_variants(kernels, gradients if has_gradients(case) else 0, threads, quantised)
 

@@ -1,4 +1,4 @@
-"""Limits that torch checks on purpose. Such cases are still sent, since a crash on one is a defect all the same."""
+"""Limits that torch has on purpose. Most such cases are still sent, since a crash on one is a defect all the same."""
 
 import re
 from collections.abc import Iterable
@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from convfuzz.harness.worker.cuda import CUDNN_DECLINES
 from convfuzz.oracles.model import Case, ErrorClass, Invalid, Rule, Valid, Verdict
 
+from .quantised_calls import QuantisedCall
 from .translate import translate
 from .worker.steps import Step
 
 _INT32 = range(-(2**31), 2**31)
+_VOLUME_RANK = 5
 _TOO_LARGE = re.compile("Storage size calculation overflowed|numel: integer multiplication overflow")
 _LOWEST_SIZE = -(2**62)
 """c10::SymInt keeps the bit patterns below this for symbolic sizes."""
@@ -34,6 +36,8 @@ def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | 
             return "torch's convolutions take padding below 2^62, less the input's size"
         if beyond_int32 and _TOO_LARGE.search(message) and not overflows:
             return "so large an argument asks for a buffer that cannot be allocated"
+        if any(step.options.get("output_padding", ())) and "ONEDNN only supports zero output_padding" in message:
+            return "the onednn engine takes no output_padding"
         quantises_spatially = step.function == "torch.quantize_per_channel" and step.args[3] > 1
         if quantises_spatially and _has_channels_last(case) and "only for axis = 0 or 1" in message:
             return "torch quantises a channels_last tensor along axis 0 or 1 only"
@@ -42,6 +46,25 @@ def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | 
         if 0 in verdict.shapes.get(inputs[0], ())[1:]:
             return "torch may refuse an empty channel or spatial axis before it looks further"
     return None
+
+
+def declining_engines(case: Case, call: QuantisedCall) -> set[str]:
+    """The quantised engines that are not sent a call, since they say that they do not take it."""
+    op, engines = call.node.op, set[str]()
+    is_volume = op != "Conv" and case.tensors[call.x.name].rank == _VOLUME_RANK
+    if is_volume and op == "MaxPool":
+        engines.add("qnnpack")  # "QNNPACK backend doesn't support of quantized_max_pool3d"
+    if is_volume and op == "ConvTranspose":
+        engines.add("qnnpack")  # The module's documentation: "Currently only the FBGEMM engine is implemented"
+    if call.addend:
+        engines |= {"fbgemm", "qnnpack", "x86"}  # "Didn't find engine for operation quantized::conv2d_add"
+    if call.w and call.w.moved_to("int8").zero_point.any():
+        engines.add("onednn")  # "ONEDNN only supports symmetric quantization of weight"
+    if call.w and call.w.per_channel and op == "ConvTranspose":
+        engines |= {"fbgemm", "onednn", "x86"}  # "Per Channel Quantization is currently disabled for transposed conv"
+    if not call.bias_is_rounded_alike:
+        engines.add("qnnpack")  # Its kernels take the bias as integers, in the scale of their sums.
+    return engines
 
 
 def _has_channels_last(case: Case) -> bool:

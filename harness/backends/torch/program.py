@@ -56,6 +56,14 @@ class Program:
         self.layouts[variable] = layout
         return variable
 
+    def variable(self, name: str) -> str:
+        """The one that holds a tensor of the case."""
+        if name not in self.variables:
+            if (tensor := self.case.tensors.get(name)) is None:
+                raise Unsupported("torch's signature cannot leave out a required input")
+            self.variables[name] = self.add_input(name, tensor.data, tensor.layout)
+        return self.variables[name]
+
 
 class TorchNode:
     """A node that is being turned into steps. Only a `valid` one may be emulated; an invalid one has `rules`."""
@@ -74,12 +82,7 @@ class TorchNode:
 
     def input(self, position: int) -> str:
         """The variable that holds a required input."""
-        program, name = self.program, self.name(position)
-        if name not in program.variables:
-            if (tensor := program.case.tensors.get(name)) is None:
-                raise Unsupported("torch's signature cannot leave out a required input")
-            program.variables[name] = program.add_input(name, tensor.data, tensor.layout)
-        return program.variables[name]
+        return self.program.variable(self.name(position))
 
     def shape(self, position: int) -> Shape:
         name = self.name(position)
@@ -123,6 +126,12 @@ class TorchNode:
         """Add the call under test."""
         self.program.steps.append(Step((self.target,), function, args, options, True))
         return self.target
+
+    def prepare(self, function: str, *args: Any, into: str, **options: Any) -> str:
+        """Add a call under test whose result only serves the next one, such as packed weights."""
+        target = self.program.fresh(into)
+        self.program.steps.append(Step((target,), function, args, options, True))
+        return target
 
     def emulate(self, function: str, *args: Any, into: str = "", **options: Any) -> str:
         self.require_valid()

@@ -13,6 +13,7 @@ from convfuzz.oracles.model import DTYPES, Array, Case, Expected, Unspecified, V
 
 from .messages import telling_words
 from .translate import translate
+from .wording import named_steps
 from .worker import steps
 
 _TEMPLATES = Templates(__package__, steps.definition, steps.placement, steps.statement, telling_words)
@@ -39,7 +40,7 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, device: str) -> 
         "at_end": steps.fence_side(variant),
         "leaves": list(leaves.values()),
         "upstream": _upstream(case, verdict, symptom),
-        "tested": [step.function.rpartition(".")[2] for step in job["steps"] if step.tested],
+        "tested": [step.function.rpartition(".")[2] for step in named_steps(job)],
         "convolves": any("conv" in step.function for step in job["steps"]),
         "perturbs": device == "cpu" and _needs_perturbed_memory(symptom),
         **_evidence(case, verdict, symptom, job["outputs"], leaves, device),

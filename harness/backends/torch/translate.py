@@ -1,13 +1,17 @@
 """A case as steps for the torch workers."""
 
+from functools import partial
+
 from convfuzz.harness.adapter import Request
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
 from convfuzz.oracles.model import FLOATS, Case, Invalid, Valid, Verdict, gradient_name
 
 from .movement import MOVEMENT
-from .program import Program, TorchNode
+from .program import Program, TorchNode, Translation
 from .quantised import QUANTISED
+from .quantised_calls import quantised_call
+from .quantised_kernels import translate_call
 from .windows import WINDOWED
 
 TRANSLATIONS = WINDOWED | MOVEMENT | QUANTISED
@@ -16,9 +20,12 @@ TRANSLATIONS = WINDOWED | MOVEMENT | QUANTISED
 def translate(case: Case, verdict: Verdict) -> Request:
     """torch runs one call after another, so an invalid case ends with the node at fault."""
     program = Program(case, verdict)
-    last = verdict.node if isinstance(verdict, Invalid) else len(case.nodes) - 1
-    for position, node in enumerate(case.nodes[: last + 1]):
-        translation = TRANSLATIONS.get(node.op)
+    nodes, translations = case.nodes, TRANSLATIONS
+    if call := quantised_call(case, verdict):
+        nodes, translations = (call.node,), {call.node.op: Translation(partial(translate_call, call))}
+    last = verdict.node if isinstance(verdict, Invalid) else len(nodes) - 1
+    for position, node in enumerate(nodes[: last + 1]):
+        translation = translations.get(node.op)
         if translation is None or node.domain == "acl" or not node.outputs:
             raise Unsupported("torch has no such operator")
         rules = verdict.rules if isinstance(verdict, Invalid) and position == last else ()
@@ -30,7 +37,7 @@ def translate(case: Case, verdict: Verdict) -> Request:
         translation.translate(torch_node)
         program.variables[node.outputs[0]] = torch_node.target
         program.dtypes.setdefault(node.outputs[0], torch_node.dtype(0))
-    outputs = {name: program.variables[name] for name in case.nodes[last].outputs if name in program.variables}
+    outputs = {name: program.variables[name] for name in nodes[last].outputs if name in program.variables}
     job = {"steps": program.steps, "inputs": program.layouts, "outputs": outputs, "gradients": {}}
     if case.upstream is not None and has_gradients(case):
         upstream = case.upstream

@@ -1,12 +1,15 @@
 """A case and a variant in torch's own words."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from convfuzz.harness.adapter import RuntimeCall, Switch
 from convfuzz.oracles.model import Case, Verdict
 
+from .quantised_calls import quantised_call
 from .translate import translate
-from .worker.steps import statement, traits
+from .worker.steps import Step, statement, traits
 
 _WORDS = {
     "edge": "replicate",
@@ -26,14 +29,23 @@ _SWITCHES = {
     "cudnn": ("native", "cuDNN", "Set torch.backends.cudnn.enabled = False."),
     "inductor": ("decomposed", "inductor", "Leave this call out of torch.compile."),
     "quantised-x86": ("quantised-qnnpack", "x86 engine", 'Set torch.backends.quantized.engine = "qnnpack".'),
+    "quantised-fbgemm": ("quantised-qnnpack", "fbgemm engine", 'Set torch.backends.quantized.engine = "qnnpack".'),
+    "quantised-onednn": ("quantised-fbgemm", "onednn engine", 'Set torch.backends.quantized.engine = "fbgemm".'),
     "quantised-qnnpack": ("quantised-x86", "QNNPACK", 'Set torch.backends.quantized.engine = "x86".'),
 }
 
 
+def named_steps(job: Mapping[str, Any]) -> list[Step]:
+    """The calls under test, less those that only pack weights for the next."""
+    steps: list[Step] = job["steps"]
+    return [step for step in steps if step.tested and not step.function.endswith("prepack")] or steps
+
+
 def call(case: Case, verdict: Verdict) -> RuntimeCall:
     job = translate(case, verdict).job
-    tested = [step for step in job["steps"] if step.tested] or job["steps"]
-    names = [f"Tensor{step.function}" if step.function.startswith(".") else step.function for step in tested]
+    names = [f"Tensor{step.function}" if step.function.startswith(".") else step.function for step in named_steps(job)]
+    if (quantised := quantised_call(case, verdict)) and not quantised.w:
+        names[0] = f"Quantised {names[0]}"  # The function is the one that takes floats too.
     tensors = [
         f"{name}: {tensor.dtype}{list(tensor.shape)}{'' if tensor.layout == 'contiguous' else f' {tensor.layout}'}"
         for name, tensor in case.tensors.items()
@@ -49,7 +61,7 @@ def switch(variant: str) -> Switch | None:
     for trait, (instead, label, workaround) in _SWITCHES.items():
         if trait in has:
             off = [instead if each == trait else each for each in has]
-            return Switch(trait, "+".join(filter(None, off)), label, workaround)
+            return Switch(trait, "+".join(filter(None, off)), label, workaround, trait.startswith("quantised-"))
     return None
 
 

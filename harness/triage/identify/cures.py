@@ -122,6 +122,14 @@ _FIRST = (
     _window("strides", "stride {}", "stride 1"),
     Cure("pads", curing.largest_pad, curing.with_pads, 0, "padding {}", "no padding", grows=True),
     Cure("group", curing.groups, curing.with_groups, 1, "groups {}", "one group", grows=True),
+    Cure(
+        "unequal channels",
+        curing.has_unequal_channels,
+        curing.with_equal_channels,
+        0,
+        "input and output channel counts that differ",
+        "as many output as input channels",
+    ),
     Cure("output dtype", curing.quantised_dtype, curing.with_quantised_dtype, "uint8", "{} output", "uint8 output"),
 )
 

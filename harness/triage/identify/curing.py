@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from convfuzz.corpus.features import ABSURD
-from convfuzz.harness.triage.shrink.delivery import with_dtype
+from convfuzz.harness.triage.shrink.delivery import integer_weights, with_dtype
 from convfuzz.harness.triage.shrink.geometry import block_units, grouping, keeping_blocks, with_channels, with_entries
 from convfuzz.harness.triage.shrink.structure import at_opset, with_auto_pad, with_axes, with_explicit_pads
 from convfuzz.oracles.families.quantisation import ONNX_TYPES
@@ -112,6 +112,21 @@ def with_groups(view: NodeView, count: int) -> Iterator[Case]:
         if count < group:
             yield from with_channels(view, count, inputs * group // count, outputs * group // count)
         yield from with_channels(view, count, inputs, outputs)
+
+
+def has_unequal_channels(view: NodeView) -> int | None:
+    """A transposed weight has its two channel axes the other way round. Confusing them shows only if both are long."""
+    layout = grouping(view)
+    if not (layout and view.transposed):
+        return None
+    return int(1 < min(layout[1:]) < max(layout[1:]))
+
+
+def with_equal_channels(view: NodeView, _: int) -> Iterator[Case]:
+    """The smaller count grows, so that it is not a lower number of channels that cures."""
+    if layout := grouping(view):
+        group, *counts = layout
+        yield from with_channels(view, group, max(counts), max(counts))
 
 
 def channels(view: NodeView) -> int | None:
@@ -245,8 +260,11 @@ def with_data_dtype(view: NodeView, wanted: str) -> Iterator[Case]:
     if x := view.origin("x"):
         case = view.case
         controls = {name for each in views_of(case) for name in each.controls.values()}
-        names = [name for name, each in case.tensors.items() if each.dtype == case.tensors[x].dtype]
-        yield from with_dtype(case, set(names) - controls, _plain_dtype(view, x) if wanted == "plain" else wanted)
+        names = {name for name, each in case.tensors.items() if each.dtype == case.tensors[x].dtype} - controls
+        new = _plain_dtype(view, x) if wanted == "plain" else wanted
+        yield from with_dtype(case, names, new)
+        if weights := names.intersection(integer_weights(views_of(case))):
+            yield from with_dtype(case, names - weights, new)
 
 
 def quantised_dtype(view: NodeView) -> str | None:

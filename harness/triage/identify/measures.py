@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.oracles.model import Case, Invalid, Unspecified, Zone
 from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.operators import Family
 
 from .cures import Cure, Value, cures_of
 
@@ -63,4 +64,4 @@ def main_view(judged: JudgedCase) -> NodeView:
     views = judged.node_views
     if isinstance(judged.verdict, Invalid):
         return views[judged.verdict.node]
-    return next((view for view in views if view.windowed), views[0])
+    return min(views, key=lambda view: (not view.windowed, view.operator.family is Family.QUANTISATION))

@@ -54,7 +54,7 @@ def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Dia
     if "gradients" in conditions:
         conditions.remove("gradients")
         subject = f"The gradient of {subject}"
-    notes = [diagnosis.switch.label] if diagnosis.switch else []
+    notes = [diagnosis.switch.label] if diagnosis.switch else _engines(adapter, judged, failure)
     if flaky:
         notes.append("not in every run")
     ending = f" ({', '.join(notes)})" if notes else ""
@@ -87,6 +87,15 @@ def workaround(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> st
 
 def listed(items: Sequence[str], conjunction: str) -> str:
     return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} {conjunction} {items[-1]}"
+
+
+def _engines(adapter: Adapter, judged: JudgedCase, failure: Failure) -> list[str]:
+    """Where changing the engine is no cure: the one that failed, and the other if it takes the case."""
+    own = adapter.switch(failure.variant)
+    if own is None or not own.is_engine:
+        return []
+    others = [adapter.switch(each) for each in adapter.variants(judged.case, judged.verdict) if each.name == own.off]
+    return [switch.label for switch in (own, *others) if switch]
 
 
 def _does(judged: JudgedCase, failure: Failure, diagnosis: Diagnosis) -> str:

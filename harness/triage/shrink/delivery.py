@@ -15,6 +15,8 @@ from convfuzz.strategies.edits.patterns import filled, pattern_of, patterns_for,
 from .mutation import Mutation, action, amount, choice
 
 PLAIN_DTYPES = ("float32", "float16", "float64", "bfloat16", "uint8", "int8", "int32", "int64", "int16", "uint16")
+_WEIGHT_DTYPES = ("int8", "uint8")
+"""Quantisers give signed weights, and some kernels take no others."""
 _DECLARED: tuple[Declared, ...] = get_args(Declared)
 _MOST_PIECES = 8
 
@@ -29,7 +31,7 @@ def delivery_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutat
     data = [name for name in case.tensors if name not in controls]
     for name in data:
         yield from _values(case, name, roles.get(name, ""))
-    yield from _dtypes(case, data, roles)
+    yield from _dtypes(case, data, roles, integer_weights(node_views))
     for name in sorted(controls):
         yield choice(f"{name}'s dtype", case.tensors[name].dtype, ("int64", "int32"), partial(_cast, case, name))
     least_known = _DECLARED[max((_DECLARED.index(tensor.declared) for tensor in case.feeds.values()), default=0)]
@@ -78,13 +80,29 @@ def _with_values(case: Case, name: str, data: Any) -> list[Case]:
     return [with_tensors(case, {name: replace(case.tensors[name], data=data)})]
 
 
-def _dtypes(case: Case, data: list[str], roles: dict[str, str]) -> Iterator[Mutation]:
+def integer_weights(node_views: list[NodeView]) -> list[str]:
+    """The 8-bit weights and their zero points, whose type is free of the data's."""
+    weights = {view.origin("w") for view in node_views}
+    names: list[str] = []
+    for view in node_views:
+        for role, zero_point in ("w", "w_zero_point"), ("x", "zero_point"):
+            tensor = view.tensor(role)
+            if tensor and tensor.dtype in _WEIGHT_DTYPES and view.inputs[role] in weights:
+                names += (view.inputs[each] for each in (role, zero_point) if view.tensor(each))
+    return names
+
+
+def _dtypes(case: Case, data: list[str], roles: dict[str, str], weights: list[str]) -> Iterator[Mutation]:
     """Tensors of one type change together; so does a quantised tensor with its zero point."""
+    if weights:
+        held = case.tensors[weights[0]].dtype
+        yield choice(f"the dtype of {' and '.join(weights)}", held, _WEIGHT_DTYPES, partial(with_dtype, case, weights))
+        data = [name for name in data if name not in weights]
     for dtype in dict.fromkeys(case.tensors[name].dtype for name in data):
         names = [name for name in data if case.tensors[name].dtype == dtype]
         groups = [names]
         if dtype not in FLOATS:
-            groups += ([name for name in names if roles.get(name, "").startswith(side)] for side in "wy")
+            groups.append([name for name in names if roles.get(name, "").startswith("y")])
         for group in dict.fromkeys(map(tuple, filter(None, groups))):
             yield choice(f"the dtype of {' and '.join(group)}", dtype, PLAIN_DTYPES, partial(with_dtype, case, group))
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from extra_backends import attempt, constant, conv, ramp, reproduce, running, single
 
+from convfuzz.harness.adapter import saturation
 from convfuzz.harness.backends.openvino import limits
 from convfuzz.harness.backends.openvino.adapter import OpenVino
 from convfuzz.harness.worker.runtime import Unavailable
@@ -108,8 +109,8 @@ def test_weights_that_need_vnni_are_run_only_where_the_processor_has_it(openvino
 )
 def test_a_cap_on_the_instruction_set_may_take_vnni_away(cap, lacks, monkeypatch, tmp_path):
     (tmp_path / "cpuinfo").write_text("flags : avx2 avx512f avx512_vnni")
-    monkeypatch.setattr(limits, "Path", lambda name: tmp_path / "cpuinfo")
-    monkeypatch.setattr(limits.platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(saturation, "Path", lambda name: tmp_path / "cpuinfo")
+    monkeypatch.setattr(saturation.platform, "machine", lambda: "x86_64")
     monkeypatch.setattr(limits, "lacks_vnni", limits.lacks_vnni.__wrapped__)
     assert bool(limits.of_data(ODD_WEIGHT, judge(ODD_WEIGHT), {"ONEDNN_MAX_CPU_ISA": cap})) == lacks
 

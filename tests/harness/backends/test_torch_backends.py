@@ -57,7 +57,11 @@ def ordinary(case):
     return not odd and max(map(abs, integer_arguments(steps)), default=0) < 5000
 
 
-@pytest.mark.parametrize("chain", CHAINS, ids="+".join)
+ON_FLOATS = [chain for chain in CHAINS if len(chain) < 3 and chain != ("QLinearConv",)]
+"""test_torch_quantised.py has the others."""
+
+
+@pytest.mark.parametrize("chain", ON_FLOATS, ids="+".join)
 def test_every_operator_agrees_with_the_oracle_in_every_variant(cpu, chain):
     cases = [case for case in draw_batch(1, 0, 40, [chain], "valid") if ordinary(case)][:12]
     trials = cpu.examine([JudgedCase(case) for case in cases], every_variant=True)
