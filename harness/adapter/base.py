@@ -221,5 +221,8 @@ class Adapter(ABC):
         return None
 
     def bundle(self, cases: Sequence[Case]) -> Request:
-        """One request for many cases, for the variants with a share of 1. Output `y` of case 3 comes back as `3/y`."""
+        """One request for many cases, for the variants with a share of 1.
+
+        Output `y` of case 3 comes back as `3/y`, and the paths of its kernels start likewise.
+        """
         raise NotImplementedError

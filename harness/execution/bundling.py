@@ -57,8 +57,12 @@ class Bundler:
             for name, output in outcome.outputs.items():
                 index, _, own = name.partition("/")
                 parts[int(index)][own] = output
-            for trial, outputs in zip(trials, parts, strict=True):
-                trial.runs.append((variant, Outcome("ok", outputs)))
+            paths: list[dict[str, None]] = [{} for _ in trials]
+            for path in outcome.paths:
+                index, _, own = path.partition("/")
+                paths[int(index)][own] = None
+            for trial, outputs, kernels in zip(trials, parts, paths, strict=True):
+                trial.runs.append((variant, Outcome("ok", outputs, paths=tuple(kernels))))
         for trial in trials:
             assess(trial, self._adapter)
             if trial.result != "pass" and not trial.is_too_loose:

@@ -98,6 +98,8 @@ class Worker:
             for run in runs
         ]
         self._log.truncate(0)
+        kernels = KernelLog(self._kernel_log.fileno())
+        kernels.clear()  # The last worker may have ended in the middle of a run.
         with contextlib.suppress(OSError):  # A dead or frozen worker shows in the first read.
             self._channel.sendall(payload.frame({"requests": requests, "backtrace": backtrace}))
         for run in runs:
@@ -105,7 +107,7 @@ class Worker:
                 try:
                     header, data = self._receive(run.deadline * self._launch.slowdown)
                 except _Lost as lost:
-                    yield replace(lost.outcome, paths=KernelLog(self._kernel_log.fileno()).take(unfinished=True))
+                    yield replace(lost.outcome, paths=kernels.read(unfinished=True))
                     return
                 if header.get("replace") or header["status"] == "crash":
                     self.retire()

@@ -6,6 +6,9 @@ go into it too.
 
 import os
 import re
+from collections.abc import Callable
+
+from .runtime import MemoryFault, Reply
 
 _NOTE = "kernel,"
 _PRIMITIVES = "convolution|deconvolution|pooling|pooling_v2"
@@ -19,11 +22,25 @@ class KernelLog:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
 
-    def note(self, path: str) -> None:
-        os.write(self.descriptor, f"{_NOTE}{path}\n".encode())
+    def note(self, *paths: str) -> None:
+        os.write(self.descriptor, "".join([f"{_NOTE}{path}\n" for path in paths]).encode())
 
-    def take(self, *, unfinished: bool = False) -> tuple[str, ...]:
-        """Empty the file, and return its paths in order.
+    def clear(self) -> None:
+        os.ftruncate(self.descriptor, 0)
+
+    def record(self, run: Callable[[], Reply]) -> Reply:
+        """Give a run the paths that are noted while it lasts, unless its reply has better ones."""
+        try:
+            reply = run()
+            return reply if reply.paths else reply._replace(paths=self.read())
+        except MemoryFault as fault:
+            fault.paths = self.read()
+            raise
+        finally:
+            self.clear()
+
+    def read(self, *, unfinished: bool = False) -> tuple[str, ...]:
+        """The paths in the file, in order.
 
         oneDNN reports an execution only when it is over, so an `unfinished` run counts the primitives that were made.
         """
@@ -31,7 +48,6 @@ class KernelLog:
         if not size:
             return ()
         text = os.pread(self.descriptor, size, 0).decode(errors="replace")
-        os.ftruncate(self.descriptor, 0)
         paths = []
         for line in text.splitlines():
             if line.startswith(_NOTE):

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,6 +21,8 @@ from . import limits, messages
 from .configuration import CPU, Provider, Setup
 from .reproducers import reproducers
 
+_SMALLEST_NCHWC_BLOCK = 8
+_SAVED_ELEMENTS = 1 << 22
 _PROBE = Case(
     (Node("Conv", ("x", "w")),),
     {"x": Tensor(np.ones((1, 1, 2, 2), np.float32)), "w": Tensor(np.ones((1, 1, 1, 1), np.float32), constant=True)},
@@ -83,6 +86,8 @@ class Ort(Adapter):
         job: dict[str, Any] = {"numpy": fits_numpy(case), "perturb": isinstance(verdict, Unspecified)}
         if watch := _watch(case, verdict):
             job["watch"] = watch
+        if _may_fold_to_a_huge_constant(case, verdict):
+            job["unnamed"] = True  # Saving that graph could cost the time and memory of a false finding.
         return onnx_request(case, **job)
 
     def kernel_key(self, case: Case, verdict: Verdict) -> Hashable | None:
@@ -94,7 +99,7 @@ class Ort(Adapter):
         return node.domain, node.op, case.opset, tuple(types), *[verdict.outputs[y].dtype for y in case.outputs if y]
 
     def bundle_key(self, case: Case) -> tuple[Hashable, Hashable] | None:
-        if not can_say(case):
+        if not can_say(case) or _depends_on_neighbours(case):
             return None
         types = tuple([tensor.dtype for tensor in case.tensors.values()])
         empty = not all(tensor.data.size for tensor in case.tensors.values())
@@ -103,7 +108,8 @@ class Ort(Adapter):
 
     def bundle(self, cases: Sequence[Case]) -> Request:
         # This pass would merge equal constants of different cases, and so change which rewrites apply to each.
-        return onnx_bundle(cases, numpy=all(map(fits_numpy, cases)), disabled_optimizers=["ConstantSharing"])
+        disabled = ["ConstantSharing"]
+        return onnx_bundle(cases, numpy=all(map(fits_numpy, cases)), disabled_optimizers=disabled, bundled=True)
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         return limits.limit(case, verdict, outcome.message)
@@ -116,6 +122,20 @@ class Ort(Adapter):
 def _folds(case: Case) -> bool:
     """Whether constant folding can compute the first node."""
     return not any(name in case.nodes[0].inputs for name in case.feeds)
+
+
+def _depends_on_neighbours(case: Case) -> bool:
+    """A float16 pool runs as float32, and moves to the NCHWc kernel only if some node makes the optimiser run again."""
+    x = case.tensors.get(next(iter(case.nodes[0].inputs), ""))
+    if x is None or x.dtype != "float16" or x.rank != 4 or traits_of(case.nodes[-1]).family is not Family.POOL:
+        return False
+    return len(case.nodes) > 1 or x.shape[1] % _SMALLEST_NCHWC_BLOCK == 0
+
+
+def _may_fold_to_a_huge_constant(case: Case, verdict: Verdict) -> bool:
+    if not _folds(case):
+        return False
+    return not isinstance(verdict, Valid) or any(prod(shape) > _SAVED_ELEMENTS for shape in verdict.shapes.values())
 
 
 def _watch(case: Case, verdict: Verdict) -> dict[str, tuple[str, int]]:

@@ -4,15 +4,21 @@ import tempfile
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from faulty import started
+from small_cases import then
 from torch_cases import case_of, counting, ints
 
 from convfuzz.harness.adapter import Build
 from convfuzz.harness.backends.torch.cpu import TorchCpu
 from convfuzz.harness.backends.torch.translate import translate
 from convfuzz.harness.execution.isolation import Run, Worker
+from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.oracles import judge
+from convfuzz.strategies.batches import draw_batch
+from convfuzz.strategies.catalog import CHAINS
 
 # torch's own worker, but for three functions that go wrong.
 PLANTED = """
@@ -107,7 +113,66 @@ def test_a_onednn_primitive_that_never_finished_counts_only_for_a_run_that_died(
     with tempfile.TemporaryFile("a+b", buffering=0) as file:
         log = KernelLog(file.fileno())
         file.write(lines.encode())
-        assert log.take(unfinished=True) == (ran, running)
-        assert log.take() == ()
-        file.write(lines.encode())
-        assert log.take() == (ran,)
+        assert log.read(unfinished=True) == (ran, running)
+        assert log.read() == (ran,)
+
+
+@pytest.fixture(scope="module")
+def ort():
+    with started("ort-cpu") as backend:
+        yield backend
+
+
+def by_variant(trial):
+    return {variant.name: sorted(outcome.paths) for variant, outcome in trial.runs}
+
+
+def layer(x, w, dtype="float32", **attrs):
+    weight = replace(counting(*w, dtype=dtype), constant=True)
+    return case_of("Conv", attrs, opset=17, x=counting(*x, dtype=dtype), w=weight)
+
+
+@pytest.mark.parametrize(
+    ("case", "plain", "optimised"),
+    [
+        (
+            then(layer((1, 2, 5), (3, 2, 2)), "Relu"),
+            "ai.onnx Conv 1d float32",
+            "com.microsoft FusedConv fused Relu",
+        ),
+        (
+            layer((1, 16, 4, 4), (16, 1, 3, 3), group=16),
+            "ai.onnx Conv 2d depthwise float32",
+            "com.microsoft.nchwc Conv 2d depthwise float32",
+        ),
+        (
+            layer((1, 3, 4, 4), (16, 3, 1, 1)),
+            "ai.onnx Conv 2d pointwise float32",
+            "com.microsoft.nchwc Conv 2d unblocked float32",
+        ),
+        (layer((1, 2, 3, 3, 3), (1, 2, 2, 2, 2), "float16"), "ai.onnx Conv 3d float32", "ai.onnx Conv 3d float32"),
+    ],
+)
+def test_onnxruntimes_kernels_are_those_of_its_final_graph(ort, case, plain, optimised):
+    paths = by_variant(ort.probe(JudgedCase(case), variant="optimised"))
+    assert paths["unoptimised"] == [plain]
+    assert optimised in paths["optimised"]
+
+
+def test_a_case_takes_the_same_kernels_in_a_bundle_as_alone(ort):
+    # A float16 weight makes the optimiser run again, which would move the pool to another kernel.
+    pool = case_of("MaxPool", {"kernel_shape": (2, 2)}, opset=17, x=counting(1, 16, 4, 4, dtype="float16"))
+    drawn = [case for case in draw_batch(1, 0, 100, CHAINS, "valid") if is_modest(case)]
+    judged = [JudgedCase(case) for case in (pool, layer((1, 2, 5), (3, 2, 2), "float16"), *drawn)]
+    alone = [ort.examine([each])[0] for each in judged]
+    bundled = ort.examine(judged)
+    passed = [(one, other) for one, other in zip(alone, bundled, strict=True) if one.result == "pass"]
+    assert len({path for one, _ in passed for path in one.paths}) > 15
+    assert [by_variant(other) for _, other in passed] == [by_variant(one) for one, _ in passed]
+
+
+def is_modest(case):
+    sizes = [
+        np.abs(value).max(initial=0) for node in case.nodes for value in node.attrs.values() if type(value) is tuple
+    ]
+    return max(sizes, default=0) < 100 and all(0 < tensor.data.size < 5000 for tensor in case.tensors.values())

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -37,6 +38,14 @@ def test_values_travel_to_the_worker_and_into_the_reproducer(openvino, name, tmp
     assert trial.result == "pass"
     done = reproduce(openvino, trial, tmp_path, "wrong_value")
     assert done.returncode == 0, done.stderr
+
+
+def test_a_run_names_the_kernel_of_each_layer_under_test(openvino):
+    (convolution,) = attempt(openvino, conv()).paths
+    assert re.fullmatch(r"openvino Convolution \w+_f32( \w+)?", convolution)
+    assert "undef" not in convolution
+    padded = single("Pad", x=ramp(2, 3, declared="symbolic"), pads=constant([0, 1, 0, 1]))
+    assert attempt(openvino, padded).paths == ["openvino Pad ref_f32"]
 
 
 def test_a_second_run_takes_another_shape(openvino):

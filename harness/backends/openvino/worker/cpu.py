@@ -4,10 +4,12 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.harness.worker.onnx_job import model_of, packed, runs_of, unpacked
 from convfuzz.harness.worker.runtime import MAX_OUTPUT_BYTES, Exhausted, Rejected, Reply, Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed
@@ -33,10 +35,13 @@ _TYPE_NAMES = {
 }
 _EXHAUSTED = re.compile(r"bad_alloc|Failed to allocate|Cannot allocate memory")
 _NO_OPERATOR = "No conversion rule found for operations"
+_SUBJECTS = re.compile(r"onvolution|Pooling|Pad|Depth|Col2Im|FakeQuantize")
+"""The layers whose kernels are named. The others convert, reorder and link."""
 
 
 class _Cpu:
-    def __init__(self, properties: Mapping[str, Any]) -> None:
+    def __init__(self, properties: Mapping[str, Any], log: KernelLog) -> None:
+        self._log = log
         self._core = openvino.Core()
         try:
             self._core.set_property("CPU", dict(properties))
@@ -50,12 +55,16 @@ class _Cpu:
         return {"version": version, "commit": commit, "library": openvino.__path__[0], "device": device}
 
     def run(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
+        return self._log.record(partial(self._execute, job, arrays))
+
+    def _execute(self, job: Mapping[str, Any], arrays: Mapping[str, Typed]) -> Reply:
         with _library_call("load"):
             model = self._core.read_model(model_of(arrays))
         with _library_call("compile"):
             compiled = self._core.compile_model(model, "CPU")
             request = compiled.create_infer_request()
-        outputs, shapes = {}, {}
+        self._log.note(*_paths(compiled))
+        outputs, shapes, paths = {}, {}, []
         for feeds, labels in runs_of(job, arrays):
             # An operator that does nothing is dropped, and its input then carries the output's name too.
             fed = [feeds[min(port.names & feeds.keys())] for port in compiled.inputs]
@@ -67,6 +76,7 @@ class _Cpu:
                 request.start_async()
                 request.wait()
                 results = request.output_tensors
+            paths += _paths(compiled)  # A layer of dynamic shape picks its kernel anew for each run.
             for name, result in zip(labels, results):
                 dtype = result.element_type.get_type_name()
                 dtype = _TYPE_NAMES.get(dtype, dtype)
@@ -75,11 +85,32 @@ class _Cpu:
                 else:
                     raw = result.data.tobytes() if result.size else b""
                     outputs[name] = unpacked(raw, dtype, tuple(result.shape))
-        return Reply(outputs, shapes)
+        return Reply(outputs, shapes, paths=list(dict.fromkeys(paths)))
 
 
 def start(options: Mapping[str, Any]) -> _Cpu:
-    return _Cpu(options["properties"])
+    return _Cpu(options["properties"], KernelLog(options["kernel_log"]))
+
+
+def _paths(compiled: Any) -> list[str]:
+    try:
+        layers = [layer.get_rt_info() for layer in compiled.get_runtime_model().get_ordered_ops()]
+    except RuntimeError:
+        return []  # Describing a graph is not under test.
+    paths = []
+    for layer in layers:
+        kind = layer["layerType"].astype(str)
+        if _SUBJECTS.search(kind):
+            words = ["openvino", kind, layer["primitiveType"].astype(str)]
+            paths.append(" ".join(words + _memory_format(layer["outputLayouts"].astype(str))))
+    return paths
+
+
+def _memory_format(tags: str) -> list[str]:
+    """From oneDNN's tags, such as "acdb" and "aBcd8b"."""
+    if tags.startswith("aB"):
+        return ["blocked"]
+    return ["channels_last"] if tags.startswith("ac") else []
 
 
 @contextmanager

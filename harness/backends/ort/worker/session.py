@@ -4,7 +4,8 @@ The options are `provider`, `provider_options`, `session` (configuration entries
 hexadecimal) and `variants`, which maps each variant's name to the fields of its `Setup`.
 
 A job may add `numpy` (NumPy has all its types), `perturb` (fill fresh memory even without a fence), `watch` (fusions,
-each with the operator that it absorbs and that operator's count) and `disabled_optimizers`.
+each with the operator that it absorbs and that operator's count), `disabled_optimizers`, `bundled`, and `unnamed` (do
+not save the final graph to name its kernels).
 """
 
 import contextlib
@@ -13,19 +14,22 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 
+from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.harness.worker.onnx_job import model_of, runs_of
 from convfuzz.harness.worker.ort_errors import MISSING_KERNEL, meaning
 from convfuzz.harness.worker.runtime import Rejected, Reply, Stopped, Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed
 
 from .binding import run_bound
-from .graph import operators
+from .graph import graph_of, operators
+from .kernels import paths_of
 
 _CPU = "CPUExecutionProvider"
 _FATAL_ONLY, _WARNINGS = 4, 2
@@ -44,6 +48,8 @@ class OnnxRuntime:
         self._provider: str = options["provider"]
         self._setups: Mapping[str, Mapping[str, Any]] = options["variants"]
         self._settings = {name: self._session_options(setup) for name, setup in self._setups.items()}
+        self._log = KernelLog(options["kernel_log"])
+        self._saved_model = _nameless_file()
 
     def describe(self) -> dict[str, str]:
         return {**_build, "provider": self._provider, "device": "CPU" if self._provider == _CPU else ort.get_device()}
@@ -52,11 +58,12 @@ class OnnxRuntime:
         setup = self._setups[variant]
         if setup["observes"]:
             return self._observe(job, model_of(arrays), setup)
+        execute = partial(self._execute, job, arrays, variant)
         if setup["fence"] is None and not job.get("perturb"):
-            return self._execute(job, arrays, variant)
+            return self._log.record(execute)
         _mallopt(_M_PERTURB, _PERTURB_WITH_NAN)
         try:
-            return self._execute(job, arrays, variant)
+            return self._log.record(execute)
         finally:
             _mallopt(_M_PERTURB, 0)
 
@@ -76,11 +83,20 @@ class OnnxRuntime:
 
     def _execute(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
         setup = self._setups[variant]
-        session = self._load(job, model_of(arrays), setup, self._settings[variant])
+        # Other providers may compile nodes, and such a graph cannot be saved.
+        named = self._provider == _CPU and not job.get("unnamed")
+        settings = self._settings[variant]
+        settings.optimized_model_filepath = f"/dev/fd/{self._saved_model}" if named else ""
+        session = self._load(job, model_of(arrays), setup, settings)
+        runs = list(runs_of(job, arrays))
+        paths: list[str] = []
+        if named:
+            paths = paths_of(graph_of(self._take_saved_model()), runs[0][0], bundled=job.get("bundled", False))
+            self._log.note(*paths)
         names, fence = job["outputs"], setup["fence"]
         outputs: dict[str, Typed] = {}
         shapes: dict[str, tuple[str, Any]] = {}
-        for feeds, labels in runs_of(job, arrays):
+        for feeds, labels in runs:
             if job["numpy"] and fence is None:
                 reply = _run(session, feeds, names)
             else:
@@ -90,16 +106,19 @@ class OnnxRuntime:
                     outputs[label] = reply.outputs[name]
                 else:
                     shapes[label] = reply.shapes[name]
-        return Reply(outputs, shapes)
+        return Reply(outputs, shapes, paths=paths)
 
     def _observe(self, job: Mapping[str, Any], model: bytes, setup: Mapping[str, Any]) -> Reply:
         settings = self._session_options(setup)
-        with tempfile.TemporaryFile() as file:  # It has no name, so a crash leaves nothing behind.
-            settings.optimized_model_filepath = f"/dev/fd/{file.fileno()}"
-            self._load(job, model, setup, settings)
-            file.seek(0)
-            left = operators(file.read())
+        settings.optimized_model_filepath = f"/dev/fd/{self._saved_model}"
+        self._load(job, model, setup, settings)
+        left = operators(self._take_saved_model())
         return Reply({}, fusions={name: left.count(op) < count for name, (op, count) in job["watch"].items()})
+
+    def _take_saved_model(self) -> bytes:
+        model = os.pread(self._saved_model, os.fstat(self._saved_model).st_size, 0)
+        os.ftruncate(self._saved_model, 0)
+        return model
 
     def _load(self, job: Mapping[str, Any], model: bytes, setup: Mapping[str, Any], settings: Any) -> Any:
         try:
@@ -140,6 +159,14 @@ class OnnxRuntime:
         for key, value in self._options["session"].items():
             settings.add_session_config_entry(key, value)
         return settings
+
+
+def _nameless_file() -> int:
+    """A crash leaves nothing of it behind."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("model")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
 
 def _run(session: Any, feeds: Mapping[str, Typed], names: Sequence[str]) -> Reply:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from convfuzz.harness.worker.kernel_log import KernelLog
-from convfuzz.harness.worker.runtime import MemoryFault, Reply
+from convfuzz.harness.worker.runtime import Reply
 from convfuzz.harness.worker.wire import Typed
 
 from . import eager
@@ -28,14 +29,7 @@ class Cpu(Eager):
 
     def run(self, job: Job, arrays: Mapping[str, Typed], variant: str) -> Reply:
         self._backward_paths = []
-        try:
-            return super().run(job, arrays, variant)._replace(paths=self._log.take())
-        except MemoryFault as fault:
-            fault.paths = self._log.take()
-            raise
-        except Exception:
-            self._log.take()  # A call that was refused has not run its kernel.
-            raise
+        return self._log.record(partial(super().run, job, arrays, variant))
 
     def _before_call(self, function: str, args: list[Any], options: Mapping[str, Any]) -> None:
         kernel = kernel_of(function, args, options)
@@ -45,14 +39,12 @@ class Cpu(Eager):
             self._backward_paths.append(kernel.backward)
 
     def _backward(self, output: Any, leaves: list[Any], upstream: Any) -> Any:
-        for path in reversed(self._backward_paths):
-            self._log.note(path)
+        self._log.note(*reversed(self._backward_paths))
         return super()._backward(output, leaves, upstream)
 
 
 def start(options: Mapping[str, Any]) -> Cpu:
     log = KernelLog(options["kernel_log"])
-    log.take()  # The last worker may have been retired in the middle of a run.
     os.dup2(log.descriptor, _STDOUT)  # oneDNN prints there, and nothing else in torch does.
     member("torch._C._verbose.mkldnn_set_verbose")(_CREATION_AND_EXECUTION)
     return Cpu(log)
