@@ -71,7 +71,7 @@ class Tiles:
                 target[:, :, :, *taps] += columns[:, :, :, *taps]
         image = np.zeros((*self.padded[:3], *[axis.size for axis in self.axes]))
         inside, read = self._overlap()
-        image[..., *read] = padded[..., *inside]
+        image[read] = padded[inside]
         return image.reshape(self.batch, -1, *image.shape[3:])
 
     def weights(self, features: Array, image: Array) -> Array:
@@ -80,11 +80,10 @@ class Tiles:
         w = np.zeros((self.group, self.filters, self.depth), dtype)
         for tile in self._tiles():
             rows = self._of_features(features, tile).astype(dtype, copy=False)
+            groups = rows.shape[1]
             # The tile's samples are summed by the product itself.
-            rows = rows.transpose(1, 2, 0, 3).reshape(*rows.shape[1:3], -1)
-            w[tile.groups] += rows @ self._columns(windows, tile).transpose(1, 0, 3, 2).reshape(
-                len(rows), -1, self.depth
-            )
+            columns = self._columns(windows, tile).transpose(1, 0, 3, 2).reshape(groups, -1, self.depth)
+            w[tile.groups] += rows.transpose(1, 2, 0, 3).reshape(groups, self.filters, -1) @ columns
         return w.astype(np.float64, copy=False).reshape(self.w)
 
     def _exact_type(self, a: Array, b: Array, count: int) -> type[np.floating]:
@@ -98,15 +97,15 @@ class Tiles:
     def _filters(self, w: Array, dtype: type[np.floating]) -> Array:
         return w.astype(dtype, copy=False).reshape(self.group, self.filters, self.depth)
 
-    def _overlap(self) -> tuple[list[slice], list[slice]]:
+    def _overlap(self) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
         """The part that the padded image and the image share, within each of the two."""
-        inside, read = [], []
+        inside, read = [slice(None)] * 3, [slice(None)] * 3
         for axis, length in zip(self.axes, self.padded[3:], strict=True):
             start = max(axis.begin, 0)
             stop = max(start, min(axis.begin + axis.size, length))
             inside.append(slice(start, stop))
             read.append(slice(start - axis.begin, stop - axis.begin))
-        return inside, read
+        return tuple(inside), tuple(read)
 
     def _pad(self, image: Array, dtype: type[np.floating]) -> Array:
         image = image.reshape(*self.padded[:3], *image.shape[2:])
@@ -114,7 +113,7 @@ class Tiles:
             return image.astype(dtype, copy=False)
         padded = np.zeros(self.padded, dtype)
         inside, read = self._overlap()
-        padded[..., *inside] = image[..., *read]
+        padded[inside] = image[read]
         return padded
 
     def _windows(self, padded: Array) -> Array:
@@ -126,7 +125,8 @@ class Tiles:
 
     def _disjoint_taps(self) -> Iterator[tuple[slice, ...]]:
         """Blocks of the kernel within which no two taps of any windows read the same element."""
-        return product(*[_runs(axis.kernel, axis.stride // gcd(axis.stride, axis.dilation)) for axis in self.axes])
+        blocks = [_runs(axis.kernel, axis.stride // gcd(axis.stride, axis.dilation)) for axis in self.axes]
+        return product(*blocks)
 
     def _tiles(self) -> Iterator[_Tile]:
         groups = max(1, _TILE // max(self.tile, self.tile * self.filters // self.depth))
