@@ -21,7 +21,7 @@ from .severity import KINDS
 SHIPPED = Path(__file__).parent / "defects"
 """It holds a corpus for each backend, in a folder of that name."""
 
-_OPTIONAL = ("cause", "aliases", "cures", "limits", "workaround", "processor", "fixed_in")
+_OPTIONAL = ("cause", "aliases", "cures", "limits", "workaround", "processor", "variant", "fixed_in")
 _SAFE_ID = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)
 
 
@@ -50,6 +50,8 @@ class Description:
     workaround: str = ""
     processor: str = ""
     """The vector instructions of the machine that showed it, if they may matter."""
+    variant: str = ""
+    """The variant that showed it, if not every machine of that processor can run it."""
     fixed_in: str = ""
     """A build that `versions` cannot name, and that no longer had the defect. No build is affected then."""
 

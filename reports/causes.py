@@ -125,3 +125,13 @@ def _cause(findings: list[Finding]) -> Cause:
     severity = min((finding.severity for finding in findings), key=severity_rank)
     ids = [finding.id for finding in findings]
     return Cause(first.cause, first.backend, title(first), first.status, severity, ids, sorted(aliases))
+
+
+def by_circumstance(finding: Finding) -> dict[str, str]:
+    """For each of instruction set, engine and threads: which values fail, and which pass."""
+    facts = {}
+    for aspect, failing in finding.fails_under.items():
+        passing = finding.passes_under.get(aspect)
+        rest = f"; passes with {', '.join(passing)}" if passing else ", which is all that were tried"
+        facts[aspect.capitalize()] = f"fails with {', '.join(failing)}{rest}"
+    return facts

@@ -69,6 +69,7 @@ def _environment() -> Environment:
     environment.filters.update(
         address=lambda path: quote(path, errors="backslashreplace"),
         brief=_brief,
+        by_circumstance=causes.by_circumstance,
         change_and_lines=text.change_and_lines,
         condition=_condition,
         counted=text.counted,

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from convfuzz.corpus.severity import MINOR, SEVERITIES
 
-from .causes import essentials, findings_by_cause, fold_label, title, vanished
+from .causes import by_circumstance, essentials, findings_by_cause, fold_label, title, vanished
 from .coverage import RULES
 from .matrix import MARKS, STATE_MEANINGS, Standing, matrix
 from .record import BackendResults, Cause, Excerpt, Finding, Fixed, Results
@@ -178,6 +178,8 @@ def _explained(text: str) -> tuple[str, str]:
 def _circumstances(finding: Finding) -> Iterable[str]:
     if finding.irrelevant:
         yield f"- Changed without effect: {_text(', '.join(finding.irrelevant))}"
+    for aspect, outcome in by_circumstance(finding).items():
+        yield f"- {_text(aspect)}: {_text(outcome)}"
     if finding.variants:
         yield f"- Fails with: {', '.join(map(_code, finding.variants))}"
     if finding.passing_variants:

@@ -40,7 +40,8 @@ class Launch:
     A command finds its socket on file descriptor 3. The resident memory of a worker and its children is always
     capped; `cap_address_space` makes huge allocations fail at once too, for runtimes that reserve no huge ranges.
     `prefix` is a tool that runs the interpreter, such as a sanitizer; it must follow forks and leave file descriptors
-    open. `slowdown` multiplies the deadlines.
+    open. `slowdown` multiplies the deadlines. `cpuid_library` hides the CPUID bits that `env` lists. If the runtime
+    reads both only after its import, `shares_import` lets further workers be forks of the main one's import.
     """
 
     module: str = ""
@@ -51,6 +52,19 @@ class Launch:
     cap_address_space: bool = False
     prefix: Sequence[str] = ()
     slowdown: float = 1.0
+    cpuid_library: str = ""
+    shares_import: bool = False
+
+
+class Circumstances(NamedTuple):
+    """What a variant runs: some `kernels`, such as a library's, and all that a cause may or may not need beside."""
+
+    kernels: str
+    gradients: bool = False
+    engine: str = ""
+    instruction_set: str = ""
+    threads: int = 1
+    guards_heap: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +74,7 @@ class Variant:
     A death that only a `guarded` variant suffers is a memory fault. An `optimised` variant must agree with the first
     one even where the result is unspecified. A variant that only `observes` is run for its `fusions`, and not judged.
     One that names a `worker` runs in that process, which `Adapter.launch_worker` describes, and not in the main one.
+    One with a share of 0 runs only when it is asked for by name.
     """
 
     name: str
@@ -69,6 +84,16 @@ class Variant:
     observes: bool = False
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
     worker: str = ""
+    circumstances: Circumstances | None = None
+
+    @property
+    def guards_heap(self) -> bool:
+        return self.circumstances is not None and self.circumstances.guards_heap
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether it takes several threads, or a lower instruction set than the machine's own."""
+        return self.circumstances is not None and (self.circumstances.threads > 1 or bool(self.worker))
 
 
 class Switch(NamedTuple):
@@ -119,6 +144,8 @@ class Symptom:
     summary: str
     details: Mapping[str, str]
     """What the worker's `describe` gave."""
+    preamble: str = ""
+    """What `Adapter.preamble` gave."""
 
 
 class Adapter(ABC):
@@ -156,7 +183,7 @@ class Adapter(ABC):
         """Prepare what the worker needs, or raise `Unavailable`. Several processes may call this at once."""
 
     def started(self, details: Mapping[str, str]) -> None:
-        """Learn what the worker's `describe` gave, before the first request."""
+        """Learn what the worker's `describe` gave, before the first request. `details` become the backend's."""
         self.details = details
 
     def launch_worker(self, name: str) -> Launch:
@@ -180,6 +207,10 @@ class Adapter(ABC):
     @abstractmethod
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         """Files by name. `repro.py` is one; it exits non-zero while the defect is there, and 0 once it is fixed."""
+
+    def preamble(self, variant: Variant, kind: str, *, level_matters: bool) -> str:
+        """The start of a `repro.py`, before any import of the runtime, that sets up a variant's circumstances."""
+        return ""
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         """The documented limit that explains a rejection, recognised from the case's own features."""

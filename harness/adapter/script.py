@@ -17,7 +17,7 @@ _SPELLED_OUT = 400
 """Larger arrays are written compactly."""
 _LONGEST_PERIOD = 64
 _NOT_FINITE = {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}
-_STANDARD_MODULES = ("base64", "ctypes", "faulthandler", "mmap", "os", "sys", "types", "zlib")
+_STANDARD_MODULES = ("base64", "ctypes", "faulthandler", "mmap", "os", "subprocess", "sys", "tempfile", "types", "zlib")
 
 
 def comment(text: str) -> str:

@@ -9,6 +9,7 @@ from convfuzz.corpus.formats.case_file import read_case
 from convfuzz.corpus.known import SHIPPED, Defect, read_corpus, write_defect
 from convfuzz.harness.errors import UsageError, spelled
 from convfuzz.harness.options.settings import load_settings
+from convfuzz.harness.worker import traits
 from convfuzz.reports.history import depends_on_processor
 from convfuzz.reports.record import Finding, Results
 from convfuzz.reports.results_file import read_results, results_path
@@ -76,8 +77,15 @@ def entry_of(finding: Finding, results: Results, run: Path, old: Defect | None, 
         limits=tuple(finding.limits),
         workaround=finding.workaround,
         processor=backend.details.get("processor", "") if depends_on_processor(finding) else "",
+        variant=_special_variant(finding),
         case=case,
     )
+
+
+def _special_variant(finding: Finding) -> str:
+    """The first that failed, if it takes a lower instruction set or guard pages on the heap."""
+    name = next(iter(finding.variants), "")
+    return name if traits.read(name).for_runtime != name else ""
 
 
 def _new_findings(results: Results) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from zlib import crc32
 
 from convfuzz.harness.adapter import Adapter, Outcome, Variant
+from convfuzz.harness.adapter.processor import instruction_sets
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles.model import Case, Valid
 
@@ -15,7 +16,6 @@ from .blame import Task
 from .bundling import Bundler
 from .isolation import Run
 from .judging import JudgedCase, Trial, assess
-from .processor import instruction_sets
 from .workers import MAIN, Watched, Workers
 
 _RUNS_PER_MESSAGE = 64
@@ -26,7 +26,7 @@ _PRODUCTS_PER_DEADLINE = 20_000_000
 
 def takes_share(case: Case, name: str, share: float) -> bool:
     """A seeded choice that depends on the case alone, not on which worker runs it."""
-    return share >= 1 or crc32(name.encode() + case.digest) < share * 2**32
+    return share >= 1 or (share > 0 and crc32(name.encode() + case.digest) < share * 2**32)
 
 
 class Backend:
@@ -42,9 +42,8 @@ class Backend:
         self.details: dict[str, str] = {}
 
     def start(self) -> None:
-        self.details = self._worker.start()
-        self.adapter.started(self.details)
-        self.details = {**self.details, "processor": instruction_sets({**os.environ, **self.adapter.build.env})}
+        self.adapter.started(self._worker.start())
+        self.details = {**self.adapter.details, "processor": instruction_sets({**os.environ, **self.adapter.build.env})}
 
     @property
     def missing_workers(self) -> dict[str, str]:
@@ -136,7 +135,7 @@ class Backend:
     ) -> Trial:
         """Run one case under the first variant and `variant`, or else under all, `times` over in one worker."""
         trial = Trial(judged)
-        offered = self._variants(judged, every_variant=True)
+        offered = self._variants(judged, every_variant=True, forced=[variant or ""])
         variants = [each for index, each in enumerate(offered) if not index or variant in (None, each.name)]
         variants = self._startable(variants)
         for task in self._task(trial, variants, patience):
@@ -152,7 +151,7 @@ class Backend:
     def _variants(self, judged: JudgedCase, every_variant: bool, forced: Collection[str] = ()) -> list[Variant]:
         offered = self.adapter.variants(judged.case, judged.verdict)
         if every_variant:
-            return [variant for variant in offered if not variant.observes]
+            return [each for each in offered if not each.observes and (each.share or each.name in forced)]
         return [
             variant
             for variant in offered
@@ -250,12 +249,12 @@ class Backend:
             if outcome is None:
                 return done
             if outcome.status == "crash":
-                outcome = watched.blamer.blame(task, variant, outcome)
-                task.trial.runs.append((variant, outcome))
+                task.trial.runs.append(watched.blamer.blame(task, variant, outcome))
+                return done + 1
+            if outcome.status == "hang":
+                task.trial.runs.append(watched.blamer.blame_hang(task, variant, outcome))
                 return done + 1
             task.trial.runs.append((variant, outcome))
-            if outcome.status == "hang":
-                return done + 1
         watched.blamer.remember(task)
         return None
 

@@ -1,4 +1,4 @@
-"""Finds out whose fault a worker's death was: the case in flight, an earlier one, or nobody's."""
+"""Finds out whose fault a worker's death or hang was: the case in flight, an earlier one, or nobody's."""
 
 import time
 from bisect import bisect_left
@@ -12,6 +12,7 @@ from convfuzz.harness.adapter import Adapter, Outcome, Variant
 from . import deaths
 from .isolation import Run, Worker
 from .judging import UNREPEATED, Trial, assess
+from .siblings import sibling
 
 _TRIES_ALONE = 10
 _REPEATS_OF_DAMAGE = 8
@@ -19,12 +20,20 @@ _TRIES_IF_KILLED = 8
 _PROMPT_DEATHS = 5
 _PROMPT_SECONDS = 0.25
 _REMEMBERED_RUNS = 256
+_HASTE = 0.25
+"""The share of its deadline that a hanging case gets with a guarded heap. An overrun comes before the hang."""
 
 
 class Task(NamedTuple):
     trial: Trial
     variants: Sequence[Variant]
     run: Run
+
+
+class _Overrun(NamedTuple):
+    trial: Trial
+    guarded: Variant
+    death: Outcome
 
 
 def _repeated(task: Task, variant: Variant, times: int) -> Task:
@@ -52,23 +61,66 @@ class Blamer:
             self._history.clear()
         self._history.append(task)
 
-    def blame(self, task: Task, variant: Variant, death: Outcome) -> Outcome:
-        """The case's own outcome, given that a worker died while running it."""
-        earlier = list(self._history) if self._generation == self._worker.generation else []
+    def blame(self, task: Task, variant: Variant, death: Outcome) -> tuple[Variant, Outcome]:
+        """The case's own run, given that a worker died while running it."""
+        earlier = self._earlier()
         alone = self.run_alone([_repeated(task, variant, 1).run])
         if alone.status == "crash":
-            return alone
+            return variant, alone
         if deaths.may_be_from_outside(death):
             self.lost_workers += 1
-            return alone
+            return variant, alone
+        if own := self._overrun(_by_variant([task])):
+            return own.guarded, own.death
         tries = _TRIES_ALONE if self._restarts_quickly else 1
         is_flaky = not earlier or any(self._dies([task]) for _ in range(tries))
+        if not is_flaky and (overrun := self._overrun(_by_variant(earlier))):
+            others = [each for each in earlier if each.trial is not overrun.trial]
+            if not self._dies([*others, task]):
+                self._convict(*overrun)
+                return variant, alone
         if is_flaky or not (found := self._culprit(earlier, task)):
-            return replace(death, phase=UNREPEATED)  # It is kept, and triage will call it flaky.
-        found.trial.runs.append((found.variants[0], replace(death, message=f"{death.message} in a later call")))
-        assess(found.trial, self._adapter)
-        self.culprits.append(found.trial)
-        return alone
+            return variant, replace(death, phase=UNREPEATED)  # It is kept, and triage will call it flaky.
+        self._convict(found.trial, found.variants[0], replace(death, message=f"{death.message} in a later call"))
+        return variant, alone
+
+    def blame_hang(self, task: Task, variant: Variant, hang: Outcome) -> tuple[Variant, Outcome]:
+        """The case's own run, given that it hung. A damaged heap can send any code into a loop or a deadlock."""
+        earlier, suspect = self._earlier(), _repeated(task, variant, 1)
+        if task.trial.judged.is_absurd:
+            return variant, hang
+        if own := self._overrun([suspect._replace(run=suspect.run._replace(deadline=task.run.deadline * _HASTE))]):
+            return own.guarded, own.death
+        if overrun := self._overrun(_by_variant(earlier)):
+            alone = self.run_alone([suspect.run])
+            if alone.status != "hang":
+                self._convict(*overrun)
+                return variant, alone
+        return variant, hang
+
+    def _earlier(self) -> list[Task]:
+        return list(self._history) if self._generation == self._worker.generation else []
+
+    def _convict(self, trial: Trial, variant: Variant, death: Outcome) -> None:
+        trial.runs.append((variant, death))
+        assess(trial, self._adapter)
+        self.culprits.append(trial)
+
+    def _overrun(self, runs: Sequence[Task]) -> _Overrun | None:
+        """The first of these runs, each of one variant, that dies with guard pages on the heap."""
+        guarded = []
+        for run in runs:
+            if variant := sibling(self._adapter, run.trial.judged, run.variants[0], guards_heap=True):
+                guarded.append(_repeated(run, variant, 1))
+        if not guarded:
+            return None
+        self._worker.retire()
+        *survived, last = self._worker.run([each.run for each in guarded])
+        self._worker.retire()
+        if last.status != "crash" or deaths.may_be_from_outside(last):
+            return None
+        found = guarded[len(survived)]
+        return _Overrun(found.trial, found.variants[0], last) if self._dies([found]) else None
 
     def _culprit(self, earlier: Sequence[Task], victim: Task) -> Task | None:
         """The run, of one variant, that did the damage. It may be the victim's own.

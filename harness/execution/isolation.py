@@ -15,8 +15,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import psutil
+
 from convfuzz.harness.adapter import Launch, Outcome, Output, Request
-from convfuzz.harness.worker import supervisor
+from convfuzz.harness.worker import supervisor, traits
 from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.harness.worker.wire import LENGTHS, Payload, unpack
@@ -30,6 +32,8 @@ MEMORY_CAP = 2 << 30
 _START_SECONDS = 180.0
 _POLL_SECONDS = 0.025
 _STDERR_BYTES = 16_000
+_THREADS_PER_DEADLINE = 8
+"""Waking a thread costs CPU time of its own, so each so many get the deadline once more."""
 _QUIET_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 Frame = tuple[dict[str, Any], bytes]
@@ -51,11 +55,15 @@ class _Lost(Exception):
 
 
 class Worker:
-    """A persistent worker that is replaced, by a fork of its supervisor, whenever it is lost."""
+    """A persistent worker that is replaced, by a fork of its supervisor, whenever it is lost.
 
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
-        self._supervisor: subprocess.Popen[bytes] | None = None
+    If the launches allow it, its supervisor is a fork of the import that the `main` worker's has done.
+    """
+
+    def __init__(self, launch: Launch, main: "Worker | None" = None) -> None:
+        self._launch, self._main = launch, main
+        self._supervisor: subprocess.Popen[bytes] | psutil.Process | None = None
+        self._origin: socket.socket | None = None
         self._channel: socket.socket | None = None
         self._pid = 0
         self._buffer = bytearray()
@@ -103,9 +111,10 @@ class Worker:
         with contextlib.suppress(OSError):  # A dead or frozen worker shows in the first read.
             self._channel.sendall(payload.frame({"requests": requests, "backtrace": backtrace}))
         for run in runs:
-            for _ in run.variants:
+            for variant in run.variants:
+                slowdown = self._launch.slowdown * (1 + traits.read(variant).threads // _THREADS_PER_DEADLINE)
                 try:
-                    header, data = self._receive(run.deadline * self._launch.slowdown)
+                    header, data = self._receive(run.deadline * slowdown)
                 except _Lost as lost:
                     yield replace(lost.outcome, paths=kernels.read(unfinished=True))
                     return
@@ -135,6 +144,8 @@ class Worker:
     def close(self) -> None:
         self.retire()
         self._stop_supervisor()
+        if self._origin:
+            self._origin.close()
         self._log.close()
         self._kernel_log.close()
 
@@ -149,16 +160,39 @@ class Worker:
             "options": {**launch.options, "kernel_log": self._kernel_log.fileno()},
             "command": launch.command,
             "address_space": MEMORY_CAP if launch.cap_address_space else 0,
+            "cpuid_library": launch.cpuid_library,
         }
+        with theirs:
+            self._supervisor = self._branch(settings, theirs) or self._import(settings, theirs)
+
+    def _branch(self, settings: dict[str, Any], control: socket.socket) -> psutil.Process | None:
+        origin = self._main._origin if self._main and self._launch.shares_import else None
+        if origin is None:
+            return None
+        message = json.dumps({**settings, "env": self._launch.env}).encode()
+        try:
+            socket.send_fds(origin, [message], [control.fileno(), self._log.fileno(), self._kernel_log.fileno()])
+            return psutil.Process(self._hear()["supervisor"])
+        except (OSError, KeyError, psutil.Error):
+            return None  # Someone has killed it.
+
+    def _import(self, settings: dict[str, Any], control: socket.socket) -> subprocess.Popen[bytes]:
+        launch, descriptors = self._launch, [control.fileno(), self._kernel_log.fileno()]
         command = [*launch.prefix, launch.python or sys.executable]
         try:
-            with theirs:
-                self._supervisor = subprocess.Popen(
-                    [*command, "-B", str(Path(supervisor.__file__)), str(theirs.fileno()), json.dumps(settings)],
+            with contextlib.ExitStack() as stack:
+                if launch.shares_import and self._main is None:
+                    if self._origin:
+                        self._origin.close()
+                    self._origin, origin = socket.socketpair(type=socket.SOCK_SEQPACKET)
+                    settings["origin"] = stack.enter_context(origin).fileno()
+                    descriptors.append(origin.fileno())
+                return subprocess.Popen(
+                    [*command, "-B", str(Path(supervisor.__file__)), str(control.fileno()), json.dumps(settings)],
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
                     stderr=self._log,
-                    pass_fds=[theirs.fileno(), self._kernel_log.fileno()],
+                    pass_fds=descriptors,
                     env={**os.environ, **_QUIET_ENVIRONMENT, "ORT_DISABLE_TELEMETRY": "1", **launch.env},
                     process_group=0,  # Ctrl-C must not look like a crash.
                 )
@@ -169,10 +203,13 @@ class Worker:
         if self._supervisor is not None:
             self._lines.close()
             self._control.close()
-            if self._supervisor.returncode is None:
+            if isinstance(self._supervisor, psutil.Process):
+                with contextlib.suppress(psutil.Error):
+                    self._supervisor.kill()
+            else:
                 with contextlib.suppress(OSError):
                     os.killpg(self._supervisor.pid, signal.SIGKILL)  # Under a prefix, the supervisor is a child.
-            self._supervisor.wait()
+                self._supervisor.wait()
             self._supervisor = None
 
     def _hear(self) -> dict[str, Any]:
@@ -201,7 +238,7 @@ class Worker:
             ours.close()
             process = self._supervisor
             self._stop_supervisor()
-            raise self._death(_ending(process.wait()) if process else "")
+            raise self._death(_ending(process.wait()) if isinstance(process, subprocess.Popen) else "SIGKILL")
         ours.settimeout(_START_SECONDS)
         self._channel = ours
         self.generation += 1

@@ -141,6 +141,12 @@ class Trial:
         """Whether a failure of this kind could be within that variant's tolerance."""
         return kind in SHOWN_BY_VALUES and variant in self.loose_variants
 
+    def passes_with(self, variant: str, kind: str) -> bool:
+        """Whether that variant answered, without a failure, and could have shown one of this kind."""
+        answered = any(each.name == variant and run.status in ("ok", "rejected") for each, run in self.runs)
+        failed = any(failure.variant.name == variant for failure in self.failures)
+        return answered and not failed and not self.may_hide(kind, variant)
+
     def failure(self, kind: str) -> Failure | None:
         return next((failure for failure in self.failures if failure.kind == kind), None)
 
@@ -218,8 +224,10 @@ def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapt
         return Failure(status, variant, outcome)
     if deaths.ran_out_of_memory(outcome):
         return "inconclusive"
-    dies_unguarded = any(other.status == "crash" and not plain.guarded for plain, other in trial.runs)
-    if variant.guarded and not dies_unguarded and outcome.phase != UNREPEATED:
+    dying = [each for each, other in trial.runs if other.status == "crash"]
+    dies_unguarded = any(not each.guarded and not each.guards_heap for each in dying)
+    # Guard pages on the heap lie behind the inputs too, so that death may be this one again.
+    if any(each.guarded for each in dying) and not dies_unguarded and outcome.phase != UNREPEATED:
         return Failure("memory", variant, outcome, remark="It touches memory outside its tensors")
     return Failure("crash", variant, outcome, deaths.signature(outcome))
 

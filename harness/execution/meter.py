@@ -9,6 +9,7 @@ import psutil
 _STARVED_FACTOR = 60
 # Finding children reads the whole process table.
 _SAMPLES_PER_CENSUS = 8
+_RUNNABLE = psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP
 
 
 class Meter:
@@ -36,7 +37,7 @@ class Meter:
                 cpu = sum(process.cpu_times()[:2])
                 self._cpu[process.pid] = self._cpu.get(process.pid, (cpu, cpu))[0], cpu
                 self.resident += process.memory_info().rss
-                runnable |= process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+                runnable = runnable or _is_runnable(process)
         self._blocked += 0 if runnable else self._interval
         return True
 
@@ -44,6 +45,17 @@ class Meter:
         """A worker's own time is what it has spent computing, or else blocked."""
         computing = sum(now - first for first, now in self._cpu.values())
         return max(computing, self._blocked) > deadline or time.monotonic() - self._began > deadline * _STARVED_FACTOR
+
+
+def _is_runnable(process: psutil.Process) -> bool:
+    """Its first thread sleeps while it waits for the others, which may be waiting for a core."""
+    if process.status() in _RUNNABLE:
+        return True
+    for thread in process.threads()[1:]:
+        with suppress(psutil.Error):
+            if psutil.Process(thread.id).status() in _RUNNABLE:
+                return True
+    return False
 
 
 def resident_memory(pid: int) -> int:

@@ -16,8 +16,8 @@ from .confirming import FAILURES_TO_DIAGNOSE, confirm
 from .findings import fingerprint_of, new_finding, severity
 from .identify.diagnosis import diagnose, signature_of, undiagnosed
 from .identify.error_patterns import includes
-from .identify.fingerprint import Fingerprint, overflow_outcome
-from .identify.measures import SIZES
+from .identify.fingerprint import Fingerprint, at_any_size, overflow_outcome
+from .identify.survey import survey
 from .probing import Prober
 
 _log = logging.getLogger(__name__)
@@ -49,6 +49,11 @@ class Entry:
     def is_from_another_processor(self) -> bool:
         return self.defect.processor not in ("", self._backend.details.get("processor"))
 
+    def is_out_of_reach(self, trial: Trial) -> bool:
+        """Whether what showed it, such as an instruction set or guard pages on the heap, is lacking here."""
+        ran = {variant.name for variant, _ in trial.runs}
+        return self.is_from_another_processor or (bool(self.defect.variant) and self.defect.variant not in ran)
+
     @cached_property
     def stated(self) -> Fingerprint:
         """As far as the file says. It is for ruling the entry out without running anything."""
@@ -69,7 +74,7 @@ class Entry:
         assert trial is not None
         finding, failure = self.stated_finding(), self._failure(trial)
         if failure is None:
-            if defect.flaky or (self.is_from_another_processor and defect.cures is not None):
+            if defect.flaky or (self.is_out_of_reach(trial) and defect.cures is not None):
                 return Standing(finding, self.stated, trial, None)
             _log.info("%s: the case of %s does not fail, so that entry excuses nothing", backend.spec, defect.id)
             return None
@@ -84,7 +89,7 @@ class Entry:
             if defect.kind != "wrong_value":
                 finding.signature = signature
         finding.kind = failure.kind
-        return Standing(finding, self._fingerprint(finding), trial, failure)
+        return Standing(finding, self._fingerprint(finding, confined=failure.variant.is_confined), trial, failure)
 
     def _failure(self, trial: Trial) -> Failure | None:
         if absurd_features(self.judged.features):
@@ -109,6 +114,7 @@ class Entry:
                 return stated
             prober.attempts = rate.attempts_for(FAILURES_TO_DIAGNOSE)
         diagnosis = diagnose(prober)
+        diagnosis.survey = survey(self._backend, self.judged, prober.failure, flaky=defect.flaky)
         found = new_finding(self._backend, self.judged, prober.failure, diagnosis, self._aliases, flaky=defect.flaky)
         found = replace(found, id=defect.id, status="known", note=defect.note, link=defect.link)
         if defect.cause:
@@ -142,13 +148,10 @@ class Entry:
             workaround=defect.workaround,
         )
 
-    def _fingerprint(self, finding: Finding) -> Fingerprint:
-        known = fingerprint_of(finding, self.judged, shared=False)
-        if not self.is_from_another_processor:
-            return known
-        # Another processor has other vector widths, and so other thresholds.
-        cures = (replace(each, least=2) if each.feature.endswith(SIZES) else each for each in known.cures)
-        return replace(known, cures=tuple(cures))
+    def _fingerprint(self, finding: Finding, *, confined: bool = False) -> Fingerprint:
+        if self.is_from_another_processor:
+            return at_any_size(fingerprint_of(finding, self.judged, shared=False))
+        return fingerprint_of(finding, self.judged, shared=False, confined=confined)
 
 
 class Entries:

@@ -18,6 +18,7 @@ from .identify.diagnosis import SWITCH, Diagnosis
 from .identify.evidence import with_evidence
 from .identify.fingerprint import Fingerprint, cause_id, finding_id, kernel_family
 from .identify.measures import Measures
+from .identify.survey import Survey
 
 _log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def severity(judged: JudgedCase, kind: str, *, absurd: bool) -> str:
     return severity_of(kind, is_ordinary=judged.is_ordinary, absurd=absurd)
 
 
-def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool) -> Fingerprint:
+def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool, confined: bool = False) -> Fingerprint:
     return Fingerprint(
         finding.id,
         finding.cause,
@@ -92,6 +93,7 @@ def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool) -> Fin
         finding.flaky,
         shared,
         kernel_family(judged),
+        confined,
     )
 
 
@@ -105,10 +107,10 @@ def _decisive_cures(finding: Finding) -> tuple[Condition, ...]:
     return tuple(paths) if finding.rule and paths else cures
 
 
-def completed(finding: Finding, fingerprint: Fingerprint, backend: Backend, trial: Trial, failure: Failure) -> Found:
+def completed(finding: Finding, fingerprint: Fingerprint, backend: Backend, trial: Trial, found: Survey) -> Found:
     if fingerprint.shared:
         finding = replace(finding, status="known", note=finding.note or "The baseline build fails in the same way.")
-    return Found(with_evidence(finding, backend, trial, failure), pack_case(trial.judged.case), fingerprint)
+    return Found(with_evidence(finding, backend, trial, found), pack_case(trial.judged.case), fingerprint)
 
 
 def _conditions(judged: JudgedCase, diagnosis: Diagnosis) -> list[Condition]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from convfuzz.harness.adapter import Adapter, Variant
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial, assess
+from convfuzz.harness.execution.siblings import in_like_circumstances
 from convfuzz.oracles import Case, Invalid, Unspecified, Valid, judge
 from convfuzz.oracles.model import Verdict
 
@@ -87,13 +88,11 @@ class Prober:
         return self._probes[key]
 
     def passes_with(self, variant: str) -> bool:
-        """Whether the present case passes under another variant."""
+        """Whether the present case passes under another variant, in the failure's own circumstances if it can."""
+        variant = in_like_circumstances(self.backend.adapter, self.judged, variant, self.failure.variant)
         for _ in range(self.attempts):
             trial = self.backend.probe(self.judged, variant=variant, patience=_HASTE, times=self.times)
-            answered = any(each.name == variant and run.status in ("ok", "rejected") for each, run in trial.runs)
-            if not answered or any(failure.variant.name == variant for failure in trial.failures):
-                return False
-            if trial.may_hide(self.failure.kind, variant):
+            if not trial.passes_with(variant, self.failure.kind):
                 return False
         return True
 

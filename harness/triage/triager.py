@@ -10,6 +10,7 @@ from math import sqrt
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.features import absurd_features
 from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.deaths import BAD_ACCESS
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.oracles import Valid
@@ -26,6 +27,7 @@ from .identify.fingerprint import Fingerprint
 from .identify.measures import Measures
 from .identify.pending import PendingFailure
 from .identify.recognition import recognise
+from .identify.survey import Survey, plainest, survey, with_guarded_heap
 from .probing import Prober, Spent
 from .shrink.shrinker import shrink
 
@@ -60,7 +62,7 @@ class Triager:
             plain = self.backend.probe(failure.meaning, variant=failure.variant.name).failure(failure.kind)
             if plain:
                 judged, failure = failure.meaning, plain
-        prober = self._prober(judged, failure, shared)
+        prober = self._prober(judged, plainest(self.backend, judged, failure), shared)
         with contextlib.suppress(Spent):
             if known := self._recognise(prober, shared):
                 return known
@@ -71,6 +73,8 @@ class Triager:
         judged = JudgedCase(unpack_case(pending.case))
         if upstream := self._upstream(pending, judged):
             return self.conclude(upstream)
+        if overrun := self._overrun(pending, judged):
+            pending = overrun
         failure: Failure | None = pending.remembered(self.backend.adapter, judged)
         if pending.kind == "wrong_value":
             failure = self.backend.probe(judged, variant=pending.variant).failure(pending.kind)
@@ -87,9 +91,11 @@ class Triager:
         if failure is None:
             assert prober is not None
             trial, failure = Trial(prober.judged, failures=[prober.failure]), prober.failure
-        return self._add(
-            completed(standing.finding, replace(standing.fingerprint, shared=shared), self.backend, trial, failure)
-        )
+        fingerprint = replace(standing.fingerprint, shared=shared)
+        if fingerprint in self.known:
+            return fingerprint
+        found = survey(self.backend, trial.judged, failure, flaky=standing.finding.flaky)
+        return self._add(completed(standing.finding, fingerprint, self.backend, trial, found))
 
     def _upstream(self, pending: PendingFailure, judged: JudgedCase) -> PendingFailure | None:
         """A node that is handed a wrong shape or type fails too, through no fault of its own."""
@@ -101,6 +107,16 @@ class Triager:
         if failure := trial.failure("wrong_shape") or trial.failure("wrong_dtype"):
             return PendingFailure.of(pending.backend, before, failure, pending.shared, pending.source)
         return None
+
+    def _overrun(self, pending: PendingFailure, judged: JudgedCase) -> PendingFailure | None:
+        """What an overrun leads to is chance: a death sooner or later, or a hang. Guard pages make it certain."""
+        if pending.kind not in ("crash", "hang"):
+            return None
+        variant = pending.remembered(self.backend.adapter, judged).variant
+        failure = with_guarded_heap(self.backend, judged, variant)
+        if failure is None or failure.signature != BAD_ACCESS:
+            return None
+        return PendingFailure.of(pending.backend, judged, failure, pending.shared, pending.source)
 
     def _investigate(self, pending: PendingFailure, judged: JudgedCase) -> Fingerprint | None:
         rate, times = self._confirm(pending, judged), 1
@@ -140,7 +156,7 @@ class Triager:
         self, pending: PendingFailure, prober: Prober, trail: list[JudgedCase], boundary: Boundary
     ) -> Fingerprint | None:
         # Probes are hasty, so the smallest case may not bear a patient look. Then go back, in growing strides.
-        pending = replace(pending, variant=prober.failure.variant.name)
+        pending = replace(pending, variant=plainest(self.backend, prober.judged, prober.failure).variant.name)
         for judged in dict.fromkeys([*(trail[-back] for back in _RETREAT if back <= len(trail)), trail[0]]):
             rate = self._confirm(pending, judged, times=prober.times, final=True)
             if rate.failure and not rate.is_rare:
@@ -199,6 +215,9 @@ class Triager:
     ) -> Fingerprint:
         judged, failure = rate.trial.judged, rate.failure
         assert failure is not None
+        found = diagnosis.survey = (
+            survey(self.backend, judged, failure, flaky=rate.is_flaky) if prober else Survey(failure)
+        )
         finding = new_finding(self.backend, judged, failure, diagnosis, self.entries.aliases, flaky=rate.is_flaky)
         if parent and parent.cause != finding.cause:
             _log.info("%s joins the cause %s, into which it would shrink", finding.id, parent.cause)
@@ -209,8 +228,10 @@ class Triager:
             finding.note = "The worker had run other cases too, and one of those may be the cause."
         if prober and judged.rules and (mended := mended_neighbour(prober)):
             finding.neighbour = wording.difference(mended[0], judged.case, mended[1])
-        fingerprint = fingerprint_of(finding, judged, shared=shared)
-        return self._add(completed(finding, fingerprint, self.backend, rate.trial, failure))
+        fingerprint = fingerprint_of(
+            finding, judged, shared=shared, confined=bool(prober) and found.failure.variant.is_confined
+        )
+        return self._add(completed(finding, fingerprint, self.backend, rate.trial, found))
 
     def _add(self, found: Found) -> Fingerprint:
         if found.fingerprint not in self.known:

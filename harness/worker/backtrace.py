@@ -34,4 +34,6 @@ def print_on_fatal_signal() -> object:
     handler = _Handler(report)
     for signum in _FATAL:
         set_handler(int(signum), handler)
+    if hasattr(libc, "hide_cpuid"):
+        libc.hide_cpuid()  # Its handler must come first, and hands real faults on.
     return handler

@@ -1,5 +1,6 @@
 """A worker's life: say hello, then answer each request as soon as it has run."""
 
+import contextlib
 import json
 import resource
 import socket
@@ -8,22 +9,27 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
+from . import traits
 from .backtrace import print_on_fatal_signal
-from .runtime import MAX_OUTPUT_BYTES, Runtime, Stopped, Unavailable
+from .heap import guard_heap
+from .runtime import MAX_OUTPUT_BYTES, Reply, Runtime, Stopped, Unavailable
 from .wire import LENGTHS, Payload, Typed, unpack
+
+_STACKS_PER_THREAD = 2 * (8 << 20)
+"""A runtime may keep two pools of threads."""
 
 
 def serve(module: Any, launch: Mapping[str, Any], channel: socket.socket) -> None:
     try:
         runtime: Runtime = module.start(launch["options"])
-        hello = {"details": runtime.describe()}
+        hello = {"details": {**runtime.describe(), **({"heap guards": "yes"} if guard_heap else {})}}
     except Unavailable as error:
         channel.sendall(Payload().frame({"unavailable": str(error)}))
         return
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()  # Or every fork would repeat one sequence, and a flaky fault look steady.
-    if launch["address_space"]:
-        _cap_address_space(launch["address_space"])
+    cap, most_threads = _address_cap(launch["address_space"]), 1
+    _cap_address_space(cap)
     channel.sendall(Payload().frame(hello))
     incoming = channel.makefile("rb")
     while lengths := incoming.read(LENGTHS.size):
@@ -35,13 +41,16 @@ def serve(module: Any, launch: Mapping[str, Any], channel: socket.socket) -> Non
         for request in header["requests"]:
             arrays = unpack(request["arrays"], payload)
             for variant in request["variants"]:
+                if cap and traits.read(variant).threads > most_threads:
+                    most_threads = traits.read(variant).threads
+                    _cap_address_space(cap + most_threads * _STACKS_PER_THREAD)
                 channel.sendall(_answer(runtime, request["job"], arrays, variant))
 
 
 def _answer(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> bytes:
     payload = Payload()
     try:
-        reply = runtime.run(job, arrays, variant)
+        reply = _run(runtime, job, arrays, traits.read(variant))
         small, shapes = {}, dict(reply.shapes)
         for name, output in reply.outputs.items():
             if output.data.nbytes <= MAX_OUTPUT_BYTES:
@@ -60,10 +69,27 @@ def _answer(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed
     return Payload().frame(header)
 
 
-def _cap_address_space(extra: int) -> None:
+def _run(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: traits.Traits) -> Reply:
+    if not variant.guards_heap:
+        return runtime.run(job, arrays, variant.for_runtime)
+    assert guard_heap is not None
+    guard_heap(True)
+    try:
+        return runtime.run(job, arrays, variant.for_runtime)
+    finally:
+        guard_heap(False)
+
+
+def _address_cap(extra: int) -> int:
+    """0 for none."""
     try:
         with open("/proc/self/statm") as statm:
-            mapped = int(statm.read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (mapped + extra, resource.getrlimit(resource.RLIMIT_AS)[1]))
-    except (OSError, ValueError):
-        pass  # Not Linux, or a lower limit is in force. The harness still watches resident memory.
+            return extra and extra + int(statm.read().split()[0]) * resource.getpagesize()
+    except OSError:
+        return 0  # Not Linux. The harness still watches resident memory.
+
+
+def _cap_address_space(cap: int) -> None:
+    if cap:
+        with contextlib.suppress(OSError, ValueError):  # A lower limit is in force.
+            resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))

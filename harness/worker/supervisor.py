@@ -2,6 +2,9 @@
 
 The control socket carries JSON lines. The harness sends one byte with a socket attached to ask for a worker; the
 answers are `{"pid": N}` and, later, `{"ended": code}`. When the control socket closes, everything here ends.
+
+A launch may name a second socket, `origin`. A fork from just after the import then listens there, and becomes a further
+supervisor for each launch that it is sent, with that one's environment.
 """
 
 import contextlib
@@ -22,6 +25,7 @@ from typing import Any, NoReturn
 
 _PR_SET_PDEATHSIG = 1
 _WORKER_FD = 3
+_LONGEST_LAUNCH = 1 << 20
 _SERVE = "convfuzz.harness.worker.serve"
 
 
@@ -91,6 +95,39 @@ def _supervise(control: socket.socket, launch: dict[str, Any], module: Any) -> N
         _say(control, ended=os.waitstatus_to_exitcode(ended[1]))
 
 
+def _branch_off(control: socket.socket, launch: dict[str, Any]) -> tuple[socket.socket, dict[str, Any]]:
+    """Returns in this supervisor, and again in each further one, with that one's control socket and launch."""
+    with socket.socket(fileno=launch["origin"]) as origin:
+        if os.fork():
+            return control, launch
+        control.close()
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        while True:
+            message, descriptors, _, _ = socket.recv_fds(origin, _LONGEST_LAUNCH, 3)
+            if not descriptors:
+                os._exit(0)
+            if not os.fork():
+                break
+            for descriptor in descriptors:
+                os.close(descriptor)
+    os.setpgid(0, 0)
+    _follow_parent(signal.SIGKILL)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    control, launch = socket.socket(fileno=descriptors[0]), json.loads(message)
+    _say(control, supervisor=os.getpid())
+    for stream in sys.stdout, sys.stderr:
+        os.dup2(descriptors[1], stream.fileno())
+    launch["options"]["kernel_log"] = descriptors[2]
+    os.environ.update(launch["env"])
+    return control, launch
+
+
+def _hide_cpuid(launch: dict[str, Any]) -> None:
+    if launch["cpuid_library"] and ctypes.CDLL(launch["cpuid_library"], ctypes.RTLD_GLOBAL).hide_cpuid():
+        raise OSError("the kernel does not let CPUID fault")
+
+
 def _say(control: socket.socket, **message: Any) -> None:
     control.sendall(json.dumps(message).encode() + b"\n")
 
@@ -107,8 +144,13 @@ def main() -> None:
     try:
         if launch["module"]:
             _provide_convfuzz()
+            _hide_cpuid(launch)
             importlib.import_module(_SERVE)
             module = importlib.import_module(launch["module"])
+            if "origin" in launch:
+                gc.freeze()
+                control, launch = _branch_off(control, launch)
+                _hide_cpuid(launch)
             if hasattr(module, "preload"):
                 module.preload(launch["options"])
     except Exception as error:

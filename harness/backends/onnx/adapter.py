@@ -1,10 +1,23 @@
 """Anything that offers ONNX's standard backend API, and the onnx package's reference evaluator and shape inference."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
-from convfuzz.harness.adapter import Adapter, Build, Launch, Outcome, Request, Symptom, Variant, check_keys
+from convfuzz.harness.adapter import (
+    Adapter,
+    Build,
+    Circumstances,
+    Launch,
+    Outcome,
+    Request,
+    Symptom,
+    Variant,
+    check_keys,
+)
 from convfuzz.harness.adapter.onnx_request import onnx_request
+from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.backends.ort import messages as ort_messages
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
@@ -16,7 +29,7 @@ from .reproducers import reproducers
 _VARIANTS = Variant("plain"), Variant("guard-end", 0.03, guarded=True), Variant("guard-start", 0.015, guarded=True)
 
 
-class OnnxBackend(Adapter):
+class OnnxBackend(Spreading):
     about = "any module or file that offers ONNX's backend API, prepare(model).run(inputs)"
     classify = staticmethod(messages.classify)
     gist = staticmethod(messages.gist)
@@ -33,14 +46,24 @@ class OnnxBackend(Adapter):
             raise Unavailable(f"option deadline must be a positive number of seconds, not {deadline!r}")
         self.deadline = deadline
 
+    @cached_property
+    def spread(self) -> Spread:
+        return Spread(self.build.env)
+
     def launch(self) -> Launch:
         check_keys(self.build.options, ("module", "device", "deadline"))
         if self._is_file and not Path(self._module).is_file():
             raise Unavailable(f"there is no file {self._module}")
-        return Launch(f"{__package__}.worker.backend", self.build.options, python=self.build.python, env=self.build.env)
+        module = f"{__package__}.worker.backend"
+        return self.spread.main(Launch(module, self.build.options, python=self.build.python, env=self.build.env))
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        return _VARIANTS
+        return self._with_guarded_heap if is_for_kernels(case, verdict) else _VARIANTS
+
+    @cached_property
+    def _with_guarded_heap(self) -> Sequence[Variant]:
+        plain = replace(_VARIANTS[0], circumstances=Circumstances(_VARIANTS[0].name))
+        return [*self.spread.over({plain: ()}, threads=False), *_VARIANTS[1:]]
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         return onnx_request(case, verdict)

@@ -3,42 +3,57 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant, check_keys
+from convfuzz.harness.adapter import Circumstances, Launch, Outcome, Request, Symptom, Variant, check_keys
 from convfuzz.harness.adapter.onnx_request import onnx_request
+from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
+from convfuzz.harness.worker import traits
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Tensor, Verdict
 
 from . import limits, messages
 from .reproducers import reproducers
 
+_THREADS = "INFERENCE_NUM_THREADS"
 # Left alone, the plugin trades accuracy for speed: it computes in bfloat16 wherever the processor has it, and may
 # quantise the data that meets compressed weights.
 _PROPERTIES = {
     "EXECUTION_MODE_HINT": "ACCURACY",
     "INFERENCE_PRECISION_HINT": "f32",
-    "INFERENCE_NUM_THREADS": 1,
+    _THREADS: 1,
     "ENABLE_CPU_PINNING": False,
 }
-_VARIANTS = (Variant("cpu", arithmetic=Arithmetic(loose_ties=True)),)
+_PLAIN = Variant("cpu", arithmetic=Arithmetic(loose_ties=True))
 
 
-class OpenVino(Adapter):
+class OpenVino(Spreading):
     name = "openvino"
-    about = "OpenVINO's CPU plugin, in float32 on one thread"
+    about = "OpenVINO's CPU plugin, in float32"
     package = "openvino"
     deadline = 3.0
     share = 0.02
     classify = staticmethod(messages.classify)
     gist = staticmethod(messages.gist)
 
+    @cached_property
+    def spread(self) -> Spread:
+        return Spread(self.build.env, variables=True)
+
     def launch(self) -> Launch:
-        options = {"properties": self._properties()}
-        return Launch(f"{__package__}.worker.cpu", options, python=self.build.python, env=self.build.env)
+        module, options = f"{__package__}.worker.cpu", {"properties": self._properties()}
+        return self.spread.main(
+            Launch(module, options, python=self.build.python, env=self.build.env, shares_import=True)
+        )
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        return _VARIANTS
+        if not is_for_kernels(case, verdict):
+            return [_PLAIN]
+        # A level without VNNI has further limits.
+        levels = [each for each in self.spread.lower if not limits.of_data(case, verdict, self.spread.variables(each))]
+        plain = replace(_PLAIN, circumstances=Circumstances(_PLAIN.name))
+        return self.spread.over({plain: levels}, threads=_THREADS not in self.build.options.get("properties", {}))
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         if reason := limits.of_data(case, verdict, {**os.environ, **self.build.env}):
@@ -49,7 +64,8 @@ class OpenVino(Adapter):
         return limits.of_refusal(_as_sent(case), outcome.message)
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
-        return reproducers(_as_sent(case), verdict, symptom, self._properties())
+        properties, threads = self._properties(), traits.read(symptom.variant.name).threads
+        return reproducers(_as_sent(case), verdict, symptom, properties | ({_THREADS: threads} if threads > 1 else {}))
 
     def _properties(self) -> dict[str, Any]:
         check_keys(self.build.options, ("properties",))

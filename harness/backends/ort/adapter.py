@@ -12,6 +12,7 @@ from convfuzz.corpus.onnx.model import can_say, to_model
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant
 from convfuzz.harness.adapter.onnx_request import fits_numpy, onnx_bundle, onnx_request
 from convfuzz.harness.adapter.saturation import lacks_vnni
+from convfuzz.harness.worker import traits
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Invalid, Node, Tensor, Unspecified, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
@@ -49,13 +50,18 @@ class Ort(Adapter):
     def provider(self) -> Provider:
         return Provider.configured(self.default_provider, self.build.options)
 
+    @cached_property
+    def setups_by_name(self) -> Mapping[str, Setup]:
+        """By the names that the worker is given."""
+        return {variant.name: setup for variant, setup in self.setups.items()}
+
     def launch(self) -> Launch:
         provider = self.provider
         options = {
             "provider": provider.name,
             "provider_options": provider.options,
             "session": provider.session,
-            "variants": {variant.name: asdict(setup) for variant, setup in self.setups.items()},
+            "variants": {name: asdict(setup) for name, setup in self.setups_by_name.items()},
             "probe": to_model(_PROBE).SerializeToString().hex(),
         }
         return Launch(
@@ -115,7 +121,7 @@ class Ort(Adapter):
         return limits.limit(case, verdict, outcome.message)
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
-        setup = next(setup for variant, setup in self.setups.items() if variant.name == symptom.variant.name)
+        setup = self.setups_by_name[traits.read(symptom.variant.name).for_runtime]
         return reproducers(case, verdict, symptom, self.provider, setup)
 
 

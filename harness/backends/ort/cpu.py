@@ -1,12 +1,25 @@
 """ONNX Runtime on the CPU."""
 
-from convfuzz.oracles.model import Arithmetic
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 
+from convfuzz.harness.adapter import Circumstances, Launch, Variant
+from convfuzz.harness.adapter.spread import THREAD_SHARES, Spread, Spreading, is_for_kernels
+from convfuzz.harness.worker import traits
+from convfuzz.oracles.model import Arithmetic, Case, Verdict
+from convfuzz.oracles.operators import traits_of
+
+from . import limits
 from .adapter import Ort, variant_table
 from .configuration import CPU, Setup
 
+_SPREAD = ("unoptimised", "optimised")
+_RARITY = 0.2
+"""A run of its own costs many times as much as a place in a bundle."""
 
-class OrtCpu(Ort):
+
+class OrtCpu(Spreading, Ort):
     name = "ort-cpu"
     about = "ONNX Runtime on the CPU, with its optimiser off and on"
     package = "onnxruntime"
@@ -21,3 +34,37 @@ class OrtCpu(Ort):
         ("threads", 0.01, Setup(optimise=True, threads=3, arena=True)),
         ("fusions", 0.1, Setup(optimise=True, observes=True)),
     )
+
+    @cached_property
+    def spread(self) -> Spread:
+        return Spread(self.build.env, cpuid=self.provider.name == CPU, rarity=_RARITY)
+
+    @cached_property
+    def setups_by_name(self) -> Mapping[str, Setup]:
+        plain = super().setups_by_name
+        return {
+            **plain,
+            **{traits.extended(name, n): replace(plain[name], threads=n) for name in _SPREAD for n in THREAD_SHARES},
+        }
+
+    def launch(self) -> Launch:
+        return self.spread.main(super().launch()) if self.provider.name == CPU else super().launch()
+
+    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
+        offered = super().variants(case, verdict)
+        if self.provider.name != CPU or not is_for_kernels(case, verdict):
+            return offered
+        computes = not all(traits_of(node).moves for node in case.nodes)
+        spread = self._by_level if computes else self._at_own_level
+        if computes and self.spread.hides_cpuid and limits.may_saturate(case):
+            spread = [each for each in spread if not each.worker or self.spread.level_of(each.worker).has_vnni]
+        return [*spread[: len(_SPREAD)], *offered[len(_SPREAD) :], *spread[len(_SPREAD) :]]
+
+    @cached_property
+    def _by_level(self) -> list[Variant]:
+        plain = [replace(each, circumstances=Circumstances(each.name)) for each in self.setups if each.name in _SPREAD]
+        return self.spread.over(dict.fromkeys(plain, self.spread.lower if self.spread.hides_cpuid else ()), cpuid=True)
+
+    @cached_property
+    def _at_own_level(self) -> list[Variant]:
+        return [variant for variant in self._by_level if not variant.worker]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Switch, Symptom, Variant, cache_folder
+from convfuzz.harness.worker.heap import PERTURB
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Invalid, Unspecified, Verdict
 from convfuzz.oracles.operators import Family, traits_of
@@ -14,7 +15,6 @@ from .messages import PATTERNS
 from .quantised import QUANTISED
 from .reproducers import reproducers
 from .translate import has_gradients, translate
-from .worker.steps import PERTURB
 
 _ENVIRONMENT = {
     "MALLOC_PERTURB_": str(PERTURB),

@@ -1,14 +1,18 @@
 """PyTorch in eager mode on the CPU."""
 
 import os
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 from math import prod
 
 from convfuzz.corpus.features import absurd_features, features
-from convfuzz.harness.adapter import Request, Variant
-from convfuzz.harness.adapter.saturation import lacks_vnni, onednn_cap
-from convfuzz.harness.worker.runtime import Unsupported
+from convfuzz.harness.adapter import Circumstances, Launch, Request, Variant
+from convfuzz.harness.adapter.processor import Level
+from convfuzz.harness.adapter.saturation import factors_of, lacks_vnni, onednn_cap
+from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
+from convfuzz.harness.worker import traits
+from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Node, Shape, Tensor, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
@@ -16,11 +20,11 @@ from .adapter import Torch
 from .engines import engines_for
 from .quantised import QUANTISED
 from .translate import has_gradients
-from .worker.steps import HEAP_FILL
 
 _SECOND_HAND = frozenset({"ConvTransposeWithDynamicPads", "ConvInteger"})
 _CPU_EXTRAS = {"": 1, "+guard-end": 0.02, "+guard-start": 0.01, "+threads": 0.02}
 _CONVOLUTION_GRADIENT_SHARE = 0.5
+_ONEDNN_NEEDS = {"bfloat16": "avx512f", "float16": "avx512_fp16"}
 _RARE = 0.05
 _LONG_LOOP = 2048
 _NNPACK_BATCH = 16
@@ -30,12 +34,26 @@ _ONEDNN_ELEMENTS = 10_000
 _Shares = tuple[tuple[str, float], ...]
 
 
-class TorchCpu(Torch):
+class TorchCpu(Spreading, Torch):
     name = "torch-cpu"
     about = "PyTorch on the CPU, with oneDNN off and on"
     device = "cpu"
     module = "cpu"
-    heap_fill = HEAP_FILL
+
+    @cached_property
+    def spread(self) -> Spread:
+        return Spread(self.build.env, variables=True, cpuid=True)
+
+    def launch(self) -> Launch:
+        return self.spread.main(replace(super().launch(), shares_import=bool(self.spread.lower)))
+
+    def worker_started(self, name: str, details: Mapping[str, str]) -> None:
+        wanted = self.spread.variables(self.spread.level_of(name))["ATEN_CPU_CAPABILITY"]
+        if details["device"] not in (f"CPU ({wanted.upper()})", "CPU (NO AVX)"):
+            raise Unavailable(f"torch runs on {details['device']} though it was held to {wanted}")
+
+    def preamble(self, variant: Variant, kind: str, *, level_matters: bool) -> str:
+        return self.spread.script(variant, level_matters=level_matters, poisons=False)  # The template sees to that.
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         second_hand = not _SECOND_HAND.isdisjoint(case.ops)
@@ -52,17 +70,40 @@ class TorchCpu(Torch):
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         kernels: _Shares = (("native", 1),)
-        gradients, threads = 1.0, True
+        gradients, threads, dtype = 1.0, True, ""
         for node in case.nodes:
             if traits_of(node).family is Family.CONVOLUTION and len(node.inputs) > 1 and node.inputs[1] in case.tensors:
                 shape = verdict.shapes.get(node.inputs[0], ())
                 kernels = self._convolution_kernels(node, shape, case.tensors[node.inputs[1]])
                 threads = not _loops_long(node, shape)  # Waking threads for each sample would look like a hang.
-                gradients = _CONVOLUTION_GRADIENT_SHARE
+                gradients, dtype = _CONVOLUTION_GRADIENT_SHARE, case.tensors[node.inputs[1]].dtype
         if engines := self._engines(case, verdict):
             kernels, threads = tuple((f"quantised-{name}", share) for name, share in engines.items()), True
         quantised = not QUANTISED.keys().isdisjoint(case.ops)
-        return _cpu_variants(kernels, gradients if has_gradients(case) else 0, threads, quantised)
+        gradients = gradients if has_gradients(case) else 0
+        if not is_for_kernels(case, verdict):
+            return _cpu_variants(kernels, gradients, threads, quantised)
+        levels = tuple(self._levels(name, dtype) for name, _ in kernels)
+        if engines and any(factors.may_saturate for factors in factors_of(case)):
+            levels = tuple(
+                tuple(level for level in lower if level.has_vnni or name == "qnnpack")
+                for name, lower in zip(engines, levels, strict=True)
+            )
+        return _spread_variants(self.spread, kernels, levels, gradients, threads, quantised)
+
+    def _levels(self, kernels: str, dtype: str) -> tuple[Level, ...]:
+        """The lower instruction sets under which these kernels are others."""
+        spread = self.spread
+        if kernels == "onednn":
+            return tuple(level for level in spread.lower if _ONEDNN_NEEDS.get(dtype, "sse4_1") in level.flags)
+        if kernels == "native" and spread.own:
+            capabilities = [spread.variables(level)["ATEN_CPU_CAPABILITY"] for level in (spread.own, *spread.lower)]
+            steps = zip(spread.lower, capabilities, capabilities[1:], strict=False)
+            return tuple(level for level, above, own in steps if own != above)
+        if kernels.startswith("quantised-") and spread.hides_cpuid:
+            needs = "avx2" if kernels in ("quantised-x86", "quantised-fbgemm") else "sse4_1"
+            return tuple(level for level in spread.lower if needs in level.flags)
+        return tuple(spread.lower) if kernels == "quantised-onednn" else ()
 
     def _convolution_kernels(self, node: Node, shape: Shape, weight: Tensor) -> _Shares:
         """Each kernel that torch may pick. One that it is not known to pick here keeps a small share."""
@@ -85,6 +126,12 @@ def _loops_long(node: Node, shape: Shape) -> bool:
     return bool(shape) and isinstance(groups, int) and shape[0] * groups > _LONG_LOOP
 
 
+def _circumstances(variant: str) -> Circumstances:
+    kernels, *others = variant.split("+")
+    library, _, engine = kernels.partition("-")
+    return Circumstances(library, "gradients" in others, engine, threads=traits.read(variant).threads)
+
+
 @cache
 def _cpu_variants(kernels: _Shares, gradients: float, threads: bool, quantised: bool) -> tuple[Variant, ...]:
     paths = list(kernels)
@@ -96,8 +143,27 @@ def _cpu_variants(kernels: _Shares, gradients: float, threads: bool, quantised: 
             share * part,
             guarded="guard" in suffix,
             arithmetic=Arithmetic(transform=name.startswith("nnpack"), loose_ties=quantised),
+            circumstances=None if "guard" in suffix else _circumstances(name + suffix),
         )
         for suffix, part in _CPU_EXTRAS.items()
         if threads or suffix != "+threads"
         for name, share in paths
     )
+
+
+@cache
+def _spread_variants(
+    spread: Spread,
+    kernels: _Shares,
+    levels: tuple[tuple[Level, ...], ...],
+    gradients: float,
+    threads: bool,
+    quantised: bool,
+) -> tuple[Variant, ...]:
+    """`levels` are those of each of the `kernels`. Of the quantised engines, only oneDNN obeys a variable."""
+    levels_of = {name: lower for (name, _), lower in zip(kernels, levels, strict=True)}
+    variants = _cpu_variants(kernels, gradients, False, quantised)
+    plain = {each: levels_of[each.name.partition("+")[0]] for each in variants if not each.guarded}
+    fenced = [each for each in variants if each.guarded]
+    made = spread.over(plain, threads=threads, cpuid=spread.hides_cpuid and kernels[0][0].startswith("quantised-"))
+    return *made[: len(plain)], *fenced, *made[len(plain) :]

@@ -9,6 +9,7 @@ import numpy as np
 
 from convfuzz.harness.adapter import Symptom, Templates
 from convfuzz.harness.execution import compare
+from convfuzz.harness.worker import heap
 from convfuzz.oracles.model import DTYPES, Array, Case, Expected, Unspecified, Valid, Verdict, gradient_name
 
 from .messages import telling_words
@@ -20,7 +21,7 @@ _TEMPLATES = Templates(__package__, steps.definition, steps.placement, steps.sta
 _TEMPLATES.globals |= {
     "DECOMPOSED": steps.DECOMPOSED,
     "DEFAULT_SETTINGS": ("torch.backends.mkldnn.enabled = True", "torch._C._set_nnpack_enabled(True)"),
-    "PERTURB": steps.PERTURB,
+    "PERTURB": heap.PERTURB,
 }
 
 
@@ -53,7 +54,7 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, device: str) -> 
 
 def _needs_perturbed_memory(symptom: Symptom) -> bool:
     outputs = symptom.outcome.outputs.values()
-    fill = bytes([steps.PERTURB ^ 0xFF]) * 4
+    fill = bytes([heap.PERTURB ^ 0xFF]) * 4
     shows = any(output.values is not None and fill in output.values.tobytes() for output in outputs)
     return shows or (symptom.kind == "memory" and bool(outputs))
 
@@ -80,7 +81,7 @@ def _evidence(
     adjoint = None
     if compare.breaks_adjointness(case, seen):
         adjoint = {"evidence": "adjoint", "x": leaves[gradient_name(case.nodes[0].inputs[0])]}
-    filled = compare.first_filled(case, verdict, seen, steps.HEAP_FILL) if symptom.kind == "memory" else None
+    filled = compare.first_filled(case, verdict, seen, heap.HEAP_FILL) if symptom.kind == "memory" else None
     if filled and not (isinstance(verdict, Valid) and compare.first_mismatch(case, verdict, seen)):
         return {"evidence": "fill", "variable": variables[filled[0]], "fill": filled[1]}
     if isinstance(verdict, Valid):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from convfuzz.harness.adapter import RuntimeCall, Switch
+from convfuzz.harness.worker.traits import read
 from convfuzz.oracles.model import Case, Verdict
 
 from .quantised_calls import quantised_call
@@ -23,7 +24,6 @@ _WORDS = {
 }
 # By a variant's trait: what stands in its place without it, its name in a title, and how to turn it off.
 _SWITCHES = {
-    "threads": ("", "several threads", "Call torch.set_num_threads(1)."),
     "onednn": ("native", "oneDNN", "Set torch.backends.mkldnn.enabled = False."),
     "nnpack": ("native", "NNPACK", "Call torch.backends.nnpack.set_flags(False)."),
     "cudnn": ("native", "cuDNN", "Set torch.backends.cudnn.enabled = False."),
@@ -57,11 +57,12 @@ def call(case: Case, verdict: Verdict) -> RuntimeCall:
 
 
 def switch(variant: str) -> Switch | None:
-    has = [trait for trait in traits(variant) if trait != "dynamic"]
+    """Its `off` is a plain variant."""
+    has = [trait for trait in traits(read(variant).plain) if trait != "dynamic"]
     for trait, (instead, label, workaround) in _SWITCHES.items():
         if trait in has:
             off = [instead if each == trait else each for each in has]
-            return Switch(trait, "+".join(filter(None, off)), label, workaround, trait.startswith("quantised-"))
+            return Switch(trait, "+".join(off), label, workaround, trait.startswith("quantised-"))
     return None
 
 

@@ -21,6 +21,7 @@ from .cures import Cure, Value
 from .curing import has_particular_values, with_ordinary_numbers, with_other_values
 from .error_patterns import Errors, fits, pattern_of_errors
 from .measures import GREY_ZONE, Measures, main_view
+from .survey import Survey
 
 SWITCH = "switch"
 """The cure that turns off a part of the runtime, such as its optimiser."""
@@ -49,6 +50,7 @@ class Diagnosis:
     """The things of which more was seen to fail too."""
     passing: dict[str, Case] = field(default_factory=dict)
     """The case after each cure."""
+    survey: Survey | None = None
 
 
 def undiagnosed(judged: JudgedCase, signature: str = "") -> Diagnosis:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convfuzz.harness.adapter import Adapter, Output, Symptom
+from convfuzz.harness.adapter import Adapter, Output, Symptom, Variant
 from convfuzz.harness.execution import deaths
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.compare import outside
@@ -15,16 +15,21 @@ from convfuzz.reports.record import Excerpt, Finding
 from . import wording
 from .describe import describe, number, one_line
 from .faults import fault_of
+from .survey import INSTRUCTION_SET, Survey
 
 _ROWS, _COLUMNS = 8, 12
 _SHOWN = 4
 _BRIEF = 200
 
 
-def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Failure) -> Finding:
-    """`trial` ran the finding's case under every variant."""
-    judged, outcome = trial.judged, failure.outcome
-    failing = list(dict.fromkeys(each.variant.name for each in trial.failures if each.kind == failure.kind))
+def with_evidence(finding: Finding, backend: Backend, trial: Trial, found: Survey) -> Finding:
+    """`trial` ran the finding's case under every variant. Those that the survey speaks for are not listed."""
+    judged, failure = trial.judged, found.failure
+    outcome = failure.outcome
+    listed = {each.name for each, _ in trial.runs if _is_beside(each, failure.variant)}
+    failing = [
+        each.variant.name for each in trial.failures if each.kind == failure.kind and each.variant.name in listed
+    ]
     troubled = {each.variant.name for each in trial.failures}
     troubled |= {name for name in trial.loose_variants if trial.may_hide(failure.kind, name)}
     ran = (variant.name for variant, result in trial.runs if result.status in ("ok", "rejected"))
@@ -39,15 +44,19 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Fai
     call = backend.adapter.call(judged.case, judged.verdict)
     right, got = _right_and_got(judged, failure, backend.adapter)
     verdict = (failure.meaning or judged).verdict_under(failure.variant.arithmetic)
-    symptom = Symptom(failure.kind, failure.variant, outcome, finding.summary, backend.details)
+    level_matters = INSTRUCTION_SET in found.passes_under
+    preamble = backend.adapter.preamble(failure.variant, failure.kind, level_matters=level_matters)
+    symptom = Symptom(failure.kind, failure.variant, outcome, finding.summary, backend.details, preamble)
     return replace(
         finding,
         case=describe(judged.case),
         expected=wording.expectation(judged, failure),
         observed=wording.observation(failure, wrong),
         excerpt=excerpt(failure.output, expected, output) if output and expected else None,
-        variants=failing or [failure.variant.name],
-        passing_variants=[name for name in dict.fromkeys(ran) if name not in troubled],
+        variants=list(dict.fromkeys(failing)) or [failure.variant.name],
+        fails_under=found.fails_under,
+        passes_under=found.passes_under,
+        passing_variants=[name for name in dict.fromkeys(ran) if name in listed - troubled],
         call=call.text if call else one_line(judged.case),
         right=right,
         got=got,
@@ -57,6 +66,16 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, failure: Fai
         backtrace=frames,
         reproducers=backend.adapter.reproducers(judged.case, verdict, symptom),
     )
+
+
+def _is_beside(variant: Variant, failing: Variant) -> bool:
+    """Whether it differs in its kernels alone, or in the guard pages on its inputs."""
+    own, other = variant.circumstances, failing.circumstances
+    if own is None:
+        return not failing.is_confined
+    if other is None:
+        return not variant.is_confined and not variant.guards_heap
+    return own._replace(kernels=other.kernels, gradients=other.gradients, engine=other.engine) == other
 
 
 def _right_and_got(judged: JudgedCase, failure: Failure, adapter: Adapter) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 
 from convfuzz.corpus.conditions import Condition, all_hold
@@ -13,7 +13,7 @@ from convfuzz.oracles.operators import Family, operator_named
 from .cures import cures_of
 from .diagnosis import SWITCH, Diagnosis
 from .error_patterns import split_pattern
-from .measures import GREY_ZONE, Measures, main_view
+from .measures import GREY_ZONE, SIZES, Measures, main_view
 
 _NAMED_BY_SORT = ("empty", "mode", "dtype")
 _SPECIFIC = 2
@@ -40,6 +40,8 @@ class Fingerprint:
     shared: bool = False
     family: str = field(default="", compare=False)
     """Of the kernels that overflow, if it takes absurd sizes."""
+    confined: bool = False
+    """Its case passes on one thread under the machine's own instruction set, so it explains no failure there."""
 
     def covers(self, ops: Sequence[str], rules: Sequence[str]) -> bool:
         """A defect of one operator shows in chains too, and a death needs no valid input."""
@@ -53,6 +55,12 @@ class Fingerprint:
         if not (self.covers(judged.case.ops, judged.rules) and all_hold(self.conditions, judged.lazy_features)):
             return False
         return all_hold((each for each in (*self.cures, *self.limits) if each.feature != SWITCH), measures)
+
+
+def at_any_size(known: Fingerprint) -> Fingerprint:
+    """Another instruction set has other vector widths, and so other thresholds."""
+    cures = (replace(each, least=2) if each.feature.endswith(SIZES) else each for each in known.cures)
+    return replace(known, cures=tuple(cures))
 
 
 def overflow_outcome(kind: str) -> str:
@@ -114,6 +122,8 @@ def mechanisms_of(cures: Sequence[Condition]) -> list[str]:
 def finding_id(name: str, judged: JudgedCase, kind: str, cause: str, diagnosis: Diagnosis) -> str:
     ops = judged.case.ops
     detail = [cause, ops, judged.rules[:1], diagnosis.signature, diagnosis.cures, diagnosis.limits, diagnosis.absurd]
+    if diagnosis.survey and diagnosis.survey.failure.variant.is_confined:
+        detail.append("confined")
     return _id(name, [*ops[:4], kind], detail)
 
 

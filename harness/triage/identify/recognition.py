@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import replace
 from itertools import combinations
 
+from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.features import absurd_features
 from convfuzz.harness.execution.judging import FATAL, Failure
 from convfuzz.harness.triage.probing import Answer, Probe, Prober
@@ -13,7 +14,7 @@ from convfuzz.harness.triage.probing import Answer, Probe, Prober
 from .describe import one_line
 from .diagnosis import ROOM, SWITCH, try_cure, try_ordinary_numbers
 from .error_patterns import Errors, fits, includes
-from .fingerprint import Fingerprint, kernel_family, overflow_outcome
+from .fingerprint import Fingerprint, at_any_size, kernel_family, overflow_outcome
 from .measures import SIZES, Measures
 
 Candidates = Callable[[Callable[[Fingerprint], bool]], Iterable[Fingerprint]]
@@ -22,6 +23,8 @@ Candidates = Callable[[Callable[[Fingerprint], bool]], Iterable[Fingerprint]]
 _log = logging.getLogger(__name__)
 
 _ROUNDS = 4
+_THREADS = Condition(SWITCH, among=("threads",))
+"""Corpora of format 1 may hold this cure."""
 _TRIES_TO_PASS = 100
 
 
@@ -62,8 +65,10 @@ def _recognise_once(prober: Prober, candidates: Candidates, signature: str | Non
             return known
 
     def is_possible(known: Fingerprint) -> bool:
-        if known.absurd or known.kind != failure.kind:
+        if known.absurd or known.kind != failure.kind or (known.confined and not failure.variant.is_confined):
             return False
+        if failure.variant.worker and failure.variant.circumstances:
+            known = at_any_size(known)
         if signature is not None:
             known = _without_room(known)
         # A defect that the case has just as much with ordinary sizes is not why it passes with them.
@@ -128,7 +133,11 @@ def _weigh(prober: Prober, measures: Measures, known: Fingerprint) -> Probe | bo
     """True if some cure works and none fails to. A cure may be impossible in this case, or uncover another defect."""
     worked = not known.cures
     for cure in known.cures:
-        if cure.feature == SWITCH:
+        if cure == _THREADS:
+            if not prober.failure.variant.is_confined:
+                return False
+            worked = True
+        elif cure.feature == SWITCH:
             switch = prober.backend.adapter.switch(prober.failure.variant)
             if switch is None or switch.name not in cure.among or not prober.passes_with(switch.off):
                 return False

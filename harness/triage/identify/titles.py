@@ -17,6 +17,7 @@ from .diagnosis import SWITCH, Diagnosis
 from .error_patterns import split_pattern
 from .faults import fault_of
 from .measures import Measures
+from .survey import INSTRUCTION_SET, THREADS, confinements
 
 MOST_CHARACTERS = 140
 
@@ -55,6 +56,8 @@ def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Dia
         conditions.remove("gradients")
         subject = f"The gradient of {subject}"
     notes = [diagnosis.switch.label] if diagnosis.switch else _engines(adapter, judged, failure)
+    if diagnosis.survey:
+        notes += confinements(diagnosis.survey)
     if flaky:
         notes.append("not in every run")
     ending = f" ({', '.join(notes)})" if notes else ""
@@ -74,6 +77,9 @@ def workaround(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> st
         return ""
     if diagnosis.switch:
         return diagnosis.switch.workaround
+    passes_under = diagnosis.survey.passes_under if diagnosis.survey else {}
+    if "1" in passes_under.get(THREADS, ()):
+        return "Use one thread."
     if diagnosis.absurd:
         return ""
     measures = Measures(judged)
@@ -82,6 +88,7 @@ def workaround(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> st
         if cure.workaround:
             return cure.workaround
     passing = list(dict.fromkeys(adapter.own_words(cure.without) for cure in cures))[:_MOST_CONDITIONS]
+    passing += passes_under.get(INSTRUCTION_SET, ())[:1]
     return f"None keeps the result. It passes with {listed(passing, 'or')}." if passing else ""
 
 
@@ -101,6 +108,8 @@ def _engines(adapter: Adapter, judged: JudgedCase, failure: Failure) -> list[str
 def _does(judged: JudgedCase, failure: Failure, diagnosis: Diagnosis) -> str:
     if isinstance(judged.verdict, Invalid):
         return _DOES_WITH_FAULT[failure.kind].format(fault_of(judged.verdict.rule))
+    if failure.kind == "crash" and diagnosis.survey and diagnosis.survey.failure.variant.guards_heap:
+        return "overruns a heap buffer"
     if failure.kind != "wrong_value":
         return _DOES[failure.kind]
     if isinstance(judged.verdict, Unspecified) or not failure.output:

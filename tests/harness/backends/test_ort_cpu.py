@@ -55,7 +55,8 @@ def test_it_says_which_library_was_loaded(ort):
 def test_every_variant_gives_the_right_answer(ort, case):
     done = trial(ort, case)
     assert done.result == "pass"
-    assert [outcome.status for _, outcome in done.runs] == ["ok"] * 6
+    assert {outcome.status for _, outcome in done.runs} == {"ok"}
+    assert {"unoptimised", "optimised", "threads", "optimised+guard-heap"} <= {each.name for each, _ in done.runs}
 
 
 def test_a_second_run_has_outputs_of_its_own(ort):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from convfuzz.harness.worker import traits
 from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.harness.worker.onnx_job import model_of, packed, runs_of, unpacked
 from convfuzz.harness.worker.runtime import MAX_OUTPUT_BYTES, Exhausted, Rejected, Reply, Unavailable, Unsupported
@@ -55,13 +56,13 @@ class _Cpu:
         return {"version": version, "commit": commit, "library": openvino.__path__[0], "device": device}
 
     def run(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
-        return self._log.record(partial(self._execute, job, arrays))
+        return self._log.record(partial(self._execute, job, arrays, traits.read(variant).threads))
 
-    def _execute(self, job: Mapping[str, Any], arrays: Mapping[str, Typed]) -> Reply:
+    def _execute(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], threads: int) -> Reply:
         with _library_call("load"):
             model = self._core.read_model(model_of(arrays))
         with _library_call("compile"):
-            compiled = self._core.compile_model(model, "CPU")
+            compiled = self._core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": threads} if threads > 1 else {})
             request = compiled.create_infer_request()
         self._log.note(*_paths(compiled))
         outputs, shapes, paths = {}, {}, []

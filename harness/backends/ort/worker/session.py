@@ -65,7 +65,7 @@ class OnnxRuntime:
         try:
             return self._log.record(execute)
         finally:
-            _mallopt(_M_PERTURB, 0)
+            _mallopt(_M_PERTURB, int(os.environ.get("MALLOC_PERTURB_") or 0))
 
     def probe(self) -> None:
         """Raise `Unavailable` unless the provider really runs a model. Its loader reports trouble only in the log."""
@@ -156,6 +156,8 @@ class OnnxRuntime:
         settings.intra_op_num_threads = setup["threads"]
         settings.enable_cpu_mem_arena = settings.enable_mem_pattern = setup["arena"]
         settings.log_severity_level = _FATAL_ONLY
+        if setup["threads"] > 1:  # Idle threads would spin, and use up the case's deadline.
+            settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         for key, value in self._options["session"].items():
             settings.add_session_config_entry(key, value)
         return settings

@@ -6,12 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .cuda_settings import cuda_settings
+from convfuzz.harness.worker.traits import read
 
-PERTURB = 165
-"""For glibc's `MALLOC_PERTURB_`: fresh memory then holds 0x5A in every byte, whatever was there before."""
-HEAP_FILL = bytes([PERTURB ^ 0xFF, PERTURB])
-"""What fresh memory holds, and what freed memory holds."""
+from .cuda_settings import cuda_settings
 
 MAX_UPSTREAM_ELEMENTS = 1 << 22
 
@@ -75,7 +72,7 @@ def settings(variant: str, device: str) -> dict[str, str]:
     if device == "cuda":
         return cuda_settings(has)
     chosen = {
-        "threads": f"torch.set_num_threads({3 if 'threads' in has else 1})",
+        "threads": f"torch.set_num_threads({read(variant).threads})",
         "onednn": f"torch.backends.mkldnn.enabled = {'native' not in has and 'nnpack' not in has}",
         "nnpack": f"torch._C._set_nnpack_enabled({'nnpack' in has})",
     }

@@ -1,0 +1,114 @@
+"""Finds under which instruction sets, engines and thread counts a case fails."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from convfuzz.harness.adapter import Variant
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
+from convfuzz.harness.execution.siblings import sibling, siblings
+
+INSTRUCTION_SET, THREADS = "instruction set", "threads"
+
+_ASPECTS = {"instruction_set": INSTRUCTION_SET, "engine": "engine", "threads": THREADS}
+_SURE_OF_A_DEATH = 3
+_MOST_ATTEMPTS = 10
+_HASTE_FOR_HANGS = 0.25
+
+
+@dataclass
+class Survey:
+    """`failure` is the one to show. An aspect is given if it has several values, in the backend's order."""
+
+    failure: Failure
+    fails_under: dict[str, list[str]] = field(default_factory=dict)
+    passes_under: dict[str, list[str]] = field(default_factory=dict)
+
+
+def plainest(backend: Backend, judged: JudgedCase, failure: Failure) -> Failure:
+    """The same failure with as little as it needs. Sampling may have met it under any of a variant's siblings.
+
+    A crash keeps its guarded heap, under which it comes at once.
+    """
+    aspects = ["gradients", *_ASPECTS, *([] if failure.kind == "crash" else ["guards_heap"])]
+    for aspect in aspects:
+        for variant in siblings(backend.adapter, judged, failure.variant, aspect):
+            if variant == failure.variant:
+                break
+            if alike := _alike(failure, _trial(backend, judged, failure, variant), variant):
+                failure = alike
+                break
+    return failure
+
+
+def with_guarded_heap(backend: Backend, judged: JudgedCase, variant: Variant) -> Failure | None:
+    """The crash that a variant's case has with guard pages on the heap."""
+    guarded = sibling(backend.adapter, judged, variant, guards_heap=True)
+    if guarded is None:
+        return None
+    trial = backend.probe(judged, variant=guarded.name, fresh=True, patience=_HASTE_FOR_HANGS)
+    return next((each for each in trial.failures if (each.kind, each.variant) == ("crash", guarded)), None)
+
+
+def survey(backend: Backend, judged: JudgedCase, failure: Failure, *, flaky: bool) -> Survey:
+    """Change one aspect at a time. A crash is tried with a guarded heap, since without one it may pass by luck."""
+    failure = probed = plainest(backend, judged, failure)
+    if failure.kind == "crash":
+        probed = with_guarded_heap(backend, judged, failure.variant) or failure
+    found = Survey(_without_guards(backend, judged, failure) if failure.variant.guards_heap else failure)
+    for aspect, name in _ASPECTS.items():
+        variants = siblings(backend.adapter, judged, probed.variant, aspect)
+        if len(variants) < 2 or (failure.kind == "hang" and aspect == "threads" and not failure.variant.is_confined):
+            continue
+        for variant in variants:
+            fails = variant == probed.variant or _fails(backend, judged, probed, variant, flaky)
+            if fails is not None:
+                side = found.fails_under if fails else found.passes_under
+                side.setdefault(name, []).append(str(getattr(variant.circumstances, aspect)))
+    return found
+
+
+def confinements(found: Survey) -> Iterator[str]:
+    """For a title: the instruction sets and thread counts that fail, where others pass."""
+    if INSTRUCTION_SET in found.passes_under:
+        levels = found.fails_under[INSTRUCTION_SET]
+        yield " and ".join(levels) if len(levels) < 3 else f"{len(levels)} instruction sets from {levels[0]} down"
+    if THREADS in found.passes_under:
+        counts, passing = (list(map(int, side[THREADS])) for side in (found.fails_under, found.passes_under))
+        if passing == [1]:
+            yield "several threads"
+        elif len(counts) > 1 and counts[0] > passing[-1]:
+            yield f"{counts[0]} threads or more"
+        else:
+            yield "one thread" if counts == [1] else f"{' or '.join(map(str, counts))} threads"
+
+
+def _without_guards(backend: Backend, judged: JudgedCase, failure: Failure) -> Failure:
+    """The same crash, if it surely comes without them too."""
+    plain = sibling(backend.adapter, judged, failure.variant, guards_heap=False)
+    unguarded = None
+    for _ in range(_SURE_OF_A_DEATH if plain else 0):
+        assert plain is not None
+        if not (unguarded := _alike(failure, backend.probe(judged, variant=plain.name, fresh=True), plain)):
+            break
+    return unguarded or failure
+
+
+def _fails(backend: Backend, judged: JudgedCase, failure: Failure, variant: Variant, flaky: bool) -> bool | None:
+    """None if the variant says nothing: it cannot run the case, or fails in another way."""
+    for _ in range(_MOST_ATTEMPTS if flaky and failure.kind != "hang" else 1):
+        trial = _trial(backend, judged, failure, variant)
+        if _alike(failure, trial, variant):
+            return True
+        if not trial.passes_with(variant.name, failure.kind):
+            return None
+    return False
+
+
+def _trial(backend: Backend, judged: JudgedCase, failure: Failure, variant: Variant) -> Trial:
+    return backend.probe(judged, variant=variant.name, patience=_HASTE_FOR_HANGS if failure.kind == "hang" else 1)
+
+
+def _alike(failure: Failure, trial: Trial, variant: Variant) -> Failure | None:
+    wanted = failure.kind, failure.signature, variant
+    return next((each for each in trial.failures if (each.kind, each.signature, each.variant) == wanted), None)
