@@ -16,7 +16,7 @@ from .ops.qlinear_conv import quantised_operands
 _PER_AXIS_OPSET = 13
 
 
-def _between_quantisers(draft: Draft, weight_axis: int = 0) -> Draft:
+def between_quantisers(draft: Draft, weight_axis: int = 0) -> Draft:
     """Each input with a scale is dequantised. Without one of its own, the result takes the input's parameters."""
     arrays, dequantisers = draft.arrays, []
     for step in draft.steps:
@@ -30,11 +30,11 @@ def _between_quantisers(draft: Draft, weight_axis: int = 0) -> Draft:
                 step.inputs[position] = f"real_{name}"
     draft.steps[:0] = dequantisers
     side = "y" if "y_scale" in arrays else "x"
-    _append(draft, Step("QuantizeLinear", ["", f"{side}_scale", f"{side}_zero_point"]))
+    append_step(draft, Step("QuantizeLinear", ["", f"{side}_scale", f"{side}_zero_point"]))
     return draft
 
 
-def _append(draft: Draft, step: Step) -> None:
+def append_step(draft: Draft, step: Step) -> None:
     """As `Draft.then`, but each result on the way has a name of its own."""
     name = "t" if all("t" not in each.outputs for each in draft.steps) else draft.steps[-1].op.lower()
     draft.steps[-1].outputs = (name,)
@@ -69,8 +69,8 @@ def conv(followers: tuple[str, ...], c: Choices) -> Draft:
             arrays["operand_scale"] = np.asarray(arrays["y_scale"] * np.float32(c.pick((1, 0.5, 0.25, 0.37))))
             arrays["operand_zero_point"] = zero_points(c, (), dtype)
             step.inputs.append("operand")
-        _append(draft, step)
-    return _between_quantisers(draft)
+        append_step(draft, step)
+    return between_quantisers(draft)
 
 
 def conv_transpose(c: Choices) -> Draft:
@@ -83,7 +83,7 @@ def conv_transpose(c: Choices) -> Draft:
     draft = _convolution(c, "ConvTranspose", layer, arrays, since=11)
     if c.chance(30):
         draft.steps[0].attrs["output_padding"] = tuple(c.below(min(axis.stride, 8)) for axis in axes)
-    return _between_quantisers(draft, weight_axis=1)
+    return between_quantisers(draft, weight_axis=1)
 
 
 def _activation(c: Choices, shape: Shape, requantises: int) -> dict[str, Array]:
@@ -100,7 +100,7 @@ def _activation(c: Choices, shape: Shape, requantises: int) -> dict[str, Array]:
 def pool(kind: Pool, requantises: int, c: Choices) -> Draft:
     opset = c.opset(10)
     pooling = draw_pooling(c, kind, opset)
-    return _between_quantisers(Draft(opset, [pooling.step], _activation(c, pooling.x, requantises)))
+    return between_quantisers(Draft(opset, [pooling.step], _activation(c, pooling.x, requantises)))
 
 
 def pad(c: Choices) -> Draft:
@@ -110,4 +110,4 @@ def pad(c: Choices) -> Draft:
     draft = Draft(opset, [], _activation(c, shape, 15))
     fill = cast(uniform(c, (), -150, 150) * draft.arrays["x_scale"], "float32") if c.chance(50) else None
     draft.steps.append(add_pad(c, draft, draw_margins(c, shape, mode), mode, fill, axes_rate=15))
-    return _between_quantisers(draft)
+    return between_quantisers(draft)

@@ -1,7 +1,8 @@
 """Changes to sizes and windows. Each draws its new value afresh, so that a line of mutants drifts nowhere."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -11,7 +12,10 @@ from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Family
 from convfuzz.strategies.edits.editing import Impossible, with_attribute, with_list, with_tensors
 from convfuzz.strategies.engine import Axis, Choices, Window
+from convfuzz.strategies.engine.sizes import MOST_ELEMENTS
 from convfuzz.strategies.families.layer import Layer, Size
+
+from .operands import Edit
 
 Move = Callable[[Choices, Layer], list[Size]]
 """Changes a layer, and returns the sizes that it chose, which no cut may undo."""
@@ -19,6 +23,8 @@ Move = Callable[[Choices, Layer], list[Size]]
 _UNROLLS = (3, 4, 6, 7, 8, 12, 14, 16, 24, 28, 32, 48, 56, 64, 128)
 _BLOCKS = (1, 1, 3, 4, 8, 8, 16, 16, 16, 24, 32, 32, 48, 64, 64, 96, 128)
 _LONG_KERNELS = (7, 9, 11, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128)
+_MOST_GROWN = 16 * MOST_ELEMENTS
+"""Beside a vast pad or stride, a few more windows need a vast input."""
 
 
 def _width(c: Choices) -> int:
@@ -116,8 +122,11 @@ def _set_strides(c: Choices, layer: Layer) -> list[Size]:
     axes = layer.window.axes
     for axis, stride in zip(axes, _steps(c, len(axes), 30), strict=True):
         axis.stride = stride
-    if layer.transposed:
-        layer.output_padding = tuple(c.pick((0, c.below(axis.stride))) for axis in axes)
+    return _set_output_padding(c, layer) if layer.transposed else []
+
+
+def _set_output_padding(c: Choices, layer: Layer) -> list[Size]:
+    layer.output_padding = tuple(c.pick((0, c.below(min(axis.stride, 8)))) for axis in layer.window.axes)
     return []
 
 
@@ -151,6 +160,16 @@ def _pad_beyond_kernel(c: Choices, layer: Layer) -> list[Size]:
     return []
 
 
+def _pad_beyond_half(c: Choices, layer: Layer) -> list[Size]:
+    """As far as a pool can go: a window that holds nothing but padding has no specified result."""
+    axes = layer.window.axes
+    for at in c.some(len(axes)):
+        axis = axes[at]
+        axis.begin = axis.end = c.between(min(axis.kernel // 2 + 1, axis.kernel - 1), axis.kernel - 1)
+    layer.window.auto_pad = "NOTSET"
+    return []
+
+
 def moves_of(view: NodeView) -> Mapping[Move, int]:
     """The changes that suit a windowed node, with their shares."""
     moves: dict[Move, int] = {
@@ -163,9 +182,25 @@ def moves_of(view: NodeView) -> Mapping[Move, int]:
     }
     if "dilations" in view.attributes:
         moves[_set_dilations] = 5
+    if "output_padding" in view.attributes:
+        moves[_set_output_padding] = 3
     if "w" in view.roles:
         return moves | {_set_channels: 17, _set_groups: 8, _pad_beyond_kernel: 3}
-    return moves | {_set_depth: 15}
+    return moves | {_set_depth: 15, _pad_beyond_half: 3}
+
+
+def flag_edits(views: Sequence[NodeView]) -> Mapping[Edit, int]:
+    """A pool's switches, such as `ceil_mode`, with their shares."""
+    return {
+        partial(_toggle_flag, view, name): 4
+        for view in views
+        for name, attr in view.operator.attrs.items()
+        if view.windowed and attr.kind is bool and name in view.attributes
+    }
+
+
+def _toggle_flag(view: NodeView, name: str, c: Choices, case: Case) -> Case:
+    return with_attribute(case, view.position, name, None if view.number(name, 0) else 1)
 
 
 def layer_of(view: NodeView) -> Layer | None:
@@ -186,6 +221,8 @@ def _with_blank(case: Case, name: str | None, shape: Shape) -> Case:
     if name is None or min(shape) < 1:
         raise Impossible
     tensor = case.tensors[name]
+    if prod(shape) > max(_MOST_GROWN, 2 * tensor.data.size):
+        raise Impossible
     return with_tensors(case, {name: replace(tensor, data=np.zeros(shape, tensor.data.dtype))})
 
 

@@ -13,8 +13,9 @@ from convfuzz.strategies.engine import Choices
 from convfuzz.strategies.engine.sizes import MOST_ELEMENTS
 from convfuzz.strategies.families.layer import Layer, Size, cut_down
 
-from .geometry import layer_of, moves_of, with_layer, with_other_size
-from .operands import edits_of, with_fresh_values, with_rescaled_output
+from .geometry import flag_edits, layer_of, moves_of, with_layer, with_other_size
+from .operands import edits_of, with_fresh_values
+from .parameters import with_rescaled_output
 
 _ATTEMPTS = 12
 _BUDGETS = {15_000: 55, 50_000: 37, 150_000: 8}
@@ -51,7 +52,7 @@ def _budget(c: Choices, parent: int) -> int:
 
 
 def _changed(c: Choices, parent: Case, views: list[NodeView]) -> Case:
-    edits = edits_of(parent, views)
+    edits = {**edits_of(parent, views), **flag_edits(views)}
     count = c.weighted({1: 45, 2: 35, 3: 20})
     share = sum(edits.values())
     resizes = sum(not c.chance(100 * share // (share + 85)) for _ in range(count))

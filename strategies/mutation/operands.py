@@ -1,8 +1,7 @@
-"""Changes that leave the sizes alone: layouts, gradients, bias and type; and fresh values."""
+"""Changes that leave the sizes alone: layouts, gradients, bias, type and what is known at load; and fresh values."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import log2, sqrt
 
 import numpy as np
 
@@ -14,11 +13,14 @@ from convfuzz.strategies.edits.editing import Impossible, views_of, with_input, 
 from convfuzz.strategies.engine import Choices, Data, cast, integers
 from convfuzz.strategies.families.quantisation import full_range
 
+from .parameters import toggle_per_channel, toggle_zero_point
+
 Edit = Callable[[Choices, Case], Case]
 
 _LAYOUTS: Mapping[Layout, int] = {"contiguous": 40, "channels_last": 44, "strided": 8, "offset": 8}
 _FLOAT_TYPES = {"float32": 55, "bfloat16": 22, "float16": 16, "float64": 7}
 _NARROW_INT8 = 64
+_NARROW_UINT8 = 127
 
 
 def _origins(views: Sequence[NodeView], *roles: str) -> Iterator[str]:
@@ -54,6 +56,21 @@ def _toggle_gradients(c: Choices, case: Case) -> Case:
 
 def _upstream(c: Choices, dtype: str) -> Array:
     return integers(c, (c.pick((7, 13, 31, 61)),), dtype, -3, 3)
+
+
+def _toggle_constant_weights(c: Choices, case: Case) -> Case:
+    """Constant weights are packed ahead of time, for other kernels than those that take them as they come."""
+    name = next(_origins(views_of(case), "w"))
+    tensor = case.tensors[name]
+    return with_tensors(case, {name: replace(tensor, constant=not tensor.constant, declared="static")})
+
+
+def _toggle_static_shape(c: Choices, case: Case) -> Case:
+    name = views_of(case)[-1].origin("x")
+    if name is None:
+        raise Impossible
+    tensor = replace(case.tensors[name], constant=False)
+    return with_tensors(case, {name: replace(tensor, declared="symbolic" if tensor.declared == "static" else "static")})
 
 
 def _toggle_bias(c: Choices, case: Case) -> Case:
@@ -116,14 +133,19 @@ def _flip_signedness(c: Choices, case: Case) -> Case:
 
 def edits_of(case: Case, views: Sequence[NodeView]) -> Mapping[Edit, int]:
     """The changes that suit a case, with their shares."""
-    edits: dict[Edit, int] = {_set_layout: 20}
+    edits: dict[Edit, int] = {_set_layout: 20, _toggle_static_shape: 2}
     dtype = case.tensors[case.nodes[0].inputs[0]].dtype
     if dtype in FLOATS and all(view.operator.differentiable for view in views):
         edits[_toggle_gradients] = 7
     if any("w" in view.roles and "bias" in view.roles for view in views):
         edits[_toggle_bias] = 5
+    convolves = _convolution(views) is not None
+    if convolves:
+        edits[_toggle_constant_weights] = 2
     if dtype in ("uint8", "int8"):
-        edits[_flip_signedness] = 3
+        edits |= {_flip_signedness: 3, toggle_zero_point: 4}
+        if convolves:
+            edits[toggle_per_channel] = 4
     elif dtype in FLOATS and not any(view.operator.family is Family.QUANTISATION for view in views):
         edits[_set_float_type] = 4
     return edits
@@ -133,6 +155,8 @@ def _values(c: Choices, data: Data, tensor: Tensor, parent: Tensor | None, peak:
     if tensor.dtype == "int8" and parent is not None and np.abs(parent.data, dtype=int).max(initial=0) <= _NARROW_INT8:
         # Beyond this some kernels are documented to saturate. Whoever drew the parent knew whether to go there.
         return integers(c, tensor.shape, "int8", -_NARROW_INT8, _NARROW_INT8)
+    if tensor.dtype == "uint8" and parent is not None and parent.data.max(initial=0) <= _NARROW_UINT8:
+        return integers(c, tensor.shape, "uint8", 0, _NARROW_UINT8, zeros=0)
     if tensor.data.itemsize == 1 and "int" in tensor.dtype:
         return full_range(c, tensor.shape, tensor.dtype)
     if tensor.dtype not in FLOATS:
@@ -166,16 +190,3 @@ def with_fresh_values(c: Choices, case: Case, parent: Case) -> Case:
 def _terms(view: NodeView) -> int:
     """The products in one output element."""
     return int(np.prod(view.shape("w"))) // max(view.out_channels or 1, 1)
-
-
-def _spread(terms: int) -> int:
-    """The power of two by which a sum of so many products of codes exceeds one product."""
-    return round(log2(sqrt(terms) * (1 + sqrt(terms) / 8)))
-
-
-def with_rescaled_output(case: Case, views: Sequence[NodeView], before: int, after: int) -> Case:
-    """Follow a change in the number of terms, or the codes would all saturate or all be the zero point."""
-    factor = 2.0 ** (_spread(after) - _spread(before))
-    names = {view.inputs.get(view.operator.output_scale or "", "") for view in views} & case.tensors.keys()
-    scales = {name: case.tensors[name] for name in sorted(names)}
-    return with_tensors(case, {name: replace(t, data=cast(t.data * factor, t.dtype)) for name, t in scales.items()})

@@ -82,6 +82,7 @@ def shufflenet_v2(net: Trace, x: Shape) -> None:
         for stride in 2, 1:
             x = net.depthwise(f"stage {stage} depthwise", net.conv(f"stage {stage} 1x1", x, half), 3, stride)
         x = _joined(2 * half, x)
+    net.global_pool("head pool", net.conv("head", x, 1024))
 
 
 def convnext_tiny(net: Trace, x: Shape) -> None:
@@ -104,20 +105,25 @@ def alexnet(net: Trace, x: Shape) -> None:
 
 def squeezenet(net: Trace, x: Shape) -> None:
     x = net.conv("stem", x, 64, 3, 2, pad=0, bias=True)
-    for stage, narrow in enumerate((16, 32, 48), 1):
-        x = net.pool(MAX, f"pool {stage}", x, 3, 2, ceil=True)
-        x = net.conv(f"stage {stage} squeeze", x, narrow, bias=True)
-        net.conv(f"stage {stage} expand 1x1", x, 4 * narrow, bias=True)
-        x = _joined(8 * narrow, net.conv(f"stage {stage} expand 3x3", x, 4 * narrow, 3, bias=True))
+    for fire, narrow in enumerate((16, 16, 32, 32, 48, 48, 64, 64), 2):
+        if fire in (2, 4, 6):
+            x = net.pool(MAX, f"pool {fire - 1}", x, 3, 2, ceil=True)
+        x = net.conv(f"fire {fire} squeeze", x, narrow, bias=True)
+        net.conv(f"fire {fire} expand 1x1", x, 4 * narrow, bias=True)
+        x = _joined(8 * narrow, net.conv(f"fire {fire} expand 3x3", x, 4 * narrow, 3, bias=True))
+    net.global_pool("head pool", net.conv("classifier", x, 1000, bias=True))
 
 
 def densenet121(net: Trace, x: Shape) -> None:
+    """The bottlenecks of a block differ by 32 channels each. Only its last is kept."""
     x = _resnet_stem(net, x)
-    for block, layers in enumerate((6, 12, 24), 1):
+    for block, layers in enumerate((6, 12, 24, 16), 1):
         last = _joined(x[0] + 32 * (layers - 1), x)
         net.conv(f"block {block} 3x3", net.conv(f"block {block} bottleneck", last, 128), 32, 3)
         x = _joined(last[0] + 32, x)
-        x = net.pool(AVERAGE, f"transition {block} pool", net.conv(f"transition {block}", x, x[0] // 2), 2, 2)
+        if block < 4:
+            x = net.pool(AVERAGE, f"transition {block} pool", net.conv(f"transition {block}", x, x[0] // 2), 2, 2)
+    net.global_pool("head pool", x)
 
 
 def inception_v3(net: Trace, x: Shape) -> None:
@@ -168,7 +174,7 @@ def deeplab_v3(net: Trace, x: Shape) -> None:
 
 
 def unet(net: Trace, x: Shape, *, width: int, levels: int) -> None:
-    """With padded convolutions, as it is built today."""
+    """With padded convolutions, as it is built today. The paper's have no padding."""
     for level in range(levels):
         if level:
             x = net.pool(MAX, f"pool {level}", x, 2, 2)
@@ -183,14 +189,14 @@ def unet(net: Trace, x: Shape, *, width: int, levels: int) -> None:
 def fcn_8s(net: Trace, x: Shape) -> None:
     """The upsampling of the class scores, dense and with one bilinear filter for each class."""
     for name, stride in ("upscore 2", 2), ("upscore pool4", 2), ("upscore 8", 8):
-        net.transposed(f"bilinear {name}", x, x[0], 2 * stride, stride, stride // 2, group=x[0])
-        x = net.transposed(name, x, x[0], 2 * stride, stride)
+        net.transposed(f"bilinear {name}", x, x[0], 2 * stride, stride, stride // 2, group=x[0], bias=False)
+        x = net.transposed(name, x, x[0], 2 * stride, stride, bias=False)
 
 
 def dcgan(net: Trace, x: Shape) -> None:
-    x = net.transposed("generator 0", x, 512, 4, 1)
+    x = net.transposed("generator 0", x, 512, 4, 1, bias=False)
     for at, width in enumerate((256, 128, 64, 3), 1):
-        x = net.transposed(f"generator {at}", x, width, 4, 2, 1)
+        x = net.transposed(f"generator {at}", x, width, 4, 2, 1, bias=False)
     for at, width in enumerate((64, 128, 256, 512)):
         x = net.conv(f"discriminator {at}", x, width, 4, 2, pad=1)
     net.conv("discriminator 4", x, 1, 4, pad=0)
@@ -274,7 +280,10 @@ def r3d18(net: Trace, x: Shape) -> None:
 def r2plus1d18(net: Trace, x: Shape) -> None:
     x = net.conv("stem temporal", net.conv("stem spatial", x, 45, (1, 7, 7), (1, 2, 2)), 64, (3, 1, 1))
     for stage, width in enumerate((64, 128, 256, 512), 1):
+        if stage > 1:
+            net.conv(f"stage {stage} shortcut", x, width, 1, 2)
         for stride in (2, 1) if stage > 1 else (1,):
+            # As many parameters as a 3x3x3 convolution has.
             middle = 27 * x[0] * width // (9 * x[0] + 3 * width)
             x = net.conv(f"stage {stage} spatial", x, middle, (1, 3, 3), (1, stride, stride))
             x = net.conv(f"stage {stage} temporal", x, width, (3, 1, 1), (stride, 1, 1))

@@ -28,7 +28,11 @@ FORMS: Mapping[Chain, int] = {
     ("Pad", "AveragePool"): 1,
     ("QLinearConv",): 16,
     ("ConvInteger",): 3,
-    (_DQ, "Conv", _Q): 10,
+    (_DQ, "Conv", _Q): 8,
+    (_DQ, "Conv", "Relu", _Q): 5,
+    (_DQ, "Conv", "Add", _Q): 3,
+    (_DQ, "Conv", "Add", "Relu", _Q): 3,
+    (_DQ, "ConvTranspose", _Q): 6,
     (_DQ, "MaxPool", _Q): 2,
     (_DQ, "AveragePool", _Q): 2,
 }

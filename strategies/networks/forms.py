@@ -1,7 +1,5 @@
 """A layer as the nodes and tensors that frameworks and exporters make of it."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from math import log2, sqrt
 
 import numpy as np
@@ -15,12 +13,15 @@ from convfuzz.strategies.families.gradients import dense_upstream, exact_upstrea
 from convfuzz.strategies.families.layer import Layer
 from convfuzz.strategies.families.quantisation import full_range, scales
 from convfuzz.strategies.ops.pad import add_pad, padded_shape
+from convfuzz.strategies.quantised_chains import append_step, between_quantisers
 
 from .tracing import NetworkLayer
 
 _TYPES = {"float32": 55, "bfloat16": 25, "float16": 20}
 _OPSETS = (13, 17, 17, 18, 20, 21, 22)
 _BFLOAT16_OPSET = 22
+_RANGES = {(255, 64): 55, (127, 127): 20, (255, 127): 25}
+"""The largest activation and weight. Quantisers offer to halve either, since kernels without VNNI saturate on both."""
 _IMAGES = ("x", "w", "operand")
 
 _INTEGER_FORMS = ("QLinearConv", "ConvInteger")
@@ -131,18 +132,30 @@ def _delivered(c: Choices, draft: Draft, upstream: Array | None) -> Case:
 def _quantised(c: Choices, layer: Layer, step: Step, chain: Chain) -> Draft:
     """As post-training quantisation leaves it: affine activations, symmetric int8 weights and an int32 bias."""
     dtype = c.weighted({"uint8": 75, "int8": 25})
-    arrays = {"x": full_range(c, layer.x, dtype), "x_scale": _scale(c, layer), "x_zero_point": _zero_point(c, dtype)}
-    if step.operator.family is Family.POOL:
-        arrays |= {"y_scale": arrays["x_scale"], "y_zero_point": arrays["x_zero_point"]}
-    else:
+    is_pool = step.operator.family is Family.POOL
+    x_most, w_most = (255, 0) if is_pool else c.weighted(_RANGES)
+    lowest = -128 if dtype == "int8" else 0
+    arrays = {
+        "x": integers(c, layer.x, dtype, lowest, lowest + x_most, zeros=0),
+        "x_scale": _scale(c, layer),
+        "x_zero_point": _zero_point(c, dtype, x_most),
+    }
+    if not is_pool:
         per_channel = c.chance(60) and chain != ("ConvInteger",) and not (layer.transposed and layer.group > 1)
-        arrays |= _quantised_weights(c, layer, arrays, per_channel)
-        arrays["y_zero_point"] = _zero_point(c, dtype, central=True)
+        arrays |= _quantised_weights(c, layer, arrays, w_most, per_channel)
+        arrays["y_zero_point"] = _zero_point(c, dtype, central="Relu" not in chain)
         step.inputs += "w", "bias"
     if chain[0] in _INTEGER_FORMS:
         inputs = list(operator_named(chain[0]).inputs)
         return Draft(c.pick(_OPSETS), [Step(chain[0], inputs, step.attrs)], {name: arrays[name] for name in inputs})
-    return _between_quantisers(c, layer, step, arrays, chain[2:-1])
+    draft = Draft(c.pick(_OPSETS), [step], arrays)
+    for op in chain[2:-1]:
+        append_step(draft, Step(op, ["", "operand"] if op == "Add" else [""]))
+    if "Add" in chain:
+        arrays["operand"] = full_range(c, layer.y, dtype)
+        arrays["operand_scale"] = np.asarray(arrays["y_scale"] / np.float32(2))
+        arrays["operand_zero_point"] = _zero_point(c, dtype)
+    return between_quantisers(draft, weight_axis=int(layer.transposed))
 
 
 def _scale(c: Choices, layer: Layer) -> Array:
@@ -150,18 +163,19 @@ def _scale(c: Choices, layer: Layer) -> Array:
     return scales(c, ()) if layer.cost <= MOST_ELEMENTS else np.array(2.0 ** -c.between(2, 8), np.float32)
 
 
-def _zero_point(c: Choices, dtype: str, *, central: bool = False) -> Array:
+def _zero_point(c: Choices, dtype: str, most: int = 255, *, central: bool = False) -> Array:
     """Behind a ReLU it is the lowest code."""
-    code = c.between(100, 156) if central or c.chance(50) else 0
+    code = c.between(100, 156) * most // 255 if central or c.chance(50) else 0
     return np.array(code - 128 if dtype == "int8" else code, dtype)
 
 
-def _quantised_weights(c: Choices, layer: Layer, given: dict[str, Array], per_channel: bool) -> dict[str, Array]:
-    # Quantisers offer this reduced range because kernels without VNNI saturate beyond it.
-    w = integers(c, layer.w, "int8", -64, 64)
+def _quantised_weights(
+    c: Choices, layer: Layer, given: dict[str, Array], most: int, per_channel: bool
+) -> dict[str, Array]:
+    w = integers(c, layer.w, "int8", -most, most)
     w_scale = _scale(c, layer) * sample(c, np.array([1, 0.5, 0.25], np.float32), layer.y[1:2] if per_channel else ())
     offsets = given["x"].ravel()[:1024] - given["x_zero_point"].astype(np.float64)
-    spread = sqrt(layer.terms * np.mean(offsets**2)) * 37
+    spread = sqrt(layer.terms * np.mean(offsets**2) / 3) * most
     return {
         "w": w,
         "w_scale": np.asarray(w_scale),
@@ -170,19 +184,3 @@ def _quantised_weights(c: Choices, layer: Layer, given: dict[str, Array], per_ch
         "bias_scale": np.asarray(given["x_scale"] * w_scale),
         "y_scale": np.array(given["x_scale"] * w_scale.max() * 2.0 ** round(log2(max(spread / 40, 1))), np.float32),
     }
-
-
-def _between_quantisers(
-    c: Choices, layer: Layer, step: Step, arrays: dict[str, Array], followers: Sequence[str]
-) -> Draft:
-    def dequantised(name: str) -> Step:
-        inputs = [part for part in (name, f"{name}_scale", f"{name}_zero_point") if part in arrays]
-        attrs: dict[str, Attribute] = {}
-        if arrays[f"{name}_scale"].ndim:
-            attrs["axis"] = int(name == "w" and layer.transposed)
-        return Step("DequantizeLinear", inputs, attrs, outputs=(f"real_{name}",))
-
-    steps = [*map(dequantised, step.inputs), replace(step, inputs=[f"real_{name}" for name in step.inputs])]
-    draft = Draft(c.pick(_OPSETS), steps, arrays)
-    draft.then(Step("QuantizeLinear", ["t", "y_scale", "y_zero_point"]))
-    return draft

@@ -114,10 +114,11 @@ class Trace:
         *,
         extra: int = 0,
         group: int = 1,
+        bias: bool = True,
     ) -> Shape:
         windows = _windows(x, kernel, stride, 1, pad)
         layer = NetworkLayer(
-            self.network, name, "ConvTranspose", x, filters, group, windows, True, output_padding=extra
+            self.network, name, "ConvTranspose", x, filters, group, windows, bias, output_padding=extra
         )
         return self._add(layer)
 
