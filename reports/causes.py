@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from convfuzz.corpus.severity import KINDS, MINOR, severity_of, severity_rank
@@ -13,6 +14,7 @@ from .text import KIND_MEANINGS, clipped, counted
 
 LONGEST_TITLE = 140
 
+_SHOWN_PATHS = 3
 _RULE_TEXTS = {rule.value: f"the rule that {rule.text}" for rule in Rule}
 _BROKEN_RULE = re.compile(r"(?<=that breaks )[a-z0-9-]+")
 
@@ -63,15 +65,21 @@ def essentials(finding: Finding, out: Path = Path()) -> dict[str, str]:
         "call": finding.call or "; ".join(line.partition("  # ")[0] for line in finding.case.splitlines()),
         "right": finding.right or finding.expected,
         "got": got,
+        "kernel": _first_paths(finding.paths),
         "workaround": finding.workaround,
         "reproduce": str(out / finding.path / (scripts[0] if scripts else "case.json")),
     }
     return {name: text for name, text in facts.items() if text}
 
 
+def leading(findings: Sequence[Finding]) -> Finding:
+    """The finding that stands for a cause, with the kernels of all."""
+    return replace(findings[0], paths=list(dict.fromkeys(path for finding in findings for path in finding.paths)))
+
+
 def particulars(findings: Sequence[Finding], out: Path) -> list[str]:
     """A cause's essentials and id, as lines of plain text."""
-    first = findings[0]
+    first = leading(findings)
     more = f", and {counted(len(findings) - 1, 'more finding')}" if len(findings) > 1 else ""
     facts = essentials(first, out) | {"id": f"{first.cause}{more}"}
     return [f"{name + ':':<12}{text}" for name, text in facts.items()]
@@ -102,6 +110,11 @@ def vanished(entries: Sequence[Fixed], results: Results) -> list[Fixed]:
     return list(first.values())
 
 
+def _first_paths(paths: Sequence[str]) -> str:
+    rest = len(paths) - _SHOWN_PATHS
+    return "; ".join(paths[:_SHOWN_PATHS]) + (f"; and {rest:,} more" if rest > 0 else "")
+
+
 def _complete(record: Finding | Fixed, *, is_ordinary: bool, absurd: bool) -> None:
     """In results of earlier releases, each finding is a cause of its own."""
     record.cause = record.cause or record.id
@@ -120,11 +133,11 @@ def _worst_first(findings: list[Finding]) -> tuple[object, ...]:
 
 
 def _cause(findings: list[Finding]) -> Cause:
-    first = findings[0]
+    first = leading(findings)
     aliases = {alias for finding in findings for alias in (finding.key, *finding.aliases)} - {"", first.cause}
     severity = min((finding.severity for finding in findings), key=severity_rank)
     ids = [finding.id for finding in findings]
-    return Cause(first.cause, first.backend, title(first), first.status, severity, ids, sorted(aliases))
+    return Cause(first.cause, first.backend, title(first), first.status, severity, ids, sorted(aliases), first.paths)
 
 
 def by_circumstance(finding: Finding) -> dict[str, str]:

@@ -15,11 +15,12 @@ from markupsafe import Markup
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.severity import KINDS, MINOR, SEVERITIES
 
-from . import causes, coverage, links, matrix, status, text, timeline, validity
+from . import causes, coverage, kernels, links, matrix, status, text, timeline, validity
 from .record import Replay, Results, RuleTally, Tally
 
 MOST_REPLAYS = 500
-_STYLES = ("page.css", "findings.css", "tables.css")
+MOST_OPEN_PATHS = 100
+_STYLES = ("page.css", "findings.css", "tables.css", "kernels.css")
 
 
 def html_report(results: Results) -> str:
@@ -41,6 +42,7 @@ def html_report(results: Results) -> str:
         standings=standings,
         covered=each,
         overall=overall,
+        kernel_paths=kernels.kernel_paths(results),
         details=_details(results, standings),
         bars=timeline.bars(results),
         discovery=timeline.discovery(results),
@@ -82,6 +84,7 @@ def _environment() -> Environment:
     environment.globals.update(
         causes=causes,
         coverage=coverage,
+        kernels=kernels,
         links=links,
         matrix=matrix,
         status=status,
@@ -90,6 +93,7 @@ def _environment() -> Environment:
         KINDS=KINDS,
         MINOR=MINOR,
         SEVERITIES=SEVERITIES,
+        MOST_OPEN_PATHS=MOST_OPEN_PATHS,
         MOST_REPLAYS=MOST_REPLAYS,
         NO_RESPONSE=RuleTally(),
     )

@@ -6,8 +6,9 @@ from pathlib import PurePosixPath
 
 from convfuzz.corpus.severity import MINOR, SEVERITIES
 
-from .causes import by_circumstance, essentials, findings_by_cause, fold_label, title, vanished
+from .causes import by_circumstance, essentials, findings_by_cause, fold_label, leading, title, vanished
 from .coverage import RULES
+from .kernels import summary as kernel_summary
 from .matrix import MARKS, STATE_MEANINGS, Standing, matrix
 from .record import BackendResults, Cause, Excerpt, Finding, Fixed, Results
 from .status import failing, grouped, history_key
@@ -76,7 +77,7 @@ def job_summary(results: Results) -> str:
     blocks += _listed("Not seen this time, and not shown to be fixed", vanished(results.unseen, results), results)
     blocks += _listed("Known", groups["known"], results)
     blocks += _listed("On the baseline", groups["baseline"], results)
-    blocks += ["### Conformance", conformance_table(results), *_extensions(results)]
+    blocks += ["### Conformance", conformance_table(results), _text(kernel_summary(results)), *_extensions(results)]
     for heading, lines in {"Harness errors": results.errors, "Warnings": results.warnings}.items():
         if lines:
             blocks += [f"### {heading}", _fenced("\n".join(line[-2000:] for line in lines[:MOST_LISTED]))]
@@ -126,7 +127,7 @@ def _items(entries: Sequence[Cause | Fixed], findings: Mapping[str, list[Finding
             heading, id, facts = title(entry), _code(entry.cause), []
         else:
             symptoms = findings[history_key(entry)]
-            heading, id, facts = entry.title, _code(entry.id), _essentials(symptoms[0])
+            heading, id, facts = entry.title, _code(entry.id), _essentials(leading(symptoms))
             if len(symptoms) > 1:
                 id += f", {len(symptoms):,} findings"
         line = f"- **{entry.severity}** on {_code(entry.backend)}: {_text(heading)} ({id})"
@@ -138,7 +139,7 @@ def _items(entries: Sequence[Cause | Fixed], findings: Mapping[str, list[Finding
 def _essentials(finding: Finding) -> list[str]:
     lines = []
     for name, text in essentials(finding).items():
-        form = _code if name in ("call", "reproduce") else _text
+        form = _code if name in ("call", "kernel", "reproduce") else _text
         lines.append(f"{name.capitalize()}: {form(clipped(text, _LONGEST_FACT))}")
     return lines
 
@@ -180,6 +181,8 @@ def _circumstances(finding: Finding) -> Iterable[str]:
         yield f"- Changed without effect: {_text(', '.join(finding.irrelevant))}"
     for aspect, outcome in by_circumstance(finding).items():
         yield f"- {_text(aspect)}: {_text(outcome)}"
+    if finding.paths:
+        yield f"- Kernels that can be at fault: {', '.join(map(_code, finding.paths))}"
     if finding.variants:
         yield f"- Fails with: {', '.join(map(_code, finding.variants))}"
     if finding.passing_variants:

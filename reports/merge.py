@@ -138,6 +138,7 @@ def _add_backend(total: BackendResults, part: BackendResults, bits: list[int] | 
     total.too_loose += part.too_loose
     _add_counts(total.variants, part.variants)
     _add_counts(total.paths, part.paths)
+    _add_counts(total.failed_paths, part.failed_paths)
     for reason, number in part.unsupported.items():
         fits = reason in total.unsupported or len(total.unsupported) < MOST_REASONS
         _add_counts(total.unsupported, {reason if fits else OTHER_REASONS: number})

@@ -105,6 +105,8 @@ class BackendResults:
     variants: DictOf[Integer] = field(default_factory=dict)
     paths: DictOf[Integer] = field(default_factory=dict)
     """Executions by the kernel that ran."""
+    failed_paths: DictOf[Integer] = field(default_factory=dict)
+    """Those of them that failed, by the kernels that can be at fault."""
     operators: DictOf[Cell] = field(default_factory=dict)
     rules: DictOf[RuleTally] = field(default_factory=dict)
     fusions: DictOf[Fusion] = field(default_factory=dict)
@@ -158,7 +160,7 @@ class Finding:
     variants: ListOf[str] = field(default_factory=list)
     passing_variants: ListOf[str] = field(default_factory=list)
     paths: ListOf[str] = field(default_factory=list)
-    """The kernels that ran when it failed."""
+    """The kernels that can be at fault in the smallest case."""
     fails_under: DictOf[ListOf[str]] = field(default_factory=dict)
     passes_under: DictOf[ListOf[str]] = field(default_factory=dict)
     """The values that were tried of "instruction set", "engine" and "threads", by what the smallest case did."""
@@ -209,6 +211,8 @@ class Cause:
     severity: str = ""
     findings: ListOf[str] = field(default_factory=list)
     aliases: ListOf[str] = field(default_factory=list)
+    paths: ListOf[str] = field(default_factory=list)
+    """The kernels of all its findings."""
 
 
 @dataclass

@@ -8,6 +8,7 @@ import numpy as np
 
 from convfuzz.harness.execution import compare
 from convfuzz.harness.execution.judging import JudgedCase, Trial
+from convfuzz.harness.execution.suspects import suspected_paths
 from convfuzz.harness.triage.identify.describe import describe, number
 from convfuzz.oracles.model import Unspecified
 from convfuzz.reports.record import BackendResults, Cell, Divergence, Extension, Fusion, Results, RuleTally, Tally
@@ -67,6 +68,8 @@ def _count(results: Results, backend: BackendResults, trial: Trial) -> None:
         backend.emulated += trial.emulated
         for path in trial.paths:
             backend.paths[path] = backend.paths.get(path, 0) + 1
+        for path in suspected_paths(trial, trial.failures) if trial.failures else ():
+            backend.failed_paths[path] = backend.failed_paths.get(path, 0) + 1
         for extension in trial.extensions:
             backend.extensions.setdefault(extension.name, Extension(extension.evidence)).count += 1
         if trial.rejection:

@@ -15,6 +15,8 @@ _PRIMITIVES = "convolution|deconvolution|pooling|pooling_v2"
 _ONEDNN = re.compile(rf"verbose,.*?\b(exec|create:\w+),cpu,({_PRIMITIVES}),([^,]+),(\w+),([^,]+),")
 _SOURCE_TYPE = re.compile(r"src[:_]([a-z]+\d+)")
 _CHANNELS_LAST = re.compile(r"(?:src|dst)\S*:acd?e?b:")
+_ONE_KERNEL_FOR_ANY_TAG = re.compile(r"brg|brdgmm|int8|8s32|\bref")
+"""These take channels_last alone, or any layout alike. The tag would only show whether some axis has length 1."""
 _TYPE_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "u8": "uint8", "s8": "int8"}
 
 
@@ -42,24 +44,30 @@ class KernelLog:
     def read(self, *, unfinished: bool = False) -> tuple[str, ...]:
         """The paths in the file, in order.
 
-        oneDNN reports an execution only when it is over, so an `unfinished` run counts the primitives that were made.
+        oneDNN reports a primitive when it is made, and again when it has run. If an `unfinished` run ended between the
+        two, that primitive is its only path.
         """
         size = os.fstat(self.descriptor).st_size
         if not size:
             return ()
         text = os.pread(self.descriptor, size, 0).decode(errors="replace")
-        paths = []
+        paths, running = [], ""
         for line in text.splitlines():
             if line.startswith(_NOTE):
                 paths.append(line.removeprefix(_NOTE))
-            elif "reorder" not in line and (found := _ONEDNN.search(line)) and (unfinished or found[1] == "exec"):
-                paths.append(_onednn_path(*found.groups()[1:]))
-        return tuple(dict.fromkeys(paths))
+                running = ""
+            elif "reorder" not in line and (found := _ONEDNN.search(line)):
+                if found[1] == "exec":
+                    paths.append(_onednn_path(*found.groups()[1:]))
+                    running = ""
+                elif unfinished:
+                    running = _onednn_path(*found.groups()[1:])
+        return (running,) if running else tuple(dict.fromkeys(paths))
 
 
 def _onednn_path(primitive: str, implementation: str, direction: str, tensors: str) -> str:
     words = ["onednn", primitive, implementation, "forward" if direction.startswith("forward") else direction]
     words += [_TYPE_NAMES.get(dtype, dtype) for dtype in _SOURCE_TYPE.findall(tensors)[:1]]
-    if _CHANNELS_LAST.search(tensors):
+    if _CHANNELS_LAST.search(tensors) and not _ONE_KERNEL_FOR_ANY_TAG.search(implementation):
         words.append("channels_last")
     return " ".join(words)

@@ -87,6 +87,7 @@ function searchText(row) {
 
 function meets(row, [name, value]) {
   if (name === "q") return hasWords(searchText(row), value);
+  if (name === "kernel") return all("a.kernel", row).some((link) => link.textContent === value);
   if (name in row.dataset) return row.dataset[name] === value;
   return symptoms(row).some((symptom) => symptom.dataset[name] === value);
 }
@@ -194,6 +195,43 @@ function setUpDivergences(search) {
   });
 }
 
+// Kernels
+
+const KERNELS_TO_SHOW = { thin: ".thin", failing: ".failed, .doubtful" };
+
+// A link may name the one backend to open.
+function filterKernels(backend) {
+  const { q, show } = one("#kernel-filters").elements;
+  const filtered = Boolean(q.value.trim() || show.value);
+  for (const panel of all(".kernels")) {
+    for (const cell of all("li", panel)) {
+      const text = `${panel.dataset.backend} ${cell.dataset.path}`.toLowerCase();
+      cell.hidden = !hasWords(text, q.value) || !cell.matches(KERNELS_TO_SHOW[show.value] ?? "*");
+    }
+    for (const row of all("dl > div", panel)) row.hidden = !one("li:not([hidden])", row);
+    const matches = Boolean(one("li:not([hidden])", panel));
+    if (filtered || backend) panel.open = matches && (!backend || backend === panel.dataset.backend);
+  }
+  const [shown, total] = [all(".kernels li:not([hidden])").length, all(".kernels li").length];
+  one("#kernel-filters output").textContent = filtered ? `${number(shown)} of ${number(total)} match` : "";
+}
+
+function setKernelFilters(query) {
+  const { q, show } = one("#kernel-filters").elements;
+  q.value = query.get("q") ?? "";
+  show.value = Object.hasOwn(KERNELS_TO_SHOW, query.get("show")) ? query.get("show") : "";
+  filterKernels(query.get("backend"));
+}
+
+function setUpKernels(form) {
+  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("input", () => {
+    const query = String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value)));
+    history.replaceState(null, "", query ? `#kernels?${query}` : "#kernels");
+    filterKernels();
+  });
+}
+
 // The breakdown of one operator
 
 let details;
@@ -289,7 +327,8 @@ function setUpMatrix(table) {
   });
 }
 
-// Deep links: #cause-…, #finding-…, #rule-…, #findings?backend=…&op=…&severity=…&kind=…&q=… and #matrix?op=…&backend=…
+// Deep links: #cause-…, #finding-…, #rule-…, #findings?backend=…&op=…&severity=…&kind=…&kernel=…&q=…,
+// #matrix?op=…&backend=… and #kernels?backend=…&show=…&q=…
 
 function sayAbsent(what) {
   Object.assign(one("#absent"), { hidden: false, textContent: `The link leads to ${what}, which this report does not have.` });
@@ -316,6 +355,7 @@ function followLink() {
     if (!one("#standings").contains(document.activeElement)) target.scrollIntoView();
     return showBreakdown(query.get("op"), query.get("backend"));
   }
+  if (name === "kernels") setKernelFilters(query);
   const [group, row] = [target.closest(".group"), target.closest(".row")];
   if (target.matches("div.finding")) target = row;
   if (name === "findings" || group?.hidden || row?.hidden || target.hidden) setFilters(query);
@@ -359,6 +399,7 @@ document.addEventListener("DOMContentLoaded", () => {
   setUpTheme();
   if (one("#filters")) setUpFilters(one("#filters"));
   if (one("#standings")) setUpMatrix(one("#standings"));
+  if (one("#kernel-filters")) setUpKernels(one("#kernel-filters"));
   if (one(".finder")) setUpDivergences(one(".finder input"));
   root.classList.add("ready");
   all("section > .scroll, .panel > .scroll").forEach(keepHeadInView);

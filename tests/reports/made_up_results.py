@@ -64,6 +64,8 @@ def small_run():
         "group-positive": RuleTally({"argument": 3}, {"argument": "group must be positive"}),
         "pads-nonnegative": RuleTally({"argument": 1}, accepted=3),
     }
+    ort.paths = {"mlas conv direct": 100, "mlas conv gemm": 99, "mlas pad": 4, "mlas pool": 300}
+    ort.failed_paths = {"mlas conv gemm": 2, "mlas pad": 1}
     ort.fusions = {"PadFusion": Fusion(8, 5)}
     ort.extensions = {"pads of shape [1, 2n]": Extension("its own message says so", 4)}
     torch = BackendResults("2.13.0", 4, name="torch-meta", details={"checks": "shapes and rejections"}, offered=5)
@@ -88,6 +90,7 @@ def small_run():
         excerpt=Excerpt("y", [1, 2, 3], [1, 2, 3], [0, 0, 0], [["1", "2", "3"], ["4", "5", "6"]]),
         variants=["optimised"],
         passing_variants=["plain"],
+        paths=["mlas conv gemm"],
         repeats=3,
         attempts=3,
         reproducers={"repro.py": "\nimport numpy as np\nassert 1 < 2\n"},
@@ -130,6 +133,7 @@ def run_with_symptoms():
     wrong, *others = results.findings
     wrong = replace(wrong, cause="dilation", aliases=["a0"], varies=True)
     shape = finding("a2", kind="wrong_shape", ops=["Pad", "Conv"], cause="dilation", key="dilation-of-chains")
+    shape.paths = ["mlas conv gemm", "mlas conv gemm tail"]
     shape.neighbour = "It passes with no gradient:"
     minor = finding("f6", kind="error_class", rule="group-positive")
     mended = Fixed("a3", "ort-cpu", "crash", ["Conv"], "a symptom that went", cause="dilation")
@@ -158,6 +162,7 @@ def large_run(findings=1000, backends=14, operators=28, features=100):
     results.backends = {f"backend-{at}": BackendResults("1.0", 9000, offered=6) for at in range(backends)}
     for backend in results.backends.values():
         backend.rules = {rule.value: RuleTally({"shape": 9}, {"shape": "no"}) for rule in Rule}
+        backend.paths = {f"library op{at // 40} kernel{at // 5} form{at}": rng.randrange(400) for at in range(400)}
         for op in results.operators:
             tallies = {feature: Tally(rng.randrange(999), int(rng.random() < 0.1)) for feature in results.features}
             pairs = {feature: f"{rng.getrandbits(features):x}" for feature in results.features}

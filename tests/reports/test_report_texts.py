@@ -134,7 +134,7 @@ def test_a_cause_is_fixed_only_when_none_of_its_findings_remains_or_went_unteste
 
 def test_empty_sections_are_left_out():
     assert Page(html_report(Results())).tags.count("section") == 0
-    assert Page(html_report(small_run())).tags.count("section") == 10
+    assert Page(html_report(small_run())).tags.count("section") == 11
 
 
 def test_a_draft_has_what_a_maintainer_needs():

@@ -9,6 +9,7 @@ from convfuzz.harness.execution import deaths
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.compare import outside
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
+from convfuzz.harness.execution.suspects import suspected_paths
 from convfuzz.oracles.model import Array, Expected, Invalid, Shape, Valid
 from convfuzz.reports.record import Excerpt, Finding
 
@@ -60,6 +61,7 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, found: Surve
         call=call.text if call else one_line(judged.case),
         right=right,
         got=got,
+        paths=suspected_paths(trial, [failure, *(each for each in trial.failures if each.kind == failure.kind)]),
         emulated=trial.emulated,
         signal=outcome.signal,
         stderr=outcome.stderr,

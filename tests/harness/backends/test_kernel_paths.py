@@ -101,7 +101,7 @@ def test_a_crash_a_hang_and_a_memory_fault_name_the_kernel_that_was_running(torc
     assert fault(conv()) == ("ok", ("aten convolution Slow2d forward",))
 
 
-def test_a_onednn_primitive_that_never_finished_counts_only_for_a_run_that_died():
+def test_a_run_that_died_inside_a_onednn_primitive_names_that_one_alone():
     tensors = "src:bf16:a:blocked:acdb::f0 dst:bf16:a:blocked:acdb::f0,,alg:convolution_direct,mb2_ic8oc8,0.1"
     lines = (
         f"onednn_verbose,v1,primitive,exec,cpu,convolution,gemm:jit,forward_training,{tensors}\n"
@@ -113,8 +113,10 @@ def test_a_onednn_primitive_that_never_finished_counts_only_for_a_run_that_died(
     with tempfile.TemporaryFile("a+b", buffering=0) as file:
         log = KernelLog(file.fileno())
         file.write(lines.encode())
-        assert log.read(unfinished=True) == (ran, running)
+        assert log.read(unfinished=True) == (running,)
         assert log.read() == (ran,)
+        file.write(f"onednn_verbose,v1,primitive,exec,cpu,convolution,jit_1x1:avx2,backward_data,{tensors}\n".encode())
+        assert log.read(unfinished=True) == (ran, running)
 
 
 @pytest.fixture(scope="module")

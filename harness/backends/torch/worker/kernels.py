@@ -65,9 +65,9 @@ def _pad(pads: Sequence[int], mode: str) -> str:
 
 def _quantised(name: str, x: Any) -> str:
     if "conv" in name or "pool" in name:
-        return f"quantised {torch.backends.quantized.engine} {name} forward"
+        return f"quantized {torch.backends.quantized.engine} {name} forward"
     granularity = "per_tensor" if x.qscheme() == torch.per_tensor_affine else "per_channel"
-    return f"quantised {name} {granularity} forward"
+    return f"quantized {name} {granularity} forward"
 
 
 def _convolution(x: Any, weight: Any, options: Mapping[str, Any], *, transposed: bool, axes: int) -> Kernel:

@@ -1,0 +1,38 @@
+"""Narrows the kernels that ran in a failing execution to those that can be at fault."""
+
+from collections.abc import Iterable
+
+from convfuzz.oracles.model import Case, gradient_name
+
+from .judging import Failure, Trial
+
+_DATA, _WEIGHTS = "backward_data", "backward_weights"
+_BACKWARD = frozenset({"backward", _DATA, _WEIGHTS})
+
+
+def suspected_paths(trial: Trial, failures: Iterable[Failure]) -> list[str]:
+    """For each failure: the kernels of the pass that went wrong, without those that passed under another variant.
+
+    A step that would leave no suspect is skipped. Then something else decides, such as the thread count.
+    """
+    troubled = {failure.variant.name for failure in trial.failures}.union(trial.loose_variants)
+    cleared = {path for variant, outcome in trial.runs if variant.name not in troubled for path in outcome.paths}
+    suspects: list[str] = []
+    for failure in failures:
+        paths = list(failure.outcome.paths)
+        paths = [path for path in paths if _may_give(path, failure.output, trial.judged.case)] or paths
+        suspects += [path for path in paths if path not in cleared] or paths
+    return list(dict.fromkeys(suspects))
+
+
+def _may_give(path: str, output: str, case: Case) -> bool:
+    """Whether a kernel takes part in this output, by the word for its pass. A death has no output."""
+    if not output:
+        return True
+    passes = _BACKWARD.intersection(path.split())
+    if not output.startswith(gradient_name("")):
+        return not passes
+    if output == gradient_name(case.nodes[0].inputs[0]):
+        return bool(passes - {_WEIGHTS})
+    # A parameter's gradient comes through the later nodes' gradients of their data.
+    return bool(passes - {_DATA} if len(case.nodes) == 1 else passes)
