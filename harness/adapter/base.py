@@ -195,7 +195,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        """The variants that can differ on this case, the plainest first. The first has a share of 1 and no `worker`."""
+        """The variants that can differ on this case, the plainest first. The first has a share of 1."""
 
     @abstractmethod
     def request(self, case: Case, verdict: Verdict) -> Request:
@@ -215,6 +215,10 @@ class Adapter(ABC):
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         """The documented limit that explains a rejection, recognised from the case's own features."""
         return None
+
+    def arithmetic(self, variant: Variant, outcome: Outcome) -> Arithmetic:
+        """That of the kernels which ran, where the runtime chooses among kinds."""
+        return variant.arithmetic
 
     def promise(self, case: Case, verdict: Verdict) -> str | None:
         """Where the specification is silent: the library's own promise to reject this case."""

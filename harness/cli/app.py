@@ -39,9 +39,9 @@ def _campaign(*names: str) -> Callable[[Callable[..., int]], None]:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from convfuzz.harness.options.machine import own_version
 
-        print(f"convfuzz {version('convfuzz')}")
+        print(f"convfuzz {own_version()}")
         raise typer.Exit
 
 

@@ -111,7 +111,10 @@ def first_filled(case: Case, verdict: Verdict, outputs: Mapping[str, Output], fi
             if pattern not in values.tobytes():
                 continue
             value = np.frombuffer(pattern, values.dtype)[0]
-            filled = np.asarray(values == value)
+            if value == -1:  # All bits set is also the index that an empty window gets.
+                continue
+            bits = np.dtype(f"u{values.itemsize}")
+            filled = np.asarray(values.view(bits) == np.frombuffer(pattern, bits)[0])
             if filled.any() and _is_no_chance(case, verdict, outputs, name, filled):
                 return name, value.item()
     return None

@@ -120,7 +120,7 @@ class Worker:
                     return
                 if header.get("replace") or header["status"] == "crash":
                     self.retire()
-                    yield _outcome(header, data)
+                    yield replace(_outcome(header, data), stderr=self._stderr())
                     return
                 yield _outcome(header, data)
 

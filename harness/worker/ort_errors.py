@@ -2,7 +2,7 @@
 
 import re
 
-from .cuda import DEAD_CONTEXT, DEVICE_FULL, FAILED_CALL
+from .cuda import DEAD_CONTEXT, DEVICE_FULL, DOUBTFUL_CONTEXT
 from .runtime import DeviceFault, Exhausted, Rejected, Stopped, Unsupported
 
 MISSING_KERNEL = re.compile(r"(?:Could not find an implementation for|Failed to find kernel for) ([\w.]+)")
@@ -34,7 +34,7 @@ def meaning(message: str, phase: str) -> Stopped:
             return Unsupported(reason, phase=phase)
     if message.startswith("DeviceReset") or DEAD_CONTEXT.search(message):
         return DeviceFault(message, phase=phase, replace=True)
-    on_device = bool(FAILED_CALL.search(message))
+    doubtful = bool(DOUBTFUL_CONTEXT.search(message))
     if _OUT_OF_MEMORY.search(message):
-        return Exhausted(message, phase=phase, replace=on_device)
-    return Rejected(message, phase=phase, replace=on_device)
+        return Exhausted(message, phase=phase, replace=doubtful)
+    return Rejected(message, phase=phase, replace=doubtful)

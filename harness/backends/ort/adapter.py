@@ -40,7 +40,7 @@ def variant_table(arithmetic: Arithmetic, *rows: tuple[str, float, Setup]) -> di
 
 class Ort(Adapter):
     default_provider: ClassVar[str]
-    setups: ClassVar[Mapping[Variant, Setup]]
+    setups: Mapping[Variant, Setup]
     classify = staticmethod(messages.classify)
     gist = staticmethod(messages.gist)
     promise = staticmethod(limits.promise)

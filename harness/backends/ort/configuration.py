@@ -50,8 +50,8 @@ class Provider:
 
     @property
     def env(self) -> dict[str, str]:
-        """This also reaches the providers and releases that have no `use_tf32`, such as TensorRT."""
-        return {"NVIDIA_TF32_OVERRIDE": "0"} if self.name != CPU and self.options.get("use_tf32", "0") == "0" else {}
+        """For the providers that have no `use_tf32`, such as TensorRT."""
+        return {} if self.name in (CPU, CUDA) else {"NVIDIA_TF32_OVERRIDE": "0"}
 
 
 def _entries(options: Mapping[str, Any], key: str) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 
-from convfuzz.harness.worker.cuda import ACCIDENT, CUDNN_DECLINES
+from convfuzz.harness.worker.cuda import ACCIDENT
 from convfuzz.oracles.model import ErrorClass
 
 _SIGNATURE = r"[^(]*?::[^(]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?:::<lambda\([^)]*\)>)?(?: \[with [^\]]*\])? "
@@ -62,7 +62,7 @@ _PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
 )
 
 # One message for faults of several classes.
-_AMBIGUOUS = re.compile(rf"mismatch in unification|\) tensor of type int64|{CUDNN_DECLINES.pattern}")
+_AMBIGUOUS = re.compile(r"mismatch in unification|\) tensor of type int64")
 _FAILED_CONDITION = re.compile(r"^.* was false\. ?(?=\S)", re.DOTALL)
 
 

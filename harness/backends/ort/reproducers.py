@@ -6,10 +6,11 @@ import numpy as np
 
 from convfuzz.corpus.onnx.model import declared_input, declared_output
 from convfuzz.harness.adapter import Symptom, Templates, script_values
+from convfuzz.harness.adapter.cuda import allocator_source, sanitizer_source
 from convfuzz.oracles.model import DTYPES, Case, Tensor, Valid, Verdict
 from convfuzz.oracles.operators import traits_of
 
-from .configuration import Provider, Setup
+from .configuration import CUDA, Provider, Setup
 from .cpp import TYPES, attribute, braces, elements, held_in, identifier, node_args, quoted
 from .messages import gist
 
@@ -25,6 +26,9 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provid
     dtype, _ = declared_output(case, verdict, case.outputs[0])
     values |= {"output_dtype": dtype, "rounding": _ROUNDING.get(dtype, _NARROW_ROUNDING)}
     values["quantises"] = any(traits_of(node).quantises for node in case.nodes)
+    values["sanitizer"] = sanitizer_source(symptom)
+    values["allocator"] = allocator_source(symptom) if provider.name == CUDA and not setup.arena else ""
+    values["provider_options"] = {**provider.options, **setup.provider_options}
     files = {"repro.py": _TEMPLATES.render("repro.py", **values, provider=provider, setup=setup)}
     if test := _test_values(case, verdict, symptom):
         files["regression_test.cc"] = _TEMPLATES.render("regression_test.cc", **values, **test)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from convfuzz.harness.adapter import Symptom, Templates
+from convfuzz.harness.adapter.cuda import DEVICE_FILL, allocator_source, sanitizer_source
 from convfuzz.harness.execution import compare
 from convfuzz.harness.worker import heap
 from convfuzz.oracles.model import DTYPES, Array, Case, Expected, Unspecified, Valid, Verdict, gradient_name
@@ -16,6 +17,7 @@ from .messages import telling_words
 from .translate import translate
 from .wording import named_steps
 from .worker import steps
+from .worker.cuda_settings import laid_out
 
 _TEMPLATES = Templates(__package__, steps.definition, steps.placement, steps.statement, telling_words)
 _TEMPLATES.globals |= {
@@ -27,7 +29,8 @@ _TEMPLATES.globals |= {
 
 def reproducers(case: Case, verdict: Verdict, symptom: Symptom, device: str) -> dict[str, str]:
     request = translate(case, verdict)
-    job, variant = request.job, symptom.variant.name
+    variant = symptom.variant.name
+    job = laid_out(request.job, steps.traits(variant))
     leaves = job["gradients"] if "gradients" in steps.traits(variant) else {}
     values = {
         "case": case,
@@ -43,6 +46,8 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, device: str) -> 
         "upstream": _upstream(case, verdict, symptom),
         "tested": [step.function.rpartition(".")[2] for step in named_steps(job)],
         "convolves": any("conv" in step.function for step in job["steps"]),
+        "sanitizer": sanitizer_source(symptom),
+        "allocator": allocator_source(symptom) if device == "cuda" else "",
         "perturbs": device == "cpu" and _needs_perturbed_memory(symptom),
         **_evidence(case, verdict, symptom, job["outputs"], leaves, device),
     }
@@ -81,7 +86,8 @@ def _evidence(
     adjoint = None
     if compare.breaks_adjointness(case, seen):
         adjoint = {"evidence": "adjoint", "x": leaves[gradient_name(case.nodes[0].inputs[0])]}
-    filled = compare.first_filled(case, verdict, seen, heap.HEAP_FILL) if symptom.kind == "memory" else None
+    fill = DEVICE_FILL if device == "cuda" else heap.HEAP_FILL
+    filled = compare.first_filled(case, verdict, seen, fill) if symptom.kind == "memory" else None
     if filled and not (isinstance(verdict, Valid) and compare.first_mismatch(case, verdict, seen)):
         return {"evidence": "fill", "variable": variables[filled[0]], "fill": filled[1]}
     if isinstance(verdict, Valid):

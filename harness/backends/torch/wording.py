@@ -26,6 +26,10 @@ _WORDS = {
 _SWITCHES = {
     "onednn": ("native", "oneDNN", "Set torch.backends.mkldnn.enabled = False."),
     "nnpack": ("native", "NNPACK", "Call torch.backends.nnpack.set_flags(False)."),
+    "benchmark": ("", "cudnn.benchmark", "Set torch.backends.cudnn.benchmark = False."),
+    "deterministic": ("", "deterministic algorithms", "Call torch.use_deterministic_algorithms(False)."),
+    "tf32": ("", "TF32", "Set torch.backends.cudnn.allow_tf32 = False."),
+    "channels_last": ("", "channels_last", "Keep the tensors contiguous."),
     "cudnn": ("native", "cuDNN", "Set torch.backends.cudnn.enabled = False."),
     "inductor": ("decomposed", "inductor", "Leave this call out of torch.compile."),
     "quantised-x86": ("quantised-qnnpack", "x86 engine", 'Set torch.backends.quantized.engine = "qnnpack".'),

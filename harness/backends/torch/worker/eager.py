@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from convfuzz.harness.worker import guard
-from convfuzz.harness.worker.cuda import DEAD_CONTEXT, DEVICE_FULL, FAILED_CALL
+from convfuzz.harness.worker.cuda import DEAD_CONTEXT, DEVICE_FULL
 from convfuzz.harness.worker.runtime import (
     MAX_OUTPUT_BYTES,
     DeviceFault,
@@ -48,7 +48,7 @@ class _Placed(NamedTuple):
 
 class _Inputs(NamedTuple):
     arrays: Mapping[str, Typed]
-    at_end: bool | None
+    placing: tuple[bool | None, Mapping[str, str]]
     placed: dict[str, _Placed]
 
 
@@ -79,11 +79,12 @@ class Eager:
             self._select(variant)
         # Inputs that the last variant left unchanged serve the next one too.
         reusable, self._inputs = self._inputs, None
-        if reusable is not None and reusable.arrays is arrays and reusable.at_end is self._at_end:
+        placing = self._at_end, job["inputs"]
+        if reusable is not None and reusable.arrays is arrays and reusable.placing == placing:
             inputs = reusable
         else:
             placed = {name: self._place(arrays[name], layout) for name, layout in job["inputs"].items()}
-            inputs = _Inputs(arrays, self._at_end, placed)
+            inputs = _Inputs(arrays, placing, placed)
         placed, leaves = inputs.placed, {}
         values = {name: each.tensor for name, each in placed.items()}
         if self._gradients:
@@ -199,14 +200,13 @@ def verdict_on(error: Exception, *, tested: bool, phase: str) -> Exception:
     message = f"{type(error).__name__}: {error}".partition("\nException raised from")[0]
     if DEAD_CONTEXT.search(message):
         return DeviceFault(message, phase=phase, replace=True)
-    on_device = bool(FAILED_CALL.search(message))
     if isinstance(error, MemoryError) or _EXHAUSTED.search(message):
-        return Exhausted(message, phase=phase, replace=on_device)
+        return Exhausted(message, phase=phase)
     if missing := _NO_KERNEL.search(message):
         return Unsupported(f"torch has no kernel: {missing.group()}")
     if not tested or (isinstance(error, TypeError) and _raised_at_the_call(error)):
-        return Stopped(f"the adapter made a call that torch refused: {message}", replace=on_device)
-    return Rejected(message, phase=phase, replace=on_device)
+        return Stopped(f"the adapter made a call that torch refused: {message}")
+    return Rejected(message, phase=phase)
 
 
 def _raised_at_the_call(error: Exception) -> bool:
