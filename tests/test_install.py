@@ -4,6 +4,7 @@ import py_compile
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import zipfile
 from importlib.metadata import packages_distributions
@@ -18,6 +19,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = ("oracles", "strategies", "corpus", "reports", "harness")
 TOP_LEVEL = ("__init__.py", "__main__.py", "convfuzz.py", "py.typed")
 PIP = (sys.executable, "-m", "pip", "--quiet")
+PACKAGES = sysconfig.get_path("purelib")
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index")
 
 
@@ -60,6 +62,18 @@ def campaign_from(requirement, folder):
     done = subprocess.run([site / "bin" / "convfuzz", "run", *flags.split()], capture_output=True, **there)
     assert done.returncode in (0, 1), done.stdout + done.stderr
     return results_in(folder / "out")
+
+
+def test_a_bare_checkout_runs_on_what_is_there_and_names_what_is_not(source, tmp_path):
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": PACKAGES}
+    # Without `site`, the editable install of this checkout is out of sight.
+    command = "-S -m convfuzz run --backend cuda --backend ort-cpu --op Flatten --cases 20 --no-corpus -n 1 --out"
+    done = subprocess.run(
+        [sys.executable, *command.split(), tmp_path], cwd=source, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode in (0, 1), done.stdout + done.stderr
+    assert set(results_in(tmp_path)["unavailable"]) == {"ort-cuda", "torch-cuda"}
+    assert (tmp_path / "index.html").is_file()
 
 
 def test_a_wheel_and_a_git_install_run_the_same_campaign(source, wheel, tmp_path):

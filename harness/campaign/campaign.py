@@ -72,8 +72,11 @@ class Campaign:
                     first.unavailable[backend.spec] = why
         if self._hello:
             return
-        self._hello = first
         backends = [backend for backend in self._options.lineup.backends if backend.spec not in first.unavailable]
+        if all(backend.spec == self._options.lineup.baseline for backend in backends):
+            reasons = "; ".join(f"{spec}: {why}" for spec, why in first.unavailable.items())
+            raise UsageError(f"no backend can start. {reasons}")
+        self._hello = first
         self._specs = [backend.spec for backend in backends]
         shares = {backend.spec: backend.sketch().share for backend in backends}
         self.work = Work(self._options, self._inputs.items, self._position, max(shares.values()))

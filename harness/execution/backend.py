@@ -205,7 +205,9 @@ class Backend:
             self._workers.start(names)
         for name in names:
             parts = [part for part in _parts(tasks, name) if not _has_hung(part.trial)]
-            if not stopped() and name not in self._workers.unavailable:
+            if stopped():
+                skipped |= {part.trial for part in parts if not part.trial.runs}
+            elif name not in self._workers.unavailable:
                 queue = deque(part for part in parts if not skip(part.trial.judged))
                 skipped |= self._run_tasks(self._workers[name], queue, skip, on_hang, stopped)
         return skipped

@@ -15,6 +15,7 @@ _OUT_OF_MEMORY = re.compile(
 _DAMAGED_HEAP = re.compile(
     r"malloc|free\(\)|double free|corrupted|munmap_chunk|stack smashing|buffer overflow detected"
 )
+_ON_A_DEVICE = re.compile(r"illegal memory access|misaligned address|= Invalid __\w+__ (?:read|write)")
 _LAST_WORDS = (
     re.compile(r"SUMMARY: \w+Sanitizer: (\S+) \S+(?: in ([^\n(<]+))?"),
     re.compile(r"Assertion [`'\"](.+?)['\"] failed"),
@@ -34,7 +35,7 @@ def ran_out_of_memory(outcome: Outcome) -> bool:
 
 def signature(outcome: Outcome) -> str:
     """What tells this crash from another. One stray write can end in several signals, so those share a signature."""
-    if outcome.signal not in ("SIGSEGV", "SIGBUS"):
+    if outcome.signal not in ("SIGSEGV", "SIGBUS") and not _ON_A_DEVICE.search(outcome.message + outcome.stderr):
         if _DAMAGED_HEAP.search(outcome.stderr.partition(MARK)[0].strip().rpartition("\n")[2]):
             return BAD_ACCESS
         for pattern in _LAST_WORDS:

@@ -35,7 +35,8 @@ class Flags:
         list[str] | None,
         Option(
             metavar="SPEC",
-            help="NAME, NAME==VERSION, NAME@/path/to/python or onnx:MODULE; repeatable. "
+            help="NAME, NAME==VERSION, NAME@/path/to/python, onnx:MODULE, or cuda for the CUDA backends that work; "
+            "repeatable. "
             "Default: ort-cpu, torch-cpu, and their CUDA siblings where they work.",
         ),
     ] = None

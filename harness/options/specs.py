@@ -20,6 +20,9 @@ from convfuzz.harness.errors import UsageError, spelled
 from .settings import Settings
 
 _ONNX = "onnx"
+_NO_DRIVER = "this machine has no NVIDIA driver"
+_CUDA = "cuda"
+"""Stands for those CUDA backends that work, unless the user has a backend of that name."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,21 @@ class Lineup:
 
 def line_up(specs: Sequence[str], baseline: str | None, settings: Settings, *, local: bool = True) -> Lineup:
     asked = specs or settings.backend
+    named = [spec for spec in asked if not _means_all_cuda(spec, settings)]
     backends: list[BackendSpec] = []
-    for spec in asked or DEFAULT:
+    for spec in named if asked else DEFAULT:
         backend = resolve(spec, settings, local=local)
         if not any(_is_same(backend, other) for other in backends):
             backends.append(backend)
     absent = {}
-    if not asked:
+    if not asked or len(named) < len(asked):
+        others = [name for name in DEFAULT_IF_WORKING if name not in (baseline, *map(str.casefold, named))]
         if has_nvidia_driver() or not local:
-            backends += [BackendSpec(name, name, optional=True) for name in DEFAULT_IF_WORKING]
+            backends += [BackendSpec(name, name, optional=True) for name in others]
+        elif backends:
+            absent = dict.fromkeys(others, _NO_DRIVER)
         else:
-            absent = dict.fromkeys(DEFAULT_IF_WORKING, "this machine has no NVIDIA driver")
+            raise UsageError(f"no CUDA backend can start: {_NO_DRIVER}")
     if baseline:
         if any(backend.spec == baseline for backend in backends):
             raise UsageError(
@@ -52,6 +59,10 @@ def line_up(specs: Sequence[str], baseline: str | None, settings: Settings, *, l
             )
         backends.append(resolve(baseline, settings, local=local))
     return Lineup(backends, baseline or "", not asked, absent)
+
+
+def _means_all_cuda(spec: str, settings: Settings) -> bool:
+    return spec.casefold() == _CUDA and _CUDA not in map(str.casefold, [*settings.backends, *registered()])
 
 
 def _is_same(one: BackendSpec, other: BackendSpec) -> bool:

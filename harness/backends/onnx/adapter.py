@@ -76,7 +76,9 @@ class OnnxBackend(Spreading):
         if not all(step.removesuffix("()").isidentifier() for step in entry.split(".")):
             entry = "prepare"
         own = {"name": self.name, "module": self._module, "is_file": self._is_file, "entry": entry}
-        return reproducers("backend", case, verdict, symptom, **own, device=self.build.options.get("device"))
+        wanted = self.build.options.get("device")
+        device = {"device": wanted or symptom.details.get("device"), "by_name": not wanted}
+        return reproducers("backend", case, verdict, symptom, **own, **device)
 
 
 class _OnnxTool(Adapter):

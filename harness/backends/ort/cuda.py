@@ -32,6 +32,7 @@ _TUNED = {
     "nhwc": (0.5, Setup(optimise=True, provider_options=_NHWC)),
     **_CONVOLUTIONS_ONLY,
     "arena": (0.1, Setup(optimise=True, arena=True)),
+    "device-inputs": (0.2, Setup(optimise=False, inputs_on="cuda")),
     "sanitizer": (0.01, Setup(optimise=False, provider_options={"arena_extend_strategy": "kSameAsRequested"})),
 }
 _SWITCHES = {

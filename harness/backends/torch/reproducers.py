@@ -17,12 +17,16 @@ from .messages import telling_words
 from .translate import translate
 from .wording import named_steps
 from .worker import steps
-from .worker.cuda_settings import laid_out
+from .worker.cuda_settings import cuda_settings, laid_out
 
 _TEMPLATES = Templates(__package__, steps.definition, steps.placement, steps.statement, telling_words)
 _TEMPLATES.globals |= {
     "DECOMPOSED": steps.DECOMPOSED,
-    "DEFAULT_SETTINGS": ("torch.backends.mkldnn.enabled = True", "torch._C._set_nnpack_enabled(True)"),
+    "DEFAULT_SETTINGS": (
+        "torch.backends.mkldnn.enabled = True",
+        "torch._C._set_nnpack_enabled(True)",
+        *(cuda_settings(["cudnn", "tf32"])[name] for name in ("cudnn", "tf32", "benchmark", "deterministic")),
+    ),
     "PERTURB": heap.PERTURB,
 }
 

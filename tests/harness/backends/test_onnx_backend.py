@@ -138,6 +138,36 @@ def test_prepare_may_belong_to_a_class_in_a_file_that_has_a_librarys_name(tmp_pa
         assert trial(backend, conv()).result == "pass"
 
 
+ON_CUDA = """
+class Backend(onnx.backend.base.Backend):
+    supports_device = classmethod(lambda cls, device: device.startswith("CUDA"))
+
+    @classmethod
+    def is_compatible(cls, model, device="CPU"):
+        return device.startswith("CUDA") and model.opset_import[0].version != 14
+
+    @classmethod
+    def prepare(cls, model, device="CPU"):
+        assert device.startswith("CUDA")
+        return Prepared(model)
+"""
+
+
+@pytest.mark.parametrize(("options", "device"), [({}, "CUDA"), ({"device": "CUDA:1"}, "CUDA:1")])
+def test_a_backend_is_asked_about_the_device_and_the_model_and_is_told_the_device(tmp_path, options, device):
+    with running(adapter(tmp_path, WRAPPER + ON_CUDA, **options)) as backend:
+        assert backend.details["device"] == device
+        assert trial(backend, conv()).result == "pass"
+        assert "is_compatible" in trial(backend, conv(opset=14)).reason
+        assert f"{device!r})" in reproducers(backend, conv(), "wrong_value", "plain")["repro.py"]
+
+
+def test_a_backend_that_denies_the_wanted_device_is_unavailable(tmp_path):
+    denying = adapter(tmp_path, WRAPPER + ON_CUDA, device="CPU")
+    with pytest.raises(Unavailable, match="supports_device is false for 'CPU'"), running(denying):
+        pass
+
+
 def test_an_installed_module_comes_before_one_in_the_current_folder(tmp_path, monkeypatch):
     (tmp_path / "onnxruntime.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)

@@ -176,7 +176,6 @@ def test_a_node_that_the_provider_leaves_to_the_cpu_never_passes():
 def test_cuda_runs_without_tf32_or_fallback_or_says_why_not(ort):
     launch = OrtCuda(Build()).launch()
     assert launch.options["provider_options"] == {"use_tf32": "0", "gpu_mem_limit": "4294967296"}
-    assert launch.env == {"NVIDIA_TF32_OVERRIDE": "0"}
     assert launch.options["session"] == {"session.disable_cpu_ep_fallback": "1"}
     assert not launch.cap_address_space
     if "CUDAExecutionProvider" not in ort.details["providers"]:
@@ -197,8 +196,8 @@ def test_a_device_runtime_is_imported_only_after_the_fork(tmp_path):
 def test_a_device_gets_no_credit_for_what_the_cpu_folds():
     case = single("Conv", x=ramp(1, 1, 2, constant=True), w=ramp(1, 1, 1, constant=True))
     adapter = OrtCuda(Build())
-    assert [variant.name for variant in adapter.variants(case, judge(case))] == ["unoptimised"]
-    assert [variant.name for variant in adapter.variants(conv(), judge(conv()))] == ["unoptimised", "optimised"]
+    assert {variant.optimises for variant in adapter.variants(case, judge(case))} == {False}
+    assert [variant.name for variant in adapter.variants(conv(), judge(conv()))][:2] == ["unoptimised", "optimised"]
 
 
 def test_transposed_convolutions_promise_rejections_that_the_specification_does_not(ort):

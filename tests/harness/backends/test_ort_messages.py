@@ -94,14 +94,15 @@ def test_words_in_paths_and_signatures_give_no_class():
         ("Fail: CUDA failure 717: operation not supported on global/shared address space ; GPU=0", "crash", True),
         ("Fail: CUDA error cudaErrorInvalidConfiguration:invalid configuration argument", "rejected", True),
         ("Fail: CUDNN failure 5000: CUDNN_STATUS_EXECUTION_FAILED ; GPU=0", "rejected", True),
-        ("Fail: CUDNN failure 2000: CUDNN_STATUS_BAD_PARAM ; GPU=0", "rejected", True),
+        ("Fail: CUDNN failure 2000: CUDNN_STATUS_BAD_PARAM ; GPU=0", "rejected", False),
+        ("Fail: CUDNN_FE failure 11: CUDNN_BACKEND_API_FAILED ; GPU=0", "rejected", False),
         ("Fail: CUDA failure 2: out of memory ; GPU=0", "resource", True),
         ("RuntimeError: CUBLAS failure 3: the resource allocation failed ; GPU=0", "resource", True),
         ("RuntimeError: CUDNN failure 4000: CUDNN_STATUS_INTERNAL_ERROR ; expr=cudnnCreate(&h); ", "resource", True),
         ("RuntimeException: Failed to allocate memory for requested buffer of size 4096", "resource", False),
     ],
 )
-def test_a_device_error_costs_the_worker(message, status, replace):
+def test_only_an_error_that_may_poison_the_context_costs_the_worker(message, status, replace):
     stop = meaning(message, "run")
     assert (stop.status, stop.replace) == (status, replace)
 

@@ -154,6 +154,9 @@ def test_without_a_gpu_a_cuda_backend_says_why_and_never_runs(tmp_path):
     done = convfuzz("run", "--backend", "ort-cuda", "-n", 1, "--out", tmp_path)
     assert (done.returncode, os.listdir(tmp_path)) == (2, [])
     assert "ort-cuda cannot start" in done.stderr
+    done = convfuzz("run", "--backend", "cuda", "-n", 1, "--out", tmp_path)
+    assert (done.returncode, os.listdir(tmp_path)) == (2, [])
+    assert "backend can start" in done.stderr
 
 
 def test_a_backends_words_stay_text_in_the_terminal(tmp_path):

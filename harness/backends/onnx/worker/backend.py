@@ -1,6 +1,6 @@
 """Any module that offers ONNX's backend API: `prepare(model).run(inputs)`.
 
-The options are `module`, a name or a file, and `device`, which is passed to `prepare` if it is given.
+The options are `module`, a name or a file, and `device`.
 """
 
 import contextlib
@@ -26,12 +26,15 @@ from convfuzz.harness.worker.wire import Typed, storage
 _FENCES = {"guard-end": True, "guard-start": False}
 """The guarded variants, and whether each puts the fence at a tensor's end."""
 
+_DEVICES = "CPU", "CUDA"
+
 _DECLINING = {"NotImplementedError", "BackendIsNotSupposedToImplementIt", "SkipTest", "RuntimeImplementationError"}
 
 
 class StandardBackend:
-    def __init__(self, prepare: Callable[[onnx.ModelProto], Any], details: dict[str, str]) -> None:
+    def __init__(self, prepare: Callable[..., Any], is_compatible: Callable[..., Any], details: dict[str, str]) -> None:
         self._prepare = prepare
+        self._is_compatible = is_compatible
         self._details = details
 
     def describe(self) -> dict[str, str]:
@@ -40,6 +43,8 @@ class StandardBackend:
     def run(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
         model = onnx.ModelProto.FromString(model_of(arrays))
         with library_call("prepare"):
+            if not self._is_compatible(model):
+                raise NotImplementedError("is_compatible(model) is false")
             prepared = self._prepare(model)
         if not hasattr(prepared, "run"):
             raise TypeError(f"prepare(model) returned {type(prepared).__name__}, which has no run method")
@@ -148,15 +153,43 @@ def preload(options: Mapping[str, Any]) -> None:
 
 def start(options: Mapping[str, Any]) -> StandardBackend:
     module, entry = _load(options["module"])
-    target = module
-    for step in entry.split("."):
-        target = getattr(target, step[:-2])() if step.endswith("()") else getattr(target, step)
+    owner = module
+    if name := entry.rpartition(".")[0]:
+        owner = getattr(module, name[:-2])() if name.endswith("()") else getattr(module, name)
+    device = _device(owner, options.get("device"))
     package = sys.modules.get(module.__name__.partition(".")[0])
     details = {
         "version": str(getattr(module, "__version__", getattr(package, "__version__", "unknown"))),
         "library": str(getattr(module, "__file__", options["module"])),
         "entry": entry,
     }
-    if device := options.get("device"):
-        return StandardBackend(lambda model: target(model, device), {**details, "device": device})
-    return StandardBackend(target, details)
+    is_compatible = getattr(owner, "is_compatible", lambda model: True)
+    if _takes_device(is_compatible):
+        is_compatible = functools.partial(is_compatible, device=device)
+    if options.get("device"):
+        return StandardBackend(lambda model: owner.prepare(model, device), is_compatible, {**details, "device": device})
+    if _takes_device(owner.prepare):
+        prepare = functools.partial(owner.prepare, device=device)
+        return StandardBackend(prepare, is_compatible, {**details, "device": device})
+    return StandardBackend(owner.prepare, is_compatible, details)
+
+
+def _device(owner: Any, wanted: str | None) -> str:
+    """The wanted device, or else the first of ONNX's two that the backend supports."""
+    candidates = [wanted] if wanted else _DEVICES
+    try:
+        supported = next(filter(getattr(owner, "supports_device", None), candidates), None)
+    except Exception as error:
+        raise Unavailable(f"supports_device failed: {type(error).__name__}: {error}") from None
+    if supported is None:
+        advice = "" if wanted else "; name one with the option device"
+        raise Unavailable(f"supports_device is false for {' and '.join(map(repr, candidates))}{advice}")
+    return supported
+
+
+def _takes_device(function: Callable[..., Any]) -> bool:
+    try:
+        parameter = inspect.signature(function).parameters["device"]
+    except (KeyError, ValueError):  # A function of an extension module may have no signature.
+        return False
+    return parameter.kind is not parameter.POSITIONAL_ONLY

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
+from convfuzz.harness.worker.guard import require_unchanged
 from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.harness.worker.onnx_job import model_of, runs_of
 from convfuzz.harness.worker.ort_errors import MISSING_KERNEL, meaning
@@ -97,7 +98,9 @@ class OnnxRuntime:
         outputs: dict[str, Typed] = {}
         shapes: dict[str, tuple[str, Any]] = {}
         for feeds, labels in runs:
-            if job["numpy"] and fence is None:
+            if job["numpy"] and setup["inputs_on"]:
+                reply = _run_in_place(session, feeds, names, setup["inputs_on"])
+            elif job["numpy"] and fence is None:
                 reply = _run(session, feeds, names)
             else:
                 reply = run_bound(session, feeds, names, None if fence is None else fence == "end")
@@ -171,10 +174,22 @@ def _nameless_file() -> int:
         return os.dup(file.fileno())
 
 
-def _run(session: Any, feeds: Mapping[str, Typed], names: Sequence[str]) -> Reply:
+def _run_in_place(session: Any, feeds: Mapping[str, Typed], names: Sequence[str], device: str) -> Reply:
+    placed = {
+        name: ort.OrtValue.ortvalue_from_numpy(typed.data.copy(), device)
+        for name, typed in feeds.items()
+        if typed.data.size
+    }
+    reply = _run(session, feeds, names, placed)
+    for name, value in placed.items():
+        require_unchanged(name, feeds[name].data, value.numpy())
+    return reply
+
+
+def _run(session: Any, feeds: Mapping[str, Typed], names: Sequence[str], placed: Mapping[str, Any] = {}) -> Reply:
     try:
         # Copies, because a kernel that wrote to an input would otherwise spoil the request's later variants.
-        results = session.run(names, {name: typed.data.copy() for name, typed in feeds.items()})
+        results = session.run(names, {**{name: typed.data.copy() for name, typed in feeds.items()}, **placed})
     except MemoryError:
         raise
     except Exception as error:
