@@ -137,6 +137,8 @@ def try_command(words, folder):
             assert requirement in (f".[{extra}]" for extra in EXTRAS)
         case ["sudo", "apt" | "apt-get", "install", *packages]:
             assert set(packages) <= set(re.findall(r"[\w+-]+", MAKEFILE)), "`make setup-all` installs other packages"
+        case ["python", "-m", "convfuzz", *arguments]:
+            return try_convfuzz(["convfuzz", *arguments], folder)
         case ["python", *arguments]:
             done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True, timeout=600)
             assert done.returncode == 0, done.stdout + done.stderr
@@ -149,9 +151,9 @@ def try_command(words, folder):
 
 
 def try_convfuzz(words, folder):
-    on_a_gpu = re.findall(r"[\w-]+-cuda", " ".join(words))
+    on_a_gpu = re.findall(r"[\w-]*cuda", " ".join(words))
     if on_a_gpu:
-        assert set(on_a_gpu) <= set(BUILT_IN)
+        assert set(on_a_gpu) <= {"cuda", *BUILT_IN}
         words = [*words, "--help"]  # The other flags are parsed first.
     status, output = run_script(words, folder)
     if "--out" in words and not on_a_gpu:

@@ -49,6 +49,7 @@ class ResultsWriter:
         results.baseline, results.fail_on = options.lineup.baseline, options.fail_on
         results.operators = ["+".join(chain) for chain in options.chains]
         results.unavailable = options.lineup.absent | hello.unavailable
+        optional = {backend.spec for backend in options.lineup.backends if backend.optional}
         for spec in specs:
             details = dict(hello.details[spec])
             results.backends[spec] = replace(
@@ -56,7 +57,7 @@ class ResultsWriter:
                 name=hello.names[spec],
                 version=details.pop("version", ""),
                 details=details,
-                may_idle=options.lineup.by_default,
+                may_idle=options.lineup.by_default or spec in optional,
             )
             if "clash" in details:
                 self.warn(f"{spec}: {details['clash']}")

@@ -79,7 +79,7 @@ def test_a_change_to_an_input_that_lies_on_the_device_is_found(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(SPOILER)
     adapter = OrtCpu(Build(env={"PYTHONPATH": str(tmp_path)}))
     variant = Variant("unoptimised")
-    adapter.setups = {variant: Setup(optimise=False, inputs_on="cpu")}
+    adapter.setups_by_name = {variant.name: Setup(optimise=False, inputs_on="cpu")}
     adapter.variants = lambda case, verdict: [variant]
     sound, spoilt = single("Relu", x=ramp(4)), single("Relu", x=ramp(3))
     with running(adapter) as backend:

@@ -196,7 +196,7 @@ def test_a_device_runtime_is_imported_only_after_the_fork(tmp_path):
 def test_a_device_gets_no_credit_for_what_the_cpu_folds():
     case = single("Conv", x=ramp(1, 1, 2, constant=True), w=ramp(1, 1, 1, constant=True))
     adapter = OrtCuda(Build())
-    assert {variant.optimises for variant in adapter.variants(case, judge(case))} == {False}
+    assert {variant.optimised for variant in adapter.variants(case, judge(case))} == {False}
     assert [variant.name for variant in adapter.variants(conv(), judge(conv()))][:2] == ["unoptimised", "optimised"]
 
 

@@ -70,10 +70,10 @@ def test_words_that_are_not_true_of_the_case_excuse_nothing(words):
     assert ort_limits.limit(case, judge(case), f"Fail: [ONNXRuntimeError] : 1 : FAIL : {words}") is None
 
 
-def test_a_refusal_by_cudnn_has_no_class_and_is_excused_only_by_its_limits():
+def test_a_refusal_by_cudnn_is_internal_and_is_excused_only_by_its_limits():
     message = "Fail: CUDNN failure 3002: CUDNN_STATUS_NOT_SUPPORTED_SHAPE ; GPU=0"
     cases = conv(), conv(strides=(2**32, 1)), conv(x=(1, 1, 2, 2, 2, 2), w=(1, 1, 1, 1, 1, 1))
-    assert ort_messages.classify(message) is None
+    assert ort_messages.classify(message) == "internal"
     assert [bool(ort_limits.limit(case, judge(case), message)) for case in cases] == [False, True, True]
 
 
@@ -97,8 +97,8 @@ def test_words_in_paths_and_signatures_give_no_class():
         ("Fail: CUDNN failure 2000: CUDNN_STATUS_BAD_PARAM ; GPU=0", "rejected", False),
         ("Fail: CUDNN_FE failure 11: CUDNN_BACKEND_API_FAILED ; GPU=0", "rejected", False),
         ("Fail: CUDA failure 2: out of memory ; GPU=0", "resource", True),
-        ("RuntimeError: CUBLAS failure 3: the resource allocation failed ; GPU=0", "resource", True),
-        ("RuntimeError: CUDNN failure 4000: CUDNN_STATUS_INTERNAL_ERROR ; expr=cudnnCreate(&h); ", "resource", True),
+        ("RuntimeError: CUBLAS failure 3: the resource allocation failed ; GPU=0", "resource", False),
+        ("RuntimeError: CUDNN failure 4000: CUDNN_STATUS_INTERNAL_ERROR ; expr=cudnnCreate(&h); ", "resource", False),
         ("RuntimeException: Failed to allocate memory for requested buffer of size 4096", "resource", False),
     ],
 )

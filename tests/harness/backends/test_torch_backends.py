@@ -223,24 +223,24 @@ CUDA_ADVICE = "\nCompile with `TORCH_USE_CUDA_DSA` to enable device-side asserti
 
 
 @pytest.mark.parametrize(
-    ("words", "status", "replaced"),
+    ("words", "status"),
     [
-        ("CUDA error: an illegal memory access was encountered", "crash", True),
-        (f"CUDA error: device-side assert triggered{CUDA_ADVICE}", "crash", True),
-        (f"CUDA error: invalid configuration argument{CUDA_ADVICE}", "rejected", True),
-        (f"CUDA error: out of memory{CUDA_ADVICE}", "resource", True),
-        ("cuDNN error: CUDNN_STATUS_BAD_PARAM", "rejected", False),
-        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", "resource", False),
+        ("CUDA error: an illegal memory access was encountered", "crash"),
+        (f"CUDA error: device-side assert triggered{CUDA_ADVICE}", "crash"),
+        (f"CUDA error: invalid configuration argument{CUDA_ADVICE}", "rejected"),
+        (f"CUDA error: out of memory{CUDA_ADVICE}", "resource"),
+        ("cuDNN error: CUDNN_STATUS_BAD_PARAM", "rejected"),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", "resource"),
     ],
 )
-def test_only_a_dead_context_is_a_crash_and_a_refusal_by_cudnn_keeps_the_worker(worker, words, status, replaced):
+def test_only_a_dead_context_is_a_crash_and_costs_the_worker(worker, words, status):
     relu = Step(("y",), "F.relu", ("x",), {}, True)
     run_steps(worker, relu)
     generation = worker.generation
     outcome = run_steps(worker, Step(("y",), "torch._assert", (False,), {"message": words}, True))
     assert outcome.status == status
     assert run_steps(worker, relu).status == "ok"
-    assert (worker.generation > generation) == replaced
+    assert (worker.generation > generation) == (status == "crash")
 
 
 def test_a_missing_cudnn_engine_is_excused_only_beyond_32_bits():

@@ -3,6 +3,8 @@
 The options are `module`, a name or a file, and `device`.
 """
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import importlib
@@ -27,12 +29,13 @@ _FENCES = {"guard-end": True, "guard-start": False}
 """The guarded variants, and whether each puts the fence at a tensor's end."""
 
 _DEVICES = "CPU", "CUDA"
+_OfModel = Callable[..., Any]
 
 _DECLINING = {"NotImplementedError", "BackendIsNotSupposedToImplementIt", "SkipTest", "RuntimeImplementationError"}
 
 
 class StandardBackend:
-    def __init__(self, prepare: Callable[..., Any], is_compatible: Callable[..., Any], details: dict[str, str]) -> None:
+    def __init__(self, prepare: _OfModel, details: dict[str, str], is_compatible: _OfModel = lambda _: True) -> None:
         self._prepare = prepare
         self._is_compatible = is_compatible
         self._details = details
@@ -163,15 +166,15 @@ def start(options: Mapping[str, Any]) -> StandardBackend:
         "library": str(getattr(module, "__file__", options["module"])),
         "entry": entry,
     }
-    is_compatible = getattr(owner, "is_compatible", lambda model: True)
+    is_compatible: _OfModel = getattr(owner, "is_compatible", lambda model: True)
     if _takes_device(is_compatible):
         is_compatible = functools.partial(is_compatible, device=device)
     if options.get("device"):
-        return StandardBackend(lambda model: owner.prepare(model, device), is_compatible, {**details, "device": device})
+        return StandardBackend(lambda model: owner.prepare(model, device), {**details, "device": device}, is_compatible)
     if _takes_device(owner.prepare):
         prepare = functools.partial(owner.prepare, device=device)
-        return StandardBackend(prepare, is_compatible, {**details, "device": device})
-    return StandardBackend(owner.prepare, is_compatible, details)
+        return StandardBackend(prepare, {**details, "device": device}, is_compatible)
+    return StandardBackend(owner.prepare, details, is_compatible)
 
 
 def _device(owner: Any, wanted: str | None) -> str:
