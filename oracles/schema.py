@@ -129,6 +129,10 @@ class Operator:
         return f"Operator({self.name!r}, domain={self.domain!r})"
 
     @property
+    def has_backward_kernel(self) -> bool:
+        return bool(self.differentiable) and not self.reshapes
+
+    @property
     def windowed(self) -> bool:
         return self.family in (Family.CONVOLUTION, Family.POOL, Family.COLUMNS)
 

@@ -19,7 +19,7 @@ from .ops.pad import Margins, add_pad, draw_fill, draw_margins, draw_mode, padde
 
 
 def _data(c: Choices, opset: int, *ops: str) -> Data:
-    return Data.draw(c, draw_dtype(c, opset, *ops) if c.chance(60) else "float32")
+    return Data.draw(c, draw_dtype(c, opset, *ops) if c.training_dtype or c.chance(60) else "float32")
 
 
 def _pad_opset(c: Choices) -> int:

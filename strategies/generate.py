@@ -11,6 +11,7 @@ from convfuzz.oracles.operators import Family, operator_named
 from .catalog import ENTRIES, Chain, chain_of
 from .engine import UNIVERSAL_FAULTS, Change, Choices, Draft, Fault, deliver, extremes, nudge, second_runs
 from .engine.sizes import MOST_ELEMENTS
+from .training import for_training
 
 # An allocation of this many elements fails at once, where a smaller one would fill the memory first.
 _HOPELESS = 2**44
@@ -77,6 +78,7 @@ def _still_valid(case: Case) -> bool:
 
 
 def valid_case(c: Choices, chain: Chain) -> Case:
+    c = for_training(c, chain)
     draft = ENTRIES[chain].recipe(c)
     case = None
     if c.chance(10):

@@ -57,6 +57,8 @@ class Choices:
     opsets: Sequence[int] = OPSETS
     small: bool = field(default=False, kw_only=True)
     """Keep tensors tiny, because the case is not about their sizes."""
+    training_dtype: str = field(default="", kw_only=True)
+    """If set, the case has this float type and asks for gradients. `opsets` all allow it."""
 
     @staticmethod
     def of(rng: Random) -> "Choices":

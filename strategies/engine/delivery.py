@@ -8,7 +8,7 @@ import numpy as np
 from convfuzz.oracles.model import FLOATS, NAMES, Array, Case, Declared, Layout, Tensor
 
 from .choices import Aspect, Choices
-from .draft import Draft, Step
+from .draft import Draft
 from .values import integers
 
 _DECLARATIONS: tuple[Declared, ...] = ("static", "symbolic", "unknown")
@@ -38,8 +38,8 @@ def _layout(c: Choices, name: str, rank: int) -> Layout:
     return c.pick(layouts)
 
 
-def _has_backward_kernel(step: Step) -> bool:
-    return bool(step.operator.differentiable) and not step.operator.reshapes
+def _asks_for_gradients(c: Choices, draft: Draft) -> bool:
+    return bool(c.training_dtype or c.chance(18)) and all(step.operator.has_backward_kernel for step in draft.steps)
 
 
 def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
@@ -60,9 +60,10 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
         tensors[name] = Tensor(_frozen(data), constant=constant, declared=own or c.pick(_DECLARATIONS), layout=layout)
     upstream = None
     dtype = NAMES[draft.arrays["x"].dtype]
-    if c.chance(18) and dtype in FLOATS and all(map(_has_backward_kernel, draft.steps)):
+    if _asks_for_gradients(c, draft) and dtype in FLOATS:
         # A prime length keeps the repeated gradient out of step with the output's rows.
-        upstream = Tensor(_frozen(integers(c, (c.pick((7, 13, 31, 61)),), dtype, -3, 3)))
+        layout = _layout(c, "upstream", draft.arrays["x"].ndim) if rearranged else "contiguous"
+        upstream = Tensor(_frozen(integers(c, (c.pick((7, 13, 31, 61)),), dtype, -3, 3)), layout=layout)
     return Case(tuple([step.node() for step in draft.steps]), tensors, draft.opset, upstream=upstream)
 
 

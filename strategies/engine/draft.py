@@ -108,6 +108,8 @@ def _other_dtypes(ops: tuple[str, ...], opset: int) -> tuple[str, ...]:
 
 def draw_dtype(c: Choices, opset: int, *ops: str) -> str:
     others = _other_dtypes(ops, opset)
+    if c.training_dtype in ("float32", *others):
+        return c.training_dtype
     if c.uses(Aspect.OTHER_TYPES, 22 if c.small else 47) and others:
         return c.pick(others)
     return "float32"

@@ -132,6 +132,16 @@ def test_a_campaign_is_varied_and_mostly_valid():
     assert 0.5 < floats["float32"] / floats.total() < 0.7
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16", "float64"])
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_each_gradient_of_a_convolution_has_a_share_in_every_type(op, dtype):
+    valid = [case for case, verdict in campaign() if isinstance(verdict, Valid) and op in case.ops]
+    trained = [case for case in valid if case.upstream and case.upstream.dtype == dtype]
+    with_bias = [case for case in trained if "bias" in case.tensors]
+    assert len(trained) > len(with_bias) > 0.015 * len(valid)
+    assert {"contiguous", "channels_last"} <= {case.upstream.layout for case in trained}
+
+
 def test_valid_cases_show_every_tag_and_opset_of_change():
     valid = [(case, verdict) for case, verdict in campaign() if isinstance(verdict, Valid)]
     seen = {tag for case, verdict in valid for tag in tags(case, verdict)}

@@ -23,7 +23,6 @@ from .translate import has_gradients
 
 _SECOND_HAND = frozenset({"ConvTransposeWithDynamicPads", "ConvInteger"})
 _CPU_EXTRAS = {"": 1, "+guard-end": 0.02, "+guard-start": 0.01, "+threads": 0.02}
-_CONVOLUTION_GRADIENT_SHARE = 0.5
 _ONEDNN_NEEDS = {"bfloat16": "avx512f", "float16": "avx512_fp16"}
 _RARE = 0.05
 _LONG_LOOP = 2048
@@ -70,17 +69,17 @@ class TorchCpu(Spreading, Torch):
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         kernels: _Shares = (("native", 1),)
-        gradients, threads, dtype = 1.0, True, ""
+        threads, dtype = True, ""
         for node in case.nodes:
             if traits_of(node).family is Family.CONVOLUTION and len(node.inputs) > 1 and node.inputs[1] in case.tensors:
                 shape = verdict.shapes.get(node.inputs[0], ())
                 kernels = self._convolution_kernels(node, shape, case.tensors[node.inputs[1]])
                 threads = not _loops_long(node, shape)  # Waking threads for each sample would look like a hang.
-                gradients, dtype = _CONVOLUTION_GRADIENT_SHARE, case.tensors[node.inputs[1]].dtype
+                dtype = case.tensors[node.inputs[1]].dtype
         if engines := self._engines(case, verdict):
             kernels, threads = tuple((f"quantised-{name}", share) for name, share in engines.items()), True
         quantised = not QUANTISED.keys().isdisjoint(case.ops)
-        gradients = gradients if has_gradients(case) else 0
+        gradients = has_gradients(case)
         if not is_for_kernels(case, verdict):
             return _cpu_variants(kernels, gradients, threads, quantised)
         levels = tuple(self._levels(name, dtype) for name, _ in kernels)
@@ -133,10 +132,10 @@ def _circumstances(variant: str) -> Circumstances:
 
 
 @cache
-def _cpu_variants(kernels: _Shares, gradients: float, threads: bool, quantised: bool) -> tuple[Variant, ...]:
+def _cpu_variants(kernels: _Shares, gradients: bool, threads: bool, quantised: bool) -> tuple[Variant, ...]:
     paths = list(kernels)
     if gradients:
-        paths += [(f"{name}+gradients", share * gradients) for name, share in kernels]
+        paths += [(f"{name}+gradients", share) for name, share in kernels]
     return tuple(
         Variant(
             name + suffix,
@@ -156,7 +155,7 @@ def _spread_variants(
     spread: Spread,
     kernels: _Shares,
     levels: tuple[tuple[Level, ...], ...],
-    gradients: float,
+    gradients: bool,
     threads: bool,
     quantised: bool,
 ) -> tuple[Variant, ...]:

@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 from convfuzz.corpus.features import DEFAULTS
-from convfuzz.harness.triage.shrink.delivery import PLAIN_DTYPES, with_dtype, with_field
+from convfuzz.harness.triage.shrink.delivery import PLAIN_DTYPES, with_dtype, with_field, with_upstream_layout
 from convfuzz.harness.triage.shrink.structure import (
     default_of,
     with_explicit_pads,
@@ -94,6 +94,17 @@ _FIRST = (
         0,
         "gradients",
         "no gradient",
+        is_global=True,
+    ),
+    Cure(
+        "upstream layout",
+        lambda view: view.case.upstream.layout if view.case.upstream else None,
+        lambda view, layout: with_upstream_layout(view.case, layout),
+        "contiguous",
+        "a {} upstream gradient",
+        "a contiguous upstream gradient",
+        "Make the upstream gradient contiguous.",
+        _LAYOUTS,
         is_global=True,
     ),
     Cure(

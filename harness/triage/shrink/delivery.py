@@ -49,9 +49,15 @@ def delivery_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutat
     if upstream := case.upstream:
         plain = filled(replace(resized(upstream, (7,)), layout="contiguous"), "counting")
         yield action("a plain upstream gradient", lambda: [replace(case, upstream=plain)])
+        rearrange = partial(with_upstream_layout, case)
+        yield choice("the upstream gradient's layout", upstream.layout, get_args(Layout), rearrange)
     for name, second in case.rerun.items():
         if name in data:
             yield from _second_run(case, name, second)
+
+
+def with_upstream_layout(case: Case, layout: Layout) -> list[Case]:
+    return [replace(case, upstream=replace(case.upstream, layout=layout))] if case.upstream else []
 
 
 def _values(case: Case, name: str, role: str) -> Iterator[Mutation]:
