@@ -5,10 +5,12 @@ Tables go to stdout as Markdown.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
@@ -23,6 +25,7 @@ from convfuzz.reports.results_file import FILE_NAME, read_results
 PLANTED = f"onnx:{Path(__file__).resolve().with_name('planted.py')}"
 REAL_BACKENDS = tuple(dict.fromkeys(defect.backend for defect in DEFECTS))
 
+_ENOUGH = 100
 _CONVFUZZ = sys.executable, "-c", "from convfuzz.harness.cli import main; main()"
 
 
@@ -39,13 +42,36 @@ def campaign(spec, seed, run_flags, root):
     return folder
 
 
-def real_tables(spec, folders):
+def real_tables(spec, folders, *, probing):
     defects = [defect for defect in DEFECTS if defect.backend == spec]
     runs = [read_results(folder) for folder in folders]
     columns = [_times_found(defects, _findings(run, spec), folder) for run, folder in zip(runs, folders, strict=True)]
-    rows = [[defect.title, *map(_seconds, times)] for defect, *times in zip(defects, *columns, strict=True)]
-    rows.append(["**Found**", *(_share(sum(time is not None for time in times), len(defects)) for times in columns)])
+    times = dict(zip(defects, zip(*columns, strict=True), strict=True))
+    never_found = [defect for defect in defects if defect.probe and set(times[defect]) == {None}]
+    absent = _absent(never_found) if probing else []
+    rows = [
+        [defect.title, *("cannot show on this machine" if defect in absent else _seconds(each) for each in row)]
+        for defect, row in times.items()
+    ]
+    possible = len(defects) - len(absent)
+    rows.append(["**Found**", *(_share(sum(each is not None for each in column), possible) for column in columns)])
+    rows.append([f"Kernel paths with {_ENOUGH} cases or more", *(_covered(run.backends[spec].paths) for run in runs)])
     yield _table([f"`{spec}`", *map(_label, runs)], rows + _effort(runs, spec))
+
+
+def _absent(defects):
+    """Those whose known input gives the right result on this machine."""
+    if not defects:
+        return []
+    command = sys.executable, str(Path(__file__).resolve().with_name("probes.py")), *(each.probe for each in defects)
+    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "OMP_WAIT_POLICY": "PASSIVE"})
+    if done.returncode:
+        sys.exit(f"the probes failed:\n{done.stderr}")
+    return [defect for defect in defects if defect.probe not in done.stdout.split()]
+
+
+def _covered(paths):
+    return _share(sum(count >= _ENOUGH for count in paths.values()), len(paths)) if paths else "none is named"
 
 
 def planted_tables(spec, folders):
@@ -171,11 +197,12 @@ def main():
     parser.add_argument("--backend", action="append", choices=REAL_BACKENDS, help="for real; repeatable (default: all)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep each campaign's output in a folder here")
     parser.add_argument("--score", type=Path, nargs="+", metavar="DIR", help="score these outputs, and run nothing")
+    parser.add_argument("--no-probes", action="store_true", help="for outputs that come from another machine")
     options, run_flags = parser.parse_known_args()
     if options.score and run_flags:
         parser.error(f"--score runs nothing, so it takes no {run_flags[0]}")
     if options.part == "real":
-        specs, tables = options.backend or REAL_BACKENDS, real_tables
+        specs, tables = options.backend or REAL_BACKENDS, partial(real_tables, probing=not options.no_probes)
     elif options.backend:
         parser.error("--backend is for real: the planted faults have a backend of their own")
     else:

@@ -12,6 +12,7 @@ OLD_ORT, ORT = "ort-cpu==1.24.4", "ort-cpu"
 
 _DYNAMIC = "ConvTransposeWithDynamicPads"
 _FUSED = "Pad+Conv Pad+MaxPool Pad+AveragePool"
+_QUANTISED_TRANSPOSE = " ".join("DequantizeLinear+" * inputs + "ConvTranspose+QuantizeLinear" for inputs in (2, 3))
 _DIES = "crash memory"
 _DIES_OR_ACCEPTS = "crash memory accepted_invalid"
 _HUGE = 2**30
@@ -52,13 +53,27 @@ class Evidence:
         return [(self.x.shape[axis], self.pads[i], self.pads[i + len(axes)]) for i, axis in enumerate(axes)]
 
     @property
+    def weight(self):
+        """That of the case's convolution, wherever it lies in a chain."""
+        node = next(node for node in self.case.nodes if node.op.startswith("Conv"))
+        name = node.inputs[1]
+        return self.case.tensors[next((each.inputs[0] for each in self.case.nodes if name in each.outputs), name)]
+
+    @property
+    def is_channels_last(self):
+        return any(tensor and tensor.layout == "channels_last" for tensor in (self.x, self.weight, self.case.upstream))
+
+    @property
     def wraps(self):
         return self.attrs.get("mode") == "wrap"
 
 
 @dataclass(frozen=True)
 class Defect:
-    """`ops` and `kinds` list alternatives, separated by spaces. `rule` is the one broken; None where none is."""
+    """`ops` and `kinds` list alternatives, separated by spaces. `rule` is the one broken; None where none is.
+
+    A defect that only some processors have names its `probe` in probes.py.
+    """
 
     backend: str
     title: str
@@ -66,6 +81,7 @@ class Defect:
     kinds: str
     rule: str | None = None
     shows: Callable[[Evidence], object] = lambda evidence: True
+    probe: str = ""
 
     def is_shown_by(self, finding: Finding, case: Case) -> bool:
         return bool(
@@ -126,6 +142,39 @@ def _has_overhanging_window(e):
     return judge(Case((floored,), e.case.tensors, e.case.opset)).shapes.get(output) != judge(e.case).shapes.get(output)
 
 
+def _mixes_up_channels(e):
+    """oneDNN's engine has it, and x86 where it picks that. One channel in and out cannot be mixed up."""
+    on_onednn = all(name.startswith(("quantised-onednn", "quantised-x86")) for name in e.finding.variants)
+    return on_onednn and e.weight.shape[0] * e.weight.shape[1] > 1
+
+
+def _on_onednn(e, dtype, *, gradients):
+    is_that_pass = e.only_under("gradients") == gradients
+    return e.only_under("onednn") and is_that_pass and e.x.dtype == dtype and e.is_channels_last
+
+
+def _is_one_channel_and_strided(e):
+    is_strided = e.attrs.get("strides", (1,))[-1] > 1
+    return _on_onednn(e, "float32", gradients=False) and e.weight.shape[1] == 1 and is_strided
+
+
+def _is_strided_pointwise_gradient(e):
+    return _on_onednn(e, "float32", gradients=True) and max(e.weight.shape[2:]) == 1 and e.largest("strides") > 1
+
+
+def _is_dilated_depthwise_gradient(e):
+    is_depthwise = e.attrs.get("group", 1) > 1 and e.weight.shape[1] == 1
+    return _on_onednn(e, "bfloat16", gradients=True) and is_depthwise and e.largest("dilations") > 1
+
+
+def _has_columns_of_padding_alone(e):
+    """The thread count only decides whether such columns make up a whole block."""
+    rank = e.x.rank - 2
+    span = (e.weight.shape[-1] - 1) * e.attrs.get("dilations", (1,))[-1] + 1
+    widest = max(e.attrs.get("pads", (0,) * 2 * rank)[rank - 1 :: rank])
+    return _on_onednn(e, "float32", gradients=False) and e.only_under("threads") and widest >= span
+
+
 DEFECTS = (
     Defect(OLD_ORT, "Dynamic pads: crash on a weight of rank below 2", _DYNAMIC, _DIES, "weight-rank",
            lambda e: e.input(1).rank < 2),
@@ -171,6 +220,16 @@ DEFECTS = (
            lambda e: e.largest("pads") >= _HUGE),
     Defect("torch-cpu", "pixel_unshuffle keeps an empty input's shape", "SpaceToDepth", "wrong_shape", None,
            lambda e: 0 in e.x.shape),
+    Defect("torch-cpu", "Quantised ConvTranspose mixes up its channels", _QUANTISED_TRANSPOSE, "wrong_value", None,
+           _mixes_up_channels, "quantised_transpose"),
+    Defect("torch-cpu", "conv2d: one channel, channels_last and strided", "Conv", "wrong_value", None,
+           _is_one_channel_and_strided, "one_channel_forward"),
+    Defect("torch-cpu", "conv2d: crash in a strided 1x1 weight gradient", "Conv", _DIES, None,
+           _is_strided_pointwise_gradient, "pointwise_gradient"),
+    Defect("torch-cpu", "conv2d: bfloat16 weight gradient, depthwise and dilated", "Conv", "wrong_value memory", None,
+           _is_dilated_depthwise_gradient, "depthwise_gradient"),
+    Defect("torch-cpu", "conv2d: crash with many threads and pads beyond the kernel", "Conv", _DIES, None,
+           _has_columns_of_padding_alone, "many_threads"),
     Defect("torch-meta", "conv_transpose accepts output_padding = stride", f"ConvTranspose {_DYNAMIC}",
            "accepted_invalid", "output-padding-range", lambda e: e.largest("output_padding") > 0),
     Defect("torch-compile", "avg_pool2d: wrong gradient with ceil_mode", "AveragePool", "wrong_value", None,
