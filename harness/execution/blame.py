@@ -12,7 +12,7 @@ from convfuzz.harness.adapter import Adapter, Outcome, Variant
 from . import deaths
 from .isolation import Run, Worker
 from .judging import UNREPEATED, Trial, assess
-from .siblings import sibling
+from .siblings import with_heap_guarded
 
 _TRIES_ALONE = 10
 _REPEATS_OF_DAMAGE = 8
@@ -108,10 +108,12 @@ class Blamer:
 
     def _overrun(self, runs: Sequence[Task]) -> _Overrun | None:
         """The first of these runs, each of one variant, that dies with guard pages on the heap."""
-        guarded = []
+        tasks: dict[tuple[Trial, Variant], Task] = {}
         for run in runs:
-            if variant := sibling(self._adapter, run.trial.judged, run.variants[0], guards_heap=True):
-                guarded.append(_repeated(run, variant, 1))
+            for variant in with_heap_guarded(self._adapter, run.trial.judged, run.variants[0]):
+                if variant != run.variants[0]:
+                    tasks[run.trial, variant] = _repeated(run, variant, 1)
+        guarded = list(tasks.values())
         if not guarded:
             return None
         self._worker.retire()

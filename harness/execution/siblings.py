@@ -24,6 +24,21 @@ def sibling(adapter: Adapter, judged: JudgedCase, variant: Variant, **changes: A
     return next((each for each in adapter.variants(judged.case, judged.verdict) if each.circumstances == wanted), None)
 
 
+def with_heap_guarded(adapter: Adapter, judged: JudgedCase, variant: Variant) -> list[Variant]:
+    """The same kernels with guard pages on the heap, in place of any on the inputs: on one thread, then on its own.
+
+    Threads divide one block of scratch memory among them, so only with one must an overrun reach the block's end.
+    """
+    offered = adapter.variants(judged.case, judged.verdict)
+    if variant.guarded:
+        unfenced = variant.name.rpartition("+")[0]
+        variant = next((each for each in offered if each.name == unfenced), offered[0])
+    if (own := variant.circumstances) is None:
+        return []
+    wanted = own._replace(guards_heap=True, threads=1), own._replace(guards_heap=True)
+    return [each for each in offered if each.circumstances in wanted]
+
+
 def in_like_circumstances(adapter: Adapter, judged: JudgedCase, name: str, model: Variant) -> str:
     """The variant with the kernels of `name` and the instruction set, threads and heap of `model`, or else `name`."""
     named = next((each for each in adapter.variants(judged.case, judged.verdict) if each.name == name), None)

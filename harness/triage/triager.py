@@ -10,7 +10,6 @@ from math import sqrt
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.features import absurd_features
 from convfuzz.harness.execution.backend import Backend
-from convfuzz.harness.execution.deaths import BAD_ACCESS
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.oracles import Valid
@@ -21,13 +20,14 @@ from .entries import Entries, Standing
 from .findings import Found, completed, fingerprint_of, new_finding
 from .identify import wording
 from .identify.boundary import Boundary
+from .identify.describe import one_line
 from .identify.diagnosis import Diagnosis, diagnose, mended_neighbour, try_cure, undiagnosed
 from .identify.error_patterns import BY_NO_CHANCE, Errors, fails_alike, split_pattern, value_claim
 from .identify.fingerprint import Fingerprint
 from .identify.measures import Measures
 from .identify.pending import PendingFailure
 from .identify.recognition import recognise
-from .identify.survey import Survey, plainest, survey, with_guarded_heap
+from .identify.survey import Survey, overrun_of, plainest, survey
 from .probing import Prober, Spent
 from .shrink.shrinker import shrink
 
@@ -38,6 +38,7 @@ _DELAYED_TIMES = 8
 _HARMLESS_LOOP = 8
 _RETREAT = (1, 2, 4, 8)
 _LEAST_ATTEMPTS_TO_DIAGNOSE = 2
+_BY_DAMAGE = ("memory", "wrong_value")
 
 
 @dataclass
@@ -64,7 +65,7 @@ class Triager:
                 judged, failure = failure.meaning, plain
         prober = self._prober(judged, plainest(self.backend, judged, failure), shared)
         with contextlib.suppress(Spent):
-            if known := self._recognise(prober, shared):
+            if known := self._known(prober, shared):
                 return known
         return PendingFailure.of(self.backend.spec, prober.judged, prober.failure, shared, source)
 
@@ -73,14 +74,14 @@ class Triager:
         judged = JudgedCase(unpack_case(pending.case))
         if upstream := self._upstream(pending, judged):
             return self.conclude(upstream)
-        if overrun := self._overrun(pending, judged):
+        if pending.kind in ("crash", "hang") and (overrun := self._overrun(pending, judged)):
             pending = overrun
         failure: Failure | None = pending.remembered(self.backend.adapter, judged)
         if pending.kind == "wrong_value":
             failure = self.backend.probe(judged, variant=pending.variant).failure(pending.kind)
         if failure:
             prober = self._prober(judged, failure, pending.shared)
-            if known := self._recognise(prober, pending.shared):
+            if known := self._known(prober, pending.shared):
                 return known
             judged = prober.judged
         return self._investigate(pending, judged)
@@ -109,14 +110,22 @@ class Triager:
         return None
 
     def _overrun(self, pending: PendingFailure, judged: JudgedCase) -> PendingFailure | None:
-        """What an overrun leads to is chance: a death sooner or later, or a hang. Guard pages make it certain."""
-        if pending.kind not in ("crash", "hang"):
+        """What an overrun leads to is chance: a death, a hang or a wrong value. Guard pages make it certain."""
+        failure = overrun_of(self.backend, judged, pending.remembered(self.backend.adapter, judged).variant)
+        if failure is None:
             return None
-        variant = pending.remembered(self.backend.adapter, judged).variant
-        failure = with_guarded_heap(self.backend, judged, variant)
-        if failure is None or failure.signature != BAD_ACCESS:
-            return None
+        _log.info("%s: the %s of %s goes with an overrun", pending.backend, pending.kind, one_line(judged.case))
         return PendingFailure.of(pending.backend, judged, failure, pending.shared, pending.source)
+
+    def _known(self, prober: Prober, shared: bool) -> Fingerprint | None:
+        """A known overrun also explains a death beside fenced inputs, and a wrong value that takes several threads."""
+        judged, failure = prober.judged, prober.failure
+        if known := self._recognise(prober, shared):
+            return known
+        is_fenced_death = failure.kind == "memory" and failure.outcome.status == "crash"
+        if (is_fenced_death or _is_a_race(failure)) and (overrun := overrun_of(self.backend, judged, failure.variant)):
+            return self._recognise(self._prober(judged, overrun, shared), shared)
+        return None
 
     def _investigate(self, pending: PendingFailure, judged: JudgedCase) -> Fingerprint | None:
         rate, times = self._confirm(pending, judged), 1
@@ -125,6 +134,8 @@ class Triager:
             rate = self._confirm(pending, judged, times=times)
         if pending.kind == "memory" and rate.dies_unguarded:
             return self.conclude(replace(pending, kind="crash", signature=rate.dies_unguarded.signature))
+        if _is_by_chance(pending.kind, rate) and (overrun := self._overrun(pending, judged)):
+            return self.conclude(overrun)
         if rate.is_rare or not rate.failure:
             return self._rare(pending, rate)
         prober = self._prober(judged, rate.failure, pending.shared)
@@ -163,6 +174,8 @@ class Triager:
                 break
         else:
             return self._rare(pending, rate)
+        if _is_by_chance(pending.kind, rate) and (overrun := self._overrun(pending, judged)):
+            return self.conclude(overrun)
         prober.judged, prober.failure = judged, rate.failure
         prober.attempts = rate.attempts_for(FAILURES_TO_DIAGNOSE)
         if rate.attempts > 1:
@@ -311,3 +324,18 @@ def _make_values_plain(prober: Prober) -> None:
         probe = prober.ask(case)
         if probe and probe.failure and (claim not in BY_NO_CHANCE or Errors(probe.failure).bear_out(claim)):
             prober.judged, prober.failure = probe.judged, probe.failure
+
+
+def _is_a_race(failure: Failure) -> bool:
+    """Of a failure in its plainest circumstances."""
+    circumstances = failure.variant.circumstances
+    return failure.kind in _BY_DAMAGE and circumstances is not None and circumstances.threads > 1
+
+
+def _is_by_chance(kind: str, rate: Rate) -> bool:
+    """Whether a damaged heap may be behind it. A steady wrong value stands by itself, whatever else its case does."""
+    if kind not in _BY_DAMAGE:
+        return False
+    if rate.failure is None or rate.is_flaky or _is_a_race(rate.failure):
+        return True
+    return rate.failure.outcome.signal == "SIGABRT"

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from convfuzz.harness.adapter import Variant
 from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.deaths import BAD_ACCESS
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
-from convfuzz.harness.execution.siblings import sibling, siblings
+from convfuzz.harness.execution.siblings import sibling, siblings, with_heap_guarded
 
 INSTRUCTION_SET, THREADS = "instruction set", "threads"
 
@@ -41,20 +42,22 @@ def plainest(backend: Backend, judged: JudgedCase, failure: Failure) -> Failure:
     return failure
 
 
-def with_guarded_heap(backend: Backend, judged: JudgedCase, variant: Variant) -> Failure | None:
+def overrun_of(backend: Backend, judged: JudgedCase, variant: Variant) -> Failure | None:
     """The crash that a variant's case has with guard pages on the heap."""
-    guarded = sibling(backend.adapter, judged, variant, guards_heap=True)
-    if guarded is None:
-        return None
-    trial = backend.probe(judged, variant=guarded.name, fresh=True, patience=_HASTE_FOR_HANGS)
-    return next((each for each in trial.failures if (each.kind, each.variant) == ("crash", guarded)), None)
+    for guarded in with_heap_guarded(backend.adapter, judged, variant):
+        trial = backend.probe(judged, variant=guarded.name, patience=_HASTE_FOR_HANGS)
+        for failure in trial.failures:
+            if (failure.kind, failure.variant, failure.signature) == ("crash", guarded, BAD_ACCESS):
+                return failure
+    return None
 
 
 def survey(backend: Backend, judged: JudgedCase, failure: Failure, *, flaky: bool) -> Survey:
     """Change one aspect at a time. A crash is tried with a guarded heap, since without one it may pass by luck."""
     failure = probed = plainest(backend, judged, failure)
-    if failure.kind == "crash":
-        probed = with_guarded_heap(backend, judged, failure.variant) or failure
+    if failure.signature == BAD_ACCESS and not failure.variant.guards_heap:
+        guarded = sibling(backend.adapter, judged, failure.variant, guards_heap=True)
+        probed = (guarded and _alike(failure, _trial(backend, judged, failure, guarded), guarded)) or failure
     found = Survey(_without_guards(backend, judged, failure) if failure.variant.guards_heap else failure)
     for aspect, name in _ASPECTS.items():
         variants = siblings(backend.adapter, judged, probed.variant, aspect)
@@ -72,9 +75,15 @@ def confinements(found: Survey) -> Iterator[str]:
     """For a title: the instruction sets and thread counts that fail, where others pass."""
     if INSTRUCTION_SET in found.passes_under:
         levels = found.fails_under[INSTRUCTION_SET]
-        yield " and ".join(levels) if len(levels) < 3 else f"{len(levels)} instruction sets from {levels[0]} down"
+        yield (
+            " and ".join(levels)
+            if len(levels) < 3
+            else f"{len(levels)} levels from {levels[-1]} to {levels[0]}"
+        )
     if THREADS in found.passes_under:
         counts, passing = (list(map(int, side[THREADS])) for side in (found.fails_under, found.passes_under))
+        if counts[0] == 1 and found.failure.kind == "crash":
+            return  # With more threads, an overrun may only land in the next one's memory.
         if passing == [1]:
             yield "several threads"
         elif len(counts) > 1 and counts[0] > passing[-1]:
