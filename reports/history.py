@@ -66,6 +66,7 @@ def depends_on_processor(finding: Finding) -> bool:
 def _on_a_like_machine(finding: Finding, previous: Results, results: Results) -> bool:
     """Whether this run could try all that the previous one could."""
     before, now = (run.backends[finding.backend].details for run in (previous, results))
-    is_alike = all(before.get(key) in (None, now.get(key)) for key in ("processor", "instruction sets", "heap guards"))
+    keys = "processor", "instruction sets", "CPUID hiding", "thread counts", "heap guards"
+    is_alike = all(before.get(key) in (None, now.get(key)) for key in keys)
     lacks_a_worker = any(key.startswith("not run: ") and key not in before for key in now)
     return (is_alike and not lacks_a_worker) or not depends_on_processor(finding)

@@ -4,7 +4,9 @@ import tempfile
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["CONVFUZZ_INSTRUCTION_SETS"] = "none"  # Or the time that a test takes would depend on the processor.
+# Or what a test finds, and the time that it takes, would depend on the processor. test_spread.py lifts both.
+os.environ["CONVFUZZ_INSTRUCTION_SETS"] = "none"
+os.environ["CONVFUZZ_MAX_THREADS"] = "3"
 os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", os.path.join(tempfile.gettempdir(), "convfuzz-tests-hypothesis"))
 
 settings.register_profile(

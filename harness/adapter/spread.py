@@ -20,6 +20,7 @@ from .processor import LEVELS, Level
 from .templating import Templates
 
 CHOICE = "CONVFUZZ_INSTRUCTION_SETS"
+MOST_THREADS = "CONVFUZZ_MAX_THREADS"
 THREAD_SHARES = {1: 1.0, 3: 0.02, 12: 0.01, 32: 0.01, 64: 0.005}
 
 _LOWER_LEVEL_SHARE = 0.2
@@ -40,11 +41,17 @@ class Spread:
     """What this machine can do for one backend. `env` is its build's.
 
     A runtime is held to a lower instruction set by oneDNN's and ATen's `variables`, or by hiding `cpuid` bits.
-    `rarity` scales the shares of all variants but the plain ones.
+    `rarity` scales the shares of all variants but the plain ones. `most_threads` is for a runtime that starts no more.
     """
 
     def __init__(
-        self, env: Mapping[str, str], *, variables: bool = False, cpuid: bool = False, rarity: float = 1.0
+        self,
+        env: Mapping[str, str],
+        *,
+        variables: bool = False,
+        cpuid: bool = False,
+        rarity: float = 1.0,
+        most_threads: int = max(THREAD_SHARES),
     ) -> None:
         self._rarity = rarity
         self._environment = {**os.environ, **env}
@@ -52,6 +59,10 @@ class Spread:
         levels = processor.levels_of(processor.processor_flags(), self._environment if variables else {})
         self.own = levels[0] if levels and (variables or cpuid) else None
         """The main worker's level. None for another architecture, or a runtime that cannot be held to one."""
+        most_threads = min(most_threads, _most_threads(self._environment.get(MOST_THREADS, "")))
+        self._thread_shares: dict[int, float] = {}
+        for count, share in THREAD_SHARES.items():
+            self._thread_shares.setdefault(min(count, most_threads), share)
         chosen = _chosen(self._environment.get(CHOICE, ""))
         self.lower = [level for level in levels[1:] if self.own and level.name in chosen]
 
@@ -77,6 +88,10 @@ class Spread:
             return error
 
     @property
+    def thread_counts(self) -> list[int]:
+        return list(self._thread_shares)
+
+    @property
     def guards_heap(self) -> bool:
         return isinstance(self._heap_guard, str)
 
@@ -100,6 +115,9 @@ class Spread:
         env["HIDE_CPUID"] = processor.cpuid_bits_above(level)
         return replace(main, env=env, cpuid_library=str(self._cpuid_library))
 
+    def hidden_flags(self, worker: str) -> list[str]:
+        return processor.flags_above(self.level_of(worker)) if worker.endswith(_BY_CPUID) else []
+
     def level_of(self, worker: str) -> Level:
         return next(level for level in LEVELS if level.label == worker.removesuffix(_BY_CPUID))
 
@@ -108,6 +126,8 @@ class Spread:
         if self.guards_heap and not details.get("heap guards"):
             self._heap_guard = Unavailable(f"its interpreter did not load {self._heap_guard}")
         facts = {"heap guards": "yes" if self.guards_heap else f"no: {self._heap_guard}"}
+        if len(self.thread_counts) > 1:
+            facts["thread counts"] = ", ".join(map(str, self.thread_counts))
         if self.own:
             lower = self.lower if self._obeys_variables or self.hides_cpuid else []
             facts["instruction sets"] = ", ".join(level.label for level in (self.own, *lower))
@@ -122,7 +142,7 @@ class Spread:
 
         Each has the lower levels that it is to run under. With `cpuid`, they are reached by hiding its bits.
         """
-        counts = list(THREAD_SHARES) if threads else [1]
+        counts = self.thread_counts if threads else [1]
         heaps = (False, True) if self.guards_heap else (False,)
         return [
             self._under(variant, level, count, guarded, cpuid)
@@ -135,7 +155,7 @@ class Spread:
 
     def _under(self, plain: Variant, level: Level | None, threads: int, guarded: bool, cpuid: bool) -> Variant:
         assert plain.circumstances is not None
-        share = plain.share * THREAD_SHARES[threads] * (_LOWER_LEVEL_SHARE if level else 1)
+        share = plain.share * self._thread_shares[threads] * (_LOWER_LEVEL_SHARE if level else 1)
         if threads == 1 and guarded:
             share *= _GUARDED_HEAP_SHARE
         elif threads > 1 and self.guards_heap and not guarded:
@@ -193,6 +213,14 @@ class Spreading(Adapter):
 
     def preamble(self, variant: Variant, kind: str, *, level_matters: bool) -> str:
         return self.spread.script(variant, level_matters=level_matters, poisons=kind in ("memory", "wrong_value"))
+
+
+def _most_threads(choice: str) -> int:
+    if not choice:
+        return max(THREAD_SHARES)
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", choice):
+        raise Unavailable(f"{MOST_THREADS} must be a whole number from 1 up, not {choice!r}")
+    return int(choice)
 
 
 def _chosen(choice: str) -> list[str]:

@@ -83,9 +83,8 @@ def entry_of(finding: Finding, results: Results, run: Path, old: Defect | None, 
 
 
 def _special_variant(finding: Finding) -> str:
-    """The first that failed, if it takes a lower instruction set or guard pages on the heap."""
-    name = next(iter(finding.variants), "")
-    return name if traits.read(name).for_runtime != name else ""
+    """The first that failed and takes a lower instruction set, several threads or guard pages on the heap."""
+    return next((name for name in finding.variants if traits.read(name).plain != name), "")
 
 
 def _new_findings(results: Results) -> Iterator[Finding]:

@@ -40,7 +40,7 @@ def list_backends(specs: Sequence[str], setup: bool) -> int:
         for name, value in state.items() if isinstance(state, dict) else ():
             if name == "clash":
                 console.say(f"warning: {build.spec}: {value}", "yellow")
-            elif specs and name != "version":
+            elif value.startswith("no: ") or (specs and name != "version"):
                 console.say(f"{build.spec} {name}: {value}")
     return 2 if specs and any(isinstance(state, str) for state in states) else 0
 

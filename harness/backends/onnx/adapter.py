@@ -48,7 +48,7 @@ class OnnxBackend(Spreading):
 
     @cached_property
     def spread(self) -> Spread:
-        return Spread(self.build.env)
+        return Spread(self.build.env, most_threads=1)
 
     def launch(self) -> Launch:
         check_keys(self.build.options, ("module", "device", "deadline"))
@@ -63,7 +63,7 @@ class OnnxBackend(Spreading):
     @cached_property
     def _with_guarded_heap(self) -> Sequence[Variant]:
         plain = replace(_VARIANTS[0], circumstances=Circumstances(_VARIANTS[0].name))
-        return [*self.spread.over({plain: ()}, threads=False), *_VARIANTS[1:]]
+        return [*self.spread.over({plain: ()}), *_VARIANTS[1:]]
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         return onnx_request(case, verdict)

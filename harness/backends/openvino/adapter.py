@@ -39,7 +39,10 @@ class OpenVino(Spreading):
 
     @cached_property
     def spread(self) -> Spread:
-        return Spread(self.build.env, variables=True)
+        # The plugin starts no more threads than there are cores.
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        is_fixed = _THREADS in self._own_properties()
+        return Spread(self.build.env, variables=True, most_threads=1 if is_fixed else cores)
 
     def launch(self) -> Launch:
         module, options = f"{__package__}.worker.cpu", {"properties": self._properties()}
@@ -53,7 +56,7 @@ class OpenVino(Spreading):
         # A level without VNNI has further limits.
         levels = [each for each in self.spread.lower if not limits.of_data(case, verdict, self.spread.variables(each))]
         plain = replace(_PLAIN, circumstances=Circumstances(_PLAIN.name))
-        return self.spread.over({plain: levels}, threads=_THREADS not in self.build.options.get("properties", {}))
+        return self.spread.over({plain: levels})
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         if reason := limits.of_data(case, verdict, {**os.environ, **self.build.env}):
@@ -68,11 +71,14 @@ class OpenVino(Spreading):
         return reproducers(_as_sent(case), verdict, symptom, properties | ({_THREADS: threads} if threads > 1 else {}))
 
     def _properties(self) -> dict[str, Any]:
+        return {**_PROPERTIES, **self._own_properties()}
+
+    def _own_properties(self) -> Mapping[str, Any]:
         check_keys(self.build.options, ("properties",))
         given = self.build.options.get("properties", {})
         if not isinstance(given, Mapping):
             raise Unavailable(f"option properties must be a table of names and values, not {given!r}")
-        return {**_PROPERTIES, **given}
+        return given
 
 
 def _as_sent(case: Case) -> Case:

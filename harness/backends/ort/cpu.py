@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from convfuzz.harness.adapter import Circumstances, Launch, Variant
-from convfuzz.harness.adapter.spread import THREAD_SHARES, Spread, Spreading, is_for_kernels
+from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
 from convfuzz.harness.worker import traits
 from convfuzz.oracles.model import Arithmetic, Case, Verdict
 from convfuzz.oracles.operators import traits_of
@@ -41,10 +41,10 @@ class OrtCpu(Spreading, Ort):
 
     @cached_property
     def setups_by_name(self) -> Mapping[str, Setup]:
-        plain = super().setups_by_name
+        plain, counts = super().setups_by_name, self.spread.thread_counts
         return {
             **plain,
-            **{traits.extended(name, n): replace(plain[name], threads=n) for name in _SPREAD for n in THREAD_SHARES},
+            **{traits.extended(name, n): replace(plain[name], threads=n) for name in _SPREAD for n in counts},
         }
 
     def launch(self) -> Launch:

@@ -50,6 +50,8 @@ class TorchCpu(Spreading, Torch):
         wanted = self.spread.variables(self.spread.level_of(name))["ATEN_CPU_CAPABILITY"]
         if details["device"] not in (f"CPU ({wanted.upper()})", "CPU (NO AVX)"):
             raise Unavailable(f"torch runs on {details['device']} though it was held to {wanted}")
+        if seen := [flag for flag in self.spread.hidden_flags(name) if flag in details.get("sees", "").split()]:
+            raise Unavailable(f"torch still sees {', '.join(seen)}")
 
     def preamble(self, variant: Variant, kind: str, *, level_matters: bool) -> str:
         return self.spread.script(variant, level_matters=level_matters, poisons=False)  # The template sees to that.

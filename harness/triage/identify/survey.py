@@ -75,11 +75,7 @@ def confinements(found: Survey) -> Iterator[str]:
     """For a title: the instruction sets and thread counts that fail, where others pass."""
     if INSTRUCTION_SET in found.passes_under:
         levels = found.fails_under[INSTRUCTION_SET]
-        yield (
-            " and ".join(levels)
-            if len(levels) < 3
-            else f"{len(levels)} levels from {levels[-1]} to {levels[0]}"
-        )
+        yield (" and ".join(levels) if len(levels) < 3 else f"{len(levels)} levels from {levels[-1]} to {levels[0]}")
     if THREADS in found.passes_under:
         counts, passing = (list(map(int, side[THREADS])) for side in (found.fails_under, found.passes_under))
         if counts[0] == 1 and found.failure.kind == "crash":

@@ -17,6 +17,7 @@ from .kernels import kernel_of
 
 preload = eager.preload
 
+_CPUID_PROBES = {"avx2": "avx2", "avx512f": "avx512", "avx512_vnni": "vnni", "amx_tile": "amx_tile"}
 _STDOUT = 1
 _CREATION_AND_EXECUTION = 2
 
@@ -26,6 +27,14 @@ class Cpu(Eager):
         super().__init__("cpu")
         self._log = log
         self._backward_paths: list[str] = []
+
+    def describe(self) -> dict[str, str]:
+        """Where CPUID bits are hidden, `sees` tells whether that came in time."""
+        if "HIDE_CPUID" not in os.environ:
+            return super().describe()
+        cpu = member("torch.cpu")
+        seen = [flag for flag, name in _CPUID_PROBES.items() if getattr(cpu, f"_is_{name}_supported", bool)()]
+        return {**super().describe(), "sees": " ".join(seen)}
 
     def run(self, job: Job, arrays: Mapping[str, Typed], variant: str) -> Reply:
         self._backward_paths = []
