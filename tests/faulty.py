@@ -104,6 +104,7 @@ def campaign(spec, out, *, replay=(), baseline=None, corpus=None, **asked):
     inputs = Inputs(items=[Item(str(index), pack_case(case)) for index, case in enumerate(replay)])
     inputs.read_corpora(options)
     if not replay:
+        options = inputs.read_models(options)
         inputs.select_replays(options)
     with closing(BackendPool(Setup(options, inputs.packed_defects(options)))) as pool:
         results = run_inline(options, inputs, pool, pool.start())

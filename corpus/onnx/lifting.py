@@ -27,8 +27,8 @@ class Lifted:
     nodes: int
     cases: list[tuple[list[str], Case]] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
-    unsized: str = ""
-    """Which symbolic sizes were not given, in words."""
+    unliftable: list[str] = field(default_factory=list)
+    """Those of the skipped nodes that were looked for, but gave no case."""
 
 
 def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]]) -> Lifted:
@@ -38,10 +38,8 @@ def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]]
         lifter = _Lifter(model, ModelValues(model, path, sizes))
         lifted = lifter.lift(chains)
     missing = frozenset(lifter.values.open_sizes.keys() - sizes.keys())
-    if missing:
-        lifted.unsized = str(Unknown(sizes=missing))
-        if not lifted.cases:
-            raise BadInput(f"{path}: {lifted.unsized}")
+    if missing and not lifted.cases:
+        raise BadInput(f"{path}: {Unknown(sizes=missing)}")
     return lifted
 
 
@@ -94,6 +92,7 @@ class _Lifter:
                 for index, label in enumerate(self.labels)
                 if index not in taken
             },
+            [self.labels[index] for index in reasons if index not in taken and (self.nodes[index].op_type,) in wanted],
         )
 
     def _propagate(self, index: int) -> None:

@@ -46,25 +46,25 @@ def _sizes_by_model(options: Options) -> dict[Path, Mapping[str, int]]:
 
 def _layers(model: Path, sizes: Mapping[str, int], options: Options, warnings: list[str]) -> Iterator[ModelLayer]:
     lifted = lift(model, sizes, CHAINS)
-    valid, faulty = [], {}
+    valid = []
+    left_out = {name: f"{quoted(name)}: {lifted.skipped[name]}" for name in lifted.unliftable}
     for names, case in lifted.cases:
         verdict = judge(case, values=False)
         if isinstance(verdict, Invalid):
-            faulty[names[0]] = f"{quoted(names[0])} breaks the rule {verdict.rule}"
+            left_out[names[0]] = f"{quoted(names[0])} breaks the rule {verdict.rule}"
         elif isinstance(verdict, Unspecified):
-            faulty[names[0]] = f"the result of {quoted(names[0])} is unspecified: {verdict.reason}"
+            left_out[names[0]] = f"the result of {quoted(names[0])} is unspecified: {verdict.reason}"
         else:
             valid.append((names, case))
     if not valid:
-        reasons = list(dict.fromkeys([*faulty.values(), *lifted.skipped.values()])) or ["it has no nodes"]
+        reasons = list(dict.fromkeys((left_out or lifted.skipped).values())) or ["it has no nodes"]
         raise UsageError(f"{model}: it has no layer to fuzz around: {'; '.join(reasons[:_REASONS_SHOWN])}")
     chosen = [(names, case) for names, case in valid if chain_of(case) in options.chains]
     if not chosen:
         present = dict.fromkeys("+".join(chain_of(case)) for _, case in valid)
         raise UsageError(f"{model}: --op selects none of its layers, which are {', '.join(present)}")
-    if faulty:
-        warnings.append(f"{model}: left out {counted(len(faulty), 'layer')}; {next(iter(faulty.values()))}")
-    if lifted.unsized:
-        warnings.append(f"{model}: some layers may be left out, since it {lifted.unsized}")
+    if left_out:
+        reasons = list(left_out.values())[:_REASONS_SHOWN]
+        warnings.append(f"{model}: left out {counted(len(left_out), 'layer')}: {'; '.join(reasons)}")
     for names, case in chosen:
         yield ModelLayer(f"{model}: {', '.join(names)}", case, chain_of(case), pack_parent(case))
