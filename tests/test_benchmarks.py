@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from attribution import attribute, faults_of, started
@@ -8,6 +9,7 @@ from witnesses import WITNESSES, exactly, single
 
 from convfuzz.corpus.formats.case_file import case_text
 from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.oracles.model import DTYPES, Tensor
 from convfuzz.reports.record import Finding
 
 each_fault = pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
@@ -87,3 +89,33 @@ def dynamic(pads):
 )
 def test_a_real_defect_is_told_from_its_neighbours(case, kind, rule, titles):
     assert [defect.title for defect in DEFECTS if defect.is_shown_by(finding(case, kind, rule), case)] == titles
+
+
+def channels_last(case, dtype="float32"):
+    tensors = {name: Tensor(t.data.astype(DTYPES[dtype]), layout="channels_last") for name, t in case.tensors.items()}
+    return replace(case, tensors=tensors)
+
+
+ONE_CHANNEL = single("Conv", (2, 1, 4, 4), (1, 1, 3, 3), strides=(1, 2))
+POINTWISE = single("Conv", (2, 3, 5, 64), (16, 3, 1, 1), strides=(1, 2))
+DEPTHWISE = single("Conv", (1, 2, 2, 29), (2, 1, 1, 1), group=2, dilations=(2, 1))
+FAR_PADDED = single("Conv", (2, 3, 1, 1), (1, 3, 3, 1), strides=(2, 2), pads=(1, 63, 1, 63))
+
+
+@pytest.mark.parametrize(
+    ("case", "kind", "variant", "probes"),
+    [
+        (channels_last(ONE_CHANNEL), "wrong_value", "onednn", ["one_channel_forward"]),
+        (channels_last(ONE_CHANNEL), "wrong_value", "onednn+gradients", []),
+        (ONE_CHANNEL, "wrong_value", "onednn", []),
+        (channels_last(POINTWISE), "crash", "onednn+gradients+isa=avx2", ["pointwise_gradient"]),
+        (channels_last(POINTWISE), "crash", "native+gradients", []),
+        (channels_last(DEPTHWISE, "bfloat16"), "wrong_value", "onednn+gradients", ["depthwise_gradient"]),
+        (channels_last(DEPTHWISE), "wrong_value", "onednn+gradients", []),
+        (channels_last(FAR_PADDED), "crash", "onednn+threads=32", ["many_threads"]),
+        (channels_last(POINTWISE), "crash", "onednn+threads=32", []),
+    ],
+)
+def test_a_defect_of_a_tuned_kernel_is_told_from_its_neighbours(case, kind, variant, probes):
+    found = replace(finding(case, kind), variants=[variant])
+    assert [defect.probe for defect in DEFECTS if defect.is_shown_by(found, case)] == probes

@@ -11,7 +11,7 @@ _FIRST_STEPS = 400_000
 _STEPS_PER_CASE = 10
 _STEPS_PER_UNIT = 20
 _TRIAGE_SHARE = 0.75
-_TIER_SHARES = {GRAVE: _TRIAGE_SHARE, LESSER: 0.35, ABSURD: 0.08}
+_TIER_SHARES = {GRAVE: _TRIAGE_SHARE, LESSER: 0.5, ABSURD: 0.08}
 """Of the working time, while fuzzing goes on."""
 _ROUND_SHARE = 1 / 3
 _LEAST_UNITS_PER_WORKER = 4
@@ -46,6 +46,8 @@ class Effort:
 class Budget:
     """That of a run without `--budget`. It counts steps and reads no clock, so that the run can be repeated exactly."""
 
+    is_repeatable = True
+
     def __init__(self, effort: Effort) -> None:
         self.effort = effort
 
@@ -77,6 +79,8 @@ class Budget:
 class TimeBudget(Budget):
     """Triage may go into overtime while nothing fails the run, since the run's colour then depends on it."""
 
+    is_repeatable = False
+
     def __init__(self, effort: Effort, seconds: float, began: float, workers: int) -> None:
         super().__init__(effort)
         self._seconds, self._workers = seconds, workers
@@ -93,7 +97,7 @@ class TimeBudget(Budget):
         return max(0.0, self._end + extra - time.monotonic())
 
     def round_size(self, units: int) -> int:
-        """More workers need longer rounds. The last ones are short, so that a path found late is still followed up."""
+        """More workers need longer rounds. The last ones are short, so that a failure met late is still triaged."""
         effort = self.effort
         units *= max(1, self._workers // 2)
         if not effort.fuzz_seconds:

@@ -1,7 +1,8 @@
 """Decides which unit of work comes next, and takes in what each one gave.
 
 Units run in rounds. Those of a round know only what earlier rounds found, and its results are taken in as a whole, in
-order. So unless a clock cuts a round short, the findings do not depend on how many workers there are.
+order. So unless a clock cuts a round short, the findings do not depend on how many workers there are. Where a clock
+rules that out anyway, the search follows up each unit at once.
 """
 
 import time
@@ -111,6 +112,8 @@ class Campaign:
         self._round[unit] = result
         fresh = self.writer.add(result)
         self._budget.effort.add(unit, result)
+        if unit.work == "fuzz" and not self._budget.is_repeatable:
+            self._progress.add(result)
         if unit.number is not None and not (self.interrupted and result.cut_short):
             self._position.open.remove(unit.number)
         if fresh:
@@ -125,11 +128,15 @@ class Campaign:
         folder.save_results(results)
         if self._options.chains:
             known, waiting = list(self._known), self._unfinished()
-            for result in filter(None, self._round.values()):
-                known += [found.fingerprint for found in result.found]
-                waiting += result.pending
+            progress = deepcopy(self._progress) if self._budget.is_repeatable else self._progress
+            for unit, result in self._round.items():
+                if result:
+                    known += [found.fingerprint for found in result.found]
+                    waiting += result.pending
+                    if unit.work == "fuzz" and self._budget.is_repeatable:
+                        progress.add(result)
             state = self._position, self._budget.effort, self.writer.digest_bytes
-            learnt = known, waiting, self._forecasts, self._progress
+            learnt = known, waiting, self._forecasts, progress
             Checkpoint(results, *state, *learnt, self._options.only, models_of(self._options)).save(folder.progress)
         now = time.monotonic()
         self._earliest_checkpoint = now + (now - began) / _CHECKPOINT_SHARE
@@ -148,7 +155,10 @@ class Campaign:
             writer.warn(warning)
         self._record_untriaged()
         if self._barren >= _BARREN_UNITS:
-            writer.warn("The run ended early, because every case that it draws is likely to meet a known hang.")
+            why = "every case that it draws is likely to meet a known hang"
+            if self._options.like:
+                why = f"the model's layers have no valid neighbours, or {why}"
+            writer.warn(f"The run ended early, because {why}.")
         if self._skipped_replays:
             writer.warn(f"The budget was too short to replay {counted(self._skipped_replays, 'stored case')}.")
         results = writer.settle(self._budget.effort)
@@ -184,7 +194,8 @@ class Campaign:
         self._position.replayed = not units
         if not units and self._may_fuzz():
             units = list(self.work.generated(self._round_size(), self.writer.results.cases))
-            self._search.plan([unit for unit in units if unit.work == "fuzz"], self.writer.results.cases)
+            if self._budget.is_repeatable:
+                self._search.plan([unit for unit in units if unit.work == "fuzz"], self.writer.results.cases)
         hangs = dict.fromkeys(
             UnexplainedHang(each.backend, tuple(each.ops), each.rule, each.severity)
             for each in self._backlog
@@ -226,6 +237,9 @@ class Campaign:
             if is_allowed(unit):
                 self._queue.remove(unit)
                 unit.seconds = self._budget.seconds_left(overtime=overtime and unit.work == "triage")
+                if unit.work == "fuzz" and not (self._budget.is_repeatable or unit.broods):
+                    running = [each for each, result in self._round.items() if not result]
+                    self._search.plan([unit], self.writer.results.cases, running)
                 return unit
         for unit in self._queue:
             del self._round[unit]
@@ -248,7 +262,8 @@ class Campaign:
             total.runs += forecast.runs
             total.failures += forecast.failures
         if unit.work == "fuzz":
-            self._search.learn(result)
+            if self._budget.is_repeatable:
+                self._progress.add(result)
             self._barren = 0 if result.digests else self._barren + 1
 
 

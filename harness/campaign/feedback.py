@@ -8,11 +8,12 @@ from zlib import crc32
 
 from convfuzz.harness.execution.judging import FATAL, JudgedCase, Trial
 from convfuzz.oracles.model import Case, Valid
+from convfuzz.oracles.operators import Family, traits_of
 
 from .messages import Brood, Parent, PathRecord, WorkUnit
 from .parents import pack_parent
 
-_ELEMENTS_PER_COST = 30_000
+_ELEMENTS_PER_COST = 10_000
 _COST_OF_FAILING = {"hang": 500, "crash": 25, "memory": 25}
 _COST_OF_OTHER_FAILURES = 5
 """Costs are in small passing cases. A failure has to be blamed and recognised."""
@@ -33,8 +34,10 @@ def path_records(
         if not isinstance(trial.judged.verdict, Valid):
             continue
         paths = trial.paths if trial.is_judged else []
+        convolves = any(traits_of(node).family is Family.CONVOLUTION for node in trial.judged.case.nodes)
         for path in paths:
             records[path].cases += 1
+            records[path].convolutions += convolves
         brood = broods.get(trial.judged.case)
         if brood and brood.backend == spec:
             records[brood.path].hits += brood.path in paths
@@ -54,7 +57,9 @@ def _choose_parents(records: Mapping[str, PathRecord], candidates: Sequence[Tria
         for variant, outcome in trial.runs:
             for path in outcome.paths:
                 if not records[path].parents:
-                    records[path].parents.append(Parent(packed(trial.judged.case), variant.name))
+                    records[path].parents.append(
+                        Parent(packed(trial.judged.case), variant.name, 1 + _extra_cost(trial))
+                    )
 
 
 def _unfitness(trial: Trial) -> tuple[bool, bool, float]:

@@ -18,6 +18,7 @@ from convfuzz.reports.record import BackendResults, Replay, Sweep
 from convfuzz.strategies.batches import draw_batch, draw_layers, draw_mutants
 from convfuzz.strategies.sweeps import sweep_of
 
+from .aiming import aimed_variants
 from .avoidance import Avoidance
 from .feedback import path_records
 from .messages import Brood, Item, Sighting, UnitResult, WorkUnit
@@ -126,7 +127,7 @@ class Job:
             # Two builds that are compared must run a case alike.
             namesakes = {other.spec for other in self.backends.values() if other.adapter.name == name}
             forced = {
-                judged: [broods[judged.case].parent.variant]
+                judged: aimed_variants(backend.adapter, judged, broods[judged.case].parent.variant)
                 for judged in judged_cases
                 if judged.case in broods and broods[judged.case].backend in namesakes
             }

@@ -77,10 +77,11 @@ class UnexplainedHang:
 
 @dataclass(frozen=True)
 class Parent:
-    """A case to mutate, and the variant under which it reached a kernel path."""
+    """A case to mutate, and the variant under which it reached a kernel path. `cost` is in small passing cases."""
 
     case: str
     variant: str = ""
+    cost: float = 1.0
 
 
 @dataclass
@@ -101,6 +102,8 @@ class PathRecord:
     """The valid `cases` that reached a kernel path. Of the `mutants` aimed at it, `hits` did, at a `cost` for all."""
 
     cases: int = 0
+    convolutions: int = 0
+    """The cases that hold one."""
     mutants: int = 0
     hits: int = 0
     cost: float = 0.0

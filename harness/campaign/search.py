@@ -1,12 +1,14 @@
 """Decides which cases to mutate, so that every kernel path gets a fair share of a run.
 
-It is told of whole rounds, in order, and reads no clock. Each path's broods are numbered by themselves, so a flaky
-outcome on one path leaves the mutants of the others as they were.
+It reads no clock. Each path's broods are numbered by themselves, so a flaky outcome on one path leaves the mutants of
+the others as they were.
 """
 
 import heapq
-from collections.abc import Mapping, Sequence
+from bisect import bisect
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from random import Random
 
 from convfuzz.harness.options.parsing import Options
@@ -15,12 +17,15 @@ from .messages import Brood, Parent, PathRecord, UnitResult, WorkUnit
 
 _BROOD = 8
 _PARENTS_PER_PATH = 8
-_LAYER_SHARE = 0.06
-_MOST_MUTANT_SHARE = 0.55
-_THIN_CASES = 150
-_THIN_SHARE = 0.01
-"""A path is thin below `_THIN_CASES`, or below this share of the run's cases."""
-_MOST_COST_PER_CASE = 5
+_LAYER_SHARE = 0.04
+_MOST_MUTANT_SHARE = 0.42
+_FLOOR = 110
+"""Every path is brought to so many cases before any gets more."""
+_CONVOLUTION_DEPTH = 6
+"""Above the floor, a convolution's path gets so many cases for each of another's. It branches on far more sizes."""
+_THIN_SHARE = 0.005
+"""A path gets no mutants once it is above the floor by this share of the run's cases."""
+_MOST_COST_PER_CASE = 7
 """A path whose mutants are dear, or seldom reach it, counts as having had a case for every so much of their cost."""
 
 
@@ -33,6 +38,19 @@ class Progress:
     model_broods: int = 0
     units: int = 0
 
+    def add(self, result: UnitResult) -> None:
+        """That of a fuzz unit."""
+        self.units += 1
+        for spec, paths in result.paths.items():
+            for path, part in paths.items():
+                record = self.paths.setdefault(spec, {}).setdefault(path, PathRecord())
+                record.cases += part.cases
+                record.convolutions += part.convolutions
+                record.mutants += part.mutants
+                record.hits += part.hits
+                record.cost += part.cost
+                record.parents = [*record.parents, *part.parents][-_PARENTS_PER_PATH:]
+
 
 class Search:
     def __init__(self, options: Options, progress: Progress, like: Sequence[str], shares: Mapping[str, float]) -> None:
@@ -41,12 +59,15 @@ class Search:
         fastest = max(shares.values())
         self._shares = {spec: share / fastest for spec, share in shares.items()}
 
-    def plan(self, units: Sequence[WorkUnit], cases: int) -> None:
-        """Give part of each fuzz unit of a round to mutants and to real layers. `cases` have run so far."""
+    def plan(self, units: Sequence[WorkUnit], cases: int, running: Iterable[WorkUnit] = ()) -> None:
+        """Give part of each fuzz unit to mutants and to real layers.
+
+        `cases` have run so far, and the `running` units are planned but not yet in.
+        """
         if self._options.only == "adversarial":
             return
-        thin_below = max(_THIN_CASES, _THIN_SHARE * (cases + sum(unit.count for unit in units)))
-        self._deal_to_thin_paths(units, thin_below)
+        thin_below = _FLOOR + _THIN_SHARE * (cases + sum(unit.count for unit in units))
+        self._deal_to_thin_paths(units, self._hoped_for(running), thin_below)
         for unit in units:
             rest = unit.count - sum(brood.size for brood in unit.broods)
             if self._like:
@@ -54,25 +75,23 @@ class Search:
             elif self._progress.units:
                 unit.layers = round(unit.count * _LAYER_SHARE)
 
-    def learn(self, result: UnitResult) -> None:
-        self._progress.units += 1
-        for spec, paths in result.paths.items():
-            for path, part in paths.items():
-                record = self._progress.paths.setdefault(spec, {}).setdefault(path, PathRecord())
-                record.cases += part.cases
-                record.mutants += part.mutants
-                record.hits += part.hits
-                record.cost += part.cost
-                record.parents = [*record.parents, *part.parents][-_PARENTS_PER_PATH:]
-
-    def _deal_to_thin_paths(self, units: Sequence[WorkUnit], thin_below: float) -> None:
-        """The units take a brood in turn, each for the path that is thinnest if the broods so far do as expected."""
+    def _hoped_for(self, running: Iterable[WorkUnit]) -> dict[tuple[str, str], PathRecord]:
         hoped = {
             (spec, path): replace(record)
             for spec, paths in self._progress.paths.items()
             for path, record in paths.items()
             if record.parents
         }
+        for unit in running:
+            for brood in unit.broods:
+                if brood.backend:
+                    _expect(hoped[brood.backend, brood.path], brood.size)
+        return hoped
+
+    def _deal_to_thin_paths(
+        self, units: Sequence[WorkUnit], hoped: Mapping[tuple[str, str], PathRecord], thin_below: float
+    ) -> None:
+        """The units take a brood in turn, each for the path that is thinnest if the broods so far do as expected."""
         thinnest = [(self._fullness(spec, record), spec, path) for (spec, path), record in hoped.items()]
         heapq.heapify(thinnest)
         room = {unit: int(unit.count * _MOST_MUTANT_SHARE) for unit in units}
@@ -88,13 +107,17 @@ class Search:
                 heapq.heapreplace(thinnest, (self._fullness(spec, hoped[spec, path]), spec, path))
 
     def _fullness(self, spec: str, record: PathRecord) -> float:
-        return max(record.cases, record.cost / _MOST_COST_PER_CASE) / self._shares[spec]
+        had = max(record.cases, record.cost / _MOST_COST_PER_CASE) / self._shares[spec]
+        # Any path may lie in a chain with a convolution now and then.
+        depth = _CONVOLUTION_DEPTH if record.convolutions > 0.9 * record.cases else 1
+        return min(had, _FLOOR + (had - _FLOOR) / depth)
 
     def _path_brood(self, spec: str, path: str, size: int) -> Brood:
         record = self._progress.paths[spec][path]
         record.broods += 1
         seed = self._seed(f"{list(self._shares).index(spec)} {path} {record.broods}")
-        parent = record.parents[int(Random(f"parent {seed}").random() * len(record.parents))]
+        odds = list(accumulate(1 / parent.cost for parent in record.parents))
+        parent = record.parents[bisect(odds, Random(f"parent {seed}").random() * odds[-1], hi=len(odds) - 1)]
         # Around a user's model, only the mutants of its own layers become parents, so that none strays far.
         return Brood(parent, seed, size, spec, path, breeds=not self._like)
 
@@ -110,8 +133,9 @@ class Search:
 
 def _expect(record: PathRecord, size: int) -> None:
     """Add `size` mutants that do as the earlier ones did. With none to go by, each is a cheap hit."""
-    hits = size * (record.hits + _BROOD) / (record.mutants + _BROOD)
+    hits = round(size * (record.hits + _BROOD) / (record.mutants + _BROOD))
     record.cost += size * (record.cost + _BROOD) / (record.mutants + _BROOD)
-    record.cases += round(hits)
-    record.hits += round(hits)
+    record.convolutions += round(hits * record.convolutions / max(record.cases, 1))
+    record.cases += hits
+    record.hits += hits
     record.mutants += size

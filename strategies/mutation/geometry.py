@@ -155,7 +155,9 @@ def _pad_beyond_kernel(c: Choices, layer: Layer) -> list[Size]:
     axes = layer.window.axes
     for at in c.some(len(axes)):
         axis = axes[at]
-        axis.begin = axis.end = c.pick((axis.span // 2 + 1, axis.span, axis.span + 1, axis.span + c.between(2, 9)))
+        near = c.pick((axis.span // 2 + 1, axis.span, axis.span + 1, axis.span + c.between(2, 9)))
+        # From some width on, a whole unrolled block of outputs reads nothing but padding.
+        axis.begin = axis.end = axis.span - 1 + axis.stride * _width(c) if c.chance(40) else near
     layer.window.auto_pad = "NOTSET"
     return []
 
@@ -185,7 +187,7 @@ def moves_of(view: NodeView) -> Mapping[Move, int]:
     if "output_padding" in view.attributes:
         moves[_set_output_padding] = 3
     if "w" in view.roles:
-        return moves | {_set_channels: 17, _set_groups: 8, _pad_beyond_kernel: 3}
+        return moves | {_set_channels: 17, _set_groups: 8, _pad_beyond_kernel: 5}
     return moves | {_set_depth: 15, _pad_beyond_half: 3}
 
 

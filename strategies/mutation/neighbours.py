@@ -18,7 +18,7 @@ from .operands import edits_of, with_fresh_values
 from .parameters import with_rescaled_output
 
 _ATTEMPTS = 12
-_BUDGETS = {15_000: 55, 50_000: 37, 150_000: 8}
+_BUDGETS = {4_000: 50, 15_000: 32, 50_000: 15, 150_000: 3}
 
 
 def mutated(case: Case, rng: Random) -> Case | None:
@@ -48,7 +48,7 @@ def _acceptable(case: Case, most: int) -> bool:
 def _budget(c: Choices, parent: int) -> int:
     """A mutant may often cost what its parent does, since the kernel may depend on it, but seldom if that is much."""
     drawn = c.weighted(_BUDGETS)
-    return max(drawn, parent) if c.chance(65 if parent <= MOST_ELEMENTS else 5) else drawn
+    return max(drawn, parent) if c.chance(45 if parent <= MOST_ELEMENTS else 5) else drawn
 
 
 def _changed(c: Choices, parent: Case, views: list[NodeView]) -> Case:

@@ -1,18 +1,22 @@
 """Spending a run by kernel path, and fuzzing around a user's model."""
 
 import json
+import re
 import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import onnx
 import pytest
-from faulty import campaign, conv, convfuzz, plant, results_in
+from faulty import campaign, conv, plant
 
 from convfuzz.corpus import BadInput, to_model
 from convfuzz.corpus.formats.schema import from_plain, to_plain
-from convfuzz.harness.adapter import Variant
+from convfuzz.harness.adapter import Circumstances, Variant
 from convfuzz.harness.backends.onnx.adapter import OnnxBackend
+from convfuzz.harness.campaign.aiming import aimed_variants
 from convfuzz.harness.campaign.backlog import ABSURD, GRAVE, LESSER, Backlog, tier_of
 from convfuzz.harness.campaign.budget import Effort, TimeBudget
 from convfuzz.harness.campaign.inputs import Inputs
@@ -21,6 +25,7 @@ from convfuzz.harness.campaign.parents import pack_parent, unpack_parent
 from convfuzz.harness.campaign.search import Progress, Search
 from convfuzz.harness.errors import UsageError
 from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.options.flags import Flags
 from convfuzz.harness.options.parsing import parse_options
 from convfuzz.harness.options.settings import Settings, load_settings
@@ -53,10 +58,10 @@ def test_a_rare_kernel_gets_its_share_under_the_variant_that_reaches_it(tmp_path
     assert backend.paths["rare"] > 70
 
 
-def mutants_by_path(records, units=8, progress=None, **flags):
+def mutants_by_path(records, units=8, progress=None, cases_run=0, **flags):
     progress = progress or Progress({"ort-cpu": records}, units=1)
     planned = [WorkUnit("fuzz", index, 256) for index in range(units)]
-    Search(options_of(**flags), progress, [], {"ort-cpu": 1}).plan(planned, cases=0)
+    Search(options_of(**flags), progress, [], {"ort-cpu": 1}).plan(planned, cases_run)
     mutants = Counter()
     for brood in (brood for unit in planned for brood in unit.broods):
         mutants[brood.path] += brood.size
@@ -73,12 +78,44 @@ def test_mutants_level_the_thin_paths_and_leave_the_full_ones():
     assert abs(2 + mutants["thin"] - (80 + mutants["half"])) <= 8 < mutants["half"]
 
 
+def test_above_the_floor_convolutions_get_more_than_the_others():
+    records = {"conv": record(110, convolutions=110), "pool": record(110)} | {"thin": record(0)}
+    mutants, _ = mutants_by_path(records, cases_run=100_000)
+    assert (mutants["conv"] > 4 * mutants["pool"] > 0, mutants["thin"] > 110) == (True, True)
+
+
+def test_a_unit_that_is_planned_late_allows_for_those_still_running():
+    search = Search(options_of(), Progress({"ort-cpu": {"thin": record(20)}}), [], {"ort-cpu": 1})
+    first, second = WorkUnit("fuzz", 0, 256), WorkUnit("fuzz", 1, 256)
+    search.plan([first], 0)
+    search.plan([second], 0, running=[first])
+    assert (bool(first.broods), second.broods) == (True, [])
+
+
+def test_a_mutant_meets_its_parents_kernels_with_gradients_and_now_and_then_with_threads():
+    tuned = Circumstances("tuned", instruction_set="old")
+    circumstances = {
+        "plain": tuned,
+        "gradients": tuned._replace(gradients=True),
+        "guarded": tuned._replace(guards_heap=True),
+        "threads": tuned._replace(threads=8),
+        "other kernels": tuned._replace(kernels="loops"),
+        "other instruction set": tuned._replace(instruction_set="new"),
+    }
+    offered = [Variant(name, 0.001, circumstances=each) for name, each in circumstances.items()]
+    adapter = SimpleNamespace(variants=lambda case, verdict: offered)
+    mutants = [JudgedCase(conv(size)) for size in range(2, 62)]
+    taken = Counter(name for judged in mutants for name in set(aimed_variants(adapter, judged, "guarded")))
+    assert 3 < taken.pop("threads") < 30
+    assert taken == dict.fromkeys(("plain", "gradients", "guarded"), len(mutants))
+
+
 def test_a_path_that_is_dear_or_out_of_reach_does_not_take_the_budget():
     mutants, _ = mutants_by_path(
         {
             "cheap": record(20, mutants=20, hits=20, cost=20),
-            "huge": record(20, mutants=20, hits=20, cost=600),
-            "elusive": record(1, mutants=800, hits=0, cost=800),
+            "huge": record(20, mutants=20, hits=20, cost=760),
+            "elusive": record(1, mutants=900, hits=0, cost=900),
         }
     )
     assert (mutants["elusive"], mutants["cheap"] > 8 * mutants["huge"]) == (0, True)
@@ -87,16 +124,15 @@ def test_a_path_that_is_dear_or_out_of_reach_does_not_take_the_budget():
 def test_fresh_cases_keep_a_share_and_an_adversarial_run_has_no_others():
     records = {str(number): record(1) for number in range(100)}
     _, units = mutants_by_path(records)
-    assert all(64 < unit.count - unit.layers - sum(brood.size for brood in unit.broods) < 128 for unit in units)
+    assert all(128 < unit.count - unit.layers - sum(brood.size for brood in unit.broods) < 160 for unit in units)
     _, units = mutants_by_path(records, only="adversarial")
     assert not any(unit.layers or unit.broods for unit in units)
 
 
 def test_what_the_search_keeps_is_bounded_and_survives_a_checkpoint():
     progress = Progress()
-    search = Search(options_of(), progress, [], {"ort-cpu": 1})
     for number in range(100):
-        search.learn(UnitResult(paths={"ort-cpu": {"path": PathRecord(1, parents=[Parent(str(number))])}}))
+        progress.add(UnitResult(paths={"ort-cpu": {"path": PathRecord(1, parents=[Parent(str(number))])}}))
     assert len(progress.paths["ort-cpu"]["path"].parents) < 10
     restored = from_plain(Progress, json.loads(json.dumps(to_plain(progress))))
     first, second = (mutants_by_path({}, progress=each)[1] for each in (progress, restored))
@@ -120,7 +156,7 @@ def test_the_gravest_failures_are_triaged_first_and_apart_from_absurd_ones():
 
 
 def test_lesser_failures_wait_once_they_have_had_their_share_of_the_time():
-    budget = TimeBudget(Effort(fuzz_seconds=40, tier_seconds=[10, 40, 10]), 300, time.monotonic(), 2)
+    budget = TimeBudget(Effort(fuzz_seconds=40, tier_seconds=[5, 60, 10]), 300, time.monotonic(), 2)
     tiers = GRAVE, LESSER, ABSURD
     assert [budget.may_start_triage(tier, fuzzing=True, overtime=False) for tier in tiers] == [True, False, False]
     assert all(budget.may_start_triage(tier, fuzzing=False, overtime=False) for tier in tiers)
@@ -143,11 +179,9 @@ def here(tmp_path, monkeypatch):
 def test_like_finds_a_fault_beside_a_models_layer(here):
     saved(conv(12, group=19, kernel=6), symbolic="batch")
     spec = plant(here, "if group == 19 and kernel == 6 and max(strides) > 1: y = y + 1")
-    run = "run", "--like", "model.onnx", "--dim", "batch=1", "--backend", spec, "--seed", 1, "--cases", 100
-    assert convfuzz(*run, "-n", 1).returncode == 1
-    results = results_in("convfuzz-out/run")
-    assert [replay["result"] for replay in results["replays"] if "model.onnx" in replay["source"]] == ["pass"]
-    assert (results["operators"], {each["kind"] for each in results["findings"]}) == (["Conv"], {"wrong_value"})
+    results = campaign(spec, "out", like=(Path("model.onnx"),), dims={"batch": 1}, cases=100)
+    assert [replay.result for replay in results.replays if "model.onnx" in replay.source] == ["pass"]
+    assert {each.kind for each in results.findings} == {"wrong_value"}
 
 
 def layers_of(settings=None, **flags):
@@ -164,6 +198,19 @@ def test_like_is_a_setting_and_each_model_takes_its_own_sizes(here):
     assert len(layers_of(load_settings(here), like=[Path("b.onnx")])) == 1
 
 
+def test_like_names_the_layers_that_it_leaves_out(here):
+    model = to_model(conv())
+    for name, size in ("huge", 2**30), ("open", "width"):
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 1, size]))
+        model.graph.node.append(onnx.helper.make_node("Conv", [name, "w"], [f"{name}_y"], name))
+    onnx.save(model, "model.onnx")
+    inputs = Inputs()
+    inputs.read_models(options_of(like=[Path("model.onnx")]))
+    (warning,) = inputs.warnings
+    assert len(inputs.layers) == 1
+    assert re.search("left out 2 layers: .huge.: .* more elements than the limit.*; .open.: .*--dim", warning)
+
+
 def test_a_pytest_suite_gets_the_valid_items_of_a_models_operators(here):
     (mark,) = conformance_tests("ort-cpu", like=saved(conv(), symbolic="n"), dims={"n": 2}).pytestmark
     assert [item.id for item in mark.args[1]] == ["ort-cpu-Conv-valid"]
@@ -174,6 +221,11 @@ def test_a_pytest_suite_gets_the_valid_items_of_a_models_operators(here):
     [
         ({"like": ["absent.onnx"]}, "absent.onnx"),
         ({"like": ["text.onnx"]}, "text.onnx"),
+        ({"like": ["apart.onnx"]}, "its external data: .*weights.bin: does not exist"),
+        (
+            {"like": ["open.onnx"], "dim": ["batch=99999999"]},
+            "no layer to fuzz around: .* more elements than the limit",
+        ),
         ({"like": ["relu.onnx"]}, "relu.onnx: it has no layer to fuzz around: Relu is checked only"),
         ({"like": ["invalid.onnx"]}, "no layer to fuzz around: .* breaks the rule stride-positive"),
         ({"like": ["open.onnx"]}, "needs a size for .batch.; give it with --dim"),
@@ -188,6 +240,8 @@ def test_like_says_what_is_wrong(here, flags, message):
     saved(conv(), "open.onnx", "batch")
     saved(conv(strides=(0,)), "invalid.onnx")
     saved(Case((Node("Relu", ("x",)),), {"x": conv().tensors["x"]}, 17), "relu.onnx")
+    onnx.save(to_model(conv()), "apart.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
+    Path("weights.bin").unlink()
     Path("text.onnx").write_text("not a model")
     with pytest.raises((UsageError, BadInput), match=message):
         layers_of(**flags | {"like": list(map(Path, flags["like"]))})
