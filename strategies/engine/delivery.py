@@ -9,7 +9,7 @@ from convfuzz.oracles.model import FLOATS, NAMES, Array, Case, Declared, Layout,
 
 from .choices import Aspect, Choices
 from .draft import Draft
-from .values import integers
+from .upstream import upstream_for
 
 _DECLARATIONS: tuple[Declared, ...] = ("static", "symbolic", "unknown")
 _DATA = ("x", "w", "bias", "operand")
@@ -58,13 +58,12 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
             layout = _layout(c, name, data.ndim)
         own = "static" if constant else declared
         tensors[name] = Tensor(_frozen(data), constant=constant, declared=own or c.pick(_DECLARATIONS), layout=layout)
-    upstream = None
+    case = Case(tuple([step.node() for step in draft.steps]), tensors, draft.opset)
     dtype = NAMES[draft.arrays["x"].dtype]
     if _asks_for_gradients(c, draft) and dtype in FLOATS:
-        # A prime length keeps the repeated gradient out of step with the output's rows.
         layout = _layout(c, "upstream", draft.arrays["x"].ndim) if rearranged else "contiguous"
-        upstream = Tensor(_frozen(integers(c, (c.pick((7, 13, 31, 61)),), dtype, -3, 3)), layout=layout)
-    return Case(tuple([step.node() for step in draft.steps]), tensors, draft.opset, upstream=upstream)
+        return replace(case, upstream=Tensor(_frozen(upstream_for(c, case, dtype)), layout=layout))
+    return case
 
 
 def _other_values(name: str, data: Array) -> Array | None:

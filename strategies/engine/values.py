@@ -17,6 +17,8 @@ Style = Literal["integers", "real", "special"]
 Sign = Literal["mixed", "negative", "positive"]
 
 _EXACT_SUMS = {"float16": 2**11, "bfloat16": 2**8}
+_REAL_TERMS = {"float16": 96, "bfloat16": 16}
+"""Among more real terms than these, a lost one hides in the rounding of the others."""
 
 
 def cast(values: Array, dtype: str) -> Array:
@@ -114,7 +116,18 @@ class Data:
         room = _EXACT_SUMS.get(self.dtype, 2**24) * 3 // (4 * headroom)
         peak = max(1, min(9, isqrt(room // max(terms, 1))))
         zeros = max(4, min(255, 256 - 200 * room // max(terms, 1))) if terms > room else 4
-        return self.input(c, x, peak), self.plain(c, w, peak, zeros=zeros)
+        image, weights = self.input(c, x, peak), self.plain(c, w, peak, zeros=zeros)
+        if self.style == "real" and terms > _REAL_TERMS.get(self.dtype, terms):
+            weights = _thinned(c, weights, _REAL_TERMS[self.dtype] / terms)
+        return image, weights
+
+
+def _thinned(c: Choices, values: Array, share: float) -> Array:
+    """Keeps about this share of the elements, and at least one. The others become 0."""
+    kept = uniform(c, values.shape, 0, 1) < share
+    if kept.size:
+        kept.flat[c.below(kept.size)] = True
+    return np.where(kept, values, np.zeros((), values.dtype))
 
 
 def vector(values: Sequence[int], dtype: str = "int64") -> Array:

@@ -11,6 +11,7 @@ from convfuzz.oracles.operators import Family, traits_of
 from convfuzz.oracles.schema import NEWEST_OPSET
 from convfuzz.strategies.edits.editing import Impossible, views_of, with_input, with_node, with_tensors
 from convfuzz.strategies.engine import Choices, Data, cast, integers
+from convfuzz.strategies.engine.upstream import upstream_for
 from convfuzz.strategies.families.quantisation import full_range
 
 from .parameters import toggle_per_channel, toggle_zero_point
@@ -51,11 +52,7 @@ def _toggle_gradients(c: Choices, case: Case) -> Case:
     if case.upstream is not None:
         return replace(case, upstream=None)
     dtype = case.tensors[case.nodes[0].inputs[0]].dtype
-    return replace(case, upstream=Tensor(_upstream(c, dtype), layout=c.weighted(_LAYOUTS)))
-
-
-def _upstream(c: Choices, dtype: str) -> Array:
-    return integers(c, (c.pick((7, 13, 31, 61)),), dtype, -3, 3)
+    return replace(case, upstream=Tensor(upstream_for(c, case, dtype), layout=c.weighted(_LAYOUTS)))
 
 
 def _toggle_constant_weights(c: Choices, case: Case) -> Case:
@@ -184,7 +181,7 @@ def with_fresh_values(c: Choices, case: Case, parent: Case) -> Case:
     if case.upstream is None:
         return case
     dtype = case.tensors[case.nodes[0].inputs[0]].dtype
-    return replace(case, upstream=replace(case.upstream, data=_upstream(c, dtype)))
+    return replace(case, upstream=replace(case.upstream, data=upstream_for(c, case, dtype)))
 
 
 def _terms(view: NodeView) -> int:

@@ -9,7 +9,8 @@ from convfuzz.oracles.operators import Family, operator_named
 from convfuzz.strategies.catalog import Chain
 from convfuzz.strategies.engine import Choices, Data, Draft, Step, cast, integers, sample
 from convfuzz.strategies.engine.sizes import MOST_ELEMENTS
-from convfuzz.strategies.families.gradients import dense_upstream, exact_upstream
+from convfuzz.strategies.engine.upstream import dense_upstream
+from convfuzz.strategies.families.gradients import exact_upstream
 from convfuzz.strategies.families.layer import Layer
 from convfuzz.strategies.families.quantisation import full_range, scales
 from convfuzz.strategies.ops.pad import add_pad, padded_shape
