@@ -30,6 +30,8 @@ class Arithmetic:
     """Winograd or FFT kernels, which spread error across a tile. They hold the tiles in the operands' precision."""
     wide_transform: bool = False
     """The same, but with tiles in float32 or wider."""
+    large_tiles: bool = False
+    """Those tiles have more than 8 points a side, as in cuDNN's Winograd kernel for 5x5 filters, which has 13."""
     loose_ties: bool = False
     """Quantisation multiplies by a reciprocal or works in fixed point, so a value near a tie may go either way."""
 

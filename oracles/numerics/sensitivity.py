@@ -10,7 +10,7 @@ _ODDS_OF_A_MISS = 1 / 32
 """Bounds that would miss a lost tap or channel more often than this decide nothing."""
 
 
-def loss_of_a_part(values: Array, mass: Array, count: int, parts: int) -> Array:
+def loss_of_a_part(values: Array, mass: Array, count: float, parts: int) -> Array:
     """The typical change in sums of `count` terms that lose one of their equal `parts`, such as a tap or a channel.
 
     Terms of one sign add up, and those of mixed signs grow as the root of their number.

@@ -13,6 +13,8 @@ _TF32_DIGITS = 11
 _TF32_UNIT = 2.0**-10
 """The relative error of truncating to TF32. Rounding to it does no worse."""
 _TF32_LARGEST = (2 - 2.0**-10) * 2.0**127
+_LARGE_TILE_GAIN = 2**14
+"""How much more error a Winograd tile of 13 points a side has than one of 8."""
 
 
 def total(
@@ -60,15 +62,21 @@ def products(
         c = read(bias, form)  # It may be added as one more product, with 1.
         values = sums + c.values
         terms = _plus(terms, c, roundings=0)
-    if form.is_narrow and stores > 2 and not is_exact(values, terms, form):
-        terms.stores = min(stores, int(largest(contract(_nonzero(a), _nonzero(b)))) + 1)
+    of_one_term = max(arithmetic.stores, 2)
+    if form.is_narrow and stores > of_one_term and not is_exact(values, terms, form):
+        terms.stores = min(stores, of_one_term + int(largest(contract(_nonzero(a), _nonzero(b)))) - 1)
     if arithmetic.transform or arithmetic.wide_transform:
-        spread = _spread(a, b, terms, _tile_format(arithmetic, form))
-        if is_exact(values, terms, form):
-            spread = max(spread, 0.49 * terms.grain)  # Exact data only has to round to the right multiple of its grain.
-        terms.inherited = _sum(terms.inherited, np.full(values.shape, spread))
-    result = settle(values, terms, form)._replace(loss=lambda: loss_of_a_part(sums, unbiased.mass, count, parts))
+        tiles = _tile_format(arithmetic, form)
+        spread = _spread(contract, a, b, values, terms, tiles, large=arithmetic.large_tiles)
+        result = _settle_tiles(values, terms, form, spread, sums_round=arithmetic.narrow and tiles.is_narrow)
+    else:
+        result = settle(values, terms, form)
+    result = result._replace(loss=lambda: loss_of_a_part(sums, unbiased.mass, count * _density(a) * _density(b), parts))
     return result if b.finite or when_special is None else result.freed(when_special())
+
+
+def _density(a: Profile) -> float:
+    return np.count_nonzero(a.values) / max(a.values.size, 1)
 
 
 def _nonzero(a: Profile) -> Array:
@@ -96,15 +104,42 @@ def _tile_format(arithmetic: Arithmetic, form: Format) -> Format:
     return form._replace(unit=_TF32_UNIT) if arithmetic.tf32 and form is FORMATS["float32"] else form
 
 
-def _spread(a: Profile, b: Profile, terms: Terms, tiles: Format) -> float:
-    """Winograd and FFT kernels mix a whole tile, so each element's error scales with the largest."""
+def _spread(
+    contract: Callable[[Array, Array], Array],
+    a: Profile,
+    b: Profile,
+    values: Array,
+    terms: Terms,
+    tiles: Format,
+    *,
+    large: bool,
+) -> float:
+    """Winograd and FFT kernels mix a whole tile, so each element's error scales with the largest.
+
+    The gains are those of simulated Winograd kernels. With narrow or large tiles there is no room for the worst case,
+    in which all errors have one sign. There they add up as independent ones do, but for those of the result's own size.
+    """
     if not (a.finite and b.finite):
         return np.inf
-    scale = max(largest(terms.mass), a.peak * b.peak)
-    gain = 16 if tiles.is_narrow else 256
-    if gain * max(scale, a.peak, b.peak) > tiles.largest:
+    product = a.peak * b.peak
+    if tiles.is_narrow or large:
+        norm = largest(contract(a.sizes**2, b.sizes**2)) ** 0.5
+        amplitude = (160 * max(norm, product) + 16 * largest(np.abs(values))) * (_LARGE_TILE_GAIN if large else 1)
+    else:
+        amplitude = 256 * max(largest(terms.mass), product)
+    if max(amplitude, 256 * a.peak, 256 * b.peak) > tiles.largest:
         return np.inf
-    return gain * tiles.unit * scale
+    return tiles.unit * amplitude
+
+
+def _settle_tiles(values: Array, terms: Terms, form: Format, spread: float, *, sums_round: bool) -> Numbers:
+    """Exact data leaves only the transform's own error, unless the sums of its tiles round too."""
+    exact = is_exact(values, terms, form)
+    if exact:
+        spread = max(spread, 0.49 * terms.grain)  # The result only has to round to the right multiple of the grain.
+    error = np.full(values.shape, spread)
+    terms.inherited = _sum(terms.inherited, error)
+    return Numbers(values, error, terms) if exact and not sums_round else settle(values, terms, form)
 
 
 def times(x: Numbers, factor: Numbers, form: Format, *, roundings: int = 1) -> Numbers:

@@ -1,7 +1,7 @@
 """`judge` gives a verdict on any case, without an exception, a warning or a large allocation."""
 
 import tracemalloc
-from dataclasses import replace
+from dataclasses import fields, replace
 from random import Random
 
 import numpy as np
@@ -109,7 +109,7 @@ def check_mutant(random):
     case = random.choice(SEEDS)
     for _ in range(random.randint(1, 4)):
         case = mutate(random, case)
-    flags = {name: random.random() < 0.2 for name in ("narrow", "tf32", "transform", "wide_transform", "loose_ties")}
+    flags = {each.name: random.random() < 0.2 for each in fields(Arithmetic) if each.type is bool}
     verdict, quick = judge(case, arithmetic=Arithmetic(**flags)), judge(case, values=False)
     assert (type(verdict), verdict.shapes) == (type(quick), quick.shapes)
     if not isinstance(verdict, Valid):

@@ -26,6 +26,9 @@ _PROPERTIES = {
     "ENABLE_CPU_PINNING": False,
 }
 _PLAIN = Variant("cpu", arithmetic=Arithmetic(loose_ties=True))
+# Its conversion to bfloat16 truncates every other number, which errs as much as two stores. A factor that is folded
+# into the weights goes through it too.
+_BFLOAT16 = replace(_PLAIN, arithmetic=replace(_PLAIN.arithmetic, stores=3))
 
 
 class OpenVino(Spreading):
@@ -51,11 +54,12 @@ class OpenVino(Spreading):
         )
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
+        plain = _BFLOAT16 if any(tensor.dtype == "bfloat16" for tensor in case.tensors.values()) else _PLAIN
         if not is_for_kernels(case, verdict):
-            return [_PLAIN]
+            return [plain]
         # A level without VNNI has further limits.
         levels = [each for each in self.spread.lower if not limits.of_data(case, verdict, self.spread.variables(each))]
-        plain = replace(_PLAIN, circumstances=Circumstances(_PLAIN.name))
+        plain = replace(plain, circumstances=Circumstances(plain.name))
         return self.spread.over({plain: levels})
 
     def request(self, case: Case, verdict: Verdict) -> Request:

@@ -6,7 +6,7 @@ from typing import ClassVar
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Switch, Symptom, Variant, cache_folder
 from convfuzz.harness.worker.heap import PERTURB
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles.model import Arithmetic, Case, Invalid, Unspecified, Verdict
+from convfuzz.oracles.model import Case, Invalid, Unspecified, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
 from . import wording
@@ -120,14 +120,13 @@ class TorchCompile(FloatPaths):
         return request
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        narrow = Arithmetic(narrow=True)
         share = _inductor_share(case, verdict)
-        variants = [Variant("decomposed", arithmetic=narrow)]
+        variants = [Variant("decomposed")]
         shares = {"inductor": share / 16, "inductor+dynamic": share / 32}
         if has_gradients(case):
-            variants.append(Variant("decomposed+gradients", arithmetic=narrow))
+            variants.append(Variant("decomposed+gradients"))
             shares["inductor+gradients"] = share
-        variants += [Variant(name, min(part, 1), optimised=True, arithmetic=narrow) for name, part in shares.items()]
+        variants += [Variant(name, min(part, 1), optimised=True) for name, part in shares.items()]
         return variants
 
 
