@@ -1,7 +1,7 @@
 """A file in which a worker notes each kernel before it runs, so that even a run that dies names its kernels.
 
-The harness makes the file, and gives every worker its descriptor as the option `kernel_log`. oneDNN's verbose lines may
-go into it too.
+The harness makes the file. A module gets its descriptor as the option `kernel_log`, and a command as number 4.
+oneDNN's verbose lines may go into it too.
 """
 
 import os

@@ -9,6 +9,7 @@ supervisor for each launch that it is sent, with that one's environment.
 
 import contextlib
 import ctypes
+import fcntl
 import gc
 import importlib
 import importlib.util
@@ -24,7 +25,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 _PR_SET_PDEATHSIG = 1
-_WORKER_FD = 3
+_WORKER_FD, _KERNEL_LOG_FD = 3, 4
 _LONGEST_LAUNCH = 1 << 20
 _SERVE = "convfuzz.harness.worker.serve"
 
@@ -49,8 +50,11 @@ def _become_worker(launch: dict[str, Any], module: Any, channel: int) -> NoRetur
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         if launch["command"]:
-            os.dup2(channel, _WORKER_FD)
-            os.set_inheritable(_WORKER_FD, True)
+            # Out of the way first, since either may already have one of the two numbers.
+            given = channel, launch["options"]["kernel_log"]
+            moved = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, _KERNEL_LOG_FD + 1) for each in given]
+            os.dup2(moved[0], _WORKER_FD)
+            os.dup2(moved[1], _KERNEL_LOG_FD)
             os.execvp(launch["command"][0], launch["command"])
         # A copy, so that the harness sees the socket close only when the process has ended by itself.
         sys.modules[_SERVE].serve(module, launch, socket.socket(fileno=os.dup(channel)))

@@ -153,7 +153,7 @@ def with_text(value, text):
     return value + text if isinstance(value, str) else value
 
 
-def large_run(findings=1000, backends=14, operators=28, features=100):
+def large_run(findings=1000, backends=14, operators=28, features=100, paths=0):
     rng = random.Random(0)
     results = small_run()
     model = results.findings[0]
@@ -162,7 +162,7 @@ def large_run(findings=1000, backends=14, operators=28, features=100):
     results.backends = {f"backend-{at}": BackendResults("1.0", 9000, offered=6) for at in range(backends)}
     for backend in results.backends.values():
         backend.rules = {rule.value: RuleTally({"shape": 9}, {"shape": "no"}) for rule in Rule}
-        backend.paths = {f"library op{at // 40} kernel{at // 5} form{at}": rng.randrange(400) for at in range(400)}
+        backend.paths = {f"library op{at // 40} kernel{at // 5} form{at}": rng.randrange(400) for at in range(paths)}
         for op in results.operators:
             tallies = {feature: Tally(rng.randrange(999), int(rng.random() < 0.1)) for feature in results.features}
             pairs = {feature: f"{rng.getrandbits(features):x}" for feature in results.features}

@@ -360,3 +360,34 @@ def test_a_thousand_causes_start_folded_and_each_can_be_reached(show, expect):
     expect(last.locator(".heat")).to_be_in_viewport()
     page.get_by_label("Filter by backend").select_option("backend-1")
     assert set(listed(page)) == {each.id for each in results.causes if each.backend == "backend-1"}
+
+
+def shown_paths(page):
+    return page.locator(".kernels li:visible").evaluate_all("cells => cells.map(cell => cell.dataset.path)")
+
+
+def test_the_kernel_map_shows_what_is_thin_and_leads_to_a_paths_causes_and_back(show, expect):
+    page = show(run_with_symptoms(), "#kernels")
+    expect(page.locator("#kernels .about")).to_contain_text("No kernel was named by torch-meta")
+    gemm = page.locator("[data-path='mlas conv gemm']")
+    expect(gemm).to_have_text("gemm ▽99 cases, thin 2 failed 1 cause")
+    page.get_by_label("Kernel paths to show").select_option("thin")
+    assert shown_paths(page) == ["mlas conv gemm", "mlas conv gemm tail", "mlas pad"]
+    assert page.url.endswith("#kernels?show=thin")
+    page.locator("[data-path='mlas conv gemm tail'] a").click()
+    expect(page.locator("#filters output")).to_have_text("1 of 6 match")
+    assert listed(page) == ["dilation"]
+    page.locator("#cause-ort-cpu-dilation > summary .title").click()
+    page.locator("#cause-ort-cpu-dilation a.kernel").first.click()
+    expect(gemm).to_be_in_viewport()
+    assert shown_paths(page) == ["mlas conv gemm", "mlas conv gemm tail"]
+
+
+def test_hundreds_of_kernel_paths_start_folded_fit_a_phone_and_can_be_searched(show, expect):
+    page = show(large_run(findings=1, backends=2, operators=1, features=1, paths=400), width=390)
+    assert not shown_paths(page)
+    follow(page, "#kernels?backend=backend-1&q=KERNEL79+library")
+    assert shown_paths(page) == [f"library op9 kernel79 form{at}" for at in range(395, 400)]
+    page.get_by_label("Search the kernel paths").fill("")
+    expect(page.locator(".kernels li:visible")).to_have_count(400)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

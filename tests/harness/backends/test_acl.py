@@ -160,8 +160,15 @@ def test_a_crash_costs_one_case_and_has_a_backtrace(backend):
     window_in_the_padding = case("MaxPool", data(1, 1, 9, 5), kernel_shape=(1, 1), strides=(3, 3), pads=(3, 3, 3, 3))
     trial = backend(AclNeon).probe(JudgedCase(window_in_the_padding), variant="NHWC", backtrace=True)
     assert failing(trial) == {"NHWC": "crash"}
+    assert trial.failures[0].outcome.paths[-1].startswith("acl CpuPool2d")
     assert "libarm_compute" in trial.failures[0].outcome.stderr.partition("native backtrace:")[2]
     assert probe(backend(AclNeon), PAD).result == "pass"
+
+
+def test_neon_names_the_kernels_that_each_run_schedules(backend):
+    pool = probe(backend(AclNeon), case("MaxPool", IMAGE, kernel_shape=(2, 2)))
+    assert pool.runs[0][1].paths == ("acl CpuPool2dKernel neon_fp32_nchw_pool2",)
+    assert probe(backend(AclNeon), PAD).paths == ["acl NEPadLayerKernel"]
 
 
 def test_every_generated_case_is_translated_or_unsupported(backend):

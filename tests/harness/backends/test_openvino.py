@@ -46,6 +46,9 @@ def test_a_run_names_the_kernel_of_each_layer_under_test(openvino):
     assert "undef" not in convolution
     padded = single("Pad", x=ramp(2, 3, declared="symbolic"), pads=constant([0, 1, 0, 1]))
     assert attempt(openvino, padded).paths == ["openvino Pad ref_f32"]
+    indexed = single("MaxPool", attrs={"kernel_shape": (2,)}, x=ramp(1, 2, 5))
+    indexed = replace(indexed, nodes=(replace(indexed.nodes[0], outputs=("y", "indices")),))
+    assert attempt(openvino, indexed).paths == ["openvino Reference MaxPool ref_f32"]
 
 
 def test_a_second_run_takes_another_shape(openvino):

@@ -161,3 +161,10 @@ def test_nothing_outlives_a_killed_worker(webgl):
         time.sleep(0.05)
     assert not any(map(alive, family))
     assert not folder.exists()
+
+
+def test_the_typescript_kernels_are_named_by_their_programs_also_when_cached(webgpu):
+    pool = single("MaxPool", attrs={"kernel_shape": (2, 2)}, x=ramp(1, 2, 4, 4))
+    for _ in range(2):
+        assert "webgpu typescript MaxPool" in attempt(webgpu, pool).paths
+    assert "webgpu typescript MaxPool" not in attempt(webgpu, conv()).paths

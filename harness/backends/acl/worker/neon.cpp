@@ -6,6 +6,7 @@
 #include "arm_compute/runtime/Tensor.h"
 #include "fenced.h"
 #include "layers.h"
+#include "naming.h"
 #include "serve.h"
 
 // So that a kernel which reads a stack variable before writing it does the same thing whatever ran before.
@@ -79,5 +80,6 @@ static bool computes_in_float16() {
 int main() {
     Object details = describe_library();
     details["float16"] = Json(computes_in_float16() ? "yes" : "no");
+    name_kernels();
     serve(details, run);
 }

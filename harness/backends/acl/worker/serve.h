@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "arm_compute/core/Version.h"
+#include "kernel_log.h"
 #include "wire.h"
 
 using Runner = std::function<Frame(const Json &call, const Json &mode, const Arrays &arrays)>;
@@ -80,7 +81,7 @@ inline Frame answer(const Runner &run, const Json &job, const std::string &varia
         for (const Json &request : frame.header.get("requests").get<List>()) {
             const Arrays arrays = unpack(request.get("arrays"), frame.payload);
             for (const Json &variant : request.get("variants").get<List>())
-                send_frame(answer(run, request.get("job"), variant.to_str(), arrays));
+                send_frame(with_paths(answer(run, request.get("job"), variant.to_str(), arrays)));
         }
     }
 }

@@ -20,6 +20,7 @@ import numpy as np
 import onnx
 
 from convfuzz.harness.worker.guard import fenced, require_unchanged
+from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, model_of, runs_of
 from convfuzz.harness.worker.ort_errors import meaning
 from convfuzz.harness.worker.runtime import Reply, Unavailable, Unsupported
@@ -35,15 +36,21 @@ _DECLINING = {"NotImplementedError", "BackendIsNotSupposedToImplementIt", "SkipT
 
 
 class StandardBackend:
-    def __init__(self, prepare: _OfModel, details: dict[str, str], is_compatible: _OfModel = lambda _: True) -> None:
+    def __init__(
+        self, prepare: _OfModel, details: dict[str, str], log: KernelLog, is_compatible: _OfModel = lambda _: True
+    ) -> None:
         self._prepare = prepare
         self._is_compatible = is_compatible
         self._details = details
+        self._log = log
 
     def describe(self) -> dict[str, str]:
         return self._details
 
     def run(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
+        return self._log.record(functools.partial(self._execute, job, arrays, variant))
+
+    def _execute(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
         model = onnx.ModelProto.FromString(model_of(arrays))
         with library_call("prepare"):
             if not self._is_compatible(model):
@@ -51,12 +58,14 @@ class StandardBackend:
             prepared = self._prepare(model)
         if not hasattr(prepared, "run"):
             raise TypeError(f"prepare(model) returned {type(prepared).__name__}, which has no run method")
-        outputs, shapes = {}, {}
+        outputs, shapes, paths = {}, {}, _paths_of(prepared)
+        self._log.note(*paths)
         for feeds, labels in runs_of(job, arrays):
             given = [data.view(_numpy_type(dtype)) for dtype, data in feeds.values()]
             inputs = [fenced(data, _FENCES[variant]) if variant in _FENCES else data.copy() for data in given]
             with library_call("run"):
                 results = prepared.run(list(inputs))
+            paths += _paths_of(prepared)
             for name, before, after in zip(feeds, given, inputs):
                 require_unchanged(name, before, after)
             for label, result in zip(labels, _in_order(results, job["outputs"])):
@@ -67,7 +76,14 @@ class StandardBackend:
                 else:  # A copy, because the second run may use the same buffer.
                     data = data.astype(data.dtype.newbyteorder("="), order="C")
                     outputs[label] = Typed(dtype, data.view(storage(dtype)))
-        return Reply(outputs, shapes)
+        return Reply(outputs, shapes, paths=list(dict.fromkeys(paths)))
+
+
+def _paths_of(prepared: Any) -> list[str]:
+    paths = getattr(prepared, "kernel_paths", [])
+    if not isinstance(paths, (list, tuple)) or not all(isinstance(path, str) and path.split() for path in paths):
+        raise TypeError(f"kernel_paths must be a list of names, not {paths!r:.200}")
+    return [" ".join(path.split()) for path in paths]
 
 
 @contextlib.contextmanager
@@ -169,12 +185,14 @@ def start(options: Mapping[str, Any]) -> StandardBackend:
     is_compatible: _OfModel = getattr(owner, "is_compatible", lambda model: True)
     if _takes_device(is_compatible):
         is_compatible = functools.partial(is_compatible, device=device)
+    log = KernelLog(options["kernel_log"])
     if options.get("device"):
-        return StandardBackend(lambda model: owner.prepare(model, device), {**details, "device": device}, is_compatible)
+        details["device"] = device
+        return StandardBackend(lambda model: owner.prepare(model, device), details, log, is_compatible)
     if _takes_device(owner.prepare):
         prepare = functools.partial(owner.prepare, device=device)
-        return StandardBackend(prepare, {**details, "device": device}, is_compatible)
-    return StandardBackend(owner.prepare, details, is_compatible)
+        return StandardBackend(prepare, {**details, "device": device}, log, is_compatible)
+    return StandardBackend(owner.prepare, details, log, is_compatible)
 
 
 def _device(owner: Any, wanted: str | None) -> str:

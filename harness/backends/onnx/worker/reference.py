@@ -8,6 +8,8 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.ops import load_op
 
+from convfuzz.harness.worker.kernel_log import KernelLog
+
 from .backend import StandardBackend
 
 
@@ -26,4 +28,5 @@ def preload(options: Mapping[str, Any]) -> None:
 
 
 def start(options: Mapping[str, Any]) -> StandardBackend:
-    return StandardBackend(_Prepared, {"version": onnx.__version__, "library": onnx.__path__[0]})
+    details = {"version": onnx.__version__, "library": onnx.__path__[0]}
+    return StandardBackend(_Prepared, details, KernelLog(options["kernel_log"]))

@@ -36,7 +36,7 @@ _TYPE_NAMES = {
 }
 _EXHAUSTED = re.compile(r"bad_alloc|Failed to allocate|Cannot allocate memory")
 _NO_OPERATOR = "No conversion rule found for operations"
-_SUBJECTS = re.compile(r"onvolution|Pooling|Pad|Depth|Col2Im|FakeQuantize")
+_SUBJECTS = re.compile(r"onvolution|Pool|Pad|Depth|Col2Im|FakeQuantize")
 """The layers whose kernels are named. The others convert, reorder and link."""
 
 
@@ -64,7 +64,8 @@ class _Cpu:
         with _library_call("compile"):
             compiled = self._core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": threads} if threads > 1 else {})
             request = compiled.create_infer_request()
-        self._log.note(*_paths(compiled))
+        operators = {op.get_friendly_name(): op.get_type_name() for op in model.get_ops()}
+        self._log.note(*_paths(compiled, operators))
         outputs, shapes, paths = {}, {}, []
         for feeds, labels in runs_of(job, arrays):
             # An operator that does nothing is dropped, and its input then carries the output's name too.
@@ -77,7 +78,7 @@ class _Cpu:
                 request.start_async()
                 request.wait()
                 results = request.output_tensors
-            paths += _paths(compiled)  # A layer of dynamic shape picks its kernel anew for each run.
+            paths += _paths(compiled, operators)  # A layer of dynamic shape picks its kernel anew for each run.
             for name, result in zip(labels, results):
                 dtype = result.element_type.get_type_name()
                 dtype = _TYPE_NAMES.get(dtype, dtype)
@@ -93,7 +94,8 @@ def start(options: Mapping[str, Any]) -> _Cpu:
     return _Cpu(options["properties"], KernelLog(options["kernel_log"]))
 
 
-def _paths(compiled: Any) -> list[str]:
+def _paths(compiled: Any, operators: Mapping[str, str]) -> list[str]:
+    """`operators` has the type of each operation of the model as it was read, by its name."""
     try:
         layers = [layer.get_rt_info() for layer in compiled.get_runtime_model().get_ordered_ops()]
     except RuntimeError:
@@ -101,6 +103,9 @@ def _paths(compiled: Any) -> list[str]:
     paths = []
     for layer in layers:
         kind = layer["layerType"].astype(str)
+        if kind == "Reference":  # The plugin has no layer for it, and calls the core's plain implementation.
+            originals = [operators.get(name, "") for name in layer["originalLayersNames"].astype(str).split(",")]
+            kind += " " + next(filter(_SUBJECTS.search, originals), "")
         if _SUBJECTS.search(kind):
             words = ["openvino", kind, layer["primitiveType"].astype(str)]
             paths.append(" ".join(words + _memory_format(layer["outputLayouts"].astype(str))))

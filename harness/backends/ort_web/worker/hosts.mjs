@@ -43,7 +43,8 @@ export async function inBrowser({ library, variants, probe, chromium, flags }) {
     try {
       const reply = await tabs.get(bundle).call("run", options, job, session.mapValues(arrays, encode));
       if (reply.spoiled) await open(variants[variant]).catch(() => (reply.replace = true));
-      return { ...reply, outputs: session.mapValues(reply.outputs ?? {}, decode) };
+      const paths = (reply.paths ?? []).map((program) => `webgpu ${variant} ${program}`);
+      return { ...reply, outputs: session.mapValues(reply.outputs ?? {}, decode), paths };
     } catch (error) {
       if (error instanceof Died) return { status: "crash", message: error.message, replace: true };
       throw error;

@@ -5,6 +5,7 @@ import * as session from "./session.mjs";
 let ort;
 let probe;
 let lost;
+const paths = new Set();
 
 /** The session of `model` stays open, since the native WebGPU provider drops its device with its last session. */
 export async function start(bundle, options, model) {
@@ -17,6 +18,12 @@ export async function start(bundle, options, model) {
       details.float16 = device.features.has("shader-f16") ? "yes" : "no";
       lost = device.lost.then(({ message }) => crash(`WebGPU device lost: ${message}`));
       return device;
+    };
+    // The TypeScript kernels label a pipeline with the name of its program. The native ones give no label.
+    const { setPipeline } = GPUComputePassEncoder.prototype;
+    GPUComputePassEncoder.prototype.setPipeline = function (pipeline) {
+      if (pipeline.label) paths.add(pipeline.label);
+      return setPipeline.call(this, pipeline);
     };
   }
   ort = await import(`/dist/${bundle}`);
@@ -32,12 +39,13 @@ export async function start(bundle, options, model) {
 /** `spoiled` in the reply asks for a fresh page: some refusals leave the library refusing everything. */
 export async function run(options, job, encoded) {
   const arrays = session.mapValues(encoded, (array) => ({ ...array, bytes: session.decode(array.bytes) }));
+  paths.clear();
   const running = session.run(ort, options, job, arrays);
   const reply = await Promise.race(lost ? [lost, running] : [running]);
   if (await isLost(ort.env.webgl?.context)) return crash("WebGL context lost");
   if (reply.status === "rejected" && reply.phase === "run") await probe().catch(() => (reply.spoiled = true));
   const outputs = session.mapValues(reply.outputs ?? {}, (array) => ({ ...array, bytes: encode(array.bytes) }));
-  return { ...reply, outputs };
+  return { ...reply, outputs, paths: reply.status === "ok" ? [...paths] : [] };
 }
 
 /** The browser learns of a loss from a call that waits for the GPU process, and tells the page in a later task. */
