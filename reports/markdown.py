@@ -19,6 +19,8 @@ MOST_LISTED = 50
 """Per list in a job summary: GitHub drops a summary of over 1 MiB."""
 
 _LONGEST_FACT = 300
+_LONGEST_REPRODUCER = 25_000
+"""A draft holds up to two, and GitHub takes no issue of over 65,536 characters."""
 _LANGUAGES = {".py": "python", ".cc": "cpp", ".cpp": "cpp", ".js": "js", ".mjs": "js", ".html": "html"}
 # An underscore inside a word is not markup, and names such as auto_pad read better without a backslash.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]")
@@ -45,7 +47,7 @@ def finding_report(finding: Finding, results: Results) -> str:
     blocks += _section("Other symptoms of the same cause", "\n".join(_other_symptoms(finding, results)))
     for name, source in finding.reproducers.items():
         heading = "To reproduce" if name.startswith("repro") else "Regression test"
-        blocks += _section(f"{heading}: {_code(name)}", _fenced(source, _LANGUAGES.get(PurePosixPath(name).suffix, "")))
+        blocks += _section(f"{heading}: {_code(name)}", _reproducer(name, source))
     facts = {"backend": finding.backend, "version": backend.version, **backend.details}
     if results.sessions:
         session = results.sessions[0]
@@ -158,6 +160,12 @@ def _extensions(results: Results) -> list[str]:
     ]
     about = "The specification forbids these inputs, and the runtime takes them on purpose. They are not defects."
     return ["### Extensions", about, "\n".join(lines)] if lines else []
+
+
+def _reproducer(name: str, source: str) -> str:
+    if len(source) > _LONGEST_REPRODUCER:
+        return f"Its data makes it too long to quote. Attach {_code(name)}, which lies beside this draft."
+    return _fenced(source, _LANGUAGES.get(PurePosixPath(name).suffix, ""))
 
 
 def _advice(finding: Finding) -> list[str]:

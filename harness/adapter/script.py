@@ -133,6 +133,21 @@ def _nested(array: Array) -> str:
 
 
 def _packed(array: Array, dtype: str) -> str:
-    text = base64.b64encode(zlib.compress(array.tobytes())).decode()
+    stored = _narrowest(array)
+    text = base64.b64encode(zlib.compress(stored.tobytes())).decode()
     lines = "\n".join(f'    "{text[start : start + _WIDTH]}"' for start in range(0, len(text), _WIDTH))
-    return f"np.frombuffer(zlib.decompress(base64.b64decode(\n{lines}\n)), {dtype}){_reshape(array.shape)}.copy()"
+    source = f"zlib.decompress(base64.b64decode(\n{lines}\n))"
+    if stored is array:
+        return f"np.frombuffer({source}, {dtype}){_reshape(array.shape)}.copy()"
+    return f"np.frombuffer({source}, np.{stored.dtype}){_reshape(array.shape)}.astype({dtype})"
+
+
+def _narrowest(array: Array) -> Array:
+    """Small whole numbers as bytes or 16-bit integers, which compress to far less than their floats."""
+    for narrow in np.dtype(np.int8), np.dtype(np.int16):
+        if narrow.itemsize < array.itemsize:
+            with np.errstate(invalid="ignore"):
+                stored = array.astype(narrow)
+            if stored.astype(array.dtype).tobytes() == array.tobytes():
+                return stored
+    return array

@@ -150,6 +150,12 @@ def test_a_draft_has_what_a_maintainer_needs():
     assert "<https://example.org/issues/1>" in known
 
 
+def test_a_draft_points_to_a_reproducer_that_no_tracker_would_take():
+    draft = finding_report(finding(reproducers={"repro.py": "x = 1\n" * 20_000}), small_run())
+    assert "Attach `repro.py`" in draft
+    assert len(draft) < 5000
+
+
 def test_a_draft_opens_with_its_title_and_essentials_and_names_the_other_symptoms():
     results = run_with_symptoms()
     draft = finding_report(results.findings[0], results)

@@ -60,6 +60,15 @@ def test_large_regular_arrays_take_one_line(array):
     assert_round_trip(array)
 
 
+@pytest.mark.parametrize("odd", [0, 300, 40_000, 0.5, -0.0, np.nan])
+def test_a_layer_of_whole_numbers_is_packed_tightly_and_exactly(odd):
+    plane = np.random.default_rng(0).integers(-9, 9, (56, 56))
+    array = (plane * np.resize([1, 2, 3], (64, 1, 1))).astype(np.float32)
+    array[-1, -1, -1] = odd
+    assert_round_trip(array)
+    assert (len(script.literal(array)) < 25_000) is (str(odd) in ("0", "300"))
+
+
 def test_foreign_text_stays_in_its_comment():
     text = "coding: utf-7\nraise SystemExit\rraise SystemExit\x00\x1b[2J\ud800\u2028raise SystemExit " + "x" * 300
     source = script.comment(text)
