@@ -43,8 +43,8 @@ def paths_of(graph: Graph, feeds: Mapping[str, Typed], *, bundled: bool) -> list
     for node, prefix in zip(graph.nodes, prefixes):
         inputs = [values.get(name, _UNKNOWN) for name in node.inputs] or [_UNKNOWN]
         result = _result(node, inputs)
-        for name in node.outputs[:1]:
-            values[name] = result
+        if node.outputs:
+            values[node.outputs[0]] = result
         if _is_subject(node.op):
             paths += [prefix + path for path in _node_paths(node, inputs, result)]
     return list(dict.fromkeys(paths))
