@@ -7,7 +7,7 @@ import numpy as np
 from convfuzz.harness.adapter import Adapter, Output, Symptom, Variant
 from convfuzz.harness.execution import deaths
 from convfuzz.harness.execution.backend import Backend
-from convfuzz.harness.execution.compare import outside
+from convfuzz.harness.execution.compare import mismatch, outside
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.suspects import suspected_paths
 from convfuzz.oracles.model import Array, Expected, Invalid, Shape, Valid
@@ -85,7 +85,7 @@ def _right_and_got(judged: JudgedCase, failure: Failure, adapter: Adapter) -> tu
     outcome, verdict = failure.outcome, judged.verdict
     name = failure.output or next(iter(judged.case.outputs), "")
     expected, output = failure.expected, outcome.outputs.get(name)
-    if failure.kind == "wrong_value" and expected and output:
+    if expected and output and (failure.kind == "wrong_value" or _is_partly_unwritten(failure, expected, output)):
         assert expected.values is not None
         assert output.values is not None
         wrong = np.argwhere(outside(expected, output.values))[:_SHOWN]
@@ -95,7 +95,7 @@ def _right_and_got(judged: JudgedCase, failure: Failure, adapter: Adapter) -> tu
         right, got = (
             ", ".join(number(values[place]) for place in places) for values in (expected.values, output.values)
         )
-        return f"{right} at {where}{more}", got
+        return f"{right} at {where}{more}", f"{got}. {failure.remark}" if failure.kind == "memory" else got
     if isinstance(verdict, Valid):
         expected = expected or verdict.outputs.get(name)
     if expected:
@@ -114,6 +114,11 @@ def _right_and_got(judged: JudgedCase, failure: Failure, adapter: Adapter) -> tu
         if expected and expected.values is not None:
             right = f"{name} = {_first_values(expected.values)}"
     return right, f"{got}. {failure.remark}" if failure.remark and failure.kind != "accepted_invalid" else got
+
+
+def _is_partly_unwritten(failure: Failure, expected: Expected, output: Output) -> bool:
+    """The first elements may then all be right."""
+    return failure.kind == "memory" and mismatch(expected, output) == "wrong_value"
 
 
 def _first_values(values: Array) -> str:

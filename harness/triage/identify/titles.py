@@ -1,5 +1,6 @@
 """A finding's title and its workaround, in the runtime's own words."""
 
+import re
 from collections.abc import Iterator, Sequence
 from math import log2
 
@@ -52,6 +53,8 @@ def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Dia
     subject = call.name if call else " → ".join(chain_of(judged.case))
     does = _does(judged, failure, diagnosis)
     conditions = list(dict.fromkeys(_conditions(adapter, judged, diagnosis)))
+    if re.search(r"[123]d(_\w+)?$", subject):  # Its name says how many axes it has.
+        conditions = [each for each in conditions if not each.endswith("spatial axes")]
     if "gradients" in conditions:
         conditions.remove("gradients")
         subject = f"The gradient of {subject}"
