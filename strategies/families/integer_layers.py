@@ -24,6 +24,10 @@ def _counts(c: Choices, kind: str) -> tuple[int, int, int]:
     if kind == "grouped":
         width = c.pick((2, 4, 8, 16))
         return c.pick((2, 4, 8, 8, 3, 16)), width, width * c.pick((1, 1, 1, 2))
+    if c.chance(45):
+        # As inside a network: whole vectors on both sides, and a width that stays, doubles or halves.
+        width = c.pick((16, 16, 32, 48, 64))
+        return 1, width, c.pick((width, width, width * 2, width // 2))
     return 1, c.pick((_blocks(c), _blocks(c), c.between(1, 4))), c.pick((_blocks(c), _blocks(c), c.between(1, 4)))
 
 
