@@ -146,13 +146,14 @@ class _Sum(NamedTuple):
     """One of the three contractions.
 
     Each element has `length` products. A kernel may lose one of their `parts`: a tap, a channel or a sample. It makes
-    `pieces` sums in float32, and adds those in the tensor.
+    `pieces` sums in float32, and adds those in the tensor. The result's channels fall into `groups`.
     """
 
     contract: Callable[[Array, Array], Array]
     length: int
     parts: int
     pieces: int = 1
+    groups: int = 1
 
     def stores(self, arithmetic: Arithmetic) -> int:
         return self.length + 1 if arithmetic.narrow else arithmetic.stores + max(self.pieces - 1, 0)
@@ -166,9 +167,10 @@ class _Sum(NamedTuple):
         special: Callable[[], Array] | None = None,
     ) -> Numbers:
         counts = {"count": self.length, "stores": self.stores(call.arithmetic), "parts": self.parts}
-        return products(
+        result = products(
             self.contract, a, b, bias, call.form, arithmetic=call.arithmetic, when_special=special, **counts
         )
+        return result._replace(groups=self.groups)
 
 
 def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
@@ -176,9 +178,9 @@ def float_plan(call: Call, conv: Convolution, *, transposed: bool) -> Plan:
 
     def sum_towards(*, image: bool) -> _Sum:
         if not image:
-            return _Sum(conv.features, conv.depth, max(taps, conv.w[1]))
-        filters = conv.w[0] // conv.group
-        return _Sum(conv.image, filters * taps, max(taps, filters), call.arithmetic.overlap_stores(conv.overlap))
+            return _Sum(conv.features, conv.depth, max(taps, conv.w[1]), groups=conv.group)
+        filters, pieces = conv.w[0] // conv.group, call.arithmetic.overlap_stores(conv.overlap)
+        return _Sum(conv.image, filters * taps, max(taps, filters), pieces, conv.group)
 
     def compute(inputs: Inputs) -> Numbers:
         x, w, bias = inputs["x"], inputs["w"], inputs.get("bias")

@@ -81,6 +81,8 @@ class Numbers(NamedTuple):
     """The largest scale, if the values were dequantised."""
     loss: Callable[[], Array] | None = None
     """Computes by how much each element typically changes if a kernel loses one tap or one channel."""
+    groups: int = 1
+    """A lost channel changes only one of this many equal slices of axis 1."""
 
     def moved(self, move: Callable[[Array], Array]) -> "Numbers":
         return Numbers(move(self.values), None if self.error is None else move(self.error), None, self.step)

@@ -34,9 +34,11 @@ def hides_a_loss(numbers: Numbers) -> bool:
     """Whether a kernel that lost a tap or a channel might well stay within the bounds of every element."""
     if numbers.error is None or numbers.loss is None:
         return False
-    loss = numbers.loss()
+    loss = np.broadcast_to(numbers.loss(), numbers.values.shape)
     if not loss.any():
         return False
     # A change of typical size `loss` falls within `error` about as often as their ratio says.
     odds = np.fmin(numbers.error / loss, 1.0)
-    return bool(odds.prod() > _ODDS_OF_A_MISS)
+    by_group = (len(odds) if numbers.groups > 1 else 1, numbers.groups, -1)
+    has_terms = loss.reshape(by_group).any(axis=(0, 2))
+    return bool(odds.reshape(by_group).prod(axis=(0, 2))[has_terms].mean() > _ODDS_OF_A_MISS)

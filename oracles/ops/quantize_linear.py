@@ -59,7 +59,11 @@ def check(call: Call) -> Plan | None:
             low, high = low - band, high + band
             free = free | np.isinf(band) | (np.abs(scale) < FORMATS["float32"].normal)
         saturate = bool(call.attrs.get("saturate", 1))
-        return quantise(low, high, zero_point, call.result or "", saturate=saturate).freed(free)
+        result = quantise(low, high, zero_point, call.result or "", saturate=saturate).freed(free)
+        if not FORMATS[precision].is_narrow:
+            return result
+        # A narrow sum with a large zero point can swallow the whole quotient.
+        return result._replace(loss=lambda: np.abs(result.values - zero_point), groups=x[1] if len(x) > 1 else 1)
 
     return Plan(x, compute)
 
