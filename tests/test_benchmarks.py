@@ -1,13 +1,17 @@
 from contextlib import closing
 from dataclasses import replace
 
+import comparator
 import pytest
 from attribution import attribute, faults_of, started
+from faulty import conv
 from planted import FAULTS
 from real_defects import DEFECTS
+from spoiling import SPOILS
 from witnesses import WITNESSES, exactly, single
 
 from convfuzz.corpus.formats.case_file import case_text
+from convfuzz.harness.execution import compare
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.oracles.model import DTYPES, Tensor
 from convfuzz.reports.record import Finding
@@ -119,3 +123,24 @@ FAR_PADDED = single("Conv", (2, 3, 1, 1), (1, 3, 3, 1), strides=(2, 2), pads=(1,
 def test_a_defect_of_a_tuned_kernel_is_told_from_its_neighbours(case, kind, variant, probes):
     found = replace(finding(case, kind), variants=[variant])
     assert [defect.probe for defect in DEFECTS if defect.is_shown_by(found, case)] == probes
+
+
+def test_the_comparator_catches_spoiled_answers_under_every_backends_arithmetic():
+    backends = comparator.adapters()
+    rows = comparator.measure(comparator.generated(1, 64), backends)
+    for name in backends:
+        score = comparator.Score.of(rows, backend=name)
+        assert score.false_alarms == 0
+        assert score.caught >= comparator.TARGET * score.spoiled > 0, name
+    assert {row.spoil for row in rows} == {"", *SPOILS}
+
+
+def test_a_comparator_that_passes_loose_tolerances_misses_spoiled_answers(monkeypatch):
+    backends = {"ort-cuda": comparator.adapters()["ort-cuda"]}
+    cases = [conv(6, channels=256, kernel=3, axes=2, dtype="float16")]
+    score = comparator.Score.of(comparator.measure(cases, backends), data="dense")
+    assert score.inconclusive > 0
+    assert score.caught == score.spoiled > 0
+    monkeypatch.setattr(compare, "proves_nothing", lambda *_: False)
+    score = comparator.Score.of(comparator.measure(cases, backends), data="dense")
+    assert score.caught < comparator.TARGET * score.spoiled

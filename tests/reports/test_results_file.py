@@ -23,6 +23,7 @@ def test_a_real_run_saved_in_format_1_still_opens_and_shows():
     results = read_results(Path(__file__).parent / "samples" / "format-1")
     assert (results.cases, results.backends["ort-cpu"].version, len(results.findings)) == (9316, "1.32.0", 3)
     assert (results.sweeps[0].total, len(results.replays), len(results.history)) == (9216, 2, 1)
+    assert results.backends["ort-cpu"].too_loose == 0
     shown = [html_report(results), junit_xml(results), job_summary(results)]
     for finding in results.findings:
         assert all(finding.id in text for text in (*shown, finding_report(finding, results)))

@@ -5,6 +5,7 @@ from collections import Counter
 from functools import cache
 from math import prod
 
+import numpy as np
 import pytest
 
 from convfuzz.harness.campaign.tags import TAGS, tags
@@ -170,3 +171,14 @@ def test_no_case_is_merely_slow():
 def test_chains_without_a_strategy_are_refused(chains, message):
     with pytest.raises(ValueError, match=message):
         draw_batch(0, 0, 10, chains, None)
+
+
+def test_half_precision_convolutions_of_small_integers_are_exact_in_both_directions():
+    exact = Counter()
+    for case in draw_batch(1, 0, 600, [("Conv",), ("ConvTranspose",)], "valid"):
+        x = case.tensors["x"]
+        if x.dtype in ("float16", "bfloat16") and np.isin(x.data.astype(np.float64), range(-9, 10)).all():
+            for name, expected in judge(case).outputs.items():
+                exact[name.startswith("gradient"), expected.bound is None] += 1
+    for is_gradient in False, True:
+        assert exact[is_gradient, True] > max(40, 20 * exact[is_gradient, False])
