@@ -43,7 +43,7 @@ class Prepared:
         self.model = model
 
     def run(self, inputs):
-        graph = self.model.graph
+        graph = state["graph"] = self.model.graph
         feeds = dict(zip((value.name for value in graph.input), inputs))
         node = graph.node[-1]
         attrs = {{each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}}

@@ -13,8 +13,8 @@ from convfuzz.oracles.operators import Family
 from .choices import Choices
 from .values import cast, integers, sample
 
-# A prime length keeps the repeated gradient out of step with the output's rows.
-_SHORT = (7, 13, 31, 61)
+# A prime length keeps the repeated gradient out of step with the output's rows. Many rows are multiples of 7.
+_SHORT = (37, 43, 53, 61)
 _LONG = (251, 509, 1021, 2039, 4093, 8191, 16_381, 32_749, 65_521)
 
 

@@ -2,6 +2,7 @@ from math import prod
 from pathlib import Path
 from random import Random
 
+import numpy as np
 import onnx
 import pytest
 
@@ -107,6 +108,7 @@ def test_a_true_size_layer_is_exact_in_any_type_with_its_gradients(seed):
     layer = next(layer for layer in traced("ResNet-18") if layer.name == "stage 3")
     for expected in judge(layer_case(Random(seed), layer)).outputs.values():
         assert expected.bound is None
+        assert len(np.unique(expected.values.astype(np.float32))) > 4
 
 
 def test_a_chain_that_no_network_has_gives_nothing_or_a_clear_error():

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from convfuzz.corpus.conditions import Condition
+from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage.probing import Probe, Prober
+from convfuzz.harness.triage.shrink.requantisation import requantises
 
 from .curing import with_other_values
 from .diagnosis import ROOM, Diagnosis
@@ -14,7 +16,10 @@ from .recognition import matches
 
 
 class Boundary:
-    """A smaller case must keep a plain pattern of values, and stay out of known defects that the first one is not."""
+    """A smaller case must keep a plain pattern of values, and stay out of known defects that the first one is not.
+
+    Nor may it begin to requantise, as it would if only one of two equal zero points were taken away.
+    """
 
     def __init__(self, prober: Prober, known: Iterable[Fingerprint]) -> None:
         start, first = Measures(prober.judged), Errors(prober.failure)
@@ -25,9 +30,12 @@ class Boundary:
                 self._claim = ""
         self._others = [each for each in known if not (each.admits(start) and self._is_like(each, prober, first))]
         self._met: list[Fingerprint] = []
+        self._requantises = _requantises(prober.judged)
 
     def allows(self, probe: Probe) -> bool:
         assert probe.failure is not None
+        if _requantises(probe.judged) and not self._requantises:
+            return False
         errors, measures = Errors(probe.failure), Measures(probe.judged)
         met = [each for each in self._others if each.admits(measures) and matches(each, probe.failure, errors)]
         self._met += met
@@ -49,6 +57,10 @@ class Boundary:
         if known.kind != "wrong_value" or values or self._claim:
             return matches(known, prober.failure, errors)
         return all(map(errors.bear_out, regions))
+
+
+def _requantises(judged: JudgedCase) -> bool:
+    return any(map(requantises, judged.node_views))
 
 
 def _telling(cures: Sequence[Condition]) -> set[str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from convfuzz.corpus.features import DEFAULTS
 from convfuzz.harness.triage.shrink.delivery import PLAIN_DTYPES, with_dtype, with_field, with_upstream_layout
+from convfuzz.harness.triage.shrink.requantisation import requantises, with_the_inputs_parameters
 from convfuzz.harness.triage.shrink.structure import (
     default_of,
     with_explicit_pads,
@@ -140,6 +141,14 @@ _FIRST = (
         0,
         "input and output channel counts that differ",
         "as many output as input channels",
+    ),
+    Cure(
+        "requantisation",
+        requantises,
+        with_the_inputs_parameters,
+        0,
+        "another scale or zero point for the result",
+        "the input's scale and zero point for the result",
     ),
     Cure("output dtype", curing.quantised_dtype, curing.with_quantised_dtype, "uint8", "{} output", "uint8 output"),
 )

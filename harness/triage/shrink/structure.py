@@ -25,6 +25,7 @@ from convfuzz.strategies.edits.editing import (
 from convfuzz.strategies.edits.patterns import filled
 
 from .mutation import Mutation, action, choice
+from .requantisation import requantises, with_the_inputs_parameters
 
 # Opset 19 has nearly every feature and old releases load it, so a shrunk case can be traced through many of them.
 _OPSETS = (19, 22, 18, 17, 21, 13, 12, 11, 10, 23, 24, 25, 9, 7)
@@ -45,6 +46,8 @@ def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Muta
     yield action("its sizes made to match", lambda: [mended(case)])
     yield choice("the opset", case.opset, _OPSETS, partial(at_opset, case))
     for view in node_views:
+        if requantises(view) is not None:
+            yield action("the input's scale and zero point for the result", partial(with_the_inputs_parameters, view))
         yield from _inputs(view)
         yield from _attributes(view)
     if origin := node_views[-1].origin("x"):

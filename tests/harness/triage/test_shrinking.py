@@ -1,9 +1,11 @@
 from math import prod
 
+import numpy as np
 import pytest
+from faulty import campaign, plant
 
 from convfuzz.harness.triage.shrink.mutations import mutations_of
-from convfuzz.oracles import Invalid, Valid, judge
+from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid, judge
 from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
 
@@ -57,3 +59,31 @@ def test_growing_a_valid_case_keeps_its_dependent_sizes_in_step():
             grown = next(mutation.candidates(mutation.others[0]))
             assert grown.tensors["w"].data.size > case.tensors["w"].data.size
             assert isinstance(judge(grown, values=False), Valid)
+
+
+def quantised_pool(y_zero_point):
+    scalars = {"x_scale": np.float32(0.5), "x_zero_point": np.uint8(9), "y_scale": np.float32(0.5)}
+    scalars["y_zero_point"] = np.uint8(y_zero_point)
+    nodes = (
+        Node("DequantizeLinear", ("x", "x_scale", "x_zero_point"), ("real",)),
+        Node("AveragePool", ("real",), ("t",), {"kernel_shape": (2,), "pads": (1, 0), "count_include_pad": 1}),
+        Node("QuantizeLinear", ("t", "y_scale", "y_zero_point")),
+    )
+    tensors = {name: Tensor(np.asarray(value), constant=True) for name, value in scalars.items()}
+    return Case(nodes, {"x": Tensor(np.full((1, 2, 5), 41, np.uint8)), **tensors}, 19)
+
+
+def test_a_fault_in_a_quantised_pool_does_not_shrink_into_one_in_requantising(tmp_path):
+    fault = """
+        graph = state["graph"]
+        given = {each.name: onnx.numpy_helper.to_array(each).tolist() for each in graph.initializer}
+        if [node.op_type for node in graph.node] == ["DequantizeLinear", "AveragePool", "QuantizeLinear"]:
+            first, last = ([*map(given.get, node.input[1:]), 0][:2] for node in graph.node[::2])
+            counts_pads = any(each.name == "count_include_pad" and each.i for each in graph.node[1].attribute)
+            if first != last or (counts_pads and first[1]):
+                y = y ^ np.uint8(64)
+    """
+    results = campaign(plant(tmp_path, fault), tmp_path / "out", replay=[quantised_pool(9), quantised_pool(20)])
+    assert len({replay.cause for replay in results.replays}) == 2
+    needs = [{cure.feature for cure in finding.cures} for finding in results.findings]
+    assert sorted("QuantizeLinear requantisation" in each for each in needs) == [False, True]
