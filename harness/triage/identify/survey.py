@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from convfuzz.harness.adapter import Variant
+from convfuzz.harness.adapter.spread import is_for_kernels
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.deaths import BAD_ACCESS
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
@@ -59,9 +60,11 @@ def survey(backend: Backend, judged: JudgedCase, failure: Failure, *, flaky: boo
         guarded = sibling(backend.adapter, judged, failure.variant, guards_heap=True)
         probed = (guarded and _alike(failure, _trial(backend, judged, failure, guarded), guarded)) or failure
     found = Survey(_without_guards(backend, judged, failure) if failure.variant.guards_heap else failure)
+    is_of_checks = not is_for_kernels(judged.case, judged.verdict)
     for aspect, name in _ASPECTS.items():
         variants = siblings(backend.adapter, judged, probed.variant, aspect)
-        if len(variants) < 2 or (failure.kind == "hang" and aspect == "threads" and not failure.variant.is_confined):
+        is_moot = aspect == "threads" and not failure.variant.is_confined and (failure.kind == "hang" or is_of_checks)
+        if len(variants) < 2 or is_moot:
             continue
         for variant in variants:
             fails = variant == probed.variant or _fails(backend, judged, probed, variant, flaky)
