@@ -91,9 +91,13 @@ class Variant:
         return self.circumstances is not None and self.circumstances.guards_heap
 
     @property
+    def threads(self) -> int:
+        return self.circumstances.threads if self.circumstances else 1
+
+    @property
     def is_confined(self) -> bool:
         """Whether it takes several threads, or a lower instruction set than the machine's own."""
-        return self.circumstances is not None and (self.circumstances.threads > 1 or bool(self.worker))
+        return self.circumstances is not None and (self.threads > 1 or bool(self.worker))
 
 
 class Switch(NamedTuple):

@@ -1,5 +1,6 @@
 """Which kernels this machine lets a runtime choose, and the lower instruction sets that it can stand in for."""
 
+import os
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
@@ -66,6 +67,10 @@ def processor_flags() -> frozenset[str]:
     with suppress(OSError):
         return frozenset(Path("/proc/cpuinfo").read_text().partition("\n\n")[0].split())
     return frozenset()
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def instruction_sets(environment: Mapping[str, str]) -> str:

@@ -99,7 +99,9 @@ class Job:
         trials = {}
         for spec, backend in self.backends.items():
             judged_cases = [judged for judged, item in items.items() if spec in (item.backends or [spec])]
-            done = backend.examine(judged_cases, every_variant=True, stopped=self.stopped)
+            entries = self._triagers[spec].entries.open
+            only = {each: entries[items[each].origin].takes for each in judged_cases if items[each].origin in entries}
+            done = backend.examine(judged_cases, every_variant=True, only=only, stopped=self.stopped)
             confirmed = [self._confirmed(backend, trial, items[trial.judged]) for trial in done if trial]
             trials[spec] = [trial for trial in confirmed if trial]
             for culprit in backend.take_culprits():

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.backends.registry import (
     BUILT_IN,
     DEFAULT_IF_WORKING,
@@ -13,7 +14,6 @@ from convfuzz.harness.backends.registry import (
     registered,
 )
 from convfuzz.harness.execution.backend import Backend
-from convfuzz.harness.options.machine import usable_cores
 from convfuzz.harness.options.settings import load_settings
 from convfuzz.harness.options.specs import resolve
 from convfuzz.harness.worker.runtime import Unavailable

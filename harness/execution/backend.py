@@ -83,13 +83,14 @@ class Backend:
         *,
         every_variant: bool = False,
         forced: Mapping[JudgedCase, Collection[str]] = MappingProxyType({}),
+        only: Mapping[JudgedCase, Callable[[Variant], bool]] = MappingProxyType({}),
         skip: Callable[[JudgedCase], bool] = lambda judged: False,
         on_hang: Callable[[JudgedCase], object] = lambda judged: None,
         stopped: Callable[[], bool] = lambda: False,
     ) -> list[Trial | None]:
         """Run many cases. One that is skipped, or that is not reached before `stopped`, has no trial.
 
-        `forced` names offered variants that a case takes whatever their share.
+        `forced` names offered variants that a case takes whatever their share, and `only` narrows its variants.
 
         Valid cases go first, since a runtime that accepts bad input may damage its own memory.
         """
@@ -100,6 +101,9 @@ class Backend:
             for trial in sorted(trials, key=lambda trial: not isinstance(trial.judged.verdict, Valid))
             if trial not in skipped
         }
+        for trial, variants in wanted.items():
+            if trial.judged in only:
+                variants[:] = filter(only[trial.judged], variants)
         if not every_variant:
             for trial, variants in wanted.items():
                 self._bundler.add(trial, [variant for variant in variants if not variant.worker])
@@ -128,16 +132,17 @@ class Backend:
         judged: JudgedCase,
         *,
         variant: str | None = None,
+        only: Callable[[Variant], bool] = lambda variant: True,
         fresh: bool = False,
         patience: float = 1.0,
         times: int = 1,
         backtrace: bool = False,
     ) -> Trial:
-        """Run one case under the first variant and `variant`, or else under all, `times` over in one worker."""
+        """Run one case under the first variant and `variant`, or else all that `only` admits, `times` over each."""
         trial = Trial(judged)
         offered = self._variants(judged, every_variant=True, forced=[variant or ""])
         variants = [each for index, each in enumerate(offered) if not index or variant in (None, each.name)]
-        variants = self._startable(variants)
+        variants = self._startable(variants[:1] + list(filter(only, variants[1:])))
         for task in self._task(trial, variants, patience):
             if fresh:
                 for each in variants:

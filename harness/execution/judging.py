@@ -7,6 +7,8 @@ from math import prod
 from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
 from convfuzz.corpus.severity import KINDS, SHOWN_BY_VALUES
 from convfuzz.harness.adapter import Adapter, Extension, Outcome, Variant
+from convfuzz.harness.adapter.processor import usable_cores
+from convfuzz.harness.worker.traits import FEW_THREADS
 from convfuzz.oracles import Case, Expected, Invalid, Rule, Unspecified, Valid, judge
 from convfuzz.oracles.hidden_faults import hides_another_fault
 from convfuzz.oracles.model import Arithmetic, ErrorClass, Verdict
@@ -220,7 +222,7 @@ def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapt
     if status == "unsupported":
         trial.reason = trial.reason or outcome.message
         return status
-    if status == "resource" or (status == "hang" and judged.is_large):
+    if status == "resource" or (status == "hang" and (judged.is_large or _outnumbers_the_cores(variant))):
         return "inconclusive"
     if status != "crash":
         return Failure(status, variant, outcome)
@@ -232,6 +234,11 @@ def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapt
     if any(each.guarded for each in dying) and not dies_unguarded and outcome.phase != UNREPEATED:
         return Failure("memory", variant, outcome, remark="It touches memory outside its tensors")
     return Failure("crash", variant, outcome, deaths.signature(outcome))
+
+
+def _outnumbers_the_cores(variant: Variant) -> bool:
+    """Threads that spin at a barrier then wait for one that has no core, and that can use up any deadline."""
+    return variant.threads > max(usable_cores(), FEW_THREADS)
 
 
 def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:

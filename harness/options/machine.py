@@ -1,12 +1,13 @@
 """What a run's results say about where it ran."""
 
-import os
 import platform
 import tomllib
 from contextlib import suppress
 from hashlib import blake2b
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+
+from convfuzz.harness.adapter.processor import usable_cores
 
 _LAYERS = ("oracles", "strategies", "corpus", "reports", "harness")
 _ROOT = Path(__file__).parents[2]
@@ -37,7 +38,3 @@ def hardware() -> dict[str, str]:
     with suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
         processor = next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return {"processor": processor, "cores": str(usable_cores()), "system": f"{platform.system()} {platform.machine()}"}
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

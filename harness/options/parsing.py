@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Literal, cast, get_args
 
 from convfuzz.corpus.severity import KINDS, THRESHOLDS
+from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.errors import UsageError, spelled
 from convfuzz.reports.results_file import FILE_NAME, read_results
 from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, Chain
 from convfuzz.strategies.sweeps import SWEEPABLE, Bounds
 
 from .flags import BOUNDS, Flags
-from .machine import usable_cores
 from .settings import Settings, check_number, seconds_of, sizes_of
 from .specs import Lineup, line_up
 

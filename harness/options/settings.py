@@ -13,9 +13,8 @@ from convfuzz.corpus.formats.documents import read_toml
 from convfuzz.corpus.formats.errors import Mismatch
 from convfuzz.corpus.formats.schema import AnyCase, Closed, DictOf, Integer, ListOf, check_format, from_plain
 from convfuzz.corpus.severity import THRESHOLDS
+from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.errors import UsageError, spelled
-
-from .machine import usable_cores
 
 FORMAT = 1
 

@@ -7,8 +7,10 @@ from functools import cached_property
 
 from convfuzz.corpus.features import absurd_features
 from convfuzz.corpus.known import Defect
+from convfuzz.harness.adapter import Variant
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
+from convfuzz.harness.worker import traits
 from convfuzz.reports.record import Finding
 from convfuzz.strategies.catalog import chain_of
 
@@ -54,6 +56,18 @@ class Entry:
         ran = {variant.name for variant, _ in trial.runs}
         return self.is_from_another_processor or (bool(self.defect.variant) and self.defect.variant not in ran)
 
+    def takes(self, variant: Variant) -> bool:
+        """Its case is replayed under every level, but on several threads only if it needed just so many."""
+        cures = self.defect.cures
+        if cures is None or any("threads" in cure.among for cure in cures):  # As earlier releases wrote it.
+            return variant.threads in (1, traits.FEW_THREADS)
+        return variant.threads in (1, traits.read(self.defect.variant).threads)
+
+    def _may_show(self, variant: Variant) -> bool:
+        if not self.defect.variant:
+            return self.takes(variant)
+        return traits.read(variant.name).for_runtime == traits.read(self.defect.variant).for_runtime
+
     @cached_property
     def stated(self) -> Fingerprint:
         """As far as the file says. It is for ruling the entry out without running anything."""
@@ -70,7 +84,7 @@ class Entry:
         for _ in range(_FLAKY_ATTEMPTS if defect.flaky else _ATTEMPTS):
             if trial and (self._failure(trial) or not (trial.is_judged or trial.is_too_loose)):
                 break
-            trial = backend.probe(self.judged)
+            trial = backend.probe(self.judged, only=self._may_show)
         assert trial is not None
         finding, failure = self.stated_finding(), self._failure(trial)
         if failure is None:

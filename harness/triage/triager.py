@@ -328,8 +328,7 @@ def _make_values_plain(prober: Prober) -> None:
 
 def _is_a_race(failure: Failure) -> bool:
     """Of a failure in its plainest circumstances."""
-    circumstances = failure.variant.circumstances
-    return failure.kind in _BY_DAMAGE and circumstances is not None and circumstances.threads > 1
+    return failure.kind in _BY_DAMAGE and failure.variant.threads > 1
 
 
 def _is_by_chance(kind: str, rate: Rate) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 GUARD_HEAP = "guard-heap"
 _INSTRUCTION_SET = "isa="
 _THREADS = "threads"
-_FEW_THREADS = 3
+FEW_THREADS = 3
 """What the trait "threads" means without a number."""
 
 
@@ -30,7 +30,7 @@ def read(variant: str) -> Traits:
     for trait in traits:
         name, _, count = trait.partition("=")
         if name == _THREADS:
-            threads = int(count or _FEW_THREADS)
+            threads = int(count or FEW_THREADS)
     left = [trait for trait in traits if trait != GUARD_HEAP and not trait.startswith(_INSTRUCTION_SET)]
     plain = [trait for trait in left if trait.partition("=")[0] != _THREADS]
     return Traits("+".join(plain) or variant, "+".join(left), threads, GUARD_HEAP in traits)
@@ -39,7 +39,7 @@ def read(variant: str) -> Traits:
 def extended(variant: str, threads: int = 1, guards_heap: bool = False, instruction_set: str = "") -> str:
     traits = [variant]
     if threads > 1:
-        traits.append(_THREADS if threads == _FEW_THREADS else f"{_THREADS}={threads}")
+        traits.append(_THREADS if threads == FEW_THREADS else f"{_THREADS}={threads}")
     if guards_heap:
         traits.append(GUARD_HEAP)
     if instruction_set:

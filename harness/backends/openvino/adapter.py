@@ -8,6 +8,7 @@ from typing import Any
 
 from convfuzz.harness.adapter import Circumstances, Launch, Outcome, Request, Symptom, Variant, check_keys
 from convfuzz.harness.adapter.onnx_request import onnx_request
+from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
 from convfuzz.harness.worker import traits
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
@@ -43,9 +44,8 @@ class OpenVino(Spreading):
     @cached_property
     def spread(self) -> Spread:
         # The plugin starts no more threads than there are cores.
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         is_fixed = _THREADS in self._own_properties()
-        return Spread(self.build.env, variables=True, most_threads=1 if is_fixed else cores)
+        return Spread(self.build.env, variables=True, most_threads=1 if is_fixed else usable_cores())
 
     def launch(self) -> Launch:
         module, options = f"{__package__}.worker.cpu", {"properties": self._properties()}

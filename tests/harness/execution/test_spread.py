@@ -15,6 +15,7 @@ from convfuzz.harness.adapter import Circumstances, Variant, native, processor
 from convfuzz.harness.adapter.spread import Spread
 from convfuzz.harness.backends.onnx.adapter import OnnxBackend
 from convfuzz.harness.cli.accepting import accept_causes
+from convfuzz.harness.execution import judging
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.worker.runtime import Unavailable
 
@@ -172,9 +173,22 @@ def test_a_cause_names_its_thread_counts_and_does_not_excuse_a_failure_on_one_th
     assert [cause.status for cause in results.causes] == ["new"]
 
 
+@pytest.mark.usefixtures("spreading")
+@pytest.mark.parametrize(("cores", "kinds"), [(2, []), (16, ["hang"])])
+def test_threads_that_outnumber_the_cores_are_not_said_to_hang(tmp_path, monkeypatch, cores, kinds):
+    monkeypatch.setattr(judging, "usable_cores", lambda: cores)
+    with started(planted(tmp_path, "if threads > 1: time.sleep(1000)")) as backend:
+        backend.adapter.deadline = 0.1
+        trial = backend.probe(JudgedCase(conv()), variant="plain+threads=12")
+    assert trial.runs[-1][1].status == "hang"
+    assert [failure.kind for failure in trial.failures if failure.variant.threads > 1] == kinds
+
+
 @pytest.mark.parametrize("later", ["os.abort()", "time.sleep(1000)"])
 def test_an_overrun_is_blamed_for_the_death_or_hang_of_a_later_case(tmp_path, later):
-    fault = f"if x.shape[-1] == 4: state['damaged'] = True; overrun()\nif x.shape[-1] == 7 and state: {later}"
+    fault = (
+        f"if x.shape[-1] == 4: state['damaged'] = True; overrun()\nif x.shape[-1] == 7 and 'damaged' in state: {later}"
+    )
     with started(planted(tmp_path, fault)) as backend:
         backend.adapter.deadline = 0.5
         trials = backend.examine([JudgedCase(conv(size)) for size in range(3, 9)])
