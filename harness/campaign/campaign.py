@@ -135,9 +135,8 @@ class Campaign:
                     waiting += result.pending
                     if unit.work == "fuzz" and self._budget.is_repeatable:
                         progress.add(result)
-            state = self._position, self._budget.effort, self.writer.digest_bytes
-            learnt = known, waiting, self._forecasts, progress
-            Checkpoint(results, *state, *learnt, self._options.only, models_of(self._options)).save(folder.progress)
+            state = self._position, self._budget.effort, self.writer.digest_bytes, known, waiting, self._forecasts
+            Checkpoint(results, *state, progress, self._options.only, models_of(self._options)).save(folder.progress)
         now = time.monotonic()
         self._earliest_checkpoint = now + (now - began) / _CHECKPOINT_SHARE
         self._next_checkpoint = max(now + _CHECKPOINT_SECONDS, self._earliest_checkpoint)

@@ -24,11 +24,11 @@ def path_records(
 ) -> dict[str, PathRecord]:
     """`broods` gives each mutant's. Only valid cases count: what a runtime does with the others is often chance."""
     records: dict[str, PathRecord] = defaultdict(PathRecord)
-    for brood in unit.broods:
-        if brood.backend == spec:
-            # One that could not be drawn, or was left out, has taken a place too.
-            records[brood.path].mutants += brood.size
-            records[brood.path].cost += brood.size
+    for planned in unit.broods:
+        if planned.backend == spec:
+            # A mutant that could not be drawn, or was left out, has taken a place too.
+            records[planned.path].mutants += planned.size
+            records[planned.path].cost += planned.size
     candidates = []
     for trial in trials:
         if not isinstance(trial.judged.verdict, Valid):
