@@ -1,4 +1,4 @@
-"""What a fuzz unit tells the search: how often each kernel path ran, at what cost, and a case to mutate for it."""
+"""What a fuzz unit tells the search: how often each kernel path ran, at what cost, and cases to mutate for it."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from convfuzz.harness.execution.judging import FATAL, JudgedCase, Trial
 from convfuzz.oracles.model import Case, Valid
 from convfuzz.oracles.operators import Family, traits_of
 
+from .corners import corners_of
 from .messages import Brood, Parent, PathRecord, WorkUnit
 from .parents import pack_parent
 
@@ -29,37 +30,43 @@ def path_records(
             # A mutant that could not be drawn, or was left out, has taken a place too.
             records[planned.path].mutants += planned.size
             records[planned.path].cost += planned.size
-    candidates = []
+    candidates = {}
     for trial in trials:
         if not isinstance(trial.judged.verdict, Valid):
             continue
         paths = trial.paths if trial.is_judged else []
         convolves = any(traits_of(node).family is Family.CONVOLUTION for node in trial.judged.case.nodes)
+        corners = corners_of(trial.judged) if paths else []
         for path in paths:
-            records[path].cases += 1
-            records[path].convolutions += convolves
+            record = records[path]
+            record.cases += 1
+            record.convolutions += convolves
+            for corner in corners:
+                record.corners[corner] = record.corners.get(corner, 0) + 1
         brood = broods.get(trial.judged.case)
         if brood and brood.backend == spec:
             records[brood.path].hits += brood.path in paths
             records[brood.path].cost += _extra_cost(trial)
         if paths and (brood is None or brood.breeds) and not any(each.kind in FATAL for each in trial.failures):
-            candidates.append(trial)
+            candidates[trial] = corners
     _choose_parents(records, candidates)
     return dict(records)
 
 
-def _choose_parents(records: Mapping[str, PathRecord], candidates: Sequence[Trial]) -> None:
-    """One for each path, with the plainest variant that reached it."""
+def _choose_parents(records: Mapping[str, PathRecord], candidates: Mapping[Trial, list[str]]) -> None:
+    """For each path, enough to have one in each corner, with the plainest variant that reached it."""
     packed = cache(pack_parent)
+    taken: dict[str, set[str]] = defaultdict(set)
     for trial in sorted(candidates, key=_unfitness):
-        if all(records[path].parents for path in trial.paths) or trial.judged.is_absurd:
+        corners = candidates[trial]
+        if all(taken[path].issuperset(corners) for path in trial.paths) or trial.judged.is_absurd:
             continue
         for variant, outcome in trial.runs:
             for path in outcome.paths:
-                if not records[path].parents:
-                    records[path].parents.append(
-                        Parent(packed(trial.judged.case), variant.name, 1 + _extra_cost(trial))
-                    )
+                if not taken[path].issuperset(corners):
+                    taken[path].update(corners)
+                    parent = Parent(packed(trial.judged.case), variant.name, 1 + _extra_cost(trial), tuple(corners))
+                    records[path].parents.append(parent)
 
 
 def _unfitness(trial: Trial) -> tuple[bool, bool, float]:

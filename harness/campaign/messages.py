@@ -82,6 +82,7 @@ class Parent:
     case: str
     variant: str = ""
     cost: float = 1.0
+    corners: tuple[str, ...] = ()
 
 
 @dataclass
@@ -104,6 +105,8 @@ class PathRecord:
     cases: int = 0
     convolutions: int = 0
     """The cases that hold one."""
+    corners: dict[str, int] = field(default_factory=dict)
+    """The cases in each."""
     mutants: int = 0
     hits: int = 0
     cost: float = 0.0

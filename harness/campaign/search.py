@@ -13,10 +13,11 @@ from random import Random
 
 from convfuzz.harness.options.parsing import Options
 
+from .corners import ANY
 from .messages import Brood, Parent, PathRecord, UnitResult, WorkUnit
 
 _BROOD = 8
-_PARENTS_PER_PATH = 8
+_LATEST_PARENTS = 4
 _LAYER_SHARE = 0.04
 _MOST_MUTANT_SHARE = 0.42
 _FLOOR = 110
@@ -49,7 +50,9 @@ class Progress:
                 record.mutants += part.mutants
                 record.hits += part.hits
                 record.cost += part.cost
-                record.parents = [*record.parents, *part.parents][-_PARENTS_PER_PATH:]
+                for corner, count in part.corners.items():
+                    record.corners[corner] = record.corners.get(corner, 0) + count
+                record.parents = _worth_keeping([*record.parents, *part.parents])
 
 
 class Search:
@@ -116,7 +119,7 @@ class Search:
         record = self._progress.paths[spec][path]
         record.broods += 1
         seed = self._seed(f"{list(self._shares).index(spec)} {path} {record.broods}")
-        odds = list(accumulate(1 / parent.cost for parent in record.parents))
+        odds = list(accumulate(_odds(parent, record) for parent in record.parents))
         parent = record.parents[bisect(odds, Random(f"parent {seed}").random() * odds[-1], hi=len(odds) - 1)]
         # Around a user's model, only the mutants of its own layers become parents, so that none strays far.
         return Brood(parent, seed, size, spec, path, breeds=not self._like)
@@ -129,6 +132,18 @@ class Search:
 
     def _seed(self, name: str) -> str:
         return f"{self._options.seed} {self._options.shard}/{self._options.shards} {name}"
+
+
+def _worth_keeping(parents: Sequence[Parent]) -> list[Parent]:
+    """The latest few, and the latest in each corner."""
+    kept = set({corner: parent for parent in parents for corner in parent.corners}.values())
+    kept.update(parents[-_LATEST_PARENTS:])
+    return [parent for parent in parents if parent in kept]
+
+
+def _odds(parent: Parent, record: PathRecord) -> float:
+    """Best for a cheap one in corners that few of the path's cases have been in."""
+    return sum(1 / record.corners.get(corner, 1) for corner in parent.corners or (ANY,)) / parent.cost
 
 
 def _expect(record: PathRecord, size: int) -> None:

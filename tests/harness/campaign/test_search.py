@@ -14,18 +14,19 @@ from faulty import campaign, conv, plant
 
 from convfuzz.corpus import BadInput, to_model
 from convfuzz.corpus.formats.schema import from_plain, to_plain
-from convfuzz.harness.adapter import Circumstances, Variant
+from convfuzz.harness.adapter import Circumstances, Outcome, Variant
 from convfuzz.harness.backends.onnx.adapter import OnnxBackend
 from convfuzz.harness.campaign.aiming import aimed_variants
 from convfuzz.harness.campaign.backlog import ABSURD, GRAVE, LESSER, Backlog, tier_of
 from convfuzz.harness.campaign.budget import Effort, TimeBudget
+from convfuzz.harness.campaign.feedback import path_records
 from convfuzz.harness.campaign.inputs import Inputs
 from convfuzz.harness.campaign.messages import Parent, PathRecord, UnitResult, WorkUnit
 from convfuzz.harness.campaign.parents import pack_parent, unpack_parent
 from convfuzz.harness.campaign.search import Progress, Search
 from convfuzz.harness.errors import UsageError
 from convfuzz.harness.execution.backend import Backend
-from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.execution.judging import JudgedCase, Trial
 from convfuzz.harness.options.flags import Flags
 from convfuzz.harness.options.parsing import parse_options
 from convfuzz.harness.options.settings import Settings, load_settings
@@ -132,11 +133,23 @@ def test_fresh_cases_keep_a_share_and_an_adversarial_run_has_no_others():
 def test_what_the_search_keeps_is_bounded_and_survives_a_checkpoint():
     progress = Progress()
     for number in range(100):
-        progress.add(UnitResult(paths={"ort-cpu": {"path": PathRecord(1, parents=[Parent(str(number))])}}))
+        progress.add(
+            UnitResult(paths={"ort-cpu": {"path": PathRecord(1, parents=[Parent(str(number), corners=("wide",))])}})
+        )
     assert len(progress.paths["ort-cpu"]["path"].parents) < 10
     restored = from_plain(Progress, json.loads(json.dumps(to_plain(progress))))
     first, second = (mutants_by_path({}, progress=each)[1] for each in (progress, restored))
     assert [unit.broods for unit in first] == [unit.broods for unit in second] != [[]] * len(first)
+
+
+def test_the_one_case_in_a_corner_of_a_path_is_kept_and_mutated_most():
+    progress = Progress()
+    for case in conv(7, strides=(2,)), *map(conv, range(8, 28)):
+        trial = Trial(JudgedCase(case), runs=[(Variant("plain"), Outcome("ok", paths=("path",)))], result="pass")
+        progress.add(UnitResult(paths={"ort-cpu": path_records("ort-cpu", WorkUnit("fuzz"), [trial], {})}))
+    _, units = mutants_by_path({}, progress=progress)
+    is_strided = [bool(unpack_parent(brood.parent.case).nodes[0].attrs) for unit in units for brood in unit.broods]
+    assert sum(is_strided) > len(is_strided) / 2
 
 
 def test_a_large_parent_is_kept_in_little_space():
