@@ -45,6 +45,12 @@ def signature(outcome: Outcome) -> str:
     return BAD_ACCESS
 
 
+def stray_access(outcome: Outcome) -> str:
+    """What the guarded heap caught: "read", "write", or nothing that it could name."""
+    found = re.search(r"^guarded heap: invalid (read|write)", outcome.stderr, re.MULTILINE)
+    return found[1] if found else ""
+
+
 def backtrace(outcome: Outcome) -> list[str]:
     """The native frames, innermost first, without the interpreter's own or the folders of the libraries."""
     lines = outcome.stderr.partition(MARK)[2].split("\n") if MARK in outcome.stderr else []

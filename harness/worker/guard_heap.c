@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -20,6 +21,19 @@ static atomic_int on, live;
 static unsigned char *_Atomic spare[SPARE_PAGES][SPARES];  // By size, since mapping pages costs more than most calls.
 
 void guard_heap(int wanted) { on = wanted; }
+
+#ifdef __x86_64__
+static void name_access(int signum, siginfo_t *info, void *context) {
+    int is_write = ((ucontext_t *)context)->uc_mcontext.gregs[REG_ERR] & 2;
+    const char *message = is_write ? "guarded heap: invalid write\n" : "guarded heap: invalid read\n";
+    if (on && info->si_code == SEGV_ACCERR) (void)!write(2, message, strlen(message));
+    raise(signum);
+}
+
+__attribute__((constructor)) static void watch(void) {
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = name_access, .sa_flags = SA_SIGINFO | SA_RESETHAND}, NULL);
+}
+#endif
 
 static Header *header_of(void *block) {
     return block && ((uintptr_t *)block)[-1] == ~(uintptr_t)block ? (Header *)block - 1 : NULL;
@@ -61,7 +75,7 @@ static void *guarded(size_t alignment, size_t size) {
 }
 
 static void require_fill(const unsigned char *from, const unsigned char *to) {
-    static const char message[] = "free(): something was written outside the block\n";
+    static const char message[] = "guarded heap: invalid write, found by free()\n";
     if (from == to || (*from == FRESH && !memcmp(from, from + 1, to - from - 1))) return;
     (void)!write(2, message, sizeof message - 1);
     abort();

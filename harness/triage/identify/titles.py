@@ -7,6 +7,7 @@ from math import log2
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.features import values_of
 from convfuzz.harness.adapter import Adapter
+from convfuzz.harness.execution.deaths import stray_access
 from convfuzz.harness.execution.judging import Failure, JudgedCase
 from convfuzz.oracles.model import Invalid, Unspecified
 from convfuzz.oracles.operators import Family
@@ -112,7 +113,8 @@ def _does(judged: JudgedCase, failure: Failure, diagnosis: Diagnosis) -> str:
     if isinstance(judged.verdict, Invalid):
         return _DOES_WITH_FAULT[failure.kind].format(fault_of(judged.verdict.rule))
     if failure.kind == "crash" and diagnosis.survey and diagnosis.survey.failure.variant.guards_heap:
-        return "overruns a heap buffer"
+        access = stray_access(diagnosis.survey.failure.outcome)
+        return f"{access}s outside a heap buffer" if access else "overruns a heap buffer"
     if failure.kind != "wrong_value":
         return _DOES[failure.kind]
     if isinstance(judged.verdict, Unspecified) or not failure.output:

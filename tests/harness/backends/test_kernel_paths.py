@@ -11,6 +11,7 @@ from small_cases import then
 from torch_cases import case_of, counting, ints
 
 from convfuzz.harness.adapter import Build
+from convfuzz.harness.adapter.processor import processor_flags
 from convfuzz.harness.backends.torch.cpu import TorchCpu
 from convfuzz.harness.backends.torch.translate import translate
 from convfuzz.harness.execution.isolation import Run, Worker
@@ -40,7 +41,7 @@ def torch_worker(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
     (folder / "planted_torch.py").write_text(PLANTED)
     launch = TorchCpu(Build()).launch()
-    launch = replace(launch, module="planted_torch", env={**launch.env, "PYTHONPATH": str(folder)})
+    launch = replace(launch, module="planted_torch", env={**launch.env, "PYTHONPATH": str(folder)}, shares_import=True)
     with closing(Worker(launch)) as worker:
         yield worker
 
@@ -48,6 +49,15 @@ def torch_worker(tmp_path_factory):
 def run_torch(worker, case, variant="native", deadline=60):
     (outcome,) = worker.run([Run(translate(case, judge(case)), [variant], deadline)])
     return outcome
+
+
+@pytest.mark.skipif("avx2" not in processor_flags(), reason="it takes two levels")
+def test_a_fork_of_the_import_runs_a_lower_instruction_set_beside_the_main_worker(torch_worker):
+    assert "avx2" in run_torch(torch_worker, conv(), "onednn").paths[0]
+    with closing(Worker(replace(TorchCpu(Build()).launch_worker("SSE4.1"), shares_import=True), torch_worker)) as lower:
+        paths = run_torch(lower, conv(), "onednn+threads=12+guard-heap+isa=sse4.1").paths
+    assert paths
+    assert not any("avx" in path for path in paths)
 
 
 def conv(op="Conv", size=6, layout="contiguous", dtype="float32", **attrs):

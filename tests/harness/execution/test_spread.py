@@ -15,7 +15,7 @@ from convfuzz.harness.adapter import Circumstances, Variant, native, processor
 from convfuzz.harness.adapter.spread import Spread
 from convfuzz.harness.backends.onnx.adapter import OnnxBackend
 from convfuzz.harness.cli.accepting import accept_causes
-from convfuzz.harness.execution import judging
+from convfuzz.harness.execution import deaths, judging
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.worker.runtime import Unavailable
 
@@ -207,6 +207,7 @@ def test_an_overrun_that_hangs_its_own_case_is_no_hang(tmp_path):
     ("fault", "dies"),
     [
         ("ctypes.memset(block + 5000, 0, 1)", True),
+        pytest.param("ctypes.memset(block + 5008, 0, 1)", True, marks=on_x86),
         ("ctypes.memset(block - 40, 0, 1)", True),
         ("ctypes.memset(block, 0, 5000)", False),
         ("y += ctypes.string_at(block + 100, 1) != b'\\x5a'", False),
@@ -216,8 +217,8 @@ def test_the_guarded_heap_notices_one_stray_byte_and_hands_out_poison(tmp_path, 
     fault = f"block = libc.malloc(5000)\n{fault}\nlibc.free(ctypes.c_void_p(block))"
     with started(planted(tmp_path, fault)) as backend:
         trial = backend.probe(JudgedCase(conv()), variant="plain+guard-heap")
-    assert ("plain+guard-heap" in [failure.variant.name for failure in trial.failures]) == dies
-    assert dies or trial.result == "pass"
+    assert deaths.stray_access(trial.runs[-1][1]) == ("write" if dies else "")
+    assert trial.result == ("crash" if dies else "pass")
 
 
 @pytest.mark.usefixtures("spreading")
@@ -226,7 +227,8 @@ def test_an_overrun_and_the_wrong_values_that_it_gives_other_threads_are_one_cau
     fault = "if max(dilations) > 1 and threads == 1: overrun()\nelif max(dilations) > 1: y += random.randint(1, 9)"
     results = campaign(planted(tmp_path, fault), tmp_path / "out", replay=[DILATED])
     (finding,) = results.findings
-    assert finding.summary == "Conv overruns a heap buffer with dilation ≥ 2"
+    does = "reads outside" if platform.machine() == "x86_64" else "overruns"
+    assert finding.summary == f"Conv {does} a heap buffer with dilation ≥ 2"
     assert reproducer(tmp_path / "out", finding).returncode == -11
     Path(tmp_path, "planted.py").write_text(Path(tmp_path, "planted.py").read_text().replace("size + 8", "size"))
     assert reproducer(tmp_path / "out", finding).returncode == 0
