@@ -1,6 +1,6 @@
 """convfuzz beside the test that a user would write instead, and how it scales.
 
-python benchmarks/speed.py baseline | workers | growth | replay | latency
+python benchmarks/speed.py baseline | workers | growth | replay | latency | layers
 """
 
 import argparse
@@ -131,8 +131,12 @@ def latency(arguments):
         print(f"{spec}: {statistics.median(times) * 1000:.0f} ms from killing a worker to its successor's first answer")
 
 
+def layers(arguments):
+    subprocess.run([sys.executable, Path(__file__).with_name("true_size.py"), str(arguments.cases or 0)], check=True)
+
+
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (baseline, workers, growth, replay, latency)}
+    benchmarks = {each.__name__: each for each in (baseline, workers, growth, replay, latency, layers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("--rounds", type=int, default=3, help="of baseline (default: %(default)s)")

@@ -1,5 +1,5 @@
-"""What to try: Hypothesis strategies for valid and adversarial cases."""
+"""What to try: Hypothesis strategies for valid and adversarial cases, real layers and mutants."""
 
-from .cases import adversarial_cases, valid_cases
+from .cases import adversarial_cases, layer_cases, mutants, valid_cases
 
-__all__ = ["adversarial_cases", "valid_cases"]
+__all__ = ["adversarial_cases", "layer_cases", "mutants", "valid_cases"]

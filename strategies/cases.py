@@ -1,16 +1,23 @@
 """Strategies for a user's own `@given` tests."""
 
+from random import Random
+
 import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
 from convfuzz.corpus.formats.spelling import suggestion
+from convfuzz.oracles import Valid, judge
 from convfuzz.oracles.model import Case, Rule
 
 from .catalog import CHAINS, ENTRIES, Chain
 from .engine import Choices, swarms
 from .generate import adversarial_case, faults_of, valid_case
+from .mutation import mutated
+from .networks import FORMS, draw_layer
+
+_GENERATORS = st.integers(0, 2**32).map(Random)
 
 
 def _unknown(kind: str, name: object, known: list[str]) -> InvalidArgument:
@@ -65,3 +72,22 @@ def adversarial_cases(*ops: str, rule: Rule | str | None = None) -> st.SearchStr
     if not chains:
         raise InvalidArgument(f"No case of {' or '.join(ops)} breaks the rule {str(rule)!r} and no other.")
     return _adversarial(chains, broken)
+
+
+def layer_cases(*ops: str) -> st.SearchStrategy[Case]:
+    """Valid cases that are layers of well-known networks, at true size or cut down. They do not shrink."""
+    chains = _chains(ops) if ops else tuple(FORMS)
+    for chain in chains:
+        if chain not in FORMS:
+            known = ", ".join("+".join(each) for each in FORMS)
+            raise InvalidArgument(f"No network has a layer that runs as {'+'.join(chain)}. There are {known}.")
+    return _GENERATORS.map(lambda rng: draw_layer(rng, chains) or reject())
+
+
+def mutants(case: Case) -> st.SearchStrategy[Case]:
+    """Valid cases that differ from a valid `case` in what kernels branch on. They do not shrink."""
+    if not isinstance(case, Case):
+        raise InvalidArgument(f"Only a Case has mutants, not a {type(case).__name__}.")
+    if not isinstance(verdict := judge(case, values=False), Valid):
+        raise InvalidArgument(f"Only a valid case has mutants, and this one is {type(verdict).__name__.lower()}.")
+    return _GENERATORS.map(lambda rng: mutated(case, rng) or reject())

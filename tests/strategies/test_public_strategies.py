@@ -6,8 +6,8 @@ from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from convfuzz.oracles import Invalid, Rule, Valid, judge
-from convfuzz.strategies import adversarial_cases, valid_cases
+from convfuzz.oracles import Case, Invalid, Node, Rule, Tensor, Valid, judge
+from convfuzz.strategies import adversarial_cases, layer_cases, mutants, valid_cases
 from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
 from convfuzz.strategies.engine.choices import Choices
 from convfuzz.strategies.generate import adversarial_case
@@ -76,3 +76,21 @@ def test_shrinking_keeps_only_what_the_failure_needs():
 def test_bad_options_are_refused_before_any_draw(build, message):
     with pytest.raises(InvalidArgument, match=message):
         build()
+
+
+@settings(max_examples=8)
+@given(data=st.data())
+def test_a_layer_and_its_mutant_are_valid(data):
+    layer = data.draw(layer_cases("ConvTranspose"))
+    for case in layer, data.draw(mutants(layer)):
+        assert case.ops == ("ConvTranspose",)
+        assert isinstance(judge(case, values=False), Valid)
+
+
+def test_what_has_no_layer_or_no_mutant_is_refused_at_once():
+    with pytest.raises(InvalidArgument, match="No network has a layer that runs as Reshape"):
+        layer_cases("Reshape")
+    with pytest.raises(InvalidArgument, match="this one is invalid"):
+        mutants(Case((Node("MaxPool", ("x",)),), {"x": Tensor(np.ones((1, 1, 2), np.float32))}, 19))
+    with pytest.raises(InvalidArgument, match="not a str"):
+        mutants("case.json")
