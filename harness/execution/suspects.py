@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from convfuzz.harness.adapter import Variant
 from convfuzz.oracles.model import Case, gradient_name
 
 from .judging import Failure, Trial
@@ -13,16 +14,28 @@ _BACKWARD = frozenset({"backward", _DATA, _WEIGHTS})
 def suspected_paths(trial: Trial, failures: Iterable[Failure]) -> list[str]:
     """For each failure: the kernels of the pass that went wrong, without those that passed under another variant.
 
-    A step that would leave no suspect is skipped. Then something else decides, such as the thread count.
+    A step that would leave no suspect is skipped.
     """
     troubled = {failure.variant.name for failure in trial.failures}.union(trial.loose_variants)
-    cleared = {path for variant, outcome in trial.runs if variant.name not in troubled for path in outcome.paths}
+    passed = [(variant, outcome.paths) for variant, outcome in trial.runs if variant.name not in troubled]
+    # With guard pages on the heap an overrun mostly kills at once, and otherwise only when some buffer is freed.
+    guarded_deaths = [outcome for variant, outcome in trial.runs if variant.guards_heap and outcome.status == "crash"]
+    caught = {path for outcome in guarded_deaths for path in outcome.paths}
     suspects: list[str] = []
     for failure in failures:
         paths = list(failure.outcome.paths)
+        if failure.outcome.status == "crash":
+            paths = [path for path in paths if path in caught] or paths
         paths = [path for path in paths if _may_give(path, failure.output, trial.judged.case)] or paths
+        cleared = {path for variant, ran in passed if _would_show(variant, failure) for path in ran}
         suspects += [path for path in paths if path not in cleared] or paths
     return list(dict.fromkeys(suspects))
+
+
+def _would_show(variant: Variant, failure: Failure) -> bool:
+    """A kernel may fail with one thread count alone, and may overrun an unguarded heap without dying."""
+    threads = {each.circumstances.threads if each.circumstances else 1 for each in (variant, failure.variant)}
+    return len(threads) == 1 and (variant.guards_heap or failure.outcome.status != "crash")
 
 
 def _may_give(path: str, output: str, case: Case) -> bool:

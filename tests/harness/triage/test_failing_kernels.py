@@ -6,7 +6,7 @@ import pytest
 from faulty import campaign, conv, plant, results_in, started
 from small_cases import then
 
-from convfuzz.harness.adapter import Outcome, Variant
+from convfuzz.harness.adapter import Circumstances, Outcome, Variant
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.suspects import suspected_paths
 
@@ -81,3 +81,21 @@ def test_a_kernel_that_passed_under_another_variant_is_cleared_unless_all_did():
     assert suspects(("pad", "tuned"), passing=("pad", "plain")) == ["tuned"]
     assert suspects(("pad", "tuned"), passing=("pad", "tuned")) == ["pad", "tuned"]
     assert suspects(("pad", "tuned"), loose=("pad", "plain")) == ["pad", "tuned"]
+
+
+def test_a_late_crash_is_put_down_to_the_kernel_that_a_guarded_heap_catches():
+    guarded = Variant("guarded", circumstances=Circumstances("tuned", guards_heap=True))
+    runs = [(Variant("tuned"), Outcome("crash", paths=PASSES)), (guarded, Outcome("crash", paths=PASSES[2:3]))]
+    trial = Trial(JudgedCase(conv()), runs, failures=[Failure("crash", *run) for run in runs])
+    assert suspected_paths(trial, trial.failures) == ["conv backward_weights"]
+
+
+@pytest.mark.parametrize(
+    ("circumstances", "left"),
+    [({}, PASSES), ({"guards_heap": True, "threads": 32}, PASSES), ({"guards_heap": True}, PASSES[1:])],
+)
+def test_only_a_pass_with_a_guarded_heap_and_as_many_threads_clears_a_kernel_of_a_crash(circumstances, left):
+    passing = Variant("other", circumstances=Circumstances("tuned", **circumstances)), Outcome("ok", paths=PASSES[:1])
+    dying = Variant("tuned"), Outcome("crash", paths=PASSES)
+    trial = Trial(JudgedCase(conv()), [passing, dying], failures=[Failure("crash", *dying)])
+    assert suspected_paths(trial, trial.failures) == list(left)
