@@ -1,5 +1,6 @@
 from contextlib import closing
 from dataclasses import replace
+from dataclasses import replace
 
 import comparator
 import pytest
@@ -137,7 +138,7 @@ def test_the_comparator_catches_spoiled_answers_under_every_backends_arithmetic(
 
 def test_a_comparator_that_passes_loose_tolerances_misses_spoiled_answers(monkeypatch):
     backends = {"ort-cuda": comparator.adapters()["ort-cuda"]}
-    cases = [conv(6, channels=256, kernel=3, axes=2, dtype="float16")]
+    cases = [replace(conv(6, channels=16, kernel=3, axes=2, dtype="bfloat16"), opset=22)]
     score = comparator.Score.of(comparator.measure(cases, backends), data="dense")
     assert score.inconclusive > 0
     assert score.caught == score.spoiled > 0
