@@ -30,6 +30,10 @@ from convfuzz.harness.worker.wire import Typed, storage
 
 from .steps import MAX_UPSTREAM_ELEMENTS, fence_side, placement, settings, traits
 
+# Autograd imports this, and sympy with it, when it is first given a gradient. Here every level's worker shares it.
+with contextlib.suppress(ImportError):
+    importlib.import_module("torch.fx.experimental.symbolic_shapes")
+
 Job = Mapping[str, Any]
 Values = dict[str, Any]
 
@@ -253,9 +257,6 @@ def _to_numpy(tensor: Any) -> Typed:
 def preload(options: Mapping[str, Any]) -> None:
     """Pay for first calls once, with nothing that a fork would break: no thread pool, no CUDA and no backward pass."""
     warnings.simplefilter("ignore")
-    # Autograd imports this, and sympy with it, when it is first given a gradient.
-    with contextlib.suppress(ImportError):
-        importlib.import_module("torch.fx.experimental.symbolic_shapes")
     if options["device"] != "cuda":
         functional = torch.nn.functional
         x = torch.ones(2, 2, 4, 4, device=options["device"])
