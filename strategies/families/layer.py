@@ -36,10 +36,13 @@ class Layer(Convolution):
     @property
     def cost(self) -> int:
         """The work of running and judging it, in elements."""
-        x, w, y = self.x, self.w, self.y
-        positions = self.batch * prod((x if self.transposed else y)[2:])
-        columns = positions * self.group * prod(w[1:])
-        return max(prod(x) + weight_cost(prod(w)), prod(y), columns // 4, positions * prod(w) // 256)
+        w, products = self.w, self.products
+        columns = products * self.group // w[0]
+        return max(prod(self.x) + weight_cost(prod(w)), prod(self.y), columns // 4, products // 256)
+
+    @property
+    def products(self) -> int:
+        return self.batch * prod((self.x if self.transposed else self.y)[2:]) * prod(self.w)
 
     def extent(self, at: int) -> int:
         """The output's size along a spatial axis."""

@@ -7,10 +7,10 @@ from random import Random
 from convfuzz.oracles.model import Case
 from convfuzz.strategies.catalog import Chain
 from convfuzz.strategies.engine import Choices
-from convfuzz.strategies.families.layer import cut_down
+from convfuzz.strategies.families.layer import Layer, cut_down
 
 from .architectures import NETWORKS
-from .forms import build, suits
+from .forms import build, draw_dtype, suits
 from .tracing import NetworkLayer, Trace
 
 _DQ, _Q = "DequantizeLinear", "QuantizeLinear"
@@ -74,18 +74,24 @@ def draw_layer(rng: Random, chains: Collection[Chain]) -> Case | None:
         return None
     c = Choices.of(rng)
     chain = c.weighted(forms)
+    dtype = draw_dtype(c, chain)
     # A network's share grows with its layers, but so slowly that one with a single unusual layer is not lost.
     networks = _by_network(chain)
     source = c.pick(networks[c.weighted({at: 3 + len(layers) // 2 for at, layers in enumerate(networks)})])
     layer = source.sizes(c.weighted(_BATCHES))
-    if c.below(layer.cost) >= _FAIR_COST:
+    if c.below(_cost(layer, dtype)) >= _FAIR_COST:
         cut_down(c, layer, c.weighted(_BUDGETS))
         if source.mode == "reflect":
             for axis in layer.window.axes:
                 axis.size = max(axis.size, axis.begin + 1, axis.end + 1)
-    while layer.batch > 1 and layer.cost > _MOST_COST:
+    while layer.batch > 1 and _cost(layer, dtype) > _MOST_COST:
         layer.batch //= 2
-    return build(c, source, layer, chain)
+    return build(c, source, layer, chain, dtype)
+
+
+def _cost(layer: Layer, dtype: str) -> int:
+    """Where the processor lacks 16-bit floats, runtimes multiply them in plain loops."""
+    return max(layer.cost, layer.products // 32) if dtype.endswith("float16") else layer.cost
 
 
 def layer_case(rng: Random, source: NetworkLayer, chain: Chain = (), batch: int = 1) -> Case:
@@ -93,4 +99,5 @@ def layer_case(rng: Random, source: NetworkLayer, chain: Chain = (), batch: int 
     chain = chain or (source.op,)
     if chain not in FORMS or not suits(source, chain):
         raise ValueError(f"{source.network}'s {source.name} is not run as {'+'.join(chain)}")
-    return build(Choices.of(rng), source, source.sizes(batch), chain)
+    c = Choices.of(rng)
+    return build(c, source, source.sizes(batch), chain, draw_dtype(c, chain))

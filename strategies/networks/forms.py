@@ -19,6 +19,7 @@ from convfuzz.strategies.quantised_chains import append_step, between_quantisers
 from .tracing import NetworkLayer
 
 _TYPES = {"float32": 55, "bfloat16": 25, "float16": 20}
+_CODE_TYPES = {"uint8": 75, "int8": 25}
 _OPSETS = (13, 17, 17, 18, 20, 21, 22)
 _BFLOAT16_OPSET = 22
 _RANGES = {(255, 64): 55, (127, 127): 20, (255, 127): 25}
@@ -44,7 +45,12 @@ def suits(source: NetworkLayer, chain: Chain) -> bool:
     return chain[0] != "Pad" or any(pads)
 
 
-def build(c: Choices, source: NetworkLayer, layer: Layer, chain: Chain) -> Case:
+def draw_dtype(c: Choices, chain: Chain) -> str:
+    """That of the input."""
+    return c.weighted(_CODE_TYPES if chain[0] in (*_INTEGER_FORMS, *_QUANTISERS) else _TYPES)
+
+
+def build(c: Choices, source: NetworkLayer, layer: Layer, chain: Chain, dtype: str) -> Case:
     """`layer` holds the sizes to use, which may be less than those of `source`."""
     margins = [(0, 0), (0, 0), *[(axis.begin, axis.end) for axis in layer.window.axes]]
     if chain[0] == "Pad" or source.mode != "constant":
@@ -52,9 +58,8 @@ def build(c: Choices, source: NetworkLayer, layer: Layer, chain: Chain) -> Case:
             axis.size += axis.begin + axis.end
             axis.begin = axis.end = 0
     step = Step(source.op, ["x"], _attributes(c, source, layer))
-    if chain[0] in (*_INTEGER_FORMS, *_QUANTISERS):
-        return _delivered(c, _quantised(c, layer, step, chain), None)
-    dtype = c.weighted(_TYPES)
+    if dtype in _CODE_TYPES:
+        return _delivered(c, _quantised(c, layer, step, chain, dtype), None)
     draft = Draft(_BFLOAT16_OPSET if dtype == "bfloat16" else c.pick(_OPSETS), [step], {})
     x = padded_shape(layer.x, [(-begin, -end) for begin, end in margins]) if chain[0] == "Pad" else layer.x
     data = Data(dtype)
@@ -130,9 +135,8 @@ def _delivered(c: Choices, draft: Draft, upstream: Array | None) -> Case:
     return Case(nodes, tensors, draft.opset, upstream=None if upstream is None else tensor("upstream", upstream))
 
 
-def _quantised(c: Choices, layer: Layer, step: Step, chain: Chain) -> Draft:
+def _quantised(c: Choices, layer: Layer, step: Step, chain: Chain, dtype: str) -> Draft:
     """As post-training quantisation leaves it: affine activations, symmetric int8 weights and an int32 bias."""
-    dtype = c.weighted({"uint8": 75, "int8": 25})
     is_pool = step.operator.family is Family.POOL
     x_most, w_most = (255, 0) if is_pool else c.weighted(_RANGES)
     lowest = -128 if dtype == "int8" else 0
