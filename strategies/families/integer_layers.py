@@ -23,7 +23,7 @@ def _counts(c: Choices, kind: str) -> tuple[int, int, int]:
         return _blocks(c), 1, c.pick((1, 1, 1, 2))
     if kind == "grouped":
         width = c.pick((2, 4, 8, 16))
-        return c.pick((2, 4, 8, 8, 3, 16)), width, width * c.pick((1, 1, 1, 2))
+        return c.pick((2, 4, 8, 16, c.between(3, 12), c.between(3, 12))), width, width * c.pick((1, 1, 1, 2))
     if c.chance(45):
         # As inside a network: whole vectors on both sides, and a width that stays, doubles or halves.
         width = c.pick((16, 16, 32, 48, 64))

@@ -62,10 +62,11 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, device: str) -> 
 
 
 def _needs_perturbed_memory(symptom: Symptom) -> bool:
+    """A wrong value may come from scratch memory that was never written, and is then right on a lucky heap."""
     outputs = symptom.outcome.outputs.values()
     fill = bytes([heap.PERTURB ^ 0xFF]) * 4
     shows = any(output.values is not None and fill in output.values.tobytes() for output in outputs)
-    return shows or (symptom.kind == "memory" and bool(outputs))
+    return shows or (symptom.kind in ("memory", "wrong_value") and bool(outputs))
 
 
 def _upstream(case: Case, verdict: Verdict, symptom: Symptom) -> Array | None:

@@ -172,7 +172,7 @@ def test_the_scripts_of_a_quantised_pool_set_its_engine_and_hold_it_to_the_resul
     variant, outcome = cpu.probe(judged, variant="quantised-qnnpack").runs[-1]
     symptom = Symptom("wrong_value", variant, outcome, "", cpu.details)
     off_by_one = "real = torch.Tensor.int_repr; torch.Tensor.int_repr = lambda y: real(y) + 1"
-    for source in cpu.adapter.reproducers(judged.case, judged.verdict, symptom).values():
-        assert 'torch.backends.quantized.engine = "qnnpack"' in source
-        assert status_of(source) == 0
-        assert status_of(source, off_by_one) == 1
+    scripts = cpu.adapter.reproducers(judged.case, judged.verdict, symptom)
+    assert all('torch.backends.quantized.engine = "qnnpack"' in source for source in scripts.values())
+    assert "M_PERTURB" in scripts["repro.py"]
+    assert (status_of(scripts["repro.py"]), status_of(scripts["repro.py"], off_by_one)) == (0, 1)
