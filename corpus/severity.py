@@ -13,9 +13,6 @@ KINDS = (
 )
 """The kinds of defect, from worst to least."""
 
-SHOWN_BY_VALUES = ("wrong_value", "memory")
-"""The kinds that a loose tolerance can hide."""
-
 SEVERITIES = {
     "wrong_result": "a wrong value, shape or type on a valid input of ordinary size",
     "crash": "a crash, hang or memory fault on a valid input of ordinary size",

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from copy import deepcopy
 
-from convfuzz.corpus.severity import SHOWN_BY_VALUES
-
 from .causes import regroup
 from .record import Finding, Fixed, Replay, Results, Since
 from .shortfalls import shortfalls
@@ -12,6 +10,9 @@ from .status import history_key
 from .timeline import as_past_run
 
 MOST_PAST_RUNS = 60
+
+_CLEAR = ("pass", "unspecified", "inconclusive")
+"""An inconclusive replay is within a loose tolerance, but that is the one which its failure lay outside."""
 
 
 def follow(results: Results, previous: Results) -> None:
@@ -35,15 +36,11 @@ def follow(results: Results, previous: Results) -> None:
         if now := next(filter(None, (findings.get(f"{earlier.backend} {id}") for id in (earlier.id, *same))), None):
             now.aliases = sorted({*now.aliases, *earlier.aliases, earlier.id, earlier.cause} - {now.id, now.cause})
         elif history_key(earlier) not in fixed:
-            passes = again and all(_clears(replay, earlier.kind) for replay in again)
+            passes = again and all(replay.result in _CLEAR for replay in again)
             is_fixed = passes and not earlier.flaky and _on_a_like_machine(earlier, previous, results)
             (results.fixed if is_fixed else results.unseen).append(as_fixed(earlier, earlier.backend, "previous run"))
     results.closed = sorted(closed_by(previous) - {finding.id for finding in results.findings})
     regroup(results)
-
-
-def _clears(replay: Replay, kind: str) -> bool:
-    return replay.result in ("pass", "unspecified") or (replay.result == "inconclusive" and kind not in SHOWN_BY_VALUES)
 
 
 def closed_by(results: Results) -> set[str]:

@@ -1,6 +1,5 @@
 from contextlib import closing
 from dataclasses import replace
-from dataclasses import replace
 
 import comparator
 import pytest
@@ -142,6 +141,6 @@ def test_a_comparator_that_passes_loose_tolerances_misses_spoiled_answers(monkey
     score = comparator.Score.of(comparator.measure(cases, backends), data="dense")
     assert score.inconclusive > 0
     assert score.caught == score.spoiled > 0
-    monkeypatch.setattr(compare, "proves_nothing", lambda *_: False)
+    monkeypatch.setattr(compare, "loose_results", lambda *_: [])
     score = comparator.Score.of(comparator.measure(cases, backends), data="dense")
     assert score.caught < comparator.TARGET * score.spoiled

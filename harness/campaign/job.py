@@ -180,7 +180,7 @@ class Job:
         standing = entry.standing(trial)
         if standing is None or standing.failure is None:
             can_tell = not (entry.defect.flaky or entry.is_out_of_reach(trial))
-            if item.is_own_entry and can_tell and trial.clears(entry.defect.kind):
+            if item.is_own_entry and can_tell and trial.is_clear:
                 self.result.results.fixed.append(as_fixed(entry.stated_finding(), spec, "corpus"))
             return ""
         kind = standing.failure.kind

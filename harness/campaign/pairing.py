@@ -33,5 +33,5 @@ class Pairing:
             return False
         theirs = self._trials.get((peer.spec, trial.judged)) or peer.probe(trial.judged)
         # What the candidate cannot run, or still gets wrong, it has not fixed.
-        unfixed = spec == self.baseline and not theirs.clears(failure.kind)
+        unfixed = spec == self.baseline and not theirs.is_clear
         return unfixed or fails_alike(failure, theirs)

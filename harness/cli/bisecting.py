@@ -144,7 +144,7 @@ def _read(trial: Trial, target: _Target) -> tuple[Answer, str]:
     is_any = target.kind in ("refused_valid", "wrong_value")
     if any(each.kind == target.kind and (is_any or each.signature == target.signature) for each in trial.failures):
         return Answer.FAILS, f"fails ({target.kind})"
-    if trial.clears(target.kind or "wrong_value"):
+    if trial.is_clear:
         return Answer.PASSES, "passes"
     why = f"it fails in another way ({trial.result})" if trial.failures else trial.reason or trial.result
     return Answer.SILENT, "skipped: " + why.strip().rpartition("\n")[2]

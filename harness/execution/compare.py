@@ -44,19 +44,18 @@ def first_mismatch(case: Case, verdict: Valid, outputs: Mapping[str, Output]) ->
     return None
 
 
-def proves_nothing(case: Case, verdict: Valid, outputs: Mapping[str, Output]) -> bool:
-    """Whether some result that the backend gave would also have passed if it were wrong.
+def loose_results(case: Case, verdict: Valid, outputs: Mapping[str, Output]) -> list[str]:
+    """The results that the backend gave and that would also have passed if they were wrong.
 
     A MaxPool's indices do not count: where its maxima tie, the specification itself leaves them open.
     """
+    loose = []
     for name, expected in verdict.outputs.items():
-        if name not in outputs or outputs[name].values is None:
-            continue
-        if expected.values is None and name in case.outputs:
-            return True
-        if expected.too_loose and expected.dtype != "int64":
-            return True
-    return False
+        was_given = name in outputs and outputs[name].values is not None
+        is_too_large = expected.values is None and name in case.outputs
+        if was_given and (is_too_large or (expected.too_loose and expected.dtype != "int64")):
+            loose.append(name)
+    return loose
 
 
 def disagreement(verdict: Verdict, stored: Mapping[str, Array]) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import prod
 
 from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
-from convfuzz.corpus.severity import KINDS, SHOWN_BY_VALUES
+from convfuzz.corpus.severity import KINDS
 from convfuzz.harness.adapter import Adapter, Extension, Outcome, Variant
 from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.worker.traits import FEW_THREADS
@@ -132,22 +132,25 @@ class Trial:
     extensions: tuple[Extension, ...] = ()
     """Those by which the backend took an invalid case. Its results were then held to `meaning`."""
     meaning: JudgedCase | None = None
-    loose_variants: list[str] = field(default_factory=list)
-    """Those whose values were within a tolerance that is too wide to prove them right."""
+    loose_variants: dict[str, list[str]] = field(default_factory=dict)
+    """Those with results, named here, that were within a tolerance too wide to prove them right."""
 
-    def clears(self, kind: str) -> bool:
-        """Whether it shows that the case has no failure of this kind. A loose tolerance can hide only wrong values."""
-        return self.result in ("pass", "unspecified") or (self.is_too_loose and kind not in SHOWN_BY_VALUES)
+    @property
+    def is_clear(self) -> bool:
+        """Whether an earlier failure of this very case is gone. If its tolerance is loose, so it was then."""
+        return self.result in ("pass", "unspecified") or self.is_too_loose
 
-    def may_hide(self, kind: str, variant: str) -> bool:
-        """Whether a failure of this kind could be within that variant's tolerance."""
-        return kind in SHOWN_BY_VALUES and variant in self.loose_variants
+    def may_hide(self, failure: Failure, variant: str) -> bool:
+        """Whether that variant's tolerance is loose where it took a tight one to show the failure."""
+        if failure.kind not in ("wrong_value", "memory") or (failure.expected and failure.expected.too_loose):
+            return False
+        return failure.output in self.loose_variants.get(variant, ())
 
-    def passes_with(self, variant: str, kind: str) -> bool:
-        """Whether that variant answered, without a failure, and could have shown one of this kind."""
+    def passes_with(self, variant: str, sought: Failure) -> bool:
+        """Whether that variant answered, without a failure, and could have shown one like `sought`."""
         answered = any(each.name == variant and run.status in ("ok", "rejected") for each, run in self.runs)
         failed = any(failure.variant.name == variant for failure in self.failures)
-        return answered and not failed and not self.may_hide(kind, variant)
+        return answered and not failed and not self.may_hide(sought, variant)
 
     def failure(self, kind: str) -> Failure | None:
         return next((failure for failure in self.failures if failure.kind == kind), None)
@@ -172,7 +175,7 @@ _RESULTS = ("harness_error", *KINDS, "pass", "unspecified", "inconclusive", "uns
 
 def assess(trial: Trial, adapter: Adapter) -> None:
     """Fill in the trial's result, which is that of its worst variant."""
-    trial.failures, trial.rejection, trial.loose_variants = [], None, []
+    trial.failures, trial.rejection, trial.loose_variants = [], None, {}
     if isinstance(trial.judged.verdict, Invalid) and any(outcome.status == "ok" for _, outcome in trial.runs):
         _read_extensions(trial, adapter)
     results = []
@@ -303,8 +306,8 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
         precise = case.upstream is not None and case.upstream.dtype in ("float32", "float64")
         if precise and (failure := _not_adjoint(case, variant, outcome)):
             return failure
-        if compare.proves_nothing(case, verdict, outcome.outputs):
-            trial.loose_variants.append(variant.name)
+        if loose := compare.loose_results(case, verdict, outcome.outputs):
+            trial.loose_variants[variant.name] = loose
         return "pass"
     if promise := adapter.promise(case, verdict):
         return Failure("accepted_invalid", variant, outcome, remark=promise)

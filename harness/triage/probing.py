@@ -92,7 +92,7 @@ class Prober:
         variant = in_like_circumstances(self.backend.adapter, self.judged, variant, self.failure.variant)
         for _ in range(self.attempts):
             trial = self.backend.probe(self.judged, variant=variant, patience=_HASTE, times=self.times)
-            if not trial.passes_with(variant, self.failure.kind):
+            if not trial.passes_with(variant, self.failure):
                 return False
         return True
 
@@ -115,7 +115,8 @@ class Prober:
             if failure or not (trial.is_judged or trial.is_too_loose):
                 break
         if failure is None:
-            return Probe(judged, Answer.PASSES if trial.clears(self.failure.kind) else Answer.SILENT, trial)
+            passes = trial.is_clear and not trial.may_hide(self.failure, self.failure.variant.name)
+            return Probe(judged, Answer.PASSES if passes else Answer.SILENT, trial)
         if self._peer and fails_alike(failure, self._trial(self._peer, judged)) != self._shared:
             return Probe(judged, Answer.SILENT, trial)
         return Probe(judged, Answer.FAILS, trial, failure)

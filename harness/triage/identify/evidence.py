@@ -32,7 +32,7 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, found: Surve
         each.variant.name for each in trial.failures if each.kind == failure.kind and each.variant.name in listed
     ]
     troubled = {each.variant.name for each in trial.failures}
-    troubled |= {name for name in trial.loose_variants if trial.may_hide(failure.kind, name)}
+    troubled |= {name for name in trial.loose_variants if trial.may_hide(failure, name)}
     ran = (variant.name for variant, result in trial.runs if result.status in ("ok", "rejected"))
     output, expected = outcome.outputs.get(failure.output), failure.expected
     wrong = 0

@@ -108,7 +108,7 @@ def _fails(backend: Backend, judged: JudgedCase, failure: Failure, variant: Vari
         trial = _trial(backend, judged, failure, variant)
         if _alike(failure, trial, variant):
             return True
-        if not trial.passes_with(variant.name, failure.kind):
+        if not trial.passes_with(variant.name, failure):
             return None
     return False
 

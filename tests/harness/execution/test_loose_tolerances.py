@@ -1,5 +1,7 @@
 """A case whose tolerance would also pass a wrong result is inconclusive, wherever its result is read."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from faulty import campaign, conv
@@ -45,9 +47,19 @@ def test_a_loose_tolerance_passes_nothing_but_still_fails_what_lies_outside_it()
     y = of(result(case).values, "bfloat16")
     right = tried(adapter, case, y, "winograd")
     assert (right.result, right.reason) == ("inconclusive", TOO_LOOSE)
-    assert right.clears("crash")
-    assert not right.clears("wrong_value")
     assert tried(adapter, case, np.full_like(y, 1e4), "winograd").result == "wrong_value"
+
+
+def test_a_loose_tolerance_clears_only_a_failure_that_was_outside_a_loose_one():
+    adapter, case = OrtCuda(Build()), layer("bfloat16", 16)
+    y = of(result(case).values, "bfloat16")
+    right, variant = tried(adapter, case, y, "winograd"), "unoptimised"
+    slight = tried(adapter, case, np.zeros_like(y), "implicit_gemm").failures[0]
+    gross = tried(adapter, case, np.full_like(y, 1e4), "winograd").failures[0]
+    assert not right.passes_with(variant, slight)
+    assert right.passes_with(variant, gross)
+    assert right.passes_with(variant, replace(slight, kind="wrong_shape"))
+    assert right.passes_with(variant, replace(slight, output="gradient: i0"))
 
 
 def test_the_results_the_summary_and_the_reports_show_the_share(tmp_path, capsys):

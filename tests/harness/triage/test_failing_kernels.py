@@ -55,7 +55,7 @@ def test_kernel_paths_that_are_no_list_of_names_are_the_wrappers_error(tmp_path,
 def suspects(paths, *, output="", passing=(), loose=(), case=None):
     runs = [(Variant(name), Outcome("ok", paths=each)) for name, each in {"a": passing, "b": loose, "c": paths}.items()]
     failure = Failure("wrong_value", *runs[-1], output=output)
-    trial = Trial(JudgedCase(case or conv(bias=True)), runs, failures=[failure], loose_variants=["b"])
+    trial = Trial(JudgedCase(case or conv(bias=True)), runs, failures=[failure], loose_variants={"b": ["y"]})
     return suspected_paths(trial, [failure])
 
 
