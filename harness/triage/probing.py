@@ -19,6 +19,8 @@ _HASTE = 0.25
 _HASTE_WHEN_WARM = 0.03
 _STEPS = {"crash": 4, "hang": 16}
 _GROWN_ELEMENTS = 1 << 20
+_REMEMBERED_ELEMENTS = 1 << 24
+"""A probe holds its inputs and results. Hundreds of those of a true-size layer would take gigabytes."""
 
 
 class Answer(Enum):
@@ -65,6 +67,7 @@ class Prober:
         self.times = self.attempts = 1
         self._passing: JudgedCase | None = None
         self._probes: dict[tuple[bytes, int], Probe] = {}
+        self._remembered = 0
         self._room = max(_GROWN_ELEMENTS, *map(prod, judged.verdict.shapes.values()), 0)
         self.steps = 0.0
         self._limit = float("inf")
@@ -78,14 +81,17 @@ class Prober:
 
     def run(self, case: Case) -> Probe:
         key = case.digest, self.attempts
-        if key not in self._probes:
-            if self.steps >= self._limit or self._stopped():
-                raise Spent
-            judged = JudgedCase(case)
-            self._probes[key] = (
-                Probe(judged, Answer.SILENT, Trial(judged)) if self._hangs(judged) else self._probe(judged)
-            )
-        return self._probes[key]
+        if key in self._probes:
+            return self._probes[key]
+        if self.steps >= self._limit or self._stopped():
+            raise Spent
+        judged = JudgedCase(case)
+        probe = Probe(judged, Answer.SILENT, Trial(judged)) if self._hangs(judged) else self._probe(judged)
+        self._probes[key] = probe
+        self._remembered += _elements(probe)
+        while self._remembered > _REMEMBERED_ELEMENTS:
+            self._remembered -= _elements(self._probes.pop(next(iter(self._probes))))
+        return probe
 
     def passes_with(self, variant: str) -> bool:
         """Whether the present case passes under another variant, in the failure's own circumstances if it can."""
@@ -141,3 +147,8 @@ def _keep_to_engine(trial: Trial, adapter: Adapter, failing: Variant) -> None:
     if engine and engine.is_engine and trial.result != "harness_error":
         trial.runs = [run for run in trial.runs if (own := adapter.switch(run[0])) and own.name == engine.name]
         assess(trial, adapter)
+
+
+def _elements(probe: Probe) -> int:
+    outputs = (output for _, outcome in probe.trial.runs for output in outcome.outputs.values())
+    return probe.judged.elements + sum(output.values.size for output in outputs if output.values is not None)

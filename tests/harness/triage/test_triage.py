@@ -5,6 +5,7 @@ import pytest
 from faulty import campaign, conv, plant
 
 from convfuzz.corpus import read_case
+from convfuzz.harness.triage import probing
 
 TWO_FAULTS = """
     if group > 1 and max(dilations) > 1: y = y + 1
@@ -150,3 +151,10 @@ def test_a_defect_at_every_odd_size_is_one_cause(tmp_path):
     spec = plant(tmp_path, "if x.shape[0] > 3 and x.shape[0] % 2 and kernel == 1: y = y + 1")
     cases = [conv(batch=batch, kernel=1) for batch in (5, 9, 17, 35)]
     assert len(campaign(spec, tmp_path / "out", replay=cases).causes) == 1
+
+
+def test_a_failure_too_large_for_its_probes_to_be_remembered_gives_the_same_finding(two_faults, tmp_path, monkeypatch):
+    monkeypatch.setattr(probing, "_REMEMBERED_ELEMENTS", 0)
+    case = conv(**LARGE, group=2, dilations=(2, 2))
+    (finding,) = campaign(plant(tmp_path, TWO_FAULTS), tmp_path / "out", replay=[case]).findings
+    assert finding.id in {each.id for each in two_faults[0].findings}
