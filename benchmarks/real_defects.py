@@ -12,7 +12,7 @@ OLD_ORT, ORT = "ort-cpu==1.24.4", "ort-cpu"
 
 _DYNAMIC = "ConvTransposeWithDynamicPads"
 _FUSED = "Pad+Conv Pad+MaxPool Pad+AveragePool"
-_QUANTISED_TRANSPOSE = " ".join("DequantizeLinear+" * inputs + "ConvTranspose+QuantizeLinear" for inputs in (2, 3))
+_QUANTISED_TRANSPOSE = "DequantizeLinear+ConvTranspose+QuantizeLinear"
 _DIES = "crash memory"
 _DIES_OR_ACCEPTS = "crash memory accepted_invalid"
 _HUGE = 2**30
@@ -143,9 +143,10 @@ def _has_overhanging_window(e):
 
 
 def _mixes_up_channels(e):
-    """oneDNN's engine has it, and x86 where it picks that. One channel in and out cannot be mixed up."""
+    """oneDNN's engine has it, and x86 where it picks that."""
     on_onednn = all(name.startswith(("quantised-onednn", "quantised-x86")) for name in e.finding.variants)
-    return on_onednn and e.weight.shape[0] * e.weight.shape[1] > 1
+    node = next(node for node in e.case.nodes if node.op == "ConvTranspose")
+    return on_onednn and e.weight.shape[0] != e.weight.shape[1] * node.attrs.get("group", 1)
 
 
 def _on_onednn(e, dtype, *, gradients):

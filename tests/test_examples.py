@@ -110,6 +110,8 @@ def cut_down(line):
     for pattern, replacement in SMALLER.items():
         line = re.sub(pattern, replacement, line)
     words = shlex.split(line, comments=True)
+    if "--like" in words:
+        words += ["--op", "Conv", "--no-corpus"]  # The model has no Flatten.
     for pattern, flags in SMALL_FLAGS.items():
         for flag, value in flags.items():
             if re.match(pattern, line) and flag not in words:
