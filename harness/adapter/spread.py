@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import prod
 
 from convfuzz.corpus.features import ABSURD
 from convfuzz.corpus.formats.spelling import suggestion
@@ -31,7 +32,7 @@ _TEMPLATES = Templates(__package__)
 
 def is_for_kernels(case: Case, verdict: Verdict) -> bool:
     """Whether a case is worth spreading. Invalid and absurd ones test checks that are the same everywhere."""
-    if not isinstance(verdict, Valid):
+    if not isinstance(verdict, Valid) or any(prod(shape) >= ABSURD for shape in verdict.shapes.values()):
         return False
     lists = (value for node in case.nodes for value in node.attrs.values() if isinstance(value, tuple))
     return not any(isinstance(entry, int) and abs(entry) >= ABSURD for each in lists for entry in each)

@@ -110,7 +110,7 @@ class Inputs:
             is_own = not path.is_relative_to(SHIPPED)
             if not is_own:
                 path = Path("convfuzz/corpus/defects", path.relative_to(SHIPPED))
-            yield Item(str(path), pack_case(defect.case), defect.id, specs, is_own)
+            yield Item(str(path), pack_case(defect.case), defect.id, specs, is_own, is_entry=True)
 
     def _refuse(self, problem: BadInput) -> None:
         self.complain(str(problem))

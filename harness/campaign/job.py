@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from convfuzz.harness.execution.backend import Backend, takes_share
 from convfuzz.harness.execution.judging import JudgedCase, Trial
@@ -99,8 +100,8 @@ class Job:
         trials = {}
         for spec, backend in self.backends.items():
             judged_cases = [judged for judged, item in items.items() if spec in (item.backends or [spec])]
-            entries = self._triagers[spec].entries.open
-            only = {each: entries[items[each].origin].takes for each in judged_cases if items[each].origin in entries}
+            replays_under = self._triagers[spec].entries.replays_under
+            only = {each: partial(replays_under, items[each].origin) for each in judged_cases if items[each].is_entry}
             done = backend.examine(judged_cases, every_variant=True, only=only, stopped=self.stopped)
             confirmed = [self._confirmed(backend, trial, items[trial.judged]) for trial in done if trial]
             trials[spec] = [trial for trial in confirmed if trial]

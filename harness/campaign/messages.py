@@ -55,6 +55,7 @@ class Item:
     """The backends to run it on, if not all."""
     is_own_entry: bool = False
     """It is an entry of the user's corpus, so if it passes, a defect that the user had is fixed."""
+    is_entry: bool = False
 
 
 @dataclass

@@ -56,16 +56,9 @@ class Entry:
         ran = {variant.name for variant, _ in trial.runs}
         return self.is_from_another_processor or (bool(self.defect.variant) and self.defect.variant not in ran)
 
-    def takes(self, variant: Variant) -> bool:
-        """Its case is replayed under every level, but on several threads only if it needed just so many."""
-        cures = self.defect.cures
-        if cures is None or any("threads" in cure.among for cure in cures):  # As earlier releases wrote it.
-            return variant.threads in (1, traits.FEW_THREADS)
-        return variant.threads in (1, traits.read(self.defect.variant).threads)
-
     def _may_show(self, variant: Variant) -> bool:
         if not self.defect.variant:
-            return self.takes(variant)
+            return _has_its_threads(self.defect, variant)
         return traits.read(variant.name).for_runtime == traits.read(self.defect.variant).for_runtime
 
     @cached_property
@@ -168,14 +161,26 @@ class Entry:
         return fingerprint_of(finding, self.judged, shared=False, confined=confined)
 
 
+def _has_its_threads(defect: Defect, variant: Variant) -> bool:
+    """One, or as many as showed the defect."""
+    if defect.cures is None or any("threads" in cure.among for cure in defect.cures):  # As earlier releases wrote it.
+        return variant.threads in (1, traits.FEW_THREADS)
+    return variant.threads in (1, traits.read(defect.variant).threads)
+
+
 class Entries:
     """It lasts as long as the backend, so that each entry is examined once."""
 
     def __init__(self, backend: Backend, defects: Sequence[Defect]) -> None:
         version = backend.details.get("version", "")
         own = [each for each in defects if each.backend == backend.adapter.name]
+        self._own = {each.id: each for each in own}
         self.aliases = {alias: each.cause for each in own if each.cause for alias in each.aliases}
         self.open = {each.id: Entry(each, backend, self.aliases) for each in own if each.affects(version)}
+
+    def replays_under(self, entry: str, variant: Variant) -> bool:
+        """An entry of this backend takes every level. Another backend's takes the machine's own, on one thread."""
+        return _has_its_threads(self._own[entry], variant) if entry in self._own else not variant.is_confined
 
     def admitted(self, test: Callable[[Fingerprint], bool]) -> Iterator[Standing]:
         for entry in self.open.values():
