@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import mean
 
 from attribution import attribute
+from merged import merged_cases
 from planted import FAULTS
 from real_defects import DEFECTS
 
@@ -26,6 +27,7 @@ PLANTED = f"onnx:{Path(__file__).resolve().with_name('planted.py')}"
 REAL_BACKENDS = tuple(dict.fromkeys(defect.backend for defect in DEFECTS))
 
 _ENOUGH = 100
+_MERGED = "merged into another finding"
 _CONVFUZZ = sys.executable, "-c", "from convfuzz.harness.cli import main; main()"
 
 
@@ -49,14 +51,25 @@ def real_tables(spec, folders, *, probing):
     times = dict(zip(defects, zip(*columns, strict=True), strict=True))
     never_found = [defect for defect in defects if defect.probe and set(times[defect]) == {None}]
     absent = _absent(never_found) if probing else []
-    rows = [
-        [defect.title, *("cannot show on this machine" if defect in absent else _seconds(each) for each in row)]
-        for defect, row in times.items()
-    ]
+    merged = [_merged(defects, _findings(run, spec), folder) for run, folder in zip(runs, folders, strict=True)]
+    rows = []
+    for defect, row in times.items():
+        cells = (
+            _MERGED if time is None and defect in met else _seconds(time) for time, met in zip(row, merged, strict=True)
+        )
+        rows.append([defect.title, *(["cannot show on this machine"] * len(row) if defect in absent else cells)])
     possible = len(defects) - len(absent)
     rows.append(["**Found**", *(_share(sum(each is not None for each in column), possible) for column in columns)])
+    rows.append(["Merged besides", *(sum(row[at] == _MERGED for row in rows) for at in range(1, len(runs) + 1))])
     rows.append([f"Kernel paths with {_ENOUGH} cases or more", *(_covered(run.backends[spec].paths) for run in runs)])
     yield _table([f"`{spec}`", *map(_label, runs)], rows + _effort(runs, spec))
+
+
+def _merged(defects, findings, folder):
+    """Those that some case showed which was filed under a finding. A tuned kernel's needs a finding of its own."""
+    log = folder / "triage.log"
+    cases = list(merged_cases(findings, log.read_text(encoding="utf-8"))) if log.exists() else []
+    return {defect for defect in defects if not defect.probe and any(defect.is_met_in(*each) for each in cases)}
 
 
 def _absent(defects):

@@ -82,6 +82,7 @@ class Defect:
     rule: str | None = None
     shows: Callable[[Evidence], object] = lambda evidence: True
     probe: str = ""
+    absurd: bool = False
 
     def is_shown_by(self, finding: Finding, case: Case) -> bool:
         return bool(
@@ -90,6 +91,14 @@ class Defect:
             and finding.rule == self.rule
             and self.shows(Evidence(finding, case))
         )
+
+    def is_met_in(self, finding: Finding, case: Case) -> bool:
+        """The same for a case that was filed under the finding, and has lost its values."""
+        own = replace(finding, ops=list(case.ops))
+        if finding.absurd and self.absurd:
+            # One finding takes in all the overflows of a family of kernels, whichever rules they break.
+            own = replace(own, rule=self.rule)
+        return self.is_shown_by(own, case)
 
 
 def _has_pads_of_wrong_length(e):
@@ -214,11 +223,11 @@ DEFECTS = (
     Defect("torch-cpu", "Circular pad returns unwritten memory", "Pad", "memory wrong_value", None,
            _wraps_an_axis_that_is_cropped_away),
     Defect("torch-cpu", "max_pool1d: crash on a huge dilation", "MaxPool", _DIES, "output-negative",
-           lambda e: e.x.rank == 3 and e.largest("dilations") >= _HUGE),
+           lambda e: e.x.rank == 3 and e.largest("dilations") >= _HUGE, absurd=True),
     Defect("torch-cpu", "unfold refuses a huge stride", "Im2Col", "refused_valid", None,
-           lambda e: e.largest("pads") >= _HUGE and e.largest("strides") > 1),
+           lambda e: e.largest("pads") >= _HUGE and e.largest("strides") > 1, absurd=True),
     Defect("torch-cpu", "fold accepts a wrong block count", "Col2Im", "accepted_invalid", "col2im-blocks",
-           lambda e: e.largest("pads") >= _HUGE),
+           lambda e: e.largest("pads") >= _HUGE, absurd=True),
     Defect("torch-cpu", "pixel_unshuffle keeps an empty input's shape", "SpaceToDepth", "wrong_shape", None,
            lambda e: 0 in e.x.shape),
     Defect("torch-cpu", "Quantised ConvTranspose mixes up its channels", _QUANTISED_TRANSPOSE, "wrong_value", None,

@@ -5,6 +5,7 @@ import comparator
 import pytest
 from attribution import attribute, faults_of, started
 from faulty import conv
+from merged import merged_cases
 from planted import FAULTS
 from real_defects import DEFECTS
 from spoiling import SPOILS
@@ -13,6 +14,7 @@ from witnesses import WITNESSES, exactly, single
 from convfuzz.corpus.formats.case_file import case_text
 from convfuzz.harness.execution import compare
 from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.triage.identify.describe import one_line
 from convfuzz.oracles.model import DTYPES, Tensor
 from convfuzz.reports.record import Finding
 
@@ -144,3 +146,13 @@ def test_a_comparator_that_passes_loose_tolerances_misses_spoiled_answers(monkey
     monkeypatch.setattr(compare, "loose_results", lambda *_: [])
     score = comparator.Score.of(comparator.measure(cases, backends), data="dense")
     assert score.caught < comparator.TARGET * score.spoiled
+
+
+def test_a_defect_that_was_filed_under_a_siblings_finding_is_read_from_the_log():
+    case = dynamic([0, 0, 0])
+    sibling = finding(case, "accepted_invalid", "dynamic-pads-shape")
+    log = "".join(
+        f"backend: the accepted_invalid of {one_line(case)} is {said}: so\n" for said in ("id", "not id", "other")
+    )
+    (filed,) = merged_cases([sibling], log)
+    assert [each.title for each in DEFECTS if each.is_met_in(*filed)] == ["Dynamic pads: Pads of the wrong length"]

@@ -24,7 +24,7 @@ _FLOOR = 110
 """Every path is brought to so many cases before any gets more."""
 _CONVOLUTION_DEPTH = 6
 """Above the floor, a convolution's path gets so many cases for each of another's. It branches on far more sizes."""
-_THIN_SHARE = 0.005
+_THIN_SHARE = 0.001
 """A path gets no mutants once it is above the floor by this share of the run's cases."""
 _MOST_COST_PER_CASE = 7
 """A path whose mutants are dear, or seldom reach it, counts as having had a case for every so much of their cost."""

@@ -81,7 +81,7 @@ def test_mutants_level_the_thin_paths_and_leave_the_full_ones():
 
 def test_above_the_floor_convolutions_get_more_than_the_others():
     records = {"conv": record(110, convolutions=110), "pool": record(110)} | {"thin": record(0)}
-    mutants, _ = mutants_by_path(records, cases_run=100_000)
+    mutants, _ = mutants_by_path(records, cases_run=500_000)
     assert (mutants["conv"] > 4 * mutants["pool"] > 0, mutants["thin"] > 110) == (True, True)
 
 
