@@ -9,6 +9,7 @@ from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.deaths import BAD_ACCESS
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.siblings import sibling, siblings, with_heap_guarded
+from convfuzz.harness.worker.traits import FEW_THREADS
 
 INSTRUCTION_SET, THREADS = "instruction set", "threads"
 
@@ -103,14 +104,18 @@ def _without_guards(backend: Backend, judged: JudgedCase, failure: Failure) -> F
 
 
 def _fails(backend: Backend, judged: JudgedCase, failure: Failure, variant: Variant, flaky: bool) -> bool | None:
-    """None if the variant says nothing: it cannot run the case, or fails in another way."""
-    for _ in range(_MOST_ATTEMPTS if flaky and failure.kind != "hang" else 1):
+    """None if the variant says nothing: it cannot run the case, or fails in another way.
+
+    A run on many threads is too costly to repeat, so a flaky failure is not said to pass there.
+    """
+    is_costly = variant.threads > FEW_THREADS
+    for _ in range(_MOST_ATTEMPTS if flaky and failure.kind != "hang" and not is_costly else 1):
         trial = _trial(backend, judged, failure, variant)
         if _alike(failure, trial, variant):
             return True
         if not trial.passes_with(variant.name, failure):
             return None
-    return False
+    return None if flaky and is_costly else False
 
 
 def _trial(backend: Backend, judged: JudgedCase, failure: Failure, variant: Variant) -> Trial:
