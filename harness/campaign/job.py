@@ -70,6 +70,8 @@ class Job:
         cases = draw_layers(seed, unit.index, unit.layers, options.chains)
         if fresh := unit.count - len(cases) - sum(brood.size for brood in unit.broods):
             cases = draw_batch(seed, unit.index, fresh, options.chains, options.only) + cases
+        if unit.adversarial:
+            cases += draw_batch(seed, unit.index, unit.adversarial, options.chains, "adversarial")
         trials = self._generated(list(dict.fromkeys([*cases, *mutants])), mutants, sampled=True)
         self.result.paths = {spec: path_records(spec, unit, done, mutants) for spec, done in trials.items()}
 

@@ -119,7 +119,8 @@ class PathRecord:
 class WorkUnit:
     """A sweep unit takes `count` cases of `op` from `index` on.
 
-    A fuzz unit runs `count` cases: its `broods`, `layers` of real networks, and batch `index` for the rest.
+    A fuzz unit runs `count` cases: its `broods`, `layers` of real networks, and batch `index` for the rest. It may
+    have further `adversarial` ones beyond that count.
     """
 
     work: Literal["fuzz", "sweep", "replay", "triage"]
@@ -130,6 +131,7 @@ class WorkUnit:
     """Its place among the generated units of all shards."""
     broods: list[Brood] = field(default_factory=list)
     layers: int = 0
+    adversarial: int = 0
     items: list[Item] = field(default_factory=list)
     pending: list[PendingFailure] = field(default_factory=list)
     backends: list[str] = field(default_factory=list)

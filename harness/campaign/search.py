@@ -20,6 +20,8 @@ _BROOD = 8
 _LATEST_PARENTS = 4
 _LAYER_SHARE = 0.04
 _MOST_MUTANT_SHARE = 0.42
+_ADVERSARIAL_PER_MUTANT = 0.6
+"""Mutants slow a unit down, and an invalid case takes little time. So a time budget makes up for the lost ones."""
 _FLOOR = 110
 """Every path is brought to so many cases before any gets more."""
 _CONVOLUTION_DEPTH = 6
@@ -77,6 +79,8 @@ class Search:
                 unit.broods += [self._model_brood(min(_BROOD, rest - at)) for at in range(0, rest, _BROOD)]
             elif self._progress.units:
                 unit.layers = round(unit.count * _LAYER_SHARE)
+            if self._options.budget is not None and self._options.only is None:
+                unit.adversarial = round((unit.count - rest) * _ADVERSARIAL_PER_MUTANT)
 
     def _hoped_for(self, running: Iterable[WorkUnit]) -> dict[tuple[str, str], PathRecord]:
         hoped = {

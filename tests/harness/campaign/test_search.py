@@ -130,6 +130,14 @@ def test_fresh_cases_keep_a_share_and_an_adversarial_run_has_no_others():
     assert not any(unit.layers or unit.broods for unit in units)
 
 
+@pytest.mark.parametrize(
+    ("flags", "has_more"), [({"budget": "9s"}, True), ({"budget": "9s", "only": "valid"}, False), ({"cases": 9}, False)]
+)
+def test_a_time_budget_makes_up_for_the_adversarial_cases_that_mutants_displace(flags, has_more):
+    _, (unit,) = mutants_by_path({"thin": record(1)}, units=1, **flags)
+    assert (unit.adversarial > 40) == has_more
+
+
 def test_what_the_search_keeps_is_bounded_and_survives_a_checkpoint():
     progress = Progress()
     for number in range(100):
