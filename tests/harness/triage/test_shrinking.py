@@ -1,9 +1,12 @@
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 import pytest
 from faulty import campaign, plant
 
+from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.triage.identify.measures import Measures
 from convfuzz.harness.triage.shrink.mutations import mutations_of
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid, judge
 from convfuzz.strategies.batches import draw_batch
@@ -37,6 +40,19 @@ def test_a_failure_of_every_valid_case_shrinks_to_a_few_plain_elements(chain):
         assert max(map(prod, judge(small, values=False).shapes.values())) <= 8
         assert (small.upstream, small.rerun) == (None, {})
         assert {(tensor.layout, tensor.declared) for tensor in small.tensors.values()} == {("contiguous", "static")}
+
+
+def test_a_failure_that_needs_the_upstream_gradients_layout_keeps_it_and_has_a_cure():
+    def fails(case):
+        return case.upstream is not None and case.upstream.layout == "channels_last" and isinstance(judge(case), Valid)
+
+    small = simplest(next(filter(fails, draw_batch(3, 0, 60, [("Conv",)], "valid"))), fails)
+    assert {tensor.layout for tensor in small.tensors.values()} == {"contiguous"}
+    measures = Measures(JudgedCase(small))
+    assert measures.get("upstream layout") == "channels_last"
+    assert list(measures.changed("upstream layout", "contiguous")) == [
+        replace(small, upstream=replace(small.upstream, layout="contiguous"))
+    ]
 
 
 def test_an_invalid_case_shrinks_to_a_small_one_that_breaks_the_same_rule():
