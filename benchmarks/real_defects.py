@@ -178,11 +178,11 @@ def _is_dilated_depthwise_gradient(e):
 
 
 def _has_columns_of_padding_alone(e):
-    """The thread count only decides whether such columns make up a whole block."""
+    """Those get the bias alone. The thread count only decides how the columns fall into blocks."""
     rank = e.x.rank - 2
     span = (e.weight.shape[-1] - 1) * e.attrs.get("dilations", (1,))[-1] + 1
     widest = max(e.attrs.get("pads", (0,) * 2 * rank)[rank - 1 :: rank])
-    return _on_onednn(e, "float32", gradients=False) and e.only_under("threads") and widest >= span
+    return _on_onednn(e, "float32", gradients=False) and e.input(2) is not None and widest >= span
 
 
 DEFECTS = (
@@ -238,7 +238,7 @@ DEFECTS = (
            _is_strided_pointwise_gradient, "pointwise_gradient"),
     Defect("torch-cpu", "conv2d: bfloat16 weight gradient, depthwise and dilated", "Conv", "wrong_value memory", None,
            _is_dilated_depthwise_gradient, "depthwise_gradient"),
-    Defect("torch-cpu", "conv2d: crash with many threads and pads beyond the kernel", "Conv", _DIES, None,
+    Defect("torch-cpu", "conv2d: crash with a bias and pads beyond the kernel", "Conv", _DIES, None,
            _has_columns_of_padding_alone, "many_threads"),
     Defect("torch-meta", "conv_transpose accepts output_padding = stride", f"ConvTranspose {_DYNAMIC}",
            "accepted_invalid", "output-padding-range", lambda e: e.largest("output_padding") > 0),

@@ -105,7 +105,7 @@ def channels_last(case, dtype="float32"):
 ONE_CHANNEL = single("Conv", (2, 1, 4, 4), (1, 1, 3, 3), strides=(1, 2))
 POINTWISE = single("Conv", (2, 3, 5, 64), (16, 3, 1, 1), strides=(1, 2))
 DEPTHWISE = single("Conv", (1, 2, 2, 29), (2, 1, 1, 1), group=2, dilations=(2, 1))
-FAR_PADDED = single("Conv", (2, 3, 1, 1), (1, 3, 3, 1), strides=(2, 2), pads=(1, 63, 1, 63))
+FAR_PADDED = single("Conv", (2, 3, 1, 1), (1, 3, 3, 1), (1,), strides=(2, 2), pads=(1, 63, 1, 63))
 
 
 @pytest.mark.parametrize(
