@@ -63,7 +63,7 @@ WITNESSES = {
     "conv_drops_the_last_dilated_tap": single("Conv", (1, 1, 11), (1, 1, 6), dilations=(2,)),
     "conv_accumulates_in_float16": single(
         "Conv",
-        exactly(np.reshape([2048] + [1] * 31, (1, 32, 1)), "float16", False),
+        exactly(np.reshape([2048] * 2 + [1] * 62, (1, 32, 2)), "float16", False),
         exactly(np.ones((1, 32, 1)), "float16"),
     ),
     "conv_keeps_the_first_runs_weights": replace(
@@ -116,7 +116,7 @@ WITNESSES = {
     ),
     "fusion_clamps_before_the_bias": then(single("Conv", (1, 2, 1), (2, 1, 1), data(2, start=-9), group=2), "Relu"),
     "fusion_leaves_the_bias_unscaled": then(
-        single("Conv", (1, 1, 1), (1, 1, 1), (1,)), "BatchNormalization", *[exactly([4], "float32")] * 4
+        single("Conv", (1, 1, 2), (1, 1, 1), (1,)), "BatchNormalization", *[exactly([4], "float32")] * 4
     ),
     "pad_reflects_channels_with_the_border": single(
         "Pad", (1, 2, 1, 1), exactly([0, 1, 0, 0, 0, 0, 0, 0]), mode="reflect"
@@ -134,7 +134,7 @@ WITNESSES = {
         "AveragePool", (1, 1, 1, 1), kernel_shape=(1, 2), pads=(0, 1, 0, 0), count_include_pad=1
     ),
     "average_takes_the_global_path_despite_pads": single("AveragePool", (1, 4, 2), kernel_shape=(2,), pads=(0, 1)),
-    "average_caps_its_table_of_divisors": single("AveragePool", half(1, 1, 33), kernel_shape=(33,)),
+    "average_caps_its_table_of_divisors": single("AveragePool", half(1, 1, 34), kernel_shape=(33,)),
     "average_3d_rounds_down": single(
         "AveragePool", (1, 1, 4, 1, 1), kernel_shape=(2, 1, 1), strides=(3, 1, 1), ceil_mode=1
     ),
