@@ -9,7 +9,8 @@ BAD_ACCESS = "bad memory access"
 
 _FROM_OUTSIDE = frozenset({"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"})
 _OUT_OF_MEMORY = re.compile(
-    r"std::bad_alloc|allocation-size-too-big|out of memory|allocation of \d+ bytes failed|cannot allocate memory",
+    r"std::bad_alloc|allocation-size-too-big|out of memory|allocation of \d+ bytes failed|cannot allocate memory"
+    r"|Thread creation failed|pthread_create failed",
     re.IGNORECASE,
 )
 _DAMAGED_HEAP = re.compile(

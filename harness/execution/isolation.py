@@ -24,7 +24,7 @@ from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.harness.worker.wire import LENGTHS, Payload, unpack
 from convfuzz.oracles.model import DTYPES
 
-from .meter import Meter, resident_memory
+from .meter import BLOCKED, Meter, resident_memory
 
 MEMORY_CAP = 2 << 30
 """Bytes that a worker may use beyond what it holds when it has started."""
@@ -285,7 +285,11 @@ class Worker:
                 raise _Lost(Outcome("resource", message=f"used more than {MEMORY_CAP >> 20} MiB"))
             if meter.exceeds(deadline):
                 self.retire()
-                raise _Lost(Outcome("hang", message=f"no answer after {deadline:.3g} s", stderr=self._stderr()))
+                message, phase = (
+                    f"no answer after {deadline:.3g} s",
+                    BLOCKED if meter.is_blocked_beyond(deadline) else "",
+                )
+                raise _Lost(Outcome("hang", message=message, phase=phase, stderr=self._stderr()))
 
     def _death(self, ending: str) -> _Lost:
         return _Lost(Outcome("crash", message=f"the process died with {ending}", signal=ending, stderr=self._stderr()))

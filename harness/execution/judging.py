@@ -15,6 +15,7 @@ from convfuzz.oracles.model import Arithmetic, ErrorClass, Verdict
 from convfuzz.oracles.node_view import node_views
 
 from . import compare, deaths
+from .meter import BLOCKED
 
 FATAL = frozenset({"crash", "hang", "memory"})
 """The kinds that are failures whatever the oracle says."""
@@ -225,7 +226,7 @@ def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapt
     if status == "unsupported":
         trial.reason = trial.reason or outcome.message
         return status
-    if status == "resource" or (status == "hang" and (judged.is_large or _outnumbers_the_cores(variant))):
+    if status == "resource" or (status == "hang" and (judged.is_large or _may_be_starved(variant, outcome))):
         return "inconclusive"
     if status != "crash":
         return Failure(status, variant, outcome)
@@ -239,9 +240,9 @@ def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapt
     return Failure("crash", variant, outcome, deaths.signature(outcome))
 
 
-def _outnumbers_the_cores(variant: Variant) -> bool:
-    """Threads that spin at a barrier then wait for one that has no core, and that can use up any deadline."""
-    return variant.threads > max(usable_cores(), FEW_THREADS)
+def _may_be_starved(variant: Variant, hang: Outcome) -> bool:
+    """Threads that outnumber the cores can spin at a barrier beyond any deadline, waiting for one without a core."""
+    return hang.phase != BLOCKED and variant.threads > max(usable_cores(), FEW_THREADS)
 
 
 def _assess_rejection(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:

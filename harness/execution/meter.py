@@ -6,6 +6,9 @@ from contextlib import suppress
 import psutil
 
 # A worker that is merely waiting for a busy core is runnable, and is left alone until it is slow by this factor.
+BLOCKED = "blocked"
+"""The phase of a hang in which no thread could run."""
+
 _STARVED_FACTOR = 60
 # Finding children reads the whole process table.
 _SAMPLES_PER_CENSUS = 8
@@ -40,6 +43,9 @@ class Meter:
                 runnable = runnable or _is_runnable(process)
         self._blocked += 0 if runnable else self._interval
         return True
+
+    def is_blocked_beyond(self, deadline: float) -> bool:
+        return self._blocked > deadline
 
     def exceeds(self, deadline: float) -> bool:
         """A worker's own time is what it has spent computing, or else blocked."""

@@ -1,7 +1,9 @@
 """A worker's life: say hello, then answer each request as soon as it has run."""
 
 import contextlib
+import gc
 import json
+import os
 import resource
 import socket
 import sys
@@ -15,8 +17,10 @@ from .heap import guard_heap
 from .runtime import MAX_OUTPUT_BYTES, Reply, Runtime, Stopped, Unavailable
 from .wire import LENGTHS, Payload, Typed, unpack
 
-_STACKS_PER_THREAD = 2 * (8 << 20)
-"""A runtime may keep two pools of threads."""
+_POOLS = 2
+"""Of threads, which a runtime may keep between runs."""
+_OTHER_THREADS = 16
+_STACK = 8 << 20
 
 
 def serve(module: Any, launch: Mapping[str, Any], channel: socket.socket) -> None:
@@ -41,13 +45,30 @@ def serve(module: Any, launch: Mapping[str, Any], channel: socket.socket) -> Non
         for request in header["requests"]:
             arrays = unpack(request["arrays"], payload)
             for variant in request["variants"]:
-                if cap and traits.read(variant).threads > most_threads:
-                    most_threads = traits.read(variant).threads
-                    _cap_address_space(cap + most_threads * _STACKS_PER_THREAD)
-                channel.sendall(_answer(runtime, request["job"], arrays, variant))
+                threads = traits.read(variant).threads
+                if threads > most_threads:
+                    most_threads = threads
+                    _cap_address_space(cap and cap + threads * _POOLS * _STACK)
+                outputs, answer = _answer(runtime, request["job"], arrays, variant)
+                if threads > 1 and _leaks_threads(most_threads * _POOLS + _OTHER_THREADS):
+                    answer["replace"] = True
+                channel.sendall(outputs.frame(answer))
 
 
-def _answer(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> bytes:
+def _leaks_threads(most: int) -> bool:
+    """A session that fails to load can keep its pool. Their stacks would add up until a later run cannot start one."""
+
+    def has_too_many() -> bool:
+        return os.path.isdir("/proc/self/task") and len(os.listdir("/proc/self/task")) > most
+
+    if has_too_many():
+        gc.collect()
+    return has_too_many()
+
+
+def _answer(
+    runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str
+) -> tuple[Payload, dict[str, Any]]:
     payload = Payload()
     try:
         reply = _run(runtime, job, arrays, traits.read(variant))
@@ -58,7 +79,7 @@ def _answer(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed
             else:
                 shapes[name] = output.dtype, output.data.shape
         observed = {"fusions": reply.fusions, "paths": reply.paths}
-        return payload.frame({"status": "ok", "arrays": payload.add(small), "shapes": shapes, **observed})
+        return payload, {"status": "ok", "arrays": payload.add(small), "shapes": shapes, **observed}
     except Stopped as stop:
         header = {"status": stop.status, "message": str(stop), "phase": stop.phase, "replace": stop.replace}
         header["paths"] = stop.paths
@@ -66,7 +87,7 @@ def _answer(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed
         header = {"status": "resource", "message": "out of memory", "replace": True}
     except Exception:
         header = {"status": "harness_error", "message": traceback.format_exc()}
-    return Payload().frame(header)
+    return Payload(), header
 
 
 def _run(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: traits.Traits) -> Reply:

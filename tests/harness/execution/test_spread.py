@@ -24,6 +24,7 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the levels a
 AVX2 = frozenset({"sse4_1", "avx", "avx2", "fma"})
 AVX512 = AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512_vnni"}
 PLAIN = Variant("plain", circumstances=Circumstances("plain"))
+SPIN = "sum(iter(lambda: 1, 0))"
 DILATED = conv(5, dilations=(2,))
 
 # ONNX's backend API has no threads, so a fault reads their number from the name of the variant that is running.
@@ -174,14 +175,30 @@ def test_a_cause_names_its_thread_counts_and_does_not_excuse_a_failure_on_one_th
 
 
 @pytest.mark.usefixtures("spreading")
-@pytest.mark.parametrize(("cores", "kinds"), [(2, []), (16, ["hang"])])
-def test_threads_that_outnumber_the_cores_are_not_said_to_hang(tmp_path, monkeypatch, cores, kinds):
+@pytest.mark.parametrize(
+    ("cores", "wait", "kinds"), [(2, SPIN, []), (16, SPIN, ["hang"]), (2, "time.sleep(1000)", ["hang"])]
+)
+def test_threads_that_outnumber_the_cores_hang_only_if_they_block(tmp_path, monkeypatch, cores, wait, kinds):
     monkeypatch.setattr(judging, "usable_cores", lambda: cores)
-    with started(planted(tmp_path, "if threads > 1: time.sleep(1000)")) as backend:
+    with started(planted(tmp_path, f"if threads > 1: {wait}")) as backend:
         backend.adapter.deadline = 0.1
         trial = backend.probe(JudgedCase(conv()), variant="plain+threads=12")
     assert trial.runs[-1][1].status == "hang"
     assert [failure.kind for failure in trial.failures if failure.variant.threads > 1] == kinds
+
+
+@pytest.mark.usefixtures("spreading")
+def test_a_worker_that_leaks_threads_is_replaced_before_they_add_up(tmp_path, monkeypatch):
+    monkeypatch.setenv("CONVFUZZ_INSTRUCTION_SETS", "none")
+    fault = """import threading
+if threading.active_count() > 60: os.abort()
+for _ in range(10 * (threads > 1)): threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
+"""
+    cases = [JudgedCase(conv(size)) for size in range(3, 15)]
+    with started(planted(tmp_path, fault)) as backend:
+        only = dict.fromkeys(cases, lambda variant: variant.threads <= 3)
+        trials = backend.examine(cases, every_variant=True, only=only)
+    assert [[outcome.status for _, outcome in trial.runs] for trial in trials] == [["ok"] * 3] * len(cases)
 
 
 @pytest.mark.parametrize("later", ["os.abort()", "time.sleep(1000)"])
