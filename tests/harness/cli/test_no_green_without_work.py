@@ -104,7 +104,7 @@ class Driver:
     """Runs campaigns of valid Convs a unit at a time, so that a test can stop one or move its clock."""
 
     def __init__(self, spec, out, **asked):
-        self.options = Options(line_up([spec], None, Settings()), Path(out), (("Conv",),), "valid", 1, **asked)
+        self.options = Options(line_up([spec], None, Settings()), Path(out), (("Conv",),), "valid", seed=1, **asked)
         self.stop_in_triage = lambda: False
 
     def run(self, *, began=None, on_unit=lambda unit: None):
