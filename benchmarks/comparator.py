@@ -35,7 +35,7 @@ _BATCH = 256
 _CASES_PER_LAYER = 128
 _DATA = ("x", "w", "bias")
 # One of each sort, for the adapters whose arithmetic depends on the kernel that ran.
-_KERNELS = ("implicit_gemm", "winogradForwardData4x4", "winogradForwardData9x9_5x5")
+_KERNELS = ("implicit_gemm", "fft2d_r2c_32x32", "winogradForwardData4x4", "winogradForwardData9x9_5x5")
 _WITHOUT_VALUES = ("torch-meta", "onnx-shape-inference")
 # What the workers of the most capable builds say of themselves.
 _DETAILS = {"version": "24.11", "float16": "yes", "oneDNN types": "float32 float16 bfloat16"}
@@ -136,7 +136,7 @@ def _distinct_runs(judged: JudgedCase, adapter: Adapter) -> dict[tuple[Arithmeti
     for variant in (each for each in adapter.variants(judged.case, judged.verdict) if not each.observes):
         direction = "gradients" if "gradients" in variant.name else "forward"
         for kernel in _KERNELS if convolves else _KERNELS[:1]:
-            runs[adapter.arithmetic(variant, Outcome("ok", paths=(kernel,))), direction] = variant, kernel
+            runs[adapter.arithmetic(judged.case, variant, Outcome("ok", paths=(kernel,))), direction] = variant, kernel
     return runs
 
 

@@ -220,7 +220,7 @@ class Adapter(ABC):
         """The documented limit that explains a rejection, recognised from the case's own features."""
         return None
 
-    def arithmetic(self, variant: Variant, outcome: Outcome) -> Arithmetic:
+    def arithmetic(self, case: Case, variant: Variant, outcome: Outcome) -> Arithmetic:
         """That of the kernels which ran, where the runtime chooses among kinds."""
         return variant.arithmetic
 

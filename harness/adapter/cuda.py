@@ -2,14 +2,13 @@
 
 import inspect
 import os
-import re
 import shutil
 from dataclasses import replace
 
 from convfuzz.harness.worker import cuda_memory
 from convfuzz.harness.worker.cuda import DEVICE_MEMORY_CAP
 from convfuzz.harness.worker.runtime import Unavailable
-from convfuzz.oracles.model import Arithmetic
+from convfuzz.oracles.model import Arithmetic, Case
 
 from .base import Launch, Symptom
 from .outcome import Outcome
@@ -19,7 +18,6 @@ SANITIZER_FLAGS = ("--padding", "512", "--report-api-errors", "no", "--print-lim
 DEVICE_FILL = bytes([cuda_memory.POISON])
 
 _SANITIZER_SLOWDOWN = 6
-_TRANSFORM = re.compile("winograd|fft", re.IGNORECASE)
 
 
 def under_sanitizer(launch: Launch) -> Launch:
@@ -43,11 +41,17 @@ def sanitizer_source(symptom: Symptom) -> str:
     )
 
 
-def arithmetic_of_kernels(direct: Arithmetic, outcome: Outcome) -> Arithmetic:
+def arithmetic_of_kernels(case: Case, direct: Arithmetic, outcome: Outcome) -> Arithmetic:
     """cuDNN chooses among direct, Winograd and FFT kernels. Where none was named, it may have been any."""
-    if outcome.paths and not any(map(_TRANSFORM.search, outcome.paths)):
-        return direct
-    return replace(direct, transform=True)
+    kernels = " ".join(outcome.paths).lower()
+    if not kernels:
+        has_5x5 = any(tensor.data.shape[2:] == (5, 5) for tensor in case.tensors.values())
+        return replace(direct, transform=True, large_tiles=has_5x5)
+    if "winograd" in kernels:
+        return replace(direct, transform=True, large_tiles="9x9" in kernels)
+    if "fft" in kernels:  # Spectra are float32 whatever the data, but TF32 may multiply them.
+        return replace(direct, transform=direct.tf32, wide_transform=not direct.tf32)
+    return direct
 
 
 def allocator_source(symptom: Symptom) -> str:

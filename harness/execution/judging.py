@@ -215,7 +215,7 @@ def _read_extensions(trial: Trial, adapter: Adapter) -> None:
 def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
     judged, status = trial.judged, outcome.status
     if status == "ok":
-        if (arithmetic := adapter.arithmetic(variant, outcome)) is not variant.arithmetic:
+        if (arithmetic := adapter.arithmetic(judged.case, variant, outcome)) is not variant.arithmetic:
             variant = replace(variant, arithmetic=arithmetic)
         return _assess_outputs(trial, variant, outcome, adapter)
     if status == "rejected":

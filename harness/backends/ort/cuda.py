@@ -80,8 +80,8 @@ class OrtCuda(Ort):
     def bundle_key(self, case: Case) -> None:
         """Kernels are named by run, and a case's bound depends on its own."""
 
-    def arithmetic(self, variant: Variant, outcome: Outcome) -> Arithmetic:
-        return arithmetic_of_kernels(variant.arithmetic, outcome)
+    def arithmetic(self, case: Case, variant: Variant, outcome: Outcome) -> Arithmetic:
+        return arithmetic_of_kernels(case, variant.arithmetic, outcome)
 
     def switch(self, variant: Variant) -> Switch | None:
         return _SWITCHES.get(variant.name) or super().switch(variant)

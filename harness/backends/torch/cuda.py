@@ -65,9 +65,9 @@ class TorchCuda(FloatPaths):
             tuned = tuple(row for row in tuned if "sanitizer" in row[1] and not absurd)
         return _variants(convolves, tuned, has_gradients(case), absurd)
 
-    def arithmetic(self, variant: Variant, outcome: Outcome) -> Arithmetic:
+    def arithmetic(self, case: Case, variant: Variant, outcome: Outcome) -> Arithmetic:
         direct = variant.arithmetic
-        return arithmetic_of_kernels(direct, outcome) if variant.name.startswith("cudnn") else direct
+        return arithmetic_of_kernels(case, direct, outcome) if variant.name.startswith("cudnn") else direct
 
 
 @cache

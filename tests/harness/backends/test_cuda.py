@@ -32,7 +32,15 @@ def test_only_a_variant_that_turns_tf32_on_gets_its_bound(adapter):
 )
 def test_a_transforms_bound_is_only_for_a_kernel_that_may_be_one(adapter, kernels, transforms):
     on_cudnn = adapter.variants(conv(), judge(conv()))[1]
-    assert adapter.arithmetic(on_cudnn, Outcome("ok", paths=tuple(kernels))).transform == transforms
+    arithmetic = adapter.arithmetic(conv(), on_cudnn, Outcome("ok", paths=tuple(kernels)))
+    assert (arithmetic.transform, arithmetic.large_tiles) == (transforms, False)
+
+
+@each_adapter
+@pytest.mark.parametrize("kernels", [("winogradForwardData9x9_5x5",), ()])
+def test_winograd_for_5x5_filters_has_large_tiles(adapter, kernels):
+    case = conv(x=(1, 1, 6, 6), w=(1, 1, 5, 5))
+    assert adapter.arithmetic(case, adapter.variants(case, judge(case))[1], Outcome("ok", paths=kernels)).large_tiles
 
 
 @each_adapter
