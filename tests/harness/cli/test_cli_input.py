@@ -22,7 +22,7 @@ FINDING = json.loads(RESULTS.read_text())["findings"][0]["path"]
 
 CAMPAIGN = "--backend -n --workers --out --corpus --no-corpus --fail-on"
 RELEASED_FLAGS = {
-    "run": f"{CAMPAIGN} --op --only --cases --budget --seed --baseline --previous --shard --tx --resume",
+    "run": f"{CAMPAIGN} --op --only --cases --budget --seed --baseline --previous --shard --tx --resume --like --dim",
     "replay": f"{CAMPAIGN} --baseline --tx",
     "sweep": f"{CAMPAIGN} --op --size --kernel --stride --dilation --pad --axes --baseline --shard --tx --resume",
     "check": f"{CAMPAIGN} --dim",
