@@ -19,7 +19,7 @@ from .findings import fingerprint_of, new_finding, severity
 from .identify.diagnosis import diagnose, signature_of, undiagnosed
 from .identify.error_patterns import includes
 from .identify.fingerprint import Fingerprint, at_any_size, overflow_outcome
-from .identify.survey import survey
+from .identify.survey import overreading_kernels, survey
 from .probing import Prober
 
 _log = logging.getLogger(__name__)
@@ -96,7 +96,9 @@ class Entry:
             if defect.kind != "wrong_value":
                 finding.signature = signature
         finding.kind = failure.kind
-        return Standing(finding, self._fingerprint(finding, confined=failure.variant.is_confined), trial, failure)
+        fingerprint = self._fingerprint(finding, confined=failure.variant.is_confined)
+        overreads = overreading_kernels(backend, self.judged, failure)
+        return Standing(finding, replace(fingerprint, overreads=overreads), trial, failure)
 
     def _failure(self, trial: Trial) -> Failure | None:
         if absurd_features(self.judged.features):

@@ -26,8 +26,8 @@ from .identify.error_patterns import BY_NO_CHANCE, Errors, fails_alike, split_pa
 from .identify.fingerprint import Fingerprint
 from .identify.measures import Measures
 from .identify.pending import PendingFailure
-from .identify.recognition import recognise
-from .identify.survey import Survey, overrun_of, plainest, survey
+from .identify.recognition import recognise, recognise_overread
+from .identify.survey import Survey, overreading_kernels, overrun_of, plainest, survey
 from .probing import Prober, Spent
 from .shrink.shrinker import shrink
 
@@ -244,6 +244,7 @@ class Triager:
         fingerprint = fingerprint_of(
             finding, judged, shared=shared, confined=bool(prober) and found.failure.variant.is_confined
         )
+        fingerprint = replace(fingerprint, overreads=overreading_kernels(self.backend, judged, found.failure))
         return self._add(completed(finding, fingerprint, self.backend, rate.trial, found))
 
     def _add(self, found: Found) -> Fingerprint:
@@ -289,7 +290,7 @@ class Triager:
                 if known.flaky or not flaky_only:
                     yield known
 
-        known = recognise(prober, candidates, signature)
+        known = recognise(prober, candidates, signature) or recognise_overread(prober, candidates)
         if known is None and not shared and prober.failure.kind == "wrong_value" and self._peer_fails(prober):
             # A further defect of the other build blurs a shared one's pattern there, but leaves it plain here.
             alone = Prober(self.backend, prober.judged, prober.failure, stopped=self.stopped)

@@ -42,6 +42,8 @@ class Fingerprint:
     """Of the kernels that overflow, if it takes absurd sizes."""
     confined: bool = False
     """Its case passes on one thread under the machine's own instruction set, so it explains no failure there."""
+    overreads: tuple[str, ...] = ()
+    """The kernels of a harmless read outside a heap buffer. It explains every such read in them, whatever the sizes."""
 
     def covers(self, ops: Sequence[str], rules: Sequence[str]) -> bool:
         """A defect of one operator shows in chains too, and a death needs no valid input."""

@@ -16,6 +16,7 @@ from .diagnosis import ROOM, SWITCH, try_cure, try_ordinary_numbers
 from .error_patterns import Errors, fits, includes
 from .fingerprint import Fingerprint, at_any_size, kernel_family, overflow_outcome
 from .measures import SIZES, Measures
+from .survey import overreading_kernels
 
 Candidates = Callable[[Callable[[Fingerprint], bool]], Iterable[Fingerprint]]
 """Gives the known defects that a test admits."""
@@ -42,6 +43,17 @@ def recognise(prober: Prober, candidates: Candidates, signature: str | None = No
         if signature is not None:
             return None
         prober.judged, prober.failure = found.judged, found.failure
+    return None
+
+
+def recognise_overread(prober: Prober, candidates: Candidates) -> Fingerprint | None:
+    """Whether a vector load meets a guard page turns on sizes that follow no rule, so cures cannot bound it."""
+    if kernels := set(overreading_kernels(prober.backend, prober.judged, prober.failure)):
+        crashes = candidates(lambda known: known.kind == "crash" and not known.absurd)
+        for known in sorted(crashes, key=lambda each: each.finding):
+            if known.overreads and kernels.issuperset(known.overreads):
+                _log.info("%s is %s: it is a harmless read in the same kernels", _named(prober), known.finding)
+                return known
     return None
 
 

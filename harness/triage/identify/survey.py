@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from convfuzz.harness.adapter import Variant
 from convfuzz.harness.adapter.spread import is_for_kernels
 from convfuzz.harness.execution.backend import Backend
-from convfuzz.harness.execution.deaths import BAD_ACCESS
+from convfuzz.harness.execution.deaths import BAD_ACCESS, stray_access
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.siblings import sibling, siblings, with_heap_guarded
 from convfuzz.harness.worker.traits import FEW_THREADS
@@ -52,6 +52,16 @@ def overrun_of(backend: Backend, judged: JudgedCase, variant: Variant) -> Failur
             if (failure.kind, failure.variant, failure.signature) == ("crash", guarded, BAD_ACCESS):
                 return failure
     return None
+
+
+def overreading_kernels(backend: Backend, judged: JudgedCase, failure: Failure) -> tuple[str, ...]:
+    """The kernels that ran, if the failure is a read outside a heap buffer that does no harm without guard pages."""
+    if not (failure.kind == "crash" and failure.outcome.paths and stray_access(failure.outcome) == "read"):
+        return ()
+    plain = sibling(backend.adapter, judged, failure.variant, guards_heap=False)
+    if plain is None or backend.probe(judged, variant=plain.name).failures:
+        return ()
+    return tuple(sorted(failure.outcome.paths))
 
 
 def survey(backend: Backend, judged: JudgedCase, failure: Failure, *, flaky: bool) -> Survey:
