@@ -44,7 +44,7 @@ def overrun(size=8192):
 """
 NAMING = """
 Prepared.kernel_paths = property(
-    lambda self: ["padded" if "pads" in str(self.model.graph.node[0]) else "gemm"]
+    lambda self: ["grouped" if "group" in str(self.model.graph.node[0]) else "gemm"]
 )
 """
 
@@ -259,7 +259,7 @@ def test_an_overrun_and_the_wrong_values_that_it_gives_other_threads_are_one_cau
 @on_x86
 def test_harmless_overreads_of_one_kernel_are_one_cause_and_hide_nothing_else(tmp_path):
     fault = """
-if max(dilations) > 1 or max(strides) > 1: overrun()
+if max(dilations) > 1 or max(strides) > 1 or group > 1: overrun()
 if bias: y += 1; overrun()
 if x.shape[0] > 1: block = libc.malloc(8192); ctypes.memset(block + 8192, 0, 1)
 """
@@ -272,7 +272,7 @@ if x.shape[0] > 1: block = libc.malloc(8192); ctypes.memset(block + 8192, 0, 1)
     accept_causes(tmp_path / "out", [], tmp_path / "corpus", "", "")
     known = campaign(spec, tmp_path / "known", replay=[DILATED, strided], corpus=tmp_path / "corpus")
     assert [cause.status for cause in known.causes] == ["known"]
-    others = [conv(5, dilations=(2,), pads=(1, 1)), conv(5, bias=True), conv(5, batch=2)]
+    others = [conv(5, group=2), conv(5, bias=True), conv(5, batch=2)]
     results = campaign(spec, tmp_path / "others", replay=others, corpus=tmp_path / "corpus")
     new = [(finding.kind, finding.cures[0].feature) for finding in results.findings if finding.status == "new"]
-    assert {("crash", "Conv dilation"), ("wrong_value", "Conv bias input"), ("crash", "Conv batch")} <= set(new)
+    assert {("crash", "Conv group"), ("wrong_value", "Conv bias input"), ("crash", "Conv batch")} <= set(new)
