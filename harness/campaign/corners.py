@@ -22,6 +22,7 @@ def corners_of(judged: JudgedCase) -> list[str]:
             "dilated": any(axis.dilation > 1 for axis in axes),
             "pads beyond the kernel": any(max(axis.begin, axis.end) >= axis.span for axis in axes),
             "pads beyond the input": any(max(axis.begin, axis.end) > axis.size for axis in axes),
+            "input within a step": any(axis.size < max(axis.stride, axis.dilation) for axis in axes),
             "one column": outputs[-1] == 1,
             "wide": outputs[-1] > _WIDE,
             "large batch": x[0] >= _BLOCK,

@@ -56,6 +56,18 @@ def _single_position(c: Choices, layer: Layer) -> list[Size]:
     return [*chosen]
 
 
+def _shorten_input(c: Choices, layer: Layer) -> list[Size]:
+    """As in a network's last stages, where a window or a stride can pass over the whole input."""
+    chosen = c.some(len(layer.window.axes))
+    for at in chosen:
+        axis = layer.window.axes[at]
+        axis.size = c.pick((1, 1, 2, 3))
+        if not layer.transposed:
+            axis.begin = axis.end = max(axis.begin, axis.end, (axis.span - axis.size + 1) // 2)
+    layer.window.auto_pad = "NOTSET"
+    return [*chosen]
+
+
 def _set_batch(c: Choices, layer: Layer) -> list[Size]:
     layer.batch = _batch_size(c)
     return ["batch"]
@@ -177,6 +189,7 @@ def moves_of(view: NodeView) -> Mapping[Move, int]:
     moves: dict[Move, int] = {
         _set_width: 18,
         _single_position: 4,
+        _shorten_input: 6,
         _set_batch: 7,
         _set_kernel: 9,
         _set_strides: 10,
