@@ -1,10 +1,12 @@
 """What OpenVINO's CPU plugin declines by design. Each function gives the limit that a case meets, if any."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
 
 from convfuzz.harness.adapter.saturation import factors_of, lacks_vnni, onednn_cap
+from convfuzz.oracles.families.quantisation import ONNX_TYPES
 from convfuzz.oracles.model import SMALL_FLOATS, SUB_BYTE_INTEGERS, Case, Invalid, Valid, Verdict
 
 _INT32 = np.iinfo(np.int32)
@@ -31,8 +33,7 @@ def of_refusal(case: Case, message: str) -> str | None:
     first = case.tensors.get(next(iter(case.nodes[0].inputs), ""))
     if first and first.rank > 5 and "Expected a 3D, 4D or 5D" in message:
         return "windows have at most three spatial axes"
-    narrow = any(tensor.dtype in (*SUB_BYTE_INTEGERS, *SMALL_FLOATS) for tensor in case.tensors.values())
-    if narrow and "Unsupported type" in message:
+    if _names_narrow_type(case) and re.search("Unsupported (data )?type", message):
         return "the ONNX front end lacks this element type"
     for node in case.nodes:
         if node.op == "QuantizeLinear" and "Bad format for f8 conversion type: f4e2m1" in message:
@@ -45,6 +46,12 @@ def of_refusal(case: Case, message: str) -> str | None:
         if node.attrs.get("block_size") and "cannot operate with dynamic" in message:
             return "blocks need a static input shape"
     return None
+
+
+def _names_narrow_type(case: Case) -> bool:
+    codes = (node.attrs.get("output_dtype") for node in case.nodes)
+    results = {ONNX_TYPES.get(code) for code in codes if isinstance(code, int)}
+    return not {*results, *(x.dtype for x in case.tensors.values())}.isdisjoint((*SUB_BYTE_INTEGERS, *SMALL_FLOATS))
 
 
 def _has_subnormal_constant(case: Case) -> bool:

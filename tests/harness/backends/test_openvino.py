@@ -79,6 +79,7 @@ def test_rejections_are_classified_whenever_they_come(openvino, case, phase, err
         (single("Flatten", x=constant([[2**40]])), "int32"),
         (single("Pad", x=ramp(3), pads=constant([1, 1]), value=constant(1e-40, "float32")), "subnormal"),
         (single("QuantizeLinear", 23, x=ramp(3), scale=SCALE, zero=constant(0, DTYPES["float4_e2m1fn"])), "4-bit"),
+        (single("QuantizeLinear", 21, {"output_dtype": 18}, x=ramp(3), scale=SCALE), "lacks this element type"),
     ],
 )
 def test_limits_are_unsupported(openvino, case, limit):
