@@ -9,6 +9,7 @@ from convfuzz.harness.worker import cuda_memory
 from convfuzz.harness.worker.cuda import DEVICE_MEMORY_CAP
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.oracles.model import Arithmetic, Case
+from convfuzz.oracles.node_view import node_views
 
 from .base import Launch, Symptom
 from .outcome import Outcome
@@ -45,7 +46,8 @@ def arithmetic_of_kernels(case: Case, direct: Arithmetic, outcome: Outcome) -> A
     """cuDNN chooses among direct, Winograd and FFT kernels. Where none was named, it may have been any."""
     kernels = " ".join(outcome.paths).lower()
     if not kernels:
-        has_5x5 = any(tensor.data.shape[2:] == (5, 5) for tensor in case.tensors.values())
+        filters = (view.origin("w") for view in node_views(case, {}))
+        has_5x5 = any(case.tensors[name].data.shape[2:] == (5, 5) for name in filters if name)
         return replace(direct, transform=True, large_tiles=has_5x5)
     if "winograd" in kernels:
         return replace(direct, transform=True, large_tiles="9x9" in kernels)
