@@ -55,7 +55,7 @@ def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) 
     for step in steps:
         if step.call.zones:
             return Unspecified(str(step.call.zones[0]), _palette(steps), shapes)
-    if not steps:
+    if not steps or not _exposes_inner_results(case):
         return Unspecified(Zone.WIRING.value, None, shapes)
 
     differentiated = _differentiated(case, steps) if case.upstream is not None else []
@@ -112,6 +112,13 @@ def _invalid(steps: list[_Step], first: int, shapes: Mapping[str, Shape]) -> Inv
     consequences = dict.fromkeys(rule for step in steps for rule in step.call.consequences if rule not in rules)
     doubtful = first < len(steps) - 1 or any(step.call.zones for step in steps)
     return Invalid(tuple(rules), first, shapes, tuple(consequences), doubtful)
+
+
+def _exposes_inner_results(case: Case) -> bool:
+    if not case.exposed:
+        return True
+    inner = {name for node in case.nodes[:-1] for name in node.outputs if name}
+    return inner.issuperset(case.exposed) and len(set(case.exposed)) == len(case.exposed)
 
 
 def _can_feed_again(case: Case) -> bool:

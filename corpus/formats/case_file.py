@@ -52,6 +52,7 @@ class _SavedCase:
     tensors: ListOf[Closed[_SavedTensor]]
     upstream: Closed[_SavedTensor] | None = None
     rerun: ListOf[Closed[_SavedTensor]] = field(default_factory=list)
+    exposed: TupleOf[str] = ()
     comment: Any = None
     defect: Any = None
 
@@ -73,6 +74,8 @@ def case_to_plain(case: Case) -> dict[str, Any]:
         "nodes": [_plain_node(node) for node in case.nodes],
         "tensors": [{"name": name, **_plain_tensor(tensor)} for name, tensor in case.tensors.items()],
     }
+    if case.exposed:
+        plain["exposed"] = list(case.exposed)
     if case.upstream is not None:
         plain["upstream"] = _plain_tensor(case.upstream)
     if case.rerun:
@@ -90,6 +93,7 @@ def case_from_plain(plain: Any, where: str = "") -> Case:
             saved.opset,
             upstream=_tensor(saved.upstream, "upstream") if saved.upstream else None,
             rerun=_tensors(saved.rerun, "rerun"),
+            exposed=saved.exposed,
         )
         check_wiring(case)
     return case

@@ -76,6 +76,13 @@ def check_wiring(case: Case) -> None:
             defined[name] = None
     for name in defined:
         _check_text(name)
+    inner = [name for node in case.nodes[:-1] for name in node.outputs if name]
+    for position, name in enumerate(case.exposed):
+        if name not in inner:
+            cause = f"{quoted(name)} is not an output of a node before the last{suggestion(name, inner)}"
+            raise Mismatch(cause, "exposed", position)
+        if name in case.exposed[:position]:
+            raise Mismatch(f"{quoted(name)} is listed twice", "exposed", position)
     for name in case.rerun:
         if name not in case.feeds:
             raise Mismatch(f"{quoted(name)} is not a fed tensor{suggestion(name, case.feeds)}", "rerun")

@@ -133,9 +133,10 @@ class _Graph:
     def _check_outputs(self) -> None:
         if not self.outputs or not self.nodes:
             raise Mismatch("has no outputs, or no nodes but constants")
+        computed = {name for node in self.nodes for name in node.outputs}
         for name in self.outputs:
-            if name not in self.nodes[-1].outputs:
-                cause = f"the graph's output {quoted(name)} is not one of the last node's, which a case cannot say"
+            if name not in computed:
+                cause = f"the graph's output {quoted(name)} is not computed by a node, which a case cannot say"
                 raise Mismatch(f"{cause}; `convfuzz check` takes a whole model")
 
     def data_set(self, folder: Path | None) -> DataSet:
@@ -154,7 +155,8 @@ class _Graph:
                 if name in feeds
             }
         constants = {name: tensor for name, tensor in self.constants.items() if name not in feeds}
-        case = Case(self.nodes, tensors | constants, self.opset)
+        exposed = tuple(name for name in dict.fromkeys(self.outputs) if name not in self.nodes[-1].outputs)
+        case = Case(self.nodes, tensors | constants, self.opset, exposed=exposed)
         with reading(self.path):
             check_wiring(case)
         return DataSet(folder.name if folder else "", case, outputs)

@@ -79,16 +79,14 @@ def declared_output(case: Case, verdict: Verdict, name: str) -> tuple[str, Sizes
     if isinstance(verdict, Valid) and name in verdict.outputs:
         dtype, rank = verdict.outputs[name].dtype, len(verdict.outputs[name].shape)
     else:
-        dtype, rank = _likely_output(case)
-        if name != case.outputs[0]:
-            dtype = "int64"
+        dtype, rank = _likely_outputs(case).get(name, ("float32", 0))
     # A known rank here would give back what an undeclared input is meant to withhold.
     if any(declared_input(case, fed) is None for fed in case.feeds):
         return dtype, None
     return dtype, [f"{name}_{axis}" for axis in range(rank)]
 
 
-def _likely_output(case: Case) -> tuple[str, int]:
+def _likely_outputs(case: Case) -> dict[str, tuple[str, int]]:
     known = {name: (tensor.dtype, tensor.rank) for name, tensor in case.tensors.items()}
     result = "float32", 0
     for node in case.nodes:
@@ -115,8 +113,9 @@ def _likely_output(case: Case) -> tuple[str, int]:
                 rank += 2
 
         result = dtype, rank
-        known.update(dict.fromkeys(node.outputs, result))
-    return result
+        known.update(dict.fromkeys(node.outputs[1:], ("int64", rank)))
+        known.update(dict.fromkeys(node.outputs[:1], result))
+    return known
 
 
 def _model(cases: Sequence[Case]) -> ModelProto:

@@ -13,6 +13,7 @@ def pack_case(case: Case) -> str:
     payload = Payload()
     header = {
         "opset": case.opset,
+        "exposed": case.exposed,
         "nodes": [(node.op, node.inputs, node.outputs, dict(node.attrs), node.domain) for node in case.nodes],
         "arrays": [payload.add({name: Typed(t.dtype, t.data) for name, t in group.items()}) for group in groups],
         "flags": [[(t.constant, t.declared, t.layout) for t in group.values()] for group in groups],
@@ -34,4 +35,4 @@ def unpack_case(text: str) -> Case:
         for listing, flags in zip(header["arrays"], header["flags"], strict=True)
     )
     nodes = tuple(Node(*node) for node in header["nodes"])
-    return Case(nodes, tensors, header["opset"], upstream=upstream.get(""), rerun=rerun)
+    return Case(nodes, tensors, header["opset"], upstream=upstream.get(""), rerun=rerun, exposed=header["exposed"])

@@ -1,4 +1,4 @@
-"""A case: a short chain of nodes and the tensors that they read. It can say any bad thing."""
+"""A case: a small graph of nodes and the tensors that they read. It can say any bad thing."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -103,7 +103,8 @@ class Case:
     """Nodes in order of execution; the last one's outputs are the result.
 
     `upstream` asks for gradients. It is the gradient of the first output, repeated or cut to that output's shape as
-    `numpy.resize` does. `rerun` replaces some fed tensors for a second run of the same loaded model.
+    `numpy.resize` does. `rerun` replaces some fed tensors for a second run of the same loaded model. `exposed`
+    names results of earlier nodes that are outputs too, and that an optimiser must therefore keep.
     """
 
     nodes: tuple[Node, ...]
@@ -111,9 +112,11 @@ class Case:
     opset: int
     upstream: Tensor | None = field(default=None, kw_only=True)
     rerun: Mapping[str, Tensor] = field(default_factory=dict, kw_only=True)
+    exposed: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "nodes", _tuple_of(Node, self.nodes, "nodes"))
+        object.__setattr__(self, "exposed", _tuple_of(str, self.exposed, "exposed"))
         # Copies, because the digests are cached.
         object.__setattr__(self, "tensors", _by_name(self.tensors, "tensors"))
         object.__setattr__(self, "rerun", _by_name(self.rerun, "rerun"))
@@ -130,7 +133,7 @@ class Case:
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return self.nodes[-1].outputs
+        return self.nodes[-1].outputs + self.exposed
 
     @property
     def feeds(self) -> dict[str, Tensor]:
@@ -155,7 +158,8 @@ class Case:
     @cached_property
     def digest(self) -> bytes:
         """A digest of everything, values included bit for bit."""
-        wiring = [(node.inputs, node.outputs) for node in self.nodes]
+        wiring: list[object] = [(node.inputs, node.outputs) for node in self.nodes]
+        wiring += self.exposed
         state = blake2b(self.geometry + repr((self.opset, wiring)).encode(), digest_size=8)
         groups = self.tensors, self.rerun, {"": self.upstream} if self.upstream else {}
         for group, tensors in enumerate(groups):

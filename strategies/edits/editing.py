@@ -91,7 +91,10 @@ def with_input(case: Case, view: NodeView, role: str, tensor: Tensor | None) -> 
 
 
 def pruned(case: Case) -> Case:
-    """Without the nodes and tensors that the result does not depend on."""
+    """Without the nodes and tensors that no output depends on. A result whose node is gone is no longer exposed."""
+    if case.exposed:
+        inner = {name for node in case.nodes[:-1] for name in node.outputs}
+        case = replace(case, exposed=tuple(name for name in dict.fromkeys(case.exposed) if name in inner))
     needed, nodes = set(case.outputs), []
     for node in reversed(case.nodes):
         if needed.intersection(node.outputs):

@@ -212,7 +212,7 @@ CHANGES = {
     "'torch.Conv' is not an operator": lambda graph: setattr(graph.node[0], "domain", "torch"),
     "'pads' is of kind FLOATS": lambda graph: graph.node[0].attribute.append(helper.make_attribute("pads", [0.5])),
     "an attribute twice": lambda graph: graph.node[0].attribute.extend([helper.make_attribute("group", 1)] * 2),
-    "output 'x' is not one of the last node's": lambda graph: graph.output.add(name="x"),
+    "output 'x' is not computed by a node": lambda graph: graph.output.add(name="x"),
     "'z' is neither a tensor": lambda graph: graph.node[0].input.append("z"),
     "STRING is not one": lambda graph: setattr(graph.initializer[0], "data_type", TensorProto.STRING),
     "more elements than the limit": lambda graph: graph.initializer[0].dims.append(2**40),

@@ -66,6 +66,8 @@ def quantised_call(case: Case, verdict: Verdict) -> QuantisedCall | None:
     """
     if len(case.nodes) < 3 or case.ops[-1] != "QuantizeLinear" or not isinstance(verdict, Valid):
         return None
+    if case.exposed:
+        return None
     main, *followers = [node for node in case.nodes[:-1] if node.op != "DequantizeLinear"] or [case.nodes[0]]
     if tuple(node.op for node in followers) not in _FOLLOWERS.get(main.op, ()) or any(main.outputs[1:]):
         return None

@@ -37,7 +37,8 @@ def translate(case: Case, verdict: Verdict) -> Request:
         translation.translate(torch_node)
         program.variables[node.outputs[0]] = torch_node.target
         program.dtypes.setdefault(node.outputs[0], torch_node.dtype(0))
-    outputs = {name: program.variables[name] for name in nodes[last].outputs if name in program.variables}
+    results = *nodes[last].outputs, *case.exposed
+    outputs = {name: program.variables[name] for name in results if name in program.variables}
     job = {"steps": program.steps, "inputs": program.layouts, "outputs": outputs, "gradients": {}}
     if case.upstream is not None and has_gradients(case):
         upstream = case.upstream

@@ -11,6 +11,8 @@ def describe(case: Case) -> str:
     lines = [_call(node) for node in case.nodes]
     if lines:
         lines[0] += f"  # opset {case.opset}"
+    if case.exposed:
+        lines.append(f"outputs: {', '.join(case.outputs)}")
     lines += (f"{name}: {_tensor(tensor)}" for name, tensor in case.tensors.items())
     lines += (f"{name} in a second run: {_tensor(tensor)}" for name, tensor in case.rerun.items())
     if case.upstream:
