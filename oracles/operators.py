@@ -2,6 +2,7 @@
 
 from .model import Node
 from .ops.acl import BATCH_TO_SPACE, CONVERT_FULLY_CONNECTED_WEIGHTS, ELEMENTWISE_UNARY, WEIGHTS_RESHAPE
+from .ops.activations import CLIP, HARD_SIGMOID, HARD_SWISH, LEAKY_RELU, RELU, SIGMOID, TANH
 from .ops.average_pool import AVERAGE_POOL
 from .ops.batch_normalization import BATCH_NORMALIZATION
 from .ops.blocks import DEPTH_TO_SPACE, SPACE_TO_DEPTH
@@ -10,7 +11,7 @@ from .ops.conv import CONV
 from .ops.conv_integer import CONV_INTEGER
 from .ops.conv_transpose import CONV_TRANSPOSE, CONV_TRANSPOSE_WITH_DYNAMIC_PADS
 from .ops.dequantize_linear import DEQUANTIZE_LINEAR
-from .ops.elementwise import ADD, MUL, RELU
+from .ops.elementwise import ADD, CAST, MUL
 from .ops.flatten import FLATTEN
 from .ops.im2col import IM2COL
 from .ops.lp_pool import LP_POOL
@@ -19,6 +20,7 @@ from .ops.pad import PAD
 from .ops.qlinear_conv import QLINEAR_CONV
 from .ops.quantize_linear import QUANTIZE_LINEAR
 from .ops.reshape import RESHAPE
+from .ops.routing import CONCAT, SLICE, TRANSPOSE
 from .schema import OLDEST_OPSET, Family, Input, Operator
 
 __all__ = ["OPERATORS", "Family", "Operator", "operator_named", "operator_of", "traits_of"]
@@ -48,6 +50,16 @@ OPERATORS: dict[tuple[str, str], Operator] = {
         MUL,
         BATCH_NORMALIZATION,
         RELU,
+        CLIP,
+        LEAKY_RELU,
+        HARD_SIGMOID,
+        HARD_SWISH,
+        SIGMOID,
+        TANH,
+        CAST,
+        CONCAT,
+        TRANSPOSE,
+        SLICE,
         WEIGHTS_RESHAPE,
         CONVERT_FULLY_CONNECTED_WEIGHTS,
         BATCH_TO_SPACE,

@@ -114,6 +114,10 @@ class Operator:
     """Its windows slide over just this many last axes, and its batch axis is optional."""
     follower: bool = False
     """It is tested only behind another operator, into which optimisers fold it."""
+    activates: bool = False
+    """It is an activation, and so runs where Relu would."""
+    variadic: bool = False
+    """It takes any number of like inputs, of which the oracle reads as many as `takes` lists."""
     commutative: bool = False
     """Its two inputs broadcast, and may change places."""
     quantises: bool = False
@@ -172,6 +176,8 @@ def bind(call: Call, operator: Operator, node: Node, known: Mapping[str, Operand
             given[entry.role] = known[name]
         else:
             call.zones.append(Zone.WIRING)
+    if operator.variadic and names and call.doubt(len(names) > len(inputs) or not all(names), Zone.OPERAND_SHAPE):
+        return False
     call.require(complete, Rule.INPUT_COUNT)
     most = 2 if operator.indices_since and operator.indices_since <= call.opset else 1
     if not (0 < len(node.outputs) <= most and node.outputs[0]) or (complete and len(names) > len(inputs)):

@@ -51,5 +51,6 @@ class Zone(StrEnum):
     VECTOR_PER_AXIS = "a vector is quantised per axis where the text says per tensor"
 
     OPERAND_SHAPE = "an operand's shape does not fit, in an operator that is only tested behind another"
+    CAST_TYPE = "Cast is followed only between the wide floating-point types"
     TRAINING = "BatchNormalization is not in its per-channel inference form"
     VENDOR_SHAPE = "the vendor's operator does not describe this shape"

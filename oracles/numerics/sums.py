@@ -179,8 +179,28 @@ def times(x: Numbers, factor: Numbers, form: Format, *, roundings: int = 1) -> N
 def plus(x: Numbers, addend: Numbers, form: Format) -> Numbers:
     """`x + addend`, computed as written or with the addend folded into the bias that made `x`."""
     a, c = profile(x, form), profile(addend, form)
-    result = settle(a.values + c.values, _plus(x.terms or _single(a), c, roundings=1), form)
-    return _keep_free(result, x)._replace(loss=x.loss)
+    if x.terms and addend.terms and addend.terms.reach:
+        terms = _joined(x.terms, addend.terms)
+    else:
+        terms = _plus(x.terms or _single(a), c, roundings=1)
+    result = settle(a.values + c.values, terms, form)
+    return _keep_free(_keep_free(result, x), addend)._replace(loss=x.loss)
+
+
+def _joined(first: Terms, second: Terms) -> Terms:
+    """A kernel may add the terms of either sum onto the other's result."""
+    return Terms(
+        lambda: first.mass + second.mass,
+        first.peak + second.peak,
+        min(first.grain, second.grain),
+        first.steps + second.steps + 1,
+        first.stores + second.stores + 1,
+        _sum(first.inherited, second.inherited),
+        first.underflow + second.underflow,
+        first.weight + second.weight,
+        first.reach + second.reach,
+        min(first.headroom, second.headroom),
+    )
 
 
 def _plus(old: Terms, c: Profile, roundings: int) -> Terms:

@@ -1,4 +1,4 @@
-"""Add, Mul and Relu, which optimisers fold into the convolution before them."""
+"""Add, Mul and Cast, which optimisers fold into the nodes beside them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,11 +8,14 @@ from itertools import zip_longest
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.quantisation import ONNX_TYPES, TIE_BAND
 from convfuzz.oracles.model.dtypes import DTYPES, FLOATS
 from convfuzz.oracles.model.zones import Zone
-from convfuzz.oracles.numerics.numbers import Format, Numbers, subnormal_sizes, unless_wrapped
+from convfuzz.oracles.numerics.numbers import FORMATS, Format, Numbers, profile, unless_wrapped
 from convfuzz.oracles.numerics.sums import plus, times
-from convfuzz.oracles.schema import IEEE_FLOATS, Family, Input, Operator
+from convfuzz.oracles.schema import CLASSIC_TYPES, FLOAT8, IEEE_FLOATS, NEWER_TYPES, Attr, Family, Input, Operator
+
+_LARGEST_CODE = 255
 
 
 def _binary(floats: Callable[[Numbers, Numbers, Format], Numbers], integers: np.ufunc, call: Call) -> Plan | None:
@@ -35,18 +38,33 @@ def _binary(floats: Callable[[Numbers, Numbers, Format], Numbers], integers: np.
     return Plan(tuple(b if a == 1 else a for a, b in pairs), compute)
 
 
-def check_relu(call: Call) -> Plan | None:
-    def compute(inputs: Inputs) -> Numbers:
-        x = inputs["x"]
-        values = x.values.astype(np.float64) if call.result in FLOATS else x.values
-        error = None if x.error is None else np.where(values + x.error <= 0, 0.0, x.error)
-        if (lost := subnormal_sizes(values, call.result)) is not None:
-            error = lost if error is None else error + lost
-        # max(NaN, 0) depends on the order of its operands.
-        return Numbers(np.maximum(values, 0), error).freed(np.isnan(values))
+def _sum(a: Numbers, b: Numbers, form: Format) -> Numbers:
+    """An 8-bit kernel for two dequantised tensors scales their codes and zero points, and only then subtracts."""
+    result = plus(a, b, form)
+    if not (a.step and b.step):
+        return result
+    rounding = np.full(result.values.shape, TIE_BAND * _LARGEST_CODE * (a.step + b.step))
+    return Numbers(result.values, rounding if result.error is None else result.error + rounding)
 
-    shape = call.shape("x")
-    return None if shape is None else Plan(shape, compute)
+
+def _check_cast(call: Call) -> Plan | None:
+    source, shape = call.dtype("x"), call.shape("x")
+    call.result = ONNX_TYPES.get(call.attrs.get("to", 0))
+    if shape is None or call.doubt(source not in FLOATS or call.result not in FLOATS, Zone.CAST_TYPE):
+        return None
+
+    def compute(inputs: Inputs) -> Numbers:
+        """An optimiser may leave a cast out, so the rounding is allowed and not required."""
+        a, form = profile(inputs["x"], FORMATS[source or ""]), call.form
+        is_kept = a.values.astype(DTYPES[call.result or ""]).astype(np.float64) == a.values
+        if a.error is None and is_kept.all():
+            return Numbers(a.values)
+        before = np.zeros(()) if a.error is None else a.error
+        rounding = form.unit * (a.sizes + before) + max(form.subnormal, form.flushed)
+        error = np.where(is_kept & (before == 0), 0.0, before + rounding)
+        return Numbers(a.values, error).freed(a.sizes + error > form.largest)
+
+    return Plan(shape, compute)
 
 
 _TYPES = {
@@ -57,7 +75,7 @@ _TYPES = {
 
 ADD = Operator(
     "Add",
-    partial(_binary, plus, np.add),
+    partial(_binary, _sum, np.add),
     family=Family.ELEMENTWISE,
     opsets=(7, 13, 14),
     takes=(Input("x", _TYPES), Input("operand", "x")),
@@ -65,11 +83,12 @@ ADD = Operator(
     commutative=True,
 )
 MUL = replace(ADD, name="Mul", check=partial(_binary, times, np.multiply), linear=True)
-RELU = Operator(
-    "Relu",
-    check_relu,
+CAST = Operator(
+    "Cast",
+    _check_cast,
     family=Family.ELEMENTWISE,
-    opsets=(7, 13, 14),
-    takes=(Input("x", {7: IEEE_FLOATS, 13: ("bfloat16",), 14: ("int32", "int64", "int8", "int16")}),),
+    opsets=(7, 9, 13, 19, 21, 23, 24, 25, 28),
+    takes=(Input("x", {7: CLASSIC_TYPES, 13: ("bfloat16",), 19: FLOAT8, 21: ("int4", "uint4"), **NEWER_TYPES}),),
+    attrs={"to": Attr(int, required=True), "saturate": Attr(bool, since=19), "round_mode": Attr(str, since=24)},
     follower=True,
 )

@@ -89,6 +89,7 @@ UNSPECIFIED = {
     Zone.BLOCK_SIZE: [single("QuantizeLinear", X, of(1), block_size=2)],
     Zone.VECTOR_PER_AXIS: [single("QuantizeLinear", ones(3), ones(3), axis=0)],
     Zone.OPERAND_SHAPE: [single("Add", X, ones(2)), single("BatchNormalization", X, *[ones(2)] * 4)],
+    Zone.CAST_TYPE: [single("Cast", X, to=6)],
     Zone.TRAINING: [single("BatchNormalization", X, *[ones(1)] * 4, training_mode=1)],
     Zone.VENDOR_SHAPE: [single("WeightsReshape", X)],
 }

@@ -9,7 +9,7 @@ import pytest
 from onnx.backend.test.case import node as registry
 
 from convfuzz.oracles import Case, Node, Tensor, Unspecified, Valid, judge
-from convfuzz.oracles.model.dtypes import NAMES
+from convfuzz.oracles.model.dtypes import FLOATS, NAMES
 from convfuzz.oracles.operators import OPERATORS
 
 ONNX_OPERATORS = [name for domain, name in OPERATORS if not domain]
@@ -53,7 +53,8 @@ def check(test):
         return
     case = to_case(test.model, inputs)
     verdict = judge(case)
-    if case.nodes[0].attrs.get("training_mode"):
+    casts_other_types = case.ops == ("Cast",) and not {NAMES[each.dtype] for each in inputs + outputs} <= set(FLOATS)
+    if case.nodes[0].attrs.get("training_mode") or casts_other_types:
         assert isinstance(verdict, Unspecified)
         return
     assert isinstance(verdict, Valid), verdict

@@ -24,7 +24,8 @@ MANUAL = Path(__file__).parents[2] / "docs" / "semantics.md"
 @pytest.mark.parametrize("operator", STANDARD, ids=lambda operator: operator.name)
 def test_table_matches_the_schema_at_every_opset(operator):
     for opset in OPSETS:
-        if not onnx.defs.has(operator.name, opset):
+        has_attribute_form = operator.name == "Slice" and opset < 10
+        if not onnx.defs.has(operator.name, opset) or has_attribute_form:
             assert not operator.dtypes(opset)
             continue
         schema, ours = onnx.defs.get_schema(operator.name, opset), signature(operator, opset)
@@ -34,7 +35,7 @@ def test_table_matches_the_schema_at_every_opset(operator):
         assert all(ours.attrs[name] in KINDS[attr.type.name] for name, attr in schema.attributes.items())
 
         first_with = {}
-        for entry, formal in zip(ours.inputs, schema.inputs, strict=True):
+        for entry, formal in zip(ours.inputs[: 1 if operator.variadic else None], schema.inputs, strict=True):
             assert entry.optional == (formal.option == formal.option.Optional)
             if formal.type_str in first_with and formal.type_str not in TYPE_NAMES:
                 assert entry.types == first_with[formal.type_str]

@@ -7,6 +7,7 @@ from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
 from convfuzz.oracles.model import FLOATS, Case, Invalid, Valid, Verdict, gradient_name
 
+from .links import LINKS
 from .movement import MOVEMENT
 from .program import Program, TorchNode, Translation
 from .quantised import QUANTISED
@@ -14,7 +15,7 @@ from .quantised_calls import quantised_call
 from .quantised_kernels import translate_call
 from .windows import WINDOWED
 
-TRANSLATIONS = WINDOWED | MOVEMENT | QUANTISED
+TRANSLATIONS = WINDOWED | MOVEMENT | LINKS | QUANTISED
 
 
 def translate(case: Case, verdict: Verdict) -> Request:

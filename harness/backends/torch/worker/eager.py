@@ -28,7 +28,7 @@ from convfuzz.harness.worker.runtime import (
 )
 from convfuzz.harness.worker.wire import Typed, storage
 
-from .steps import MAX_UPSTREAM_ELEMENTS, fence_side, placement, settings, traits
+from .steps import MAX_UPSTREAM_ELEMENTS, fence_side, lists_variables, placement, settings, traits
 
 # Autograd imports this, and sympy with it, when it is first given a gradient. Here every level's worker shares it.
 with contextlib.suppress(ImportError):
@@ -109,7 +109,7 @@ class Eager:
 
     def forward(self, job: Job, values: Values) -> list[Any]:
         for targets, function, args, options, tested in job["steps"]:
-            args = [_resolved(arg, values) if type(arg) is str else arg for arg in args]
+            args = [_resolved(arg, values) if type(arg) is str or lists_variables(arg) else arg for arg in args]
             if tested:
                 self._before_call(function, args, options)
             call = member(function)
@@ -195,7 +195,9 @@ def build() -> dict[str, str]:
     return {"version": str(torch.__version__), "library": torch._C.__file__, "commit": torch.version.git_version}
 
 
-def _resolved(name: str, values: Values) -> Any:
+def _resolved(name: Any, values: Values) -> Any:
+    if type(name) is not str:
+        return [values[each] for each in name]
     return values[name] if name in values else member(name)
 
 

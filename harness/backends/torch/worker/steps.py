@@ -29,11 +29,22 @@ class Step(NamedTuple):
 
 def statement(step: Step) -> str:
     targets, function, args, options, _ = step
-    words = [arg if isinstance(arg, str) else _spelled(arg) for arg in args]
+    words = [_argument(arg) for arg in args]
     words += (f"{name}={_spelled(value)}" for name, value in options.items())
     if function.startswith("."):
         function = words.pop(0) + function
     return f"{', '.join(targets)} = {function}({', '.join(words)})"
+
+
+def lists_variables(arg: Any) -> bool:
+    """A list of strings among a step's `args` is a list of tensors."""
+    return isinstance(arg, (list, tuple)) and bool(arg) and isinstance(arg[0], str)
+
+
+def _argument(arg: Any) -> str:
+    if lists_variables(arg):
+        return f"[{', '.join(arg)}]"
+    return arg if isinstance(arg, str) else _spelled(arg)
 
 
 def definition(job: Mapping[str, Any]) -> str:
