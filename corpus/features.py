@@ -116,7 +116,7 @@ def _sizes(view: NodeView) -> _Found:
     shape = view.shape("x")
     yield "rank", len(view.spatial) + 2 if "image_shape" in view.roles else len(shape)
     if view.windowed and shape:
-        batched = len(shape) >= 2 + (view.operator.spatial_rank or 1)
+        batched = len(shape) >= 2 + (view.spatial_rank or 1)
         batch, channels = shape[:2] if batched else (1, shape[0])
         yield "batch", batch
         if "block_shape" in view.roles:

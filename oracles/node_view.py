@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .model import Case, Shape, Tensor
 from .numerics import split
 from .operators import Family, traits_of
+from .schema import dims_of
 
 _PER_AXIS = {"strides": 1, "dilations": 1, "kernel_shape": 1, "pads": 2, "output_padding": 1, "output_shape": 1}
 
@@ -91,12 +92,19 @@ class NodeView:
         return self.shapes.get(self.node.outputs[0], ()) if self.node.outputs else ()
 
     @property
+    def spatial_rank(self) -> int | None:
+        """The number of spatial axes, where the batch axis may be absent."""
+        if self.operator.dims:
+            return max(dims_of(self.node.attrs, len(self.shape("x")), self.operator.dims), 1)
+        return self.operator.spatial_rank
+
+    @property
     def spatial(self) -> Shape:
         """The sizes that the window slides over, or spreads from."""
         if "image_shape" in self.roles:
             return self.lists.get("image_shape", ())
-        if self.operator.spatial_rank:
-            return self.shape("x")[-self.operator.spatial_rank :]
+        if rank := self.spatial_rank:
+            return self.shape("x")[-rank:]
         return self.shape("x")[2:]
 
     @property
@@ -108,7 +116,7 @@ class NodeView:
 
     def due_length(self, name: str) -> int | None:
         """How many entries the list called `name` should have."""
-        if self.windowed and (name in _PER_AXIS or name == "block_shape"):
+        if self.windowed and (name in _PER_AXIS or name in ("block_shape", "output_size")):
             return _PER_AXIS.get(name, 1) * len(self.spatial)
         if name == "pads":
             return 2 * len(self.lists.get("axes", self.shape("x")))

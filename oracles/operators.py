@@ -3,6 +3,7 @@
 from .model import Node
 from .ops.acl import BATCH_TO_SPACE, CONVERT_FULLY_CONNECTED_WEIGHTS, ELEMENTWISE_UNARY, WEIGHTS_RESHAPE
 from .ops.activations import CLIP, HARD_SIGMOID, HARD_SWISH, LEAKY_RELU, RELU, SIGMOID, TANH
+from .ops.adaptive_pools import ADAPTIVE_AVG_POOL, ADAPTIVE_MAX_POOL
 from .ops.average_pool import AVERAGE_POOL
 from .ops.batch_normalization import BATCH_NORMALIZATION
 from .ops.blocks import DEPTH_TO_SPACE, SPACE_TO_DEPTH
@@ -13,6 +14,7 @@ from .ops.conv_transpose import CONV_TRANSPOSE, CONV_TRANSPOSE_WITH_DYNAMIC_PADS
 from .ops.dequantize_linear import DEQUANTIZE_LINEAR
 from .ops.elementwise import ADD, CAST, MUL
 from .ops.flatten import FLATTEN
+from .ops.fractional_max_pool import FRACTIONAL_MAX_POOL
 from .ops.im2col import IM2COL
 from .ops.lp_pool import LP_POOL
 from .ops.max_pool import MAX_POOL
@@ -21,6 +23,9 @@ from .ops.qlinear_conv import QLINEAR_CONV
 from .ops.quantize_linear import QUANTIZE_LINEAR
 from .ops.reshape import RESHAPE
 from .ops.routing import CONCAT, SLICE, TRANSPOSE
+from .ops.tensor_unfold import TENSOR_UNFOLD
+from .ops.torch_lp_pool import TORCH_LP_POOL
+from .ops.torch_max_unpool import TORCH_MAX_UNPOOL
 from .schema import OLDEST_OPSET, Family, Input, Operator
 
 __all__ = ["OPERATORS", "Family", "Operator", "operator_named", "operator_of", "traits_of"]
@@ -35,6 +40,12 @@ OPERATORS: dict[tuple[str, str], Operator] = {
         IM2COL,
         COL2IM,
         TORCH_COL2IM,
+        ADAPTIVE_AVG_POOL,
+        ADAPTIVE_MAX_POOL,
+        FRACTIONAL_MAX_POOL,
+        TORCH_LP_POOL,
+        TORCH_MAX_UNPOOL,
+        TENSOR_UNFOLD,
         MAX_POOL,
         AVERAGE_POOL,
         LP_POOL,

@@ -75,7 +75,11 @@ class Family(StrEnum):
 
     CONVOLUTION = "convolution"
     POOL = "pool"
+    ADAPTIVE_POOL = "adaptive pool"
+    FRACTIONAL_POOL = "fractional pool"
+    MAX_UNPOOL = "max unpool"
     COLUMNS = "columns"
+    SLICES = "slices"
     PAD = "pad"
     REARRANGE = "rearrange"
     QUANTISATION = "quantisation"
@@ -112,6 +116,10 @@ class Operator:
     """Each input element spreads over a window of the output."""
     spatial_rank: int | None = None
     """Its windows slide over just this many last axes, and its batch axis is optional."""
+    dims: tuple[int, ...] = ()
+    """The numbers of spatial axes for which torch has a function. `dims_of` gives a node's; its batch is optional."""
+    minor: bool = False
+    """Few networks spend time in it, so the search turns to its kernels only when the others have had their cases."""
     follower: bool = False
     """It is tested only behind another operator, into which optimisers fold it."""
     activates: bool = False
@@ -138,7 +146,7 @@ class Operator:
 
     @property
     def windowed(self) -> bool:
-        return self.family in (Family.CONVOLUTION, Family.POOL, Family.COLUMNS)
+        return self.family in (Family.CONVOLUTION, Family.POOL, Family.COLUMNS) or bool(self.dims)
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -152,6 +160,12 @@ class Operator:
 
     def attributes(self, opset: int) -> tuple[str, ...]:
         return tuple(signature(self, min(opset, NEWEST_OPSET)).attrs)
+
+
+def dims_of(attrs: Mapping[str, object], rank: int, supported: tuple[int, ...]) -> int:
+    """The attribute `dims`, or else what a batch and channels leave of the input's rank, as far as torch goes."""
+    given = attrs.get("dims")
+    return given if isinstance(given, int) else min(max(rank - 2, supported[0]), supported[-1])
 
 
 @cache

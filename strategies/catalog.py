@@ -10,6 +10,7 @@ from . import chains, quantised_chains
 from .engine import Fault, Recipe
 from .ops import (
     acl,
+    adaptive_pools,
     average_pool,
     blocks,
     col2im,
@@ -19,6 +20,7 @@ from .ops import (
     dequantize_linear,
     dynamic_pads,
     flatten,
+    fractional_max_pool,
     im2col,
     lp_pool,
     max_pool,
@@ -26,6 +28,9 @@ from .ops import (
     qlinear_conv,
     quantize_linear,
     reshape,
+    tensor_unfold,
+    torch_lp_pool,
+    torch_max_unpool,
 )
 
 Chain = tuple[str, ...]
@@ -50,6 +55,12 @@ _STANDARD: Mapping[Chain, Entry] = {
     ("AveragePool",): Entry(17, average_pool.valid, average_pool.FAULTS),
     ("LpPool",): Entry(8, lp_pool.valid, lp_pool.FAULTS),
     ("Im2Col",): Entry(6, im2col.valid, im2col.FAULTS),
+    ("AdaptiveAvgPool",): Entry(2, adaptive_pools.average, adaptive_pools.FAULTS),
+    ("AdaptiveMaxPool",): Entry(1, adaptive_pools.maximum, adaptive_pools.FAULTS),
+    ("FractionalMaxPool",): Entry(1, fractional_max_pool.valid, fractional_max_pool.FAULTS),
+    ("TorchLpPool",): Entry(1, torch_lp_pool.valid, torch_lp_pool.FAULTS),
+    ("TorchMaxUnpool",): Entry(1, torch_max_unpool.valid, torch_max_unpool.FAULTS),
+    ("TensorUnfold",): Entry(1, tensor_unfold.valid, tensor_unfold.FAULTS),
     ("Col2Im",): Entry(10, col2im.valid, col2im.FAULTS),
     ("ConvInteger",): Entry(6, conv_integer.valid, conv_integer.FAULTS),
     ("QLinearConv",): Entry(8, qlinear_conv.valid, qlinear_conv.FAULTS),
@@ -80,6 +91,9 @@ _STANDARD: Mapping[Chain, Entry] = {
     ),
     ("DequantizeLinear", "AveragePool", "QuantizeLinear"): Entry(
         6, partial(quantised_chains.pool, average_pool.POOL, 35), never_alone=Rule.AXIS_RANGE
+    ),
+    ("DequantizeLinear", "AdaptiveAvgPool", "QuantizeLinear"): Entry(
+        1, quantised_chains.adaptive_pool, never_alone=Rule.AXIS_RANGE
     ),
     ("DequantizeLinear", "Pad", "QuantizeLinear"): Entry(2, quantised_chains.pad, never_alone=Rule.AXIS_RANGE),
 }

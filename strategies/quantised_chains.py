@@ -10,6 +10,7 @@ from .families.convolution import Convolution
 from .families.integer_layers import draw_integer_layer
 from .families.pooling import Pool, draw_pooling
 from .families.quantisation import full_range, scales, zero_points
+from .ops.adaptive_pools import draw_adaptive
 from .ops.pad import add_pad, draw_margins
 from .ops.qlinear_conv import quantised_operands
 
@@ -101,6 +102,11 @@ def pool(kind: Pool, requantises: int, c: Choices) -> Draft:
     opset = c.opset(10)
     pooling = draw_pooling(c, kind, opset)
     return between_quantisers(Draft(opset, [pooling.step], _activation(c, pooling.x, requantises)))
+
+
+def adaptive_pool(c: Choices) -> Draft:
+    step, shape = draw_adaptive(c, "AdaptiveAvgPool")
+    return between_quantisers(Draft(c.opset(10), [step], _activation(c, shape, 0)))
 
 
 def pad(c: Choices) -> Draft:

@@ -8,6 +8,8 @@ from convfuzz.oracles.model.dtypes import DTYPES
 DOMAINS = {
     "ConvTransposeWithDynamicPads": "com.microsoft",
     "Im2Col": "torch",
+    **dict.fromkeys(("AdaptiveAvgPool", "AdaptiveMaxPool", "FractionalMaxPool", "TorchLpPool"), "torch"),
+    **dict.fromkeys(("TorchMaxUnpool", "TensorUnfold"), "torch"),
     **dict.fromkeys(("WeightsReshape", "ConvertFullyConnectedWeights", "BatchToSpace", "ElementwiseUnary"), "acl"),
 }
 

@@ -36,11 +36,13 @@ def path_records(
             continue
         paths = trial.paths if trial.is_judged else []
         convolves = any(traits_of(node).family is Family.CONVOLUTION for node in trial.judged.case.nodes)
+        minor = any(traits_of(node).minor for node in trial.judged.case.nodes)
         corners = corners_of(trial.judged) if paths else []
         for path in paths:
             record = records[path]
             record.cases += 1
             record.convolutions += convolves
+            record.minor += minor
             for corner in corners:
                 record.corners[corner] = record.corners.get(corner, 0) + 1
         brood = broods.get(trial.judged.case)

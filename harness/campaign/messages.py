@@ -106,6 +106,8 @@ class PathRecord:
     cases: int = 0
     convolutions: int = 0
     """The cases that hold one."""
+    minor: int = 0
+    """Those that hold a minor operator."""
     corners: dict[str, int] = field(default_factory=dict)
     """The cases in each."""
     mutants: int = 0

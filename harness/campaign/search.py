@@ -49,6 +49,7 @@ class Progress:
                 record = self.paths.setdefault(spec, {}).setdefault(path, PathRecord())
                 record.cases += part.cases
                 record.convolutions += part.convolutions
+                record.minor += part.minor
                 record.mutants += part.mutants
                 record.hits += part.hits
                 record.cost += part.cost
@@ -115,6 +116,8 @@ class Search:
 
     def _fullness(self, spec: str, record: PathRecord) -> float:
         had = max(record.cases, record.cost / _MOST_COST_PER_CASE) / self._shares[spec]
+        if had < _FLOOR and record.minor > 0.9 * record.cases:
+            return _FLOOR - 1 + had / _FLOOR  # It waits until the others are at the floor.
         # Any path may lie in a chain with a convolution now and then.
         depth = _CONVOLUTION_DEPTH if record.convolutions > 0.9 * record.cases else 1
         return min(had, _FLOOR + (had - _FLOOR) / depth)
@@ -155,6 +158,7 @@ def _expect(record: PathRecord, size: int) -> None:
     hits = round(size * (record.hits + _BROOD) / (record.mutants + _BROOD))
     record.cost += size * (record.cost + _BROOD) / (record.mutants + _BROOD)
     record.convolutions += round(hits * record.convolutions / max(record.cases, 1))
+    record.minor += round(hits * record.minor / max(record.cases, 1))
     record.cases += hits
     record.hits += hits
     record.mutants += size

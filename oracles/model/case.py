@@ -77,7 +77,7 @@ class Tensor:
 class Node:
     """One operator. An input named "" is an omitted optional one.
 
-    `domain` is "" for ONNX, "com.microsoft", "torch" (Im2Col, and Col2Im by torch's contract) or "acl".
+    `domain` is "" for ONNX, "com.microsoft", "torch" (its own operators, and Col2Im by its contract) or "acl".
     """
 
     op: str

@@ -66,6 +66,21 @@ class Rule(StrEnum):
     IM2COL_RANK = "im2col-rank", "the input has the operator's rank, with or without a batch axis", "shape"
     IM2COL_NONEMPTY = "im2col-nonempty", "only the batch axis is empty", "shape"
     IM2COL_ONE_BLOCK = "im2col-one-block", "at least one block fits along each axis", "shape"
+    FRACTIONAL_FIT = "fractional-fit", "kernel + output size - 1 is at most the input's size", "argument shape"
+    SAMPLES_SHAPE = (
+        "samples-shape",
+        "the samples have a row for each of the batch, with one for each channel and spatial axis",
+        "shape",
+    )
+    NORM_NONZERO = "norm-nonzero", "norm_type is not 0", "argument"
+    UNPOOL_INDICES_SHAPE = "unpool-indices-shape", "the indices have the input's shape", "shape"
+    UNPOOL_INDEX_RANGE = "unpool-index-range", "each index lies within a plane of the output", "argument shape"
+    UNPOOL_OUTPUT_SIZE = (
+        "unpool-output-size",
+        "output_size is less than a stride from the size that the window gives",
+        "argument shape",
+    )
+    SLICE_FITS = "slice-fits", "a slice's size is from 0 to that of its axis", "argument shape"
     BLOCKSIZE_POSITIVE = "blocksize-positive", "blocksize is at least 1", "argument"
     BLOCKSIZE_DIVIDES = "blocksize-divides", "the block divides the axes that it is taken from", "shape"
     RESHAPE_COUNT = "reshape-count", "the element count is unchanged", "shape"

@@ -40,6 +40,11 @@ class Zone(StrEnum):
     EMPTY_WINDOW = "a pooling window holds no input element"
     AVERAGE_AUTO_PAD = "this opset's AveragePool states two sizes for auto_pad"
 
+    NO_SUCH_FUNCTION = "torch has no such function for this number of spatial axes"
+    SAMPLE_RANGE = "a sample lies outside [0, 1)"
+    RATIO_RANGE = "output_ratio lies outside (0, 1), or competes with output_size"
+    NAN_NORM = "norm_type is NaN"
+
     COL2IM_AXES = "Col2Im has fewer than two spatial axes"
     RESHAPE_AMBIGUOUS = "an inferred size stands beside an empty axis"
 

@@ -8,6 +8,7 @@ from convfuzz.oracles.model import Case
 from convfuzz.oracles.node_view import NodeView
 
 from .editing import views_of, with_list, with_size
+from .unpooling import least_sizes, reaimed
 
 _PASSES = 4
 
@@ -25,12 +26,13 @@ _Dues = Iterator[tuple[str, int, int]]
 
 def refitted(before: Case, after: Case) -> Case:
     """`after`, with each dependent size as far from its due as in `before`: a valid case stays valid, a fault stays."""
-    return _fitted(after, {slot: actual - due for slot, (_, actual, due) in _dependent_sizes(before).items()})
+    offsets = {slot: actual - due for slot, (_, actual, due) in _dependent_sizes(before).items()}
+    return reaimed(before, _fitted(after, offsets))
 
 
 def mended(case: Case) -> Case:
     """With every dependent size at its due."""
-    return _fitted(case, {slot: 0 for slot in _dependent_sizes(case) if slot.name != "output_shape"})
+    return reaimed(None, _fitted(case, {slot: 0 for slot in _dependent_sizes(case) if slot.name != "output_shape"}))
 
 
 def _fitted(case: Case, offsets: dict[_Slot, int]) -> Case:
@@ -56,7 +58,7 @@ def _set(case: Case, view: NodeView, slot: _Slot, size: int) -> Case:
 def _dependent_sizes(case: Case) -> dict[_Slot, tuple[NodeView, int, int]]:
     found = {}
     for view in views_of(case):
-        for source in _weights, _columns, _parameters, _target_shape:
+        for source in _weights, _columns, _planes, _parameters, _target_shape:
             for name, entry, due in source(view):
                 sizes = view.lists.get(name) or _origin_shape(view, name)
                 if -len(sizes) <= entry < len(sizes):
@@ -90,6 +92,16 @@ def _weights(view: NodeView) -> _Dues:
 def _columns(view: NodeView) -> _Dues:
     if "block_shape" in view.lists:
         yield "x", -1, prod(max(axis.positions, 0) for axis in view.axes)
+
+
+def _planes(view: NodeView) -> _Dues:
+    """Of torch's own pools: the samples of each plane, and an unpooling's indices and output."""
+    x, dims = view.shape("x"), len(view.spatial)
+    if "samples" in view.roles:
+        yield from (("samples", axis, size) for axis, size in enumerate((1, 1, *x[:-dims], dims)[-3:]))
+    elif view.operator.dims and view.transposed:
+        yield from (("indices", axis, size) for axis, size in enumerate(x))
+        yield from (("output_size", axis, size) for axis, size in enumerate(least_sizes(view.axes), -dims))
 
 
 def _parameters(view: NodeView) -> _Dues:

@@ -18,6 +18,8 @@ def patterns_for(role: str, dtype: str) -> list[str]:
     """The patterns that make sense for an input, simplest first."""
     if role.endswith(("scale", "variance")):
         return ["counting", "fractional"]
+    if role in ("samples", "indices"):
+        return ["zero"] * (role == "samples")
     names = ["zero", "counting"] if role.endswith(("zero_point", "value")) else ["counting"]
     if is_float(dtype) or dtype.startswith("int"):
         names += "negative", "mixed"

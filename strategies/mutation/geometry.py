@@ -223,6 +223,8 @@ def layer_of(view: NodeView) -> Layer | None:
     x = view.shape("x")
     if not view.windowed or "image_shape" in view.roles or len(x) != len(view.axes) + 2 or 0 in x[1:]:
         return None
+    if "output_size" in view.attributes or "dims" in view.node.attrs:
+        return None
     window = Window([Axis(*axis) for axis in view.axes], str(view.node.attrs.get("auto_pad", "NOTSET")))
     batch, group = max(x[0], 1), view.number("group", 1)
     if view.out_channels is None:
@@ -272,13 +274,17 @@ def with_layer(case: Case, view: NodeView, layer: Layer) -> Case:
 
 
 def with_other_size(c: Choices, case: Case, view: NodeView, budget: int) -> Case:
-    """For a node with no window: another batch, depth or width, or other amounts to pad by."""
+    """For a node with no sliding window: another batch, depth or width, other amounts to pad by, or another output."""
     name = view.origin("x")
     if name is None or not (shape := list(case.tensors[name].shape)):
         raise Impossible
     if view.operator.family is Family.PAD and (pads := list(view.lists.get("pads", ()))) and c.chance(35):
         pads[c.pick((-1, len(pads) // 2 - 1, c.below(len(pads))))] = c.pick((0, 0, 1, 1, 2, 3, 4, 7, 8))
         return with_list(case, view, "pads", pads)
+    if not view.transposed and (output := list(view.lists.get("output_size", ()))) and c.chance(35):
+        axis = c.below(len(output))
+        output[axis] = c.between(1, view.spatial[axis] + 2)
+        return with_list(case, view, "output_size", output)
     at = c.pick((len(shape) - 1, c.below(len(shape))))
     if len(shape) > 2 and at < 2:
         shape[at] = _channel_count(c) if at else _batch_size(c)

@@ -119,6 +119,23 @@ BROKEN = {
             "Col2Im", ones(1, 1), ints(3, 3), ints(1, 1), pads=(2**63 - 1,) * 4, strides=(2**62,) * 2, domain="torch"
         ),
     ],
+    Rule.FRACTIONAL_FIT: [
+        single("FractionalMaxPool", ones(1, 1, 4, 4), ones(1, 1, 2) / 2, kernel_shape=(2, 2), output_size=(3, 4))
+    ],
+    Rule.SAMPLES_SHAPE: [
+        single("FractionalMaxPool", ones(2, 1, 4, 4), ones(*shape) / 2, kernel_shape=(2, 2), output_size=(3, 3))
+        for shape in ((1, 1, 2), (2, 2, 2), (2, 1, 3), (2, 2), ())
+    ],
+    Rule.NORM_NONZERO: [single("TorchLpPool", ones(1, 1, 2), kernel_shape=(2,), norm_type=0.0)],
+    Rule.UNPOOL_INDICES_SHAPE: [single("TorchMaxUnpool", ones(1, 2), ints(0, 2), kernel_shape=(2,))],
+    Rule.UNPOOL_INDEX_RANGE: [
+        single("TorchMaxUnpool", ones(1, 2), ints(0, index)[None], kernel_shape=(2,)) for index in (3, -1)
+    ],
+    Rule.UNPOOL_OUTPUT_SIZE: [
+        single("TorchMaxUnpool", ones(1, 2), ints(0, 1)[None], kernel_shape=(2,), strides=(2,), output_size=(size,))
+        for size in (2, 6)
+    ],
+    Rule.SLICE_FITS: [single("TensorUnfold", ones(3), axis=0, size=size, step=1) for size in (4, -1)],
     Rule.IM2COL_RANK: [
         single("Im2Col", ones(4, 4), kernel_shape=(2, 2)),
         single("Col2Im", IMAGE, ints(2, 2), ints(2, 2), domain="torch"),

@@ -23,6 +23,7 @@ WEIGHTS = f"{WINDOW} dtype-match weight-rank channel-match group-positive group-
 COLUMNS = f"{ANY} {STEPS} pads-nonnegative im2col-rank im2col-nonempty im2col-one-block"
 BLOCKS = f"{ANY} attr-required input-rank mode-value blocksize-positive blocksize-divides"
 QUANTISERS = f"{ANY} dtype-match axis-range quant-pair-shape quant-param-length"
+PLANES = f"{ANY} attr-required input-rank attr-length output-negative"
 RULES = {
     "Conv": f"{WEIGHTS} {PADS} bias-shape",
     "ConvTranspose": f"{WEIGHTS} {PADS} bias-shape output-padding-range output-shape-length output-shape-nonnegative",
@@ -35,6 +36,13 @@ RULES = {
     "Pad": f"{ANY} dtype-match attr-required pad-length mode-value pad-value-scalar axis-range output-negative "
     "size-overflow",
     "Im2Col": f"{COLUMNS} attr-required",
+    "AdaptiveAvgPool": f"{PLANES} size-overflow",
+    "AdaptiveMaxPool": f"{PLANES} size-overflow",
+    "FractionalMaxPool": f"{PLANES} dtype-match kernel-positive fractional-fit samples-shape",
+    "TorchLpPool": f"{PLANES} kernel-positive stride-positive norm-nonzero",
+    "TorchMaxUnpool": f"{PLANES} kernel-positive stride-positive pads-nonnegative size-overflow unpool-indices-shape "
+    "unpool-index-range unpool-output-size",
+    "TensorUnfold": f"{ANY} attr-required axis-range stride-positive slice-fits",
     "Col2Im": f"{COLUMNS} input-rank output-negative col2im-channels col2im-blocks",
     "DepthToSpace": BLOCKS,
     "SpaceToDepth": BLOCKS,
@@ -87,6 +95,7 @@ def test_every_grey_zone_of_an_operator_is_reached():
         return {verdict.reason} if isinstance(verdict, Unspecified) else set()
 
     missing = set(Zone) - of_malformed_models - {found for _, verdict in campaign() for found in reason(verdict)}
+    missing -= {Zone.SAMPLE_RANGE, Zone.RATIO_RANGE, Zone.NAN_NORM, Zone.NO_SUCH_FUNCTION}  # See test_torch_operators.
     assert not seek(
         missing, [("QuantizeLinear",), ("Col2Im",), ("Reshape",), ("BatchToSpace",), ("ConvTranspose",)], reason
     )

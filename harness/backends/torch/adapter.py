@@ -6,7 +6,7 @@ from typing import ClassVar
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Switch, Symptom, Variant, cache_folder
 from convfuzz.harness.worker.heap import PERTURB
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles.model import Case, Invalid, Unspecified, Verdict
+from convfuzz.oracles.model import Case, Invalid, Rule, Unspecified, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
 from . import wording
@@ -73,6 +73,8 @@ class FloatPaths(Torch):
     def request(self, case: Case, verdict: Verdict) -> Request:
         if not QUANTISED.keys().isdisjoint(case.ops):
             raise Unsupported("torch's quantised and integer kernels are tested in eager mode on the CPU alone")
+        if isinstance(verdict, Invalid) and Rule.UNPOOL_INDEX_RANGE in verdict.rules:
+            raise Unsupported("the meta device holds no indices, and CUDA checks them by stopping the device")
         if "ConvTransposeWithDynamicPads" in case.ops:
             raise Unsupported("in torch this is the very call of ConvTranspose, and would repeat its findings")
         return super().request(case, verdict)

@@ -13,6 +13,7 @@ from .worker.steps import Step
 _INT32 = range(-(2**31), 2**31)
 _VOLUME_RANK = 5
 _TOO_LARGE = re.compile("Storage size calculation overflowed|numel: integer multiplication overflow")
+_SLIDING_POOL = re.compile(r"F\.(avg|max|lp)_pool")
 _LOWEST_SIZE = -(2**62)
 """c10::SymInt keeps the bit patterns below this for symbolic sizes."""
 
@@ -26,7 +27,7 @@ def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | 
         beyond_int32 = any(size not in _INT32 for size in sizes)
         if min(sizes, default=0) < _LOWEST_SIZE:
             return "torch cannot hold a size below -2^62"
-        if on_purpose and "_pool" in step.function and beyond_int32:
+        if on_purpose and _SLIDING_POOL.match(step.function) and beyond_int32:
             return "torch's pools take 32-bit arguments"
         if beyond_int32 and CUDNN_DECLINES.search(message):
             return "cuDNN takes 32-bit arguments"
@@ -41,6 +42,9 @@ def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | 
         quantises_spatially = step.function == "torch.quantize_per_channel" and step.args[3] > 1
         if quantises_spatially and _has_channels_last(case) and "only for axis = 0 or 1" in message:
             return "torch quantises a channels_last tensor along axis 0 or 1 only"
+    is_otherwise_invalid = isinstance(verdict, Invalid) and Rule.FRACTIONAL_FIT not in verdict.rules
+    if is_otherwise_invalid and "too large relative to input" in message:
+        return "torch's 3-D fractional pool refuses its largest output before it looks further"
     if on_purpose and isinstance(verdict, Invalid) and Rule.IM2COL_NONEMPTY not in verdict.rules:
         inputs = case.nodes[verdict.node].inputs
         if 0 in verdict.shapes.get(inputs[0], ())[1:]:

@@ -14,6 +14,11 @@ PATTERNS = (
     (r"index (-?\d+ )?out of range|tensor with negative dimension|could not (construct|create) a", ErrorClass.INTERNAL),
     (ACCIDENT, ErrorClass.INTERNAL),
     (r"(Input|bias) type|scalar type|same (d|data )?type", ErrorClass.TYPE),
+    # Those of torch's own pools and of Tensor.unfold.
+    (r"_random_samples(\.size| to have \d)|too large relative|maximum size for tensor", ErrorClass.SHAPE),
+    (r"Input dimension should be|Input to max_unpooling|must contain non-negative spatial", ErrorClass.SHAPE),
+    (r"output_size(\.size\(\))? must (either )?be|should contain one int|invalid output_size", ErrorClass.ARGUMENT),
+    (r"(step|size) is -?\d+ but must|strides should|invalid max index|norm_type must", ErrorClass.ARGUMENT),
     # An argument is out of range, has the wrong length, or is none of the choices.
     (rf"(non-positive|negative) (output_)?({_ARGUMENT}) is not|expects a positive", ErrorClass.ARGUMENT),
     (

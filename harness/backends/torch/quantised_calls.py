@@ -19,6 +19,7 @@ _FOLLOWERS = {
     "ConvTranspose": ((),),
     "MaxPool": ((),),
     "AveragePool": ((),),
+    "AdaptiveAvgPool": ((),),
     "Pad": ((),),
 }
 _FUSED_ADD_RANK = 4

@@ -8,6 +8,7 @@ import numpy as np
 from convfuzz.harness.worker.runtime import Unsupported
 
 from .movement import MOVEMENT
+from .own_operators import OWN_OPERATORS
 from .program import TorchNode
 from .quantised_calls import Quantised, QuantisedCall, call_of_qlinear_conv
 from .windows import WINDOWED, conv_window
@@ -87,7 +88,7 @@ def translate_call(call: QuantisedCall, node: TorchNode) -> None:
         x = window.pad(node.input(0), *window.pads(node.shape(1)[2:]))
         node.call(f"F.conv{window.axes}d", x, **window.options)
     else:
-        (WINDOWED | MOVEMENT)[call.node.op].translate(node)
+        (WINDOWED | MOVEMENT | OWN_OPERATORS)[call.node.op].translate(node)
     node.program.dtypes[call.y.name] = call.y.dtype
 
 

@@ -9,13 +9,14 @@ from convfuzz.oracles.model import FLOATS, Case, Invalid, Valid, Verdict, gradie
 
 from .links import LINKS
 from .movement import MOVEMENT
+from .own_operators import OWN_OPERATORS
 from .program import Program, TorchNode, Translation
 from .quantised import QUANTISED
 from .quantised_calls import quantised_call
 from .quantised_kernels import translate_call
 from .windows import WINDOWED
 
-TRANSLATIONS = WINDOWED | MOVEMENT | LINKS | QUANTISED
+TRANSLATIONS = WINDOWED | MOVEMENT | LINKS | QUANTISED | OWN_OPERATORS
 
 
 def translate(case: Case, verdict: Verdict) -> Request:

@@ -9,6 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 from convfuzz.corpus.features import DEFAULTS
+from convfuzz.harness.triage.shrink import own_arguments as own
 from convfuzz.harness.triage.shrink.delivery import PLAIN_DTYPES, with_dtype, with_field, with_upstream_layout
 from convfuzz.harness.triage.shrink.requantisation import requantises, with_the_inputs_parameters
 from convfuzz.harness.triage.shrink.structure import (
@@ -19,7 +20,7 @@ from convfuzz.harness.triage.shrink.structure import (
 )
 from convfuzz.oracles.model import Case
 from convfuzz.oracles.node_view import NodeView
-from convfuzz.oracles.operators import Operator
+from convfuzz.oracles.operators import Family, Operator
 from convfuzz.strategies.edits.editing import Impossible, with_attribute, with_input
 
 from . import curing
@@ -233,7 +234,9 @@ def _of_attributes(operator: Operator) -> Iterator[Cure]:
             sorts=modes[1:],
         )
     for name in operator.attrs:
-        if name == "output_shape":
+        if operator.domain == "torch" and (cures := _own_cures(operator, name)):
+            yield from cures
+        elif name == "output_shape":
             workaround = "Give the padding explicitly."
             apply = lambda view, _: with_explicit_pads(view)  # noqa: E731
             yield Cure(name, partial(_is_set, name), apply, 0, name, "explicit padding", workaround)
@@ -263,6 +266,35 @@ def _of_attributes(operator: Operator) -> Iterator[Cure]:
         yield Cure(
             "indices", lambda view: len(view.node.outputs) - 1, curing.with_one_output, 0, "indices", "no indices"
         )
+
+
+def _own_cures(operator: Operator, name: str) -> list[Cure]:
+    """For an argument that only torch's own operators have."""
+    match name:
+        case "dims":
+            words = "an unbatched input", "a batch axis", "Add a batch axis."
+            return [Cure("unbatched", own.is_unbatched, own.with_batch_axis, 0, *words)]
+        case "output_ratio":
+            words = name, "output_size", "Give output_size instead."
+            return [Cure(name, partial(_is_set, name), own.with_spelled_output, 0, *words)]
+        case "norm_type":
+            sorts = tuple(own.NORMS)[1:]
+            return [
+                Cure(name, own.sort_of_norm, own.with_sort_of_norm, "2", "norm_type {}", "norm_type 2", sorts=sorts)
+            ]
+        case "output_size" if not operator.transposed:
+            amounts = "output_size {}", "output_size 1"
+            cures = [Cure(name, own.largest_output, own.with_output_size, 1, *amounts, grows=True, is_size=True)]
+            if operator.family is Family.ADAPTIVE_POOL:
+                sizes = "an output_size that does not divide the input's", "an output_size that divides the input's"
+                cures.append(Cure("uneven windows", own.has_uneven_windows, own.with_even_windows, 0, *sizes))
+            return cures
+        case "size" | "step":
+            setter, amounts = partial(curing.with_attribute_refitted, name), (f"{name} {{}}", f"{name} 1")
+            return [
+                Cure(name, lambda view: view.number(name, 1), setter, 1, *amounts, grows=True, is_size=name == "size")
+            ]
+    return []
 
 
 def _of_inputs(operator: Operator) -> Iterator[Cure]:

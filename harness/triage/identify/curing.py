@@ -13,6 +13,7 @@ from convfuzz.harness.triage.shrink.structure import at_opset, with_auto_pad, wi
 from convfuzz.oracles.families.quantisation import ONNX_TYPES
 from convfuzz.oracles.model import FLOATS, Attribute, Case
 from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.operators import Family
 from convfuzz.strategies.edits.dependent_sizes import mended, refitted
 from convfuzz.strategies.edits.editing import (
     views_of,
@@ -55,7 +56,8 @@ def empty_part(view: NodeView) -> str:
         return "set of filters" if view.out_channels == 0 else "none"
     if not view.windowed:
         return "input"
-    return ("batch", "channel axis", "spatial axis")[min(shape.index(0), 2)]
+    unbatched = bool(view.operator.dims) and len(shape) == len(view.spatial) + 1
+    return ("batch", "channel axis", "spatial axis")[min(shape.index(0) + unbatched, 2)]
 
 
 def filled_up(view: NodeView, _: str) -> Iterator[Case]:
@@ -132,10 +134,16 @@ def with_equal_channels(view: NodeView, _: int) -> Iterator[Case]:
 def channels(view: NodeView) -> int | None:
     if layout := grouping(view):
         return layout[0] * layout[1]
-    shape, unit = view.shape("x"), block_units(view).get(-2 if "block_shape" in view.lists else 1, 1)
+    shape, unit = view.shape("x"), block_units(view).get(_channel_axis(view), 1)
     if len(shape) < 3 or unit < 1 or not (view.windowed or view.operator.block_powers):
         return None
-    return shape[-2 if "block_shape" in view.lists else 1] // unit
+    return shape[_channel_axis(view)] // unit
+
+
+def _channel_axis(view: NodeView) -> int:
+    if view.operator.dims:
+        return max(len(view.shape("x")) - len(view.spatial) - 1, 0)
+    return -2 if "block_shape" in view.lists else 1
 
 
 def with_input_channels(view: NodeView, count: int) -> Iterator[Case]:
@@ -145,7 +153,7 @@ def with_input_channels(view: NodeView, count: int) -> Iterator[Case]:
         if count < group:
             yield from with_channels(view, 1, count, outputs * group)
     elif x := view.origin("x"):
-        axis = -2 if "block_shape" in view.lists else 1
+        axis = _channel_axis(view)
         yield refitted(view.case, with_size(view.case, x, axis, count * block_units(view).get(axis, 1)))
 
 
@@ -164,7 +172,7 @@ def with_filters(view: NodeView, count: int) -> Iterator[Case]:
 
 def batch(view: NodeView) -> int | None:
     shape = view.shape("x")
-    batched = len(shape) >= (view.operator.spatial_rank or 1) + 2
+    batched = len(shape) >= (view.spatial_rank or 1) + 2
     return shape[0] if batched and (view.windowed or view.operator.block_powers) else None
 
 
@@ -176,6 +184,8 @@ def with_batch(view: NodeView, size: int) -> Iterator[Case]:
 def kernel(view: NodeView) -> int | None:
     if view.operator.block_powers:
         return view.number("blocksize", 1)
+    if view.operator.family is Family.ADAPTIVE_POOL:
+        return None
     return max((axis.kernel for axis in view.axes), default=None)
 
 

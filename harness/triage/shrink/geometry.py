@@ -11,6 +11,7 @@ from convfuzz.oracles.model import Case, Shape
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.strategies.edits.dependent_sizes import refitted
 from convfuzz.strategies.edits.editing import Impossible, views_of, with_attribute, with_list, with_shape, with_size
+from convfuzz.strategies.edits.unpooling import reaimed
 
 from .mutation import Mutation, action, amount
 
@@ -227,6 +228,8 @@ def with_entries(
             changed = with_size(changed, w, index + 2, value)
     if name in ("shape", "output_shape"):
         yield changed
+    elif name == "output_size":
+        yield reaimed(case, changed)
     elif name == "image_shape":
         yield refitted(case, changed)
     else:
@@ -243,5 +246,5 @@ def _numbers(view: NodeView) -> Iterator[Mutation]:
         yield changed
 
     for name, value in view.node.attrs.items():
-        if isinstance(value, int) and DEFAULTS.get(name) != 0:
+        if isinstance(value, int) and DEFAULTS.get(name) != 0 and name != "dims":
             yield amount(f"{view.label}'s {name} alone", value, _plain(name), partial(apply, name))

@@ -10,7 +10,7 @@ from convfuzz.corpus.features import DEFAULTS
 from convfuzz.oracles import Case, Tensor, Valid, judge
 from convfuzz.oracles.model import DTYPES, Attribute
 from convfuzz.oracles.node_view import NodeView
-from convfuzz.oracles.operators import Family
+from convfuzz.oracles.operators import OPERATORS, Family
 from convfuzz.strategies.edits.dependent_sizes import mended, refitted
 from convfuzz.strategies.edits.editing import (
     Impossible,
@@ -33,6 +33,7 @@ _PAD_TAKES_INPUTS = 11
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "nonsense")
 _LISTS = ("strides", "dilations", "pads", "output_padding", "kernel_shape")
 _FILL = {"strides": 1, "dilations": 1, "kernel_shape": 1, "block_shape": 1, "image_shape": 1, "output_shape": 1}
+_FILL |= {"output_size": 1}
 
 
 def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutation]:
@@ -117,7 +118,7 @@ def _inputs(view: NodeView) -> Iterator[Mutation]:
         yield action(f"no extra input to {view.label}", lambda: changed(inputs=node.inputs[:-1]))
     if len(node.outputs) > 1:
         yield action(f"one output of {view.label}", lambda: changed(outputs=node.outputs[:1]))
-    if node.domain == "torch":
+    if node.domain == "torch" and ("", node.op) in OPERATORS:
         yield action(f"{view.label} in ONNX's form", lambda: changed(domain=""))
     if "axes" in view.lists and "pads" in view.lists:
         yield action(f"{view.label}'s pads given for every axis", partial(without_axes_input, view), restates=True)
@@ -166,7 +167,7 @@ def _attributes(view: NodeView) -> Iterator[Mutation]:
             yield choice(title, attrs.get(name, modes[0]), modes, apply)
         elif DEFAULTS.get(name) == 0:
             yield choice(title, attrs.get(name, 0), (0, 1), apply)
-        elif isinstance(attrs.get(name), float):
+        elif isinstance(attrs.get(name), float) and not view.operator.dims:
             yield choice(title, attrs[name], (0.0, 1.0), apply)
     for name, values in view.lists.items():
         if (due := view.due_length(name)) not in (None, len(values)) or name in ("axes", "shape"):
@@ -194,7 +195,7 @@ def _with_misfit(view: NodeView, old: str, new: str) -> Iterator[Case]:
 def default_of(view: NodeView, name: str) -> Attribute | None:
     if name == "kernel_shape":
         return tuple(axis.kernel for axis in view.axes)
-    if name != "output_shape" and (length := view.due_length(name)):
+    if name not in ("output_shape", "output_size") and (length := view.due_length(name)):
         return (_FILL.get(name, 0),) * length
     return DEFAULTS.get(name)
 
@@ -244,11 +245,13 @@ def with_axes(node_views: list[NodeView], rank: int, axis: int, size: int | None
             elif name not in ("pads", "shape"):
                 new = size if name.endswith(("image_shape", "output_shape")) else _FILL.get(name, 0)
                 case = with_list(case, view, name, edited(values, index, new or 0))
+        if "dims" in view.node.attrs:
+            case = with_attribute(case, view.position, "dims", view.number("dims", 0) + (-1 if size is None else 1))
         if "axis" in view.attributes and (entry := _moved(view.number("axis", 1), rank, axis, size)) != 1:
             case = with_attribute(case, view.position, "axis", entry)
         elif "axis" in view.node.attrs:
             case = with_attribute(case, view.position, "axis", 1)
-        for role in view.inputs.keys() - view.controls.keys():
+        for role in view.inputs.keys() - view.controls.keys() - {"samples"}:
             if (tensor := view.tensor(role)) is None or (name := view.inputs[role]) in done:
                 continue
             done.add(name)
@@ -259,7 +262,7 @@ def with_axes(node_views: list[NodeView], rank: int, axis: int, size: int | None
                         case, name, (*tensor.shape[:-2], tensor.shape[-2] // blocks[index], tensor.shape[-1])
                     )
             elif role in ("x", "w") or tensor.rank >= max(rank - 1, 2):
-                offset = min(tensor.rank - rank, 0) if role == "operand" else 0
+                offset = min(tensor.rank - rank, 0) if role == "operand" or view.operator.dims else 0
                 new = size if role == "x" else 1
                 case = with_shape(case, name, edited(tensor.shape, axis + offset, new or 0))
     seconds = {

@@ -57,8 +57,9 @@ def ordinary(case):
     return not odd and max(map(abs, integer_arguments(steps)), default=0) < 5000
 
 
-ON_FLOATS = [chain for chain in CHAINS if len(chain) < 3 and chain != ("QLinearConv",)]
-"""test_torch_quantised.py has the others."""
+ELSEWHERE = [("QLinearConv",), ("FractionalMaxPool",), ("TorchLpPool",)]
+ON_FLOATS = [chain for chain in CHAINS if len(chain) < 3 and chain not in ELSEWHERE]
+"""test_torch_quantised.py and test_torch_own_operators.py have the others."""
 
 
 @pytest.mark.parametrize("chain", ON_FLOATS, ids="+".join)

@@ -17,6 +17,8 @@ _BACKWARD_OF = {"NnpackSpatial": "Slow2d", "Winograd3x3Depthwise": "Slow2d"}
 _WINDOWED_POOL = re.compile(r"(avg|max)_pool[123]d")
 _TAKES_CHANNELS_LAST = re.compile(r"(avg|max)_pool[23]d|pad (reflect|replicate) [23]d|shuffle")
 """These have a second kernel for that memory format."""
+_OWN_POOL = re.compile(r"(adaptive_avg_pool|adaptive_max_pool|fractional_max_pool|max_unpool)([123])d")
+_OWN_CHANNELS_LAST = (("adaptive_avg_pool", 2), ("adaptive_max_pool", 2), ("adaptive_max_pool", 3), ("max_unpool", 2))
 _SUBJECTS = re.compile(r"conv|pool|pad|fold|shuffle|quantize")
 """The other calls only link these into chains."""
 
@@ -36,6 +38,10 @@ def kernel_of(function: str, args: Sequence[Any], options: Mapping[str, Any]) ->
         return Kernel()
     if x.is_quantized:
         return Kernel(_quantised(name, x))
+    if own := _OWN_POOL.fullmatch(name):
+        return _own_pool(own[1], int(own[2]), x, args[1])
+    if function == ".unfold":
+        return Kernel("aten unfold view", "aten unfold_backward backward")
     if convolution := _CONVOLUTION.fullmatch(name):
         return _convolution(x, args[1], options, transposed=bool(convolution[1]), axes=int(convolution[2]))
     if name == "pad":
@@ -48,6 +54,19 @@ def kernel_of(function: str, args: Sequence[Any], options: Mapping[str, Any]) ->
 
 def _aten(forward: str, backward: str, traits: Sequence[str]) -> Kernel:
     return Kernel(" ".join(["aten", forward, "forward", *traits]), " ".join(["aten", backward, "backward", *traits]))
+
+
+def _own_pool(stem: str, axes: int, x: Any, output_size: Any) -> Kernel:
+    """One axis is run as two, and an average over whole planes as a mean. Only a sum needs a wider type."""
+    traits = _precision(x) if stem == "adaptive_avg_pool" else []
+    if stem == "adaptive_avg_pool" and output_size == 1:
+        return Kernel(_aten("mean", "", traits).forward)
+    name = f"{stem}{max(axes, 2)}d"
+    if (stem, axes) in _OWN_CHANNELS_LAST:
+        traits += _memory_format(suggest_memory_format(x))
+    kernel = _aten(name, name, traits)
+    # An unpooling's gradient is a gather.
+    return kernel._replace(backward="aten max_unpool backward") if stem == "max_unpool" else kernel
 
 
 def _precision(x: Any) -> list[str]:
