@@ -1,12 +1,14 @@
 """One node as its operator sees it, and what the operator says of it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from .model import INTEGERS, Arithmetic, Array, Rule, Shape, Zone
+from .forks import Forks
+from .model import INTEGERS, Arithmetic, Array, Convention, Rule, Shape, Zone
 from .numerics import FORMATS, Format, Numbers
 
 Inputs = Mapping[str, Numbers]
+T = TypeVar("T")
 
 
 class Operand(NamedTuple):
@@ -38,6 +40,7 @@ class Call:
     """An input that is missing, or whose node failed, has no shape; each check goes on with the rules that remain."""
 
     __slots__ = ("arithmetic", "attrs", "consequences", "faults", "fill", "inputs", "opset", "result", "zones")
+    __slots__ += ("admitted", "forks")
 
     def __init__(self, attrs: Mapping[str, Any], opset: int, arithmetic: Arithmetic) -> None:
         self.attrs = attrs
@@ -47,6 +50,10 @@ class Call:
         self.faults: list[Rule] = []
         self.consequences: list[Rule] = []
         self.zones: list[str] = []
+        self.admitted = 0
+        """So many of the `zones` leave the plan as a defensible answer. Any other leaves the result open."""
+        self.forks: Forks | None = None
+        """None in the pass that decides the verdict, which takes the first option of each choice."""
         self.result: str | None = None
         """The output's type, which is the first input's unless the operator changes it."""
         self.fill: Array | None = None
@@ -65,10 +72,26 @@ class Call:
             self.consequences.append(rule)
 
     def doubt(self, applies: bool, zone: str) -> bool:
-        """`zone` is a Zone, or an operator's own reason."""
+        """A backend may refuse the case, or give any result. `zone` is a Zone, or an operator's own reason."""
         if applies:
             self.zones.append(zone)
         return applies
+
+    def admit(self, applies: bool, zone: str) -> bool:
+        """A backend may refuse the case, but may give no other result than the plan's."""
+        self.admitted += applies
+        return self.doubt(applies, zone)
+
+    def choose(self, zone: str, options: Mapping[Convention, T]) -> T:
+        """Unless the options are all equal, a backend may refuse the case, or follow any one of them."""
+        distinct: list[Convention] = []
+        for convention, option in options.items():
+            if all(option != options[earlier] for earlier in distinct):
+                distinct.append(convention)
+        if not self.admit(len(distinct) > 1, zone) or self.forks is None:
+            return options[distinct[0]]
+        documented = [convention for convention in options if convention in self.arithmetic.conventions]
+        return options[self.forks.take(documented or distinct)]
 
     def shape(self, role: str) -> Shape | None:
         return self.inputs.get(role, _ABSENT).shape

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .call import Call, Operand, Plan
+from .forks import Forks
 from .model import DTYPES, FLOATS, Array, Case, Node, Rule, Shape, Zone, gradient_name, rerun_name
-from .model.verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
+from .model.verdict import Arithmetic, Expected, Invalid, Reading, Unspecified, Valid, Verdict
 from .numerics import Numbers, admits_zeros, hides_a_loss
 from .operators import operator_of
 from .schema import NEWEST_OPSET, Operator, bind
@@ -19,6 +20,8 @@ MAX_COST = 2**25
 """Nor is one that needs more scratch elements."""
 
 _MAX_RANK = 30
+_MOST_PASSES = 32
+"""A case that can be read in more ways is left open."""
 _ORDER = {rule: position for position, rule in enumerate(Rule)}
 _DIRECT = Arithmetic()
 
@@ -45,19 +48,46 @@ def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) 
     """Say whether `case` is valid, invalid or unspecified. With `values=False` no result is computed."""
     if not isinstance(case, Case):
         raise TypeError(f"only a Case can be judged, not a {type(case).__name__}")
-    known = {name: Operand(tensor.dtype, tensor.data.shape, tensor.data) for name, tensor in case.tensors.items()}
-    shapes = {name: tensor.data.shape for name, tensor in case.tensors.items()}
-    steps = [_check(node, case.opset, arithmetic, known, shapes) for node in case.nodes]
-
+    steps, known, shapes = _check_nodes(case, arithmetic)
     for position, step in enumerate(steps):
         if step.call.faults:
             return _invalid(steps, position, shapes)
     for step in steps:
         if step.call.zones:
-            return Unspecified(str(step.call.zones[0]), _palette(steps), shapes)
+            return Unspecified(str(step.call.zones[0]), _palette(steps), shapes, _readings(case, arithmetic, values))
     if not steps or not _exposes_inner_results(case):
         return Unspecified(Zone.WIRING.value, None, shapes)
 
+    outputs = _results(case, steps, known, values)
+    if case.rerun:
+        second = judge(case.second_run(), arithmetic=arithmetic, values=values)
+        if not isinstance(second, Valid) or not _can_feed_again(case):
+            return Unspecified(Zone.SECOND_RUN.value, None, shapes)
+        again = {rerun_name(name): expected for name, expected in second.outputs.items()}
+        outputs = {name: outputs[name] for name in case.outputs if name} | again | outputs
+    return Valid(outputs, shapes)
+
+
+def _readings(case: Case, arithmetic: Arithmetic, values: bool) -> tuple[Reading, ...]:
+    """The results of a first run under each way to read the case. None if one of the ways leaves the result open."""
+    if not _exposes_inner_results(case):
+        return ()
+    readings, passes = [], [Forks()]
+    for forks in passes:
+        steps, known, shapes = _check_nodes(case, arithmetic, forks)
+        passes += forks.untaken()
+        if len(passes) > _MOST_PASSES:
+            return ()
+        if any(step.call.faults for step in steps):
+            continue  # Read in this way, the case can only be refused.
+        if any(step.plan is None or len(step.call.zones) > step.call.admitted for step in steps):
+            return ()
+        readings.append(Reading(_results(case, steps, known, values), shapes, tuple(forks.conventions)))
+    return tuple(readings)
+
+
+def _results(case: Case, steps: list[_Step], known: Mapping[str, Operand], values: bool) -> dict[str, Expected]:
+    """The outputs, and then the gradients."""
     differentiated = _differentiated(case, steps) if case.upstream is not None else []
     numbers: dict[str, Numbers] = {}
     gradients: dict[str, Numbers] = {}
@@ -69,25 +99,31 @@ def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) 
     # What an inner node hides, the later ones cannot show.
     hidden = any(_hides_a_loss(numbers.get(step.node.outputs[0])) for step in steps[:-1])
     outputs = {name: _expected(known[name], numbers.get(name), hidden) for name in case.outputs if name}
-    if case.rerun:
-        second = judge(case.second_run(), arithmetic=arithmetic, values=values)
-        if not isinstance(second, Valid) or not _can_feed_again(case):
-            return Unspecified(Zone.SECOND_RUN.value, None, shapes)
-        outputs.update({rerun_name(name): expected for name, expected in second.outputs.items()})
     for name in differentiated:
         outputs[gradient_name(name)] = _expected(known[name], gradients.get(name))
-    return Valid(outputs, shapes)
+    return outputs
 
 
-def _check(
-    node: Node, opset: int, arithmetic: Arithmetic, known: dict[str, Operand], shapes: dict[str, Shape]
-) -> _Step:
+def _check_nodes(
+    case: Case, arithmetic: Arithmetic, forks: Forks | None = None
+) -> tuple[list[_Step], dict[str, Operand], dict[str, Shape]]:
+    """The steps, what is known of each tensor, and its shape."""
+    known = {name: Operand(tensor.dtype, tensor.data.shape, tensor.data) for name, tensor in case.tensors.items()}
+    shapes = {name: tensor.data.shape for name, tensor in case.tensors.items()}
+    steps = []
+    for node in case.nodes:
+        call = Call(node.attrs, case.opset, arithmetic)
+        call.forks = forks
+        steps.append(_check(node, call, known, shapes))
+    return steps, known, shapes
+
+
+def _check(node: Node, call: Call, known: dict[str, Operand], shapes: dict[str, Shape]) -> _Step:
     """Check one node, and add its outputs to `known` and `shapes`."""
-    call = Call(node.attrs, opset, arithmetic)
     operator, plan = operator_of(node), None
     if operator is None:
         call.zones.append(Zone.UNKNOWN_OPERATOR)
-    elif not operator.opsets[0] <= opset <= NEWEST_OPSET:
+    elif not operator.opsets[0] <= call.opset <= NEWEST_OPSET:
         call.zones.append(Zone.UNKNOWN_OPSET)
     elif bind(call, operator, node, known):
         plan = operator.check(call)
@@ -97,8 +133,8 @@ def _check(
             call.faults.append(Rule.SIZE_OVERFLOW)
         plan = plan if fits else None
 
-    # No later rule may rest on a shape that is itself in doubt.
-    shape = plan.shape if plan is not None and not call.zones else None
+    # No later rule may rest on a shape that is itself in doubt, but within one reading.
+    shape = plan.shape if plan is not None and (call.forks or not call.zones) else None
     for position, name in enumerate(node.outputs):
         if name and not call.doubt(name in known, Zone.WIRING):
             known[name] = Operand("int64" if position else call.result, shape)
@@ -190,6 +226,8 @@ def _backward(case: Case, steps: list[_Step], numbers: Mapping[str, Numbers]) ->
             return {}
         if dy.values.size and inputs["x"].values.size:
             found = step.plan.adjoint(inputs, dy)
+        elif dy.values.size and "bias" in roles:
+            return {}  # The bias has a gradient even so, which no adjoint computes without an input.
         else:
             found = {role: Numbers(np.zeros_like(inputs[role].values)) for role in roles}
         gradients.update({names[role]: gradient for role, gradient in found.items()})
@@ -213,4 +251,4 @@ def _expected(operand: Operand, numbers: Numbers | None, hidden: bool = False) -
         return Expected(dtype, shape, np.asarray(numbers.values, DTYPES[dtype], order="C"))
     too_loose = hidden or admits_zeros(numbers) or _hides_a_loss(numbers)
     values, bound = np.asarray(numbers.values, np.float64), np.asarray(numbers.error, order="C")
-    return Expected(dtype, shape, values, bound, too_loose)
+    return Expected(dtype, shape, values, bound, too_loose, numbers.alternatives)

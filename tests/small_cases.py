@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from convfuzz.harness.execution.compare import outside
 from convfuzz.oracles import Case, Node, Tensor, Valid, judge
 from convfuzz.oracles.model.dtypes import DTYPES
 
@@ -66,12 +67,9 @@ def exact(case, name=None):
 
 def admits(expected, actual):
     """Which elements of `actual` the oracle accepts."""
-    values, actual = expected.values.astype(np.float64), np.asarray(actual).astype(np.float64)
-    assert values.shape == actual.shape
-    bound = np.zeros(()) if expected.bound is None else expected.bound
-    with np.errstate(invalid="ignore"):
-        same = (values == actual) | (np.isnan(values) & np.isnan(actual))
-        return same | np.isinf(bound) | (np.abs(values - actual) <= bound)
+    actual = np.asarray(actual).astype(np.float64)
+    assert expected.values.shape == actual.shape
+    return ~outside(expected, actual)
 
 
 def free(expected):

@@ -12,6 +12,7 @@ from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles import Case
 from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Arithmetic, Verdict
+from convfuzz.oracles.model.zones import Convention
 
 from .outcome import Outcome
 
@@ -163,6 +164,8 @@ class Adapter(ABC):
     """Regular expressions for the library's messages. The first that is found gives the class."""
     extensions: Sequence[Extension] = ()
     """Accepting these is no defect, so long as the result is that of the case which they mean."""
+    conventions: frozenset[Convention] = frozenset()
+    """How the library's own documentation settles what the specification leaves open. It is held to that."""
     heap_fill: ClassVar[bytes] = b""
     """The bytes with which the worker's allocator fills fresh and freed memory."""
     vendor_ops: ClassVar[tuple[str, ...]] = ()

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from convfuzz.oracles.model import FLOATS, Case, Valid, Verdict
+from convfuzz.oracles.model import FLOATS, Case, Verdict, right_results
 from convfuzz.oracles.operators import traits_of
 
 
 def limit(case: Case, verdict: Verdict) -> str | None:
-    """The limit that a valid case meets if it computes with such a value. The oracle already frees overflows."""
-    if not isinstance(verdict, Valid) or all(traits_of(node).moves for node in case.nodes):
+    """The limit that a case meets if it computes with such a value. The oracle already frees overflows."""
+    if not right_results(verdict) or all(traits_of(node).moves for node in case.nodes):
         return None
     arrays = [tensor.data for tensor in (*case.tensors.values(), *case.rerun.values()) if tensor.dtype in FLOATS]
     arrays += [np.array(value) for node in case.nodes for value in node.attrs.values() if isinstance(value, float)]

@@ -58,6 +58,8 @@ def _expectation(verdict: Verdict, symptom: Symptom) -> str:
         return "the result that the operator's specification defines."
     if symptom.kind == "accepted_invalid":
         return "an error, as the runtime's own checks give for like input."
+    if verdict.readings and symptom.kind.startswith("wrong"):
+        return f"an error, or a result that the specification can be read to give where {verdict.reason}."
     return f"an error, or one consistent result. The specification fixes none: {verdict.reason}"
 
 

@@ -6,17 +6,19 @@ from math import prod
 
 import numpy as np
 
+from convfuzz.harness.adapter import Outcome, Output, Variant
 from convfuzz.harness.execution import compare
 from convfuzz.harness.execution.judging import JudgedCase, Trial
 from convfuzz.harness.execution.suspects import suspected_paths
 from convfuzz.harness.triage.identify.describe import describe, number
-from convfuzz.oracles.model import Unspecified
+from convfuzz.oracles.model import Unspecified, Valid, Verdict
 from convfuzz.reports.record import BackendResults, Cell, Divergence, Extension, Fusion, Results, RuleTally, Tally
 from convfuzz.strategies.catalog import chain_of
 
 from .tags import TAGS, tag_indices
 
 _COLUMNS = {"pass": 0, "unspecified": 2, "unsupported": 3, "inconclusive": 4, "harness_error": 4}
+_ANSWERS = ("pass", "unspecified", "wrong_value", "wrong_shape", "wrong_dtype")
 _FAILED = 1
 _SHOWN_VALUES = 8
 _TINY_ELEMENTS = 1 << 16
@@ -42,7 +44,7 @@ def tally(results: Results, trials: Mapping[str, list[Trial]]) -> None:
             _count(results, backend, trial)
             if trial.result == "inconclusive" and not trial.is_too_loose and _is_tiny(judged):
                 starved[chain] += 1
-            if trial.result == "unspecified":
+            if trial.result in _ANSWERS and _choice(judged.verdict):
                 by_case[judged][spec] = trial
         backend.operators = {chain: _cell(cases, starved[chain]) for chain, cases in rows.items()}
     results.divergences = _divergences(by_case)
@@ -119,14 +121,23 @@ def _cell(cases: list[tuple[int, list[int]]], starved: int) -> Cell:
     )
 
 
+def _choice(verdict: Verdict) -> str:
+    """What the specification leaves to the backend, if anything."""
+    if isinstance(verdict, Unspecified):
+        return verdict.reason
+    results = verdict.outputs.values() if isinstance(verdict, Valid) else ()
+    return next((result.alternatives.reason for result in results if result.alternatives), "")
+
+
 def _divergences(by_case: Mapping[JudgedCase, Mapping[str, Trial]]) -> list[Divergence]:
+    """A wrong answer is listed beside the others, but it takes two that are not wrong to make a divergence."""
     found: dict[tuple[tuple[str, ...], str], Divergence] = {}
     counts: Counter[tuple[tuple[str, ...], str]] = Counter()
     for judged, trials in by_case.items():
-        first, *others = trials.values()
-        if not isinstance(judged.verdict, Unspecified) or all(_agree(first, other) for other in others):
+        sound = [trial for trial in trials.values() if not trial.failures]
+        if all(_agree(sound[0], other) for other in sound[1:]):
             continue
-        key = chain_of(judged.case), judged.verdict.reason
+        key = chain_of(judged.case), _choice(judged.verdict)
         counts[key] += 1
         if key not in found or judged.elements < found[key].size:
             behaviours = {spec: _behaviour(trial) for spec, trial in trials.items()}
@@ -135,24 +146,42 @@ def _divergences(by_case: Mapping[JudgedCase, Mapping[str, Trial]]) -> list[Dive
     return list(found.values())
 
 
+def _answer(trial: Trial) -> tuple[Variant, Outcome]:
+    failure = next(iter(trial.failures), None)
+    return (failure.variant, failure.outcome) if failure else trial.runs[0]
+
+
+def _shown_output(trial: Trial) -> Output | None:
+    """The first result, or in a valid case the first of which an element has several right values."""
+    outputs, verdict = _answer(trial)[1].outputs, trial.judged.verdict
+    if isinstance(verdict, Valid):
+        return outputs.get(next(name for name, result in verdict.outputs.items() if result.alternatives))
+    return next(iter(outputs.values()), None)
+
+
 def _agree(first: Trial, second: Trial) -> bool:
-    case = first.judged.case
-    mine, theirs = (next(iter(trial.runs[0][1].outputs.values()), None) for trial in (first, second))
+    mine, theirs = _shown_output(first), _shown_output(second)
     if mine is None or theirs is None:
-        return mine is theirs
-    if (expected := compare.as_expected(case, mine)) is None:
+        return mine is theirs or isinstance(first.judged.verdict, Valid)
+    has_values = mine.values is not None and theirs.values is not None
+    if has_values and mine.shape == theirs.shape and not compare.alike_in_kind(mine, theirs):
+        return False
+    if (expected := compare.as_expected(first.judged.case, mine)) is None:
         return mine.shape == theirs.shape or None in (*(mine.shape or [None]), *(theirs.shape or [None]))
     return compare.mismatch(expected, theirs) is None
 
 
 def _behaviour(trial: Trial) -> str:
-    outcome = trial.runs[0][1]
-    if (output := next(iter(outcome.outputs.values()), None)) is None:
-        return f"rejects: {outcome.message[:600]}"
+    variant, outcome = _answer(trial)
+    if (output := _shown_output(trial)) is None:
+        return "does not give that result" if outcome.status == "ok" else f"rejects: {outcome.message[:600]}"
     text = f"returns {output.dtype}{list(output.shape or ())}"
     if output.values is not None and output.values.size:
         shown = [number(value) for value in output.values.ravel()[:_SHOWN_VALUES]]
         if output.values.size > _SHOWN_VALUES:
             shown.append("...")
         text += f" = [{', '.join(shown)}]"
-    return text
+    if trial.failures:
+        return f"{text}, which is wrong"
+    reading = trial.readings.get(variant.name)
+    return f"{text}, as if {reading.text}" if reading and reading.text else text

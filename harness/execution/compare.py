@@ -1,13 +1,25 @@
 """Compares a backend's outputs with the oracle's: the type, then the shape, then the values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from convfuzz.corpus.features import values_of
 from convfuzz.harness.adapter import Output
-from convfuzz.oracles.model import NAMES, Array, Case, Expected, Invalid, Valid, Verdict, gradient_name, is_float
+from convfuzz.oracles.model import (
+    NAMES,
+    Array,
+    Case,
+    Expected,
+    Invalid,
+    Reading,
+    Unspecified,
+    Valid,
+    Verdict,
+    gradient_name,
+    is_float,
+)
 from convfuzz.oracles.operators import traits_of
 
 # Where nothing fixes the result there is no bound to derive, so two runs of one backend need only agree roughly.
@@ -44,6 +56,30 @@ def first_mismatch(case: Case, verdict: Valid, outputs: Mapping[str, Output]) ->
     return None
 
 
+def nearest_reading(case: Case, readings: Sequence[Reading], outputs: Mapping[str, Output]) -> Reading:
+    """The one that the outputs follow, or else the one from which they differ least."""
+
+    def distance(reading: Reading) -> tuple[int, int]:
+        if (found := first_mismatch(case, reading, outputs)) is None:
+            return 0, 0
+        kind, name = found
+        if name not in case.outputs:
+            return 1, 0
+        if kind != "wrong_value" or (values := outputs[name].values) is None:
+            return 3, 0
+        return 2, int(outside(reading.outputs[name], values).sum())
+
+    return min(readings, key=distance)
+
+
+def missed_reading(case: Case, verdict: Verdict, outputs: Mapping[str, Output]) -> Reading | None:
+    """The nearest reading, if the outputs are those of none."""
+    if not (outputs and isinstance(verdict, Unspecified) and verdict.readings):
+        return None
+    reading = nearest_reading(case, verdict.readings, outputs)
+    return reading if first_mismatch(case, reading, outputs) else None
+
+
 def loose_results(case: Case, verdict: Valid, outputs: Mapping[str, Output]) -> list[str]:
     """The results that the backend gave and that would also have passed if they were wrong.
 
@@ -70,7 +106,8 @@ def disagreement(verdict: Verdict, stored: Mapping[str, Array]) -> str | None:
         if expected.values is not None and is_float(expected.dtype):
             due = _wide(expected.values)
             slack = np.abs(np.nan_to_num(due, posinf=0, neginf=0)) * _STORED_PRECISION
-            expected = replace(expected, values=due, bound=slack if expected.bound is None else slack + expected.bound)
+            bound = slack if expected.bound is None else slack + expected.bound
+            expected = replace(expected, values=due, bound=bound, alternatives=None)
         if kind := mismatch(expected, Output(NAMES[values.dtype], values.shape, values)):
             return f"{name} has a {kind.replace('_', ' ')}"
     return None
@@ -88,6 +125,10 @@ def outside(expected: Expected, actual: Array) -> Array:
             wrong = wrong & ((actual == actual) | (values == values))
             if bound is not None:
                 wrong = wrong & ~((np.abs(actual - values) <= bound) | np.isinf(bound))
+        if others := expected.alternatives:
+            near = (np.abs(actual - others.values) <= others.bound) | (actual == others.values)
+            near |= np.isnan(actual) & np.isnan(others.values)
+            wrong = wrong | (others.where & ~near.any(axis=0))
     return wrong
 
 
@@ -151,6 +192,14 @@ def as_expected(case: Case, output: Output) -> Expected | None:
     else:
         slack = float(any(traits_of(node).quantises for node in case.nodes))
     return Expected(output.dtype, values.shape, values, np.where(ordinary, slack, np.inf))
+
+
+def alike_in_kind(first: Output, second: Output) -> bool:
+    """Whether two results of one shape have their NaNs, and their infinities, in the same places."""
+    assert first.values is not None
+    assert second.values is not None
+    mine, theirs = _wide(first.values), _wide(second.values)
+    return all(np.array_equal(test(mine), test(theirs)) for test in (np.isnan, np.isinf))
 
 
 def breaks_adjointness(case: Case, outputs: Mapping[str, Output]) -> bool:

@@ -11,7 +11,7 @@ from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.worker.traits import FEW_THREADS
 from convfuzz.oracles import Case, Expected, Invalid, Rule, Unspecified, Valid, judge
 from convfuzz.oracles.hidden_faults import hides_another_fault
-from convfuzz.oracles.model import Arithmetic, ErrorClass, Verdict
+from convfuzz.oracles.model import Arithmetic, ErrorClass, Reading, Verdict, right_results
 from convfuzz.oracles.node_view import node_views
 
 from . import compare, deaths
@@ -48,7 +48,7 @@ class JudgedCase:
         self.rules = tuple(rule.value for rule in self.verdict.rules) if isinstance(self.verdict, Invalid) else ()
 
     def verdict_under(self, arithmetic: Arithmetic) -> Verdict:
-        if not isinstance(self.verdict, Valid):
+        if not right_results(self.verdict):
             return self.verdict
         if arithmetic not in self._verdicts:
             self._verdicts[arithmetic] = judge(self.case, arithmetic=arithmetic)
@@ -117,6 +117,8 @@ class Failure:
     remark: str = ""
     meaning: JudgedCase | None = None
     """What the case means, if the backend took it by an extension."""
+    reading: Reading | None = None
+    """If the result is none of an unspecified case's defensible ones: the nearest of those."""
 
 
 @dataclass(eq=False)
@@ -135,6 +137,8 @@ class Trial:
     meaning: JudgedCase | None = None
     loose_variants: dict[str, list[str]] = field(default_factory=dict)
     """Those with results, named here, that were within a tolerance too wide to prove them right."""
+    readings: dict[str, Reading] = field(default_factory=dict)
+    """For an unspecified case: the defensible result that each variant gave, if it gave one."""
 
     @property
     def is_clear(self) -> bool:
@@ -176,7 +180,7 @@ _RESULTS = ("harness_error", *KINDS, "pass", "unspecified", "inconclusive", "uns
 
 def assess(trial: Trial, adapter: Adapter) -> None:
     """Fill in the trial's result, which is that of its worst variant."""
-    trial.failures, trial.rejection, trial.loose_variants = [], None, {}
+    trial.failures, trial.rejection, trial.loose_variants, trial.readings = [], None, {}, {}
     if isinstance(trial.judged.verdict, Invalid) and any(outcome.status == "ok" for _, outcome in trial.runs):
         _read_extensions(trial, adapter)
     results = []
@@ -215,7 +219,10 @@ def _read_extensions(trial: Trial, adapter: Adapter) -> None:
 def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapter) -> Failure | str:
     judged, status = trial.judged, outcome.status
     if status == "ok":
-        if (arithmetic := adapter.arithmetic(judged.case, variant, outcome)) is not variant.arithmetic:
+        arithmetic = adapter.arithmetic(judged.case, variant, outcome)
+        if adapter.conventions and isinstance(judged.verdict, Unspecified):
+            arithmetic = replace(arithmetic, conventions=adapter.conventions)
+        if arithmetic is not variant.arithmetic:
             variant = replace(variant, arithmetic=arithmetic)
         return _assess_outputs(trial, variant, outcome, adapter)
     if status == "rejected":
@@ -310,6 +317,12 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
         if loose := compare.loose_results(case, verdict, outcome.outputs):
             trial.loose_variants[variant.name] = loose
         return "pass"
+    return _assess_unspecified(trial, case, verdict, variant, outcome, adapter)
+
+
+def _assess_unspecified(
+    trial: Trial, case: Case, verdict: Unspecified, variant: Variant, outcome: Outcome, adapter: Adapter
+) -> Failure | str:
     if promise := adapter.promise(case, verdict):
         return Failure("accepted_invalid", variant, outcome, remark=promise)
     name = case.outputs[0] if case.outputs else ""
@@ -319,12 +332,24 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
         return Failure("memory", variant, outcome, output=name, remark="It returns values that it was not given")
     if failure := _not_adjoint(case, variant, outcome):
         return failure
-    plain = trial.runs[0][1].outputs.get(name) if variant.optimised else None
-    expected = compare.as_expected(case, plain) if plain else None
-    if expected and (kind := compare.mismatch(expected, output)):
-        remark = "Its optimiser changes the result"
-        return Failure(kind, variant, outcome, output=name, expected=expected, remark=remark)
-    return "unspecified"
+    if verdict.readings:
+        reading = compare.nearest_reading(case, verdict.readings, outcome.outputs)
+        if found := compare.first_mismatch(case, reading, outcome.outputs):
+            kind, wrong = found
+            return Failure(kind, variant, outcome, output=wrong, expected=reading.outputs[wrong], reading=reading)
+        trial.readings[variant.name] = reading
+    first, plain = trial.runs[0]
+    # A plain run that is wrong itself is no measure for the optimised one.
+    if variant.optimised and name in plain.outputs and (first.name in trial.readings or not verdict.readings):
+        expected = compare.as_expected(case, plain.outputs[name])
+        if expected and (difference := compare.mismatch(expected, output)):
+            remark = "Its optimiser changes the result"
+            return Failure(difference, variant, outcome, output=name, expected=expected, remark=remark)
+    if not verdict.readings:
+        return "unspecified"
+    if loose := compare.loose_results(case, trial.readings[variant.name], outcome.outputs):
+        trial.loose_variants[variant.name] = loose
+    return "pass"
 
 
 def _not_adjoint(case: Case, variant: Variant, outcome: Outcome) -> Failure | None:

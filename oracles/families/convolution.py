@@ -12,7 +12,7 @@ from convfuzz.oracles.model import Arithmetic, Array, Rule, Shape, Zone
 from convfuzz.oracles.numerics import Axis, Numbers, Taps, Window, products, table_cost, tiles_for, total
 from convfuzz.oracles.schema import Attr
 
-from .window import STEP_ATTRS, doubt_negative_same, output_sizes, read_window
+from .window import STEP_ATTRS, output_sizes, place_same_windows, read_window
 
 CONV_ATTRS = {"auto_pad": Attr(str), "group": Attr(int), "kernel_shape": Attr(tuple), **STEP_ATTRS}
 
@@ -63,7 +63,9 @@ def check_operands(call: Call, *, transposed: bool = False) -> Operands:
         else:
             call.consequences.append(Rule.KERNEL_SHAPE_MATCH)
         window = None
-    call.doubt(0 in x[1:] or 0 in w[:2], Zone.EMPTY_AXIS)
+    # The transposed formula counts the gaps between elements, so it means nothing where there are none.
+    call.doubt(transposed and 0 in x[2:], Zone.EMPTY_AXIS)
+    call.admit(0 in x[1:] or 0 in w[:2], Zone.EMPTY_AXIS)
     return Operands(x, w, group, channels, window if x else None, ranks)
 
 
@@ -101,11 +103,15 @@ class Convolution:
         return max(columns, columns * self.w[0] // max(self.group * _PRODUCTS_PER_ELEMENT, 1))
 
     def features(self, image: Array, w: Array) -> Array:
+        if not image.size:
+            return np.zeros(self.feature_shape)
         if self.tiles:
             return self.tiles.features(image, w)
         return (self._filters(w) @ self._columns(image)).reshape(self.feature_shape)
 
     def image(self, features: Array, w: Array) -> Array:
+        if not features.size:
+            return np.zeros(self.image_shape)
         if self.tiles:
             return self.tiles.image(features, w)
         columns = self._filters(w).swapaxes(1, 2) @ self._grouped(features)
@@ -136,9 +142,8 @@ def check_forward(call: Call) -> Convolution | None:
     x, w, group, _, window, _ = check_operands(call)
     if window is None:
         return None
-    axes = window.slide(x[2:])
+    axes = place_same_windows(call, window, window.slide(x[2:]), by_formula=False)
     convolution = Convolution(x[0], w, group, axes)
-    doubt_negative_same(call, window, axes)
     return convolution if output_sizes(call, window, convolution.feature_shape[2:]) else None
 
 

@@ -50,14 +50,14 @@ def check_pair(call: Call, scale: Shape | None, zero_point: Shape | None) -> Non
     if scale is None or zero_point is None or scale == zero_point:
         return
     if prod(scale) == prod(zero_point) == 1:
-        call.zones.append(Zone.ONE_FOR_SCALAR)
-    elif not call.doubt(zero_point == () and len(scale) == 1, Zone.SCALAR_ZERO_POINT):
+        call.admit(True, Zone.ONE_FOR_SCALAR)
+    elif not call.admit(zero_point == () and len(scale) == 1, Zone.SCALAR_ZERO_POINT):
         call.require(False, Rule.QUANT_PAIR_SHAPE, Rule.QUANT_PARAM_LENGTH)
 
 
 def check_length(call: Call, parameter: Shape | None, slices: int | None = None) -> None:
     """A parameter is a scalar or, if `slices` is given, a vector of that length."""
-    if parameter and parameter != (slices,) and not call.doubt(prod(parameter) == 1, Zone.ONE_FOR_SCALAR):
+    if parameter and parameter != (slices,) and not call.admit(prod(parameter) == 1, Zone.ONE_FOR_SCALAR):
         call.faults.append(Rule.QUANT_PARAM_LENGTH)
 
 
@@ -69,8 +69,9 @@ def check_slices(call: Call) -> Spread | None:
     # Official tests give these types a scalar scale and a zero point of shape [1].
     if (scale, zero_point) != ((), (1,)) or call.dtype("zero_point") not in SUB_BYTE_INTEGERS + SMALL_FLOATS:
         check_pair(call, scale, zero_point)
-    if x is None or scale is None or call.doubt(block < 0 or (block > 0 and not scale), Zone.BLOCK_SIZE):
+    if x is None or scale is None or call.doubt(block < 0, Zone.BLOCK_SIZE):
         return None
+    call.admit(block > 0 and not scale, Zone.BLOCK_SIZE)
     in_range = -len(x) <= axis < len(x)
     if not scale or call.opset < 13 or (not block and not in_range and prod(scale) == 1):
         check_length(call, scale)
@@ -82,14 +83,15 @@ def check_slices(call: Call) -> Spread | None:
         check_length(call, scale, x[axis])
         return lambda parameter: parameter.reshape((-1,) + (1,) * (len(x) - axis - 1))
     blocks = (*x[:axis], -(-x[axis] // block), *x[axis + 1 :])
-    if scale != blocks and not call.doubt(scale == (1,), Zone.ONE_FOR_SCALAR):
+    if scale != blocks and not call.admit(scale == (1,), Zone.ONE_FOR_SCALAR):
         call.require(False, Rule.QUANT_PARAM_LENGTH, Rule.BLOCKSIZE_DIVIDES, Rule.AXIS_RANGE)
-    return lambda parameter: parameter.take(np.arange(x[axis]) // block, axis=axis)
+    return lambda parameter: parameter.take(np.arange(x[axis]) // block, axis=axis) if parameter.ndim else parameter
 
 
 def real(inputs: Inputs, role: str) -> Array:
-    """A scale or zero point in float64; 0 if it is omitted."""
-    return inputs[role].values.astype(np.float64) if role in inputs else np.zeros(())
+    """An input in float64; 0 if it is omitted. A scale or zero point of one element is a scalar."""
+    values = inputs[role].values.astype(np.float64) if role in inputs else np.zeros(())
+    return values.reshape(()) if values.size == 1 and role.endswith(("scale", "zero_point")) else values
 
 
 def uncertain(inputs: Inputs, *, but: str = "") -> bool:

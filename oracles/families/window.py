@@ -1,9 +1,9 @@
 """The rules on the window attributes that convolutions, pools and Im2Col share."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from convfuzz.oracles.call import Call
-from convfuzz.oracles.model import Rule, Shape, Zone
+from convfuzz.oracles.model import Convention, Rule, Shape, Zone
 from convfuzz.oracles.numerics import SAME, Axis, Window
 from convfuzz.oracles.schema import Attr
 
@@ -45,10 +45,31 @@ def output_sizes(call: Call, window: Window, sizes: Shape) -> bool:
     if min(window.pads) < 0:
         call.entail(smallest < 0, Rule.OUTPUT_NEGATIVE)
         return False
-    call.doubt(smallest == 0, Zone.EMPTY_OUTPUT)
+    call.admit(smallest == 0, Zone.EMPTY_OUTPUT)
     return call.require(smallest >= 0, Rule.OUTPUT_NEGATIVE)
 
 
-def doubt_negative_same(call: Call, window: Window, axes: tuple[Axis, ...]) -> None:
-    if window.auto_pad in SAME:
-        call.doubt(any(axis.begin + axis.end < 0 for axis in axes), Zone.SAME_NEGATIVE)
+def place_same_windows(call: Call, window: Window, axes: tuple[Axis, ...], *, by_formula: bool) -> tuple[Axis, ...]:
+    """Where SAME's windows do not cover the input, say which elements they skip.
+
+    Only a text that gives the padding `by_formula` can mean that a single spare element is cropped from the start.
+    """
+    if window.auto_pad not in SAME or all(axis.begin + axis.end >= 0 for axis in axes):
+        return axes
+
+    def skipping(at_start: Callable[[int], int]) -> tuple[Axis, ...]:
+        placed = []
+        for axis in axes:
+            spare = -axis.begin - axis.end
+            if spare > 0:
+                skipped = at_start(spare) if by_formula or spare > 1 else 0
+                axis = axis._replace(begin=-skipped, end=skipped - spare)
+            placed.append(axis)
+        return tuple(placed)
+
+    options = {
+        Convention.NO_PADDING: skipping(lambda spare: 0),
+        Convention.CROPS_MORE_AT_END: skipping(lambda spare: spare // 2),
+        Convention.CROPS_MORE_AT_START: skipping(lambda spare: spare - spare // 2),
+    }
+    return call.choose(Zone.SAME_NEGATIVE, options)

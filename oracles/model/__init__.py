@@ -3,5 +3,5 @@
 from .case import Attribute, Case, Declared, Layout, Node, Shape, Tensor, gradient_name, rerun_name
 from .dtypes import DTYPES, FLOATS, INTEGERS, NAMES, SMALL_FLOATS, SUB_BYTE_INTEGERS, Array, is_float, limits
 from .rules import ErrorClass, Rule
-from .verdict import Arithmetic, Expected, Invalid, Unspecified, Valid, Verdict
-from .zones import Zone
+from .verdict import Alternatives, Arithmetic, Expected, Invalid, Reading, Unspecified, Valid, Verdict, right_results
+from .zones import Convention, Zone

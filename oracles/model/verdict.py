@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .case import Shape
 from .dtypes import Array
 from .rules import ErrorClass, Rule
+from .zones import Convention
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,8 @@ class Arithmetic:
     """Those tiles have more than 8 points a side, as in cuDNN's Winograd kernel for 5x5 filters, which has 13."""
     loose_ties: bool = False
     """Quantisation multiplies by a reciprocal or works in fixed point, so a value near a tie may go either way."""
+    conventions: frozenset[Convention] = frozenset()
+    """What the library's own documentation says where the specification leaves a choice. No other answer is right."""
 
     def __post_init__(self) -> None:
         if self.stores < 1:
@@ -44,6 +48,18 @@ class Arithmetic:
         return count if self.narrow or self.narrow_overlaps else 1
 
 
+class Alternatives(NamedTuple):
+    """The elements `where` have several right values, for `reason`. Each must be within `bound` of one of its own.
+
+    `values` is float64, and has one more axis than the result, in front.
+    """
+
+    reason: str
+    where: Array
+    values: Array
+    bound: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Expected:
     """One result.
@@ -52,6 +68,8 @@ class Expected:
     the result must equal `values` (NaN equals NaN, and -0 equals 0). Otherwise `values` is float64 and each element
     may be off by its bound; an infinite bound leaves that element free. Bounds that are `too_loose` would also admit
     zeros, or a result that lacks a tap or a channel: outside them a result is wrong, but inside it proves nothing.
+
+    The bound of an element with `alternatives` spans them all, or is infinite. They narrow it further.
     """
 
     dtype: str
@@ -59,6 +77,7 @@ class Expected:
     values: Array | None = None
     bound: Array | None = None
     too_loose: bool = False
+    alternatives: Alternatives | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,16 +117,36 @@ class Invalid:
 
 
 @dataclass(frozen=True, eq=False)
+class Reading(Valid):
+    """One defensible result of an unspecified case, and the `conventions` that lead to it rather than to another."""
+
+    conventions: tuple[Convention, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return "; ".join(dict.fromkeys(self.conventions))
+
+
+@dataclass(frozen=True, eq=False)
 class Unspecified:
     """The sources are silent or conflict.
 
     `reason` is a fixed sentence without numbers, so that it can serve as a key. If the case only moves data,
-    `palette` holds every value that the output may contain.
+    `palette` holds every value that the output may contain. A backend may always refuse the case. If it does not, and
+    there are `readings`, its result must be that of one of them.
     """
 
     reason: str
     palette: Array | None = field(default=None, repr=False)
     shapes: Mapping[str, Shape] = field(default_factory=dict, repr=False)
+    readings: tuple[Reading, ...] = field(default=(), repr=False)
 
 
 Verdict = Valid | Invalid | Unspecified
+
+
+def right_results(verdict: Verdict) -> tuple[Valid, ...]:
+    """The results of which a backend that answers must give one. None if its answer is not held to any."""
+    if isinstance(verdict, Unspecified):
+        return verdict.readings
+    return (verdict,) if isinstance(verdict, Valid) else ()

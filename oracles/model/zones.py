@@ -1,4 +1,4 @@
-"""Why a case can be unspecified."""
+"""Why a case can be unspecified, and the ways in which a runtime may then read it."""
 
 from enum import StrEnum
 
@@ -59,3 +59,31 @@ class Zone(StrEnum):
     CAST_TYPE = "Cast is followed only between the wide floating-point types"
     TRAINING = "BatchNormalization is not in its per-channel inference form"
     VENDOR_SHAPE = "the vendor's operator does not describe this shape"
+
+
+class Convention(StrEnum):
+    """One defensible way to settle what the specification leaves open. The user reads its value."""
+
+    NO_PADDING = "there is no padding"
+    ODD_AT_END = "the odd element goes to the end"
+    ODD_AT_START = "the odd element goes to the start"
+    CROPS_MORE_AT_END = "both ends are cropped, the end no less"
+    CROPS_MORE_AT_START = "both ends are cropped, the start no less"
+    GROWS_AT_END = "the output grows at its end"
+    GROWS_MORE_AT_END = "the output grows at both ends, at the end no less"
+    GROWS_MORE_AT_START = "the output grows at both ends, at the start no less"
+    PADS_WIN = "the Pads input decides"
+    AUTO_PAD_WINS = "auto_pad decides"
+
+    ROUNDS_UP = "the output size is rounded up"
+    ROUNDS_DOWN = "the output size is rounded down"
+    KEEPS_LATE_WINDOWS = "a window that starts past the data is kept"
+    DROPS_LAST_WINDOW = "a last window that starts past the data is dropped"
+    DROPS_LATE_WINDOWS = "every window that starts past the data is dropped"
+    PADS_WITH_NEGATIVE_INFINITY = "the maximum of padding alone is -inf"
+
+    CROPS_FIRST = "the mode copies from what the crop leaves"
+    PADS_FIRST = "the mode copies from the whole axis"
+
+    SUBTRACTS_ZERO_POINT = "the zero point is subtracted"
+    IGNORES_ZERO_POINT = "the zero point is taken to be 0"

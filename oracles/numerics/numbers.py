@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convfuzz.oracles.model import Array
+from convfuzz.oracles.model import Alternatives, Array
 
 _CHUNK = 2**13
 
@@ -83,6 +83,8 @@ class Numbers(NamedTuple):
     """Computes by how much each element typically changes if a kernel loses one tap or one channel."""
     groups: int = 1
     """A lost channel changes only one of this many equal slices of axis 1."""
+    alternatives: Alternatives | None = None
+    """They narrow `error` if this is a result of the case. A later node goes by `error` alone."""
 
     def moved(self, move: Callable[[Array], Array]) -> "Numbers":
         return Numbers(move(self.values), None if self.error is None else move(self.error), None, self.step)
@@ -92,6 +94,16 @@ class Numbers(NamedTuple):
             return self
         error = np.where(where, np.inf, 0.0 if self.error is None else self.error)
         return self._replace(error=np.broadcast_to(error, self.values.shape))
+
+    def one_of(self, reason: str, where: Array, *values: Array | float) -> "Numbers":
+        """The elements `where` may have any of these values, give or take their present error, and no other."""
+        shape = self.values.shape
+        bound = np.broadcast_to(0.0 if self.error is None else self.error, shape)
+        where = np.broadcast_to(where, shape) & ~np.isinf(bound)
+        if not where.any():
+            return self
+        stacked = np.stack([np.broadcast_to(np.asarray(each, np.float64), shape) for each in values])
+        return self.freed(where)._replace(alternatives=Alternatives(reason, where, stacked, bound))
 
 
 class Profile(NamedTuple):

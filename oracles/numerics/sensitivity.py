@@ -25,6 +25,8 @@ def admits_zeros(numbers: Numbers) -> bool:
     if numbers.error is None or not numbers.error.any():
         return False
     free = np.isinf(numbers.error)
+    if (others := numbers.alternatives) and (others.where & ~(np.abs(others.values) <= others.bound).any(axis=0)).any():
+        return False
     if (~free & ~(np.abs(numbers.values) <= numbers.error)).any():
         return False
     return bool(numbers.values.any() or free.all())

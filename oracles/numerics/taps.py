@@ -24,7 +24,7 @@ class Taps:
     """
 
     def __init__(self, axes: tuple[Axis, ...], *, compact: bool = False) -> None:
-        self.size = 1
+        self.size, self._rank = 1, len(axes)
         table = None
         for axis in reversed(axes):
             build: Callable[[Axis, bool, int], Array] = _positions
@@ -40,7 +40,7 @@ class Taps:
 
     def gather(self, x: Array, fill: float = 0) -> Array:
         """[..., spatial axes] to [rows, taps, windows]."""
-        rows = x.reshape(-1, self.size)
+        rows = x.reshape(-1 if self.size else prod(x.shape[: -self._rank]), self.size)
         source = np.empty((len(rows), self.size + 1), x.dtype)
         source[:, :-1] = rows
         source[:, -1] = fill
@@ -67,7 +67,7 @@ def table_cost(axes: tuple[Axis, ...], rows: int, *, compact: bool = False) -> i
 
 
 def _inside(axis: Axis) -> int:
-    return min(axis.kernel, -(-axis.size // axis.dilation))
+    return min(axis.kernel, -(-axis.size // axis.dilation)) or 1
 
 
 def _is_huge(axis: Axis) -> bool:

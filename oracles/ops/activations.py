@@ -27,7 +27,7 @@ def _check_relu(call: Call) -> Plan | None:
         if (lost := subnormal_sizes(values, call.result)) is not None:
             error = lost if error is None else error + lost
         # max(NaN, 0) depends on the order of its operands.
-        return Numbers(np.maximum(values, 0), error).freed(np.isnan(values))
+        return Numbers(np.maximum(values, 0), error).one_of("Relu of NaN is NaN or 0", np.isnan(values), np.nan, 0.0)
 
     shape = call.shape("x")
     return None if shape is None else Plan(shape, compute)

@@ -13,17 +13,15 @@ from convfuzz.oracles.schema import WINDOW_TYPES, Attr, Family, Input, Operator
 
 _DIVISION = 3
 """A kernel may round the divisor, round its reciprocal, and multiply."""
+_TWO_DIVISORS = "count_include_pad may or may not count the taps that overhang the padding"
 
 
 def check(call: Call) -> Plan | None:
-    pool = check_pool(call, drops_last=call.opset >= 22)
+    pool = check_pool(call, drops_last=call.opset >= 22, floors_auto_pad=11 <= call.opset < 19)
     if pool is None:
         return None
     with_pads = bool(call.attrs.get("count_include_pad"))
-    call.doubt(with_pads and call.opset < 22 and any(map(_overhangs, pool.axes)), Zone.CEIL_OVERHANG)
-    auto_pad = call.attrs.get("auto_pad", "NOTSET")
-    if 11 <= call.opset < 19 and auto_pad != "NOTSET" and not call.attrs.get("ceil_mode"):
-        call.doubt(any(_floored(axis, auto_pad) != axis.windows for axis in pool.axes), Zone.AVERAGE_AUTO_PAD)
+    call.admit(with_pads and call.opset < 22 and any(map(_overhangs, pool.axes)), Zone.CEIL_OVERHANG)
     shape = pool.shape
 
     def compute(inputs: Inputs) -> Numbers:
@@ -33,7 +31,16 @@ def check(call: Call) -> Plan | None:
         sums = total(
             lambda x: taps.gather(x).sum(axis=1).reshape(shape), inputs["x"], call.form, count=count, stores=stores
         )
-        return times(sums, _reciprocals(pool, taps, with_pads), call.form, roundings=_DIVISION)
+        divisors = _divisors(pool, taps, with_pads)
+        y = times(sums, _reciprocals(divisors), call.form, roundings=_DIVISION)
+        is_empty = divisors[0] == 0
+        if len(divisors) == 1:
+            return y.one_of(Zone.EMPTY_WINDOW.value, is_empty, 0.0, np.nan)
+        clipped, whole = (times(sums, _reciprocals([each]), call.form, roundings=_DIVISION) for each in divisors)
+        bound = np.maximum(*(0.0 if each.error is None else each.error for each in (clipped, whole)))
+        means = np.where(is_empty, np.nan, clipped.values), whole.values
+        either = Numbers(y.values, bound).one_of(_TWO_DIVISORS, divisors[0] != divisors[1], *means)
+        return y.freed(is_empty)._replace(alternatives=either.alternatives)
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         taps = Taps(pool.axes, compact=True)
@@ -42,27 +49,29 @@ def check(call: Call) -> Plan | None:
             rows = shares.reshape(shape[0] * shape[1], 1, -1)
             return taps.scatter(rows.repeat(len(taps.table), axis=1)).reshape(pool.x)
 
-        shares = times(dy._replace(terms=None), _reciprocals(pool, taps, with_pads), call.form, roundings=_DIVISION)
+        reciprocals = _reciprocals(_divisors(pool, taps, with_pads))
+        shares = times(dy._replace(terms=None), reciprocals, call.form, roundings=_DIVISION)
         count = prod(min(axis.kernel, axis.windows) for axis in pool.axes)
         return {"x": total(add_up, shares, call.form, count=count, stores=call.arithmetic.overlap_stores(count))}
 
     return Plan(shape, compute, pool.cost, adjoint)
 
 
-def _floored(axis: Axis, auto_pad: str) -> int:
-    """The output size by the formulas of opset 11, which contradict the attribute's own description."""
-    return (axis.size - axis.span + 1 if auto_pad == "VALID" else axis.size) // axis.stride
-
-
-def _reciprocals(pool: Pool, taps: Taps, with_pads: bool) -> Numbers:
+def _divisors(pool: Pool, taps: Taps, with_pads: bool) -> list[Array]:
+    """Each window's count of taps. Where the sources disagree there are two, the smaller first."""
     if not with_pads:
-        return Numbers(1 / (taps.table < OUTSIDE).sum(axis=0).reshape(pool.shape[2:]))
-    whole = 1 / np.array([float(axis.kernel) for axis in pool.axes]).prod(keepdims=True)
+        return [(taps.table < OUTSIDE).sum(axis=0).reshape(pool.shape[2:])]
+    whole = np.array([float(axis.kernel) for axis in pool.axes]).prod(keepdims=True)
     if not any(map(_overhangs, pool.axes)):
-        return Numbers(whole)
+        return [whole]
     # An official test counts the taps beyond the padding. torch, which the text cites, does not.
-    clipped = 1 / reduce(np.multiply.outer, map(_padded_taps, pool.axes))
-    return Numbers((clipped + whole) / 2, (clipped - whole) / 2)
+    return [reduce(np.multiply.outer, map(_padded_taps, pool.axes)), whole]
+
+
+def _reciprocals(divisors: list[Array]) -> Numbers:
+    """An interval that holds those of all the divisors. A window of no taps has a sum of 0, so any will do for it."""
+    largest, least = (1 / np.maximum(divisors[at], 1) for at in (0, -1))
+    return Numbers(largest) if len(divisors) == 1 else Numbers((largest + least) / 2, (largest - least) / 2)
 
 
 def _overhangs(axis: Axis) -> bool:
@@ -71,7 +80,7 @@ def _overhangs(axis: Axis) -> bool:
 
 def _padded_taps(axis: Axis) -> Array:
     taps = np.full(axis.windows, float(axis.kernel))
-    taps[-1] = min(axis.kernel, (axis.size + axis.end - 1 - axis.last_start) // axis.dilation + 1)
+    taps[-1] = min(axis.kernel, max((axis.size + axis.end - 1 - axis.last_start) // axis.dilation + 1, 0))
     return taps
 
 

@@ -19,11 +19,12 @@ def check(call: Call) -> Plan | None:
     image, window = _read(call, x, rank=None)
     if image is None or not call.require(min(image, default=0) >= 0, Rule.OUTPUT_NEGATIVE):
         return None
-    call.doubt(len(image) < 2, Zone.COL2IM_AXES)
+    call.doubt(not image, Zone.COL2IM_AXES)
+    call.admit(len(image) == 1, Zone.COL2IM_AXES)
     if x is None or window is None or not image:
         return None
-    call.doubt(0 in image or x[1] == 0, Zone.EMPTY_AXIS)
-    call.doubt(x[2] == 0, Zone.EMPTY_OUTPUT)
+    call.admit(0 in image or x[1] == 0, Zone.EMPTY_AXIS)
+    call.admit(x[2] == 0, Zone.EMPTY_OUTPUT)
     return _plan(call, x, window, window.slide(image))
 
 
@@ -73,7 +74,7 @@ def _plan(call: Call, x: Shape, window: Window, axes: tuple[Axis, ...]) -> Plan 
         columns, table = inputs["x"], Taps(axes)
 
         def add_up(array: Array) -> Array:
-            return table.scatter(array).reshape(shape)
+            return table.scatter(array).reshape(shape) if array.size else np.zeros(shape, array.dtype)
 
         if call.result in FLOATS:
             return total(add_up, columns, call.form, count=taps, stores=call.arithmetic.overlap_stores(taps))

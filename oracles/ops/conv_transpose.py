@@ -1,11 +1,12 @@
 """ConvTranspose, the adjoint of Conv, and onnxruntime's form of it that takes its pads as an input."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.convolution import CONV_ATTRS, Convolution, Operands, check_operands, float_plan
 from convfuzz.oracles.families.window import output_sizes
-from convfuzz.oracles.model import Rule, Shape, Zone
+from convfuzz.oracles.model import Convention, Rule, Shape, Zone
 from convfuzz.oracles.numerics import SAME, Axis, Window, split
 from convfuzz.oracles.schema import IEEE_FLOATS, INT64, WINDOW_TYPES, Attr, Family, Input, Operator
 
@@ -18,9 +19,13 @@ def check(call: Call) -> Plan | None:
     if wanted is not None:
         usable = call.require(min(wanted, default=0) >= 0, Rule.OUTPUT_SHAPE_NONNEGATIVE, Rule.OUTPUT_NEGATIVE)
         if operands.ranks and len(wanted) not in operands.ranks:
-            if not call.doubt(not modern and len(wanted) - 2 in operands.ranks, Zone.OLD_OUTPUT_SHAPE):
-                call.faults.append(Rule.OUTPUT_SHAPE_LENGTH)
-            return None
+            if not call.require(not modern and len(wanted) - 2 in operands.ranks, Rule.OUTPUT_SHAPE_LENGTH):
+                return None
+            is_whole_shape = wanted[:2] == (*operands.x[:1], operands.channels)
+            if call.doubt(not is_whole_shape, Zone.OLD_OUTPUT_SHAPE):
+                return None
+            call.admit(True, Zone.OLD_OUTPUT_SHAPE)
+            wanted = wanted[2:]
         if not usable:
             return None
     return _plan(call, operands, operands.window, wanted, modern=modern) if operands.window else None
@@ -30,16 +35,18 @@ def check_dynamic(call: Call) -> Plan | None:
     operands = check_operands(call, transposed=True)
     _check_output_padding(call, stated=True)
     call.doubt("pads" not in call.inputs, Zone.DYNAMIC_PADS_MISSING)
-    automatic = call.doubt(call.attrs.get("auto_pad", "NOTSET") != "NOTSET", Zone.DYNAMIC_PADS_AUTO)
+    auto_pad = call.attrs.get("auto_pad", "NOTSET")
+    auto_pad = call.choose(Zone.DYNAMIC_PADS_AUTO, {Convention.AUTO_PAD_WINS: auto_pad, Convention.PADS_WIN: "NOTSET"})
     pads = call.integers("pads")
     if pads is None:
         return None
     fits = call.shape("pads") == (len(pads),) and (not operands.ranks or len(pads) / 2 in operands.ranks)
     if not call.require(fits and min(pads, default=0) >= 0, Rule.DYNAMIC_PADS_SHAPE):
         return None
-    if automatic or operands.window is None:
+    if operands.window is None:
         return None
-    return _plan(call, operands, operands.window._replace(pads=pads), None, modern=True)
+    window = operands.window._replace(pads=pads, auto_pad=auto_pad) if auto_pad == "NOTSET" else operands.window
+    return _plan(call, operands, window, None, modern=True)
 
 
 def _check_output_padding(call: Call, *, stated: bool) -> None:
@@ -49,30 +56,67 @@ def _check_output_padding(call: Call, *, stated: bool) -> None:
     for extra, stride, dilation in zip(extras, *steps, strict=False):
         if stated and min(stride, dilation) >= 1:
             call.require(0 <= extra < max(stride, dilation), Rule.OUTPUT_PADDING_RANGE)
-        call.doubt(not 0 <= extra < stride, Zone.OUTPUT_PADDING)
+        call.doubt(extra < 0, Zone.OUTPUT_PADDING)
+        call.admit(extra >= stride, Zone.OUTPUT_PADDING)
 
 
 def _plan(call: Call, operands: Operands, window: Window, wanted: Shape | None, *, modern: bool) -> Plan | None:
     x = operands.x
     extras = call.attrs.get("output_padding", (0,) * len(window.kernel))
     axes = []
-    for position, (windows, kernel, stride, dilation, begin, end) in enumerate(window.along(x[2:])):
-        extra = extras[position]
+    for extra, (windows, kernel, stride, dilation, begin, end) in zip(extras, window.along(x[2:]), strict=True):
         natural = stride * (windows - 1) + extra + (kernel - 1) * dilation + 1
-        if wanted is not None or window.auto_pad in SAME:
-            excess = natural - (windows * stride if wanted is None else wanted[position])
-            begin, end = split(excess, window.auto_pad)
-            if excess == -1 and window.auto_pad == "NOTSET" and extra + 1 < stride:
-                begin, end = 0, -1  # An official test fixes this much growth, at the end.
-            else:
-                call.doubt(excess < 0, Zone.SAME_NEGATIVE if wanted is None else Zone.OUTPUT_SHAPE_GROWS)
-            call.doubt(not modern and excess % 2 == 1, Zone.OLD_ODD_PADDING)
         axes.append(Axis(natural - begin - end, kernel, stride, dilation, begin, end, windows))
+    if wanted is not None or window.auto_pad in SAME:
+        axes = _resized(call, axes, window.auto_pad, wanted, extras, modern=modern)
     if min(extras) < 0 or not output_sizes(call, window, tuple([axis.size for axis in axes])):
         return None
     if operands.group < 1:
         return None
     return float_plan(call, Convolution(x[0], operands.w, operands.group, tuple(axes)), transposed=True)
+
+
+def _resized(
+    call: Call, axes: list[Axis], auto_pad: str, wanted: Shape | None, extras: Shape, *, modern: bool
+) -> list[Axis]:
+    """With the pads that give the `wanted` sizes, or those of SAME."""
+    naturals = [axis.size + axis.begin + axis.end for axis in axes]
+    sizes = wanted or [axis.windows * axis.stride for axis in axes]
+    excesses = [natural - size for natural, size in zip(naturals, sizes, strict=True)]
+    pads = [split(excess, auto_pad) for excess in excesses]
+    growing = []
+    for at, (axis, excess, extra) in enumerate(zip(axes, excesses, extras, strict=True)):
+        if excess == -1 and auto_pad == "NOTSET" and extra + 1 < axis.stride:
+            pads[at] = 0, -1  # An official test fixes this much growth, at the end.
+        elif excess < 0:
+            growing.append(at)
+
+    def grown(by: Callable[[int], tuple[int, int]]) -> list[tuple[int, int]]:
+        return [by(excesses[at]) if at in growing else pair for at, pair in enumerate(pads)]
+
+    if growing:
+        options = {
+            Convention.GROWS_AT_END: grown(lambda excess: (0, excess)),
+            Convention.GROWS_MORE_AT_END: grown(lambda excess: split(excess, "SAME_LOWER")),
+            Convention.GROWS_MORE_AT_START: grown(lambda excess: split(excess, "SAME_UPPER")),
+        }
+        if wanted is None:
+            options[Convention.NO_PADDING] = grown(lambda excess: (0, 0))
+        pads = call.choose(Zone.SAME_NEGATIVE if wanted is None else Zone.OUTPUT_SHAPE_GROWS, options)
+    if not modern:
+        options = {
+            side: [pair if at in growing else _odd_first(pair)[::step] for at, pair in enumerate(pads)]
+            for side, step in ((Convention.ODD_AT_START, 1), (Convention.ODD_AT_END, -1))
+        }
+        pads = call.choose(Zone.OLD_ODD_PADDING, options)
+    return [
+        axis._replace(size=natural - begin - end, begin=begin, end=end)
+        for axis, natural, (begin, end) in zip(axes, naturals, pads, strict=True)
+    ]
+
+
+def _odd_first(pads: tuple[int, int]) -> tuple[int, int]:
+    return pads if abs(pads[0]) >= abs(pads[1]) else pads[::-1]
 
 
 CONV_TRANSPOSE = Operator(

@@ -4,7 +4,7 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.quantisation import ONNX_TYPES, SLICE_ATTRS, check_slices, real, uncertain
-from convfuzz.oracles.model import Rule, Zone
+from convfuzz.oracles.model import Convention, Rule, Zone
 from convfuzz.oracles.numerics import Numbers, largest, plus, times
 from convfuzz.oracles.schema import FLOAT8, Attr, Family, Input, Operator, Output, Types
 
@@ -26,8 +26,10 @@ def check(call: Call) -> Plan | None:
     elif not call.require(call.result in _RESULTS, Rule.DTYPE_ALLOWED):
         call.result = None
     x, spread = call.shape("x"), check_slices(call)
-    if call.dtype("x") == "int32":
-        call.doubt(any(call.integers("zero_point") or ()), Zone.INT32_ZERO_POINT)
+    subtracts = "zero_point" in call.inputs
+    if call.dtype("x") == "int32" and any(call.integers("zero_point") or ()):
+        options = {Convention.SUBTRACTS_ZERO_POINT: True, Convention.IGNORES_ZERO_POINT: False}
+        subtracts = call.choose(Zone.INT32_ZERO_POINT, options)
     if x is None:
         return None
 
@@ -35,7 +37,7 @@ def check(call: Call) -> Plan | None:
         if spread is None or uncertain(inputs, but="x"):
             return None
         codes, scale = Numbers(real(inputs, "x"), inputs["x"].error), spread(real(inputs, "scale"))
-        if "zero_point" in inputs:
+        if subtracts:
             zero_point = spread(real(inputs, "zero_point"))
             if call.arithmetic.loose_ties:
                 codes = plus(codes, Numbers(-zero_point), call.form)  # Each may be scaled before they are subtracted.

@@ -6,11 +6,14 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.pooling import POOL_ATTRS, check_pool
-from convfuzz.oracles.model.dtypes import Array
+from convfuzz.oracles.model import Array, Convention, Zone, is_float, limits
 from convfuzz.oracles.numerics.numbers import Numbers, subnormal_sizes
 from convfuzz.oracles.numerics.sums import total
-from convfuzz.oracles.numerics.taps import Taps
+from convfuzz.oracles.numerics.taps import OUTSIDE, Taps
 from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
+
+_NAN_AMONG_NUMBERS = "the maximum of NaN and numbers is NaN, or the largest of the numbers"
+_TIED_MAXIMA = "the index of a maximum that a window holds several times is that of any"
 
 
 def check(call: Call) -> Plan | None:
@@ -22,6 +25,9 @@ def check(call: Call) -> Plan | None:
     def compute(inputs: Inputs) -> Numbers:
         x, taps = inputs["x"], Taps(pool.axes, compact=True)
         y = taps.gather(x.values.astype(np.float64), -np.inf).max(axis=1).reshape(shape)
+        has_nan = np.isnan(y)
+        if has_nan.any():
+            y = np.fmax.reduce(taps.gather(x.values.astype(np.float64), np.nan), axis=1).reshape(shape)
         error = None if x.error is None else taps.gather(x.error).max(axis=1).reshape(shape)
         if (lost := subnormal_sizes(x.values, call.result)) is not None:
             # Read as zero, a subnormal ties with every other and with zero. A normal maximum stays what it is.
@@ -29,18 +35,34 @@ def check(call: Call) -> Plan | None:
             spread = np.maximum(np.abs(y), y - lowest)
             slack = np.where(np.abs(y) < call.form.flushed, spread, 0.0)
             error = slack if error is None else error + slack
-        # Kernels may drop a NaN or keep it, and many start from the lowest finite number.
-        return Numbers(y, error, None, x.step).freed(~(y > -np.inf))
+        # IEEE 754 has a maximum that keeps a NaN and one that skips it. Both give NaN if there is nothing else.
+        is_mixed = has_nan & ~np.isnan(y)
+        is_empty = (taps.table >= OUTSIDE).all(axis=0).reshape(shape[2:])
+        if not is_empty.any():
+            return Numbers(y, error, None, x.step).one_of(_NAN_AMONG_NUMBERS, is_mixed, y, np.nan)
+        nothing = _maxima_of_nothing(call)
+        y = np.where(is_empty, nothing[0], y)
+        others = [np.where(is_empty, each, np.nan) for each in nothing[1:] or nothing]
+        return Numbers(y, error, None, x.step).one_of(Zone.EMPTY_WINDOW.value, is_empty | is_mixed, y, *others)
 
     def indices(inputs: Inputs) -> Numbers:
         taps = Taps(pool.axes, compact=True)
         candidates = _candidates(inputs["x"], taps, call.result)
-        places = np.minimum(np.take_along_axis(taps.table, candidates.argmax(axis=1), axis=0), taps.size - 1)
-        if call.attrs.get("storage_order"):
-            # Not `unravel_index`: NumPy 2.4's is wrong beyond 8,192 indices if their last axis has size 1.
-            places = np.arange(taps.size).reshape(pool.x[2:], order="F").ravel()[places]
-        places = places + taps.size * np.arange(len(places))[:, None]
-        return Numbers(places.reshape(shape)).freed((candidates.sum(axis=1) != 1).reshape(shape))
+        counts = candidates.sum(axis=1)
+
+        def index_of(tap: Array) -> Array:
+            places = np.minimum(np.take_along_axis(taps.table, tap, axis=0), max(taps.size - 1, 0))
+            if call.attrs.get("storage_order") and taps.size:
+                # Not `unravel_index`: NumPy 2.4's is wrong beyond 8,192 indices if their last axis has size 1.
+                places = np.arange(taps.size).reshape(pool.x[2:], order="F").ravel()[places]
+            return np.reshape(places + taps.size * np.arange(len(places))[:, None], shape)
+
+        first = Numbers(index_of(candidates.argmax(axis=1))).freed((counts == 0).reshape(shape))
+        if (most := int(counts.max())) < 2:
+            return first
+        in_order = np.argsort(~candidates, axis=1, kind="stable")
+        tied = [index_of(np.where(counts > rank, in_order[:, rank], in_order[:, 0])) for rank in range(most)]
+        return first.one_of(_TIED_MAXIMA, (counts > 1).reshape(shape), *tied)
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         taps = Taps(pool.axes, compact=True)
@@ -58,15 +80,26 @@ def check(call: Call) -> Plan | None:
     return Plan(shape, compute, pool.cost, adjoint, indices)
 
 
+def _maxima_of_nothing(call: Call) -> tuple[float, ...]:
+    """What may stand for a window without an element: the least value there is, no number, or an empty sum."""
+    dtype = call.result or ""
+    lowest = float(limits(dtype)[0])
+    if not is_float(dtype):
+        return lowest, 0.0
+    if Convention.PADS_WITH_NEGATIVE_INFINITY in call.arithmetic.conventions:
+        return (-np.inf,)
+    return -np.inf, lowest, np.nan, 0.0
+
+
 def _candidates(x: Numbers, taps: Taps, dtype: str | None) -> Array:
-    """[rows, taps, windows]: the taps that may hold their window's maximum. None in a window that is open."""
+    """[rows, taps, windows]: the taps that may hold their window's maximum, as any NaN may."""
     values = taps.gather(x.values.astype(np.float64), -np.inf)
     error = 0.0 if x.error is None else taps.gather(x.error)
     if (lost := subnormal_sizes(values, dtype)) is not None:
         values = np.where(lost > 0, 0.0, values)
-    floor = (values - error).max(axis=1, keepdims=True)
-    candidates: Array = values + error >= floor
-    return candidates & (values > -np.inf)
+    floor = np.fmax.reduce(values - error, axis=1, keepdims=True)
+    candidates: Array = ~(values + error < floor)
+    return candidates & (taps.table < OUTSIDE)
 
 
 MAX_POOL = Operator(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
-from convfuzz.oracles.model import DTYPES, INTEGERS, Array, Rule, Shape, Zone
+from convfuzz.oracles.model import DTYPES, INTEGERS, Array, Convention, Rule, Shape, Zone
 from convfuzz.oracles.numerics import Numbers, total
 from convfuzz.oracles.schema import FLOAT8, IEEE_FLOATS, INT64, NEWER_TYPES, Attr, Family, Input, Operator
 
@@ -24,24 +24,25 @@ class Edges(NamedTuple):
     def kept(self) -> int:
         return self.size + min(self.begin, 0) + min(self.end, 0)
 
-    def sources(self, mode: str) -> Array:
+    def sources(self, mode: str, crops_first: bool) -> Array:
         """The input position that each output position copies."""
-        offsets = np.arange(self.padded) - max(self.begin, 0)
-        last = self.kept - 1
-        if mode == "edge":
+        first, length = (-min(self.begin, 0), self.kept) if crops_first else (0, self.size)
+        offsets = np.arange(self.padded) - (self.begin + first)
+        last = length - 1
+        if mode == "edge" or not last:
             offsets = offsets.clip(0, last)
         elif mode == "wrap":
-            offsets %= self.kept
+            offsets %= length
         else:
-            offsets = last - np.abs(last - np.abs(offsets))
-        return offsets - min(self.begin, 0)
+            offsets = last - np.abs(last - offsets % (2 * last))
+        return offsets + first
 
 
 def check(call: Call) -> Plan | None:
     mode = call.attrs.get("mode", "constant")
     call.require(mode in PAD.modes and (mode != "wrap" or call.opset >= 19), Rule.MODE_VALUE)
     if (value := call.shape("value")) and call.require(prod(value) == 1, Rule.PAD_VALUE_SCALAR):
-        call.zones.append(Zone.ONE_FOR_SCALAR)
+        call.admit(True, Zone.ONE_FOR_SCALAR)
     if mode == "constant":
         call.fill = _fill(call)
     edges = _edges(call)
@@ -52,11 +53,19 @@ def check(call: Call) -> Plan | None:
         return None
     if mode == "constant":
         return _constant(call, shape, edges)
+    zones = []
     for edge in edges:
         if edge.begin or edge.end:
-            call.doubt(edge.kept <= 0, Zone.PAD_NO_SOURCE)
-            call.doubt(mode == "reflect" and max(edge.begin, edge.end) >= edge.kept, Zone.PAD_WIDE_REFLECT)
-    return _copying(call, shape, edges, mode)
+            call.doubt(edge.size == 0 and 0 not in shape, Zone.PAD_NO_SOURCE)
+            if call.admit(edge.kept <= 0, Zone.PAD_NO_SOURCE):
+                zones.append(Zone.PAD_NO_SOURCE)
+            elif call.admit(mode == "reflect" and max(edge.begin, edge.end) >= edge.kept, Zone.PAD_WIDE_REFLECT):
+                zones.append(Zone.PAD_WIDE_REFLECT)
+    crops_first = [0 < edge.kept < edge.size for edge in edges]
+    if zones:
+        orders = {Convention.CROPS_FIRST: crops_first, Convention.PADS_FIRST: [False] * len(edges)}
+        crops_first = call.choose(zones[0], orders)
+    return _copying(call, shape, edges, mode, crops_first)
 
 
 def _fill(call: Call) -> Array | None:
@@ -86,7 +95,8 @@ def _edges(call: Call) -> list[Edges] | None:
     )
     if x is None or axes is None or not call.require(all(-len(x) <= axis < len(x) for axis in axes), Rule.AXIS_RANGE):
         return None
-    if call.doubt(not x, Zone.PAD_SCALAR) or pads is None or not usable:
+    call.admit(not x, Zone.PAD_SCALAR)
+    if pads is None or not usable:
         return None
     widths = {axis % len(x): (pads[place], pads[place + len(axes)]) for place, axis in enumerate(axes)}
     if call.doubt(len(widths) < len(axes), Zone.PAD_REPEATED_AXIS):
@@ -109,7 +119,7 @@ def _constant(call: Call, shape: Shape, edges: list[Edges]) -> Plan:
 
 
 def _frame(x: Array, edges: list[Edges], fill: Array | int) -> Array:
-    y = np.full([edge.padded for edge in edges], np.asarray(fill).astype(x.dtype))
+    y = np.full([edge.padded for edge in edges], np.asarray(fill).astype(x.dtype).reshape(()))
     if all(edge.kept > 0 for edge in edges):
         source = tuple(slice(max(-edge.begin, 0), max(-edge.begin, 0) + edge.kept) for edge in edges)
         target = tuple(slice(max(edge.begin, 0), max(edge.begin, 0) + edge.kept) for edge in edges)
@@ -117,13 +127,13 @@ def _frame(x: Array, edges: list[Edges], fill: Array | int) -> Array:
     return y
 
 
-def _copying(call: Call, shape: Shape, edges: list[Edges], mode: str) -> Plan:
+def _copying(call: Call, shape: Shape, edges: list[Edges], mode: str, crops_first: list[bool]) -> Plan:
     def sources() -> tuple[Array, ...]:
-        return np.ix_(*[edge.sources(mode) for edge in edges])
+        return np.ix_(*[edge.sources(mode, crops) for edge, crops in zip(edges, crops_first, strict=True)])
 
     def compute(inputs: Inputs) -> Numbers:
         index = sources()
-        return inputs["x"].moved(lambda array: array[index])
+        return inputs["x"].moved(lambda array: np.asarray(array[index]))
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         index = sources()

@@ -37,7 +37,7 @@ def check(call: Call) -> Plan | None:
     if x is None:
         return None
     per_axis = bool(call.shape("scale")) and not call.attrs.get("block_size")
-    call.doubt(call.opset >= 21 and len(x) == 1 and x != (1,) and per_axis, Zone.VECTOR_PER_AXIS)
+    call.admit(call.opset >= 21 and len(x) == 1 and x != (1,) and per_axis, Zone.VECTOR_PER_AXIS)
 
     def compute(inputs: Inputs) -> Numbers | None:
         if spread is None or precision is None or uncertain(inputs, but="x"):

@@ -166,7 +166,7 @@ def test_nan_and_infinity_propagate_through_sums():
         (then(single("Pad", line(1), ints(0, 0, 1, 0, 0, 0)), "Conv", line(INF)), [True, False]),
         (single("Conv", line(6e4, 6e4, 1, dtype="float16"), line(1, 1, dtype="float16")), [True, False]),
         (single("AveragePool", line(3e38, 3e38, 1), kernel_shape=(2,)), [True, False]),
-        (single("MaxPool", line(NAN, 1, -INF, -INF, INF), kernel_shape=(2,)), [True, False, True, False]),
+        (single("MaxPool", line(NAN, 1, -INF, -INF, INF), kernel_shape=(2,)), [True, False, False, False]),
         (single("Relu", of([NAN, -INF, INF])), [True, False, False]),
         (single("QuantizeLinear", of([[NAN, 1, 1]]), of([1, 0, -1])), [True, True, False]),
         (single("Col2Im", of([[[1, 100], [100, 1]]], "int8"), ints(1, 3), ints(1, 2)), [False, True, False]),

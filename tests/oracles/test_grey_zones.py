@@ -42,7 +42,8 @@ UNSPECIFIED = {
     ],
     Zone.EMPTY_OUTPUT: [single("Conv", X, ones(1, 1, 6)), single("ConvTranspose", X, W, pads=(3, 3))],
     Zone.SAME_NEGATIVE: [
-        single("Conv", X, line(1), strides=(3,), auto_pad="SAME_UPPER"),
+        single("Conv", X, line(1), strides=(5,), auto_pad="SAME_UPPER"),
+        single("MaxPool", X, kernel_shape=(1,), strides=(3,), auto_pad="SAME_UPPER"),
         single("ConvTranspose", X, W, strides=(3,), auto_pad="SAME_LOWER"),
     ],
     Zone.OUTPUT_PADDING: [
@@ -100,6 +101,10 @@ ANSWERS = {
         [3, 4, 5, 3, 4],
     ),
     "SAME_LOWER pads the start": (single("Conv", X, W, auto_pad="SAME_LOWER"), [10, 21, 32, 43, 54]),
+    "SAME leaves a convolution's one spare element at the end": (
+        single("Conv", ramp(1, 1, 6), line(1), strides=(2,), auto_pad="SAME_LOWER"),
+        [1, 3, 5],
+    ),
     "output_shape crops the start": (single("ConvTranspose", X, W, output_shape=(5,)), [12, 23, 34, 45, 50]),
     "output_shape with SAME_UPPER crops the end": (
         single("ConvTranspose", X, W, output_shape=(5,), auto_pad="SAME_UPPER"),
@@ -179,6 +184,7 @@ def test_an_overhanging_average_may_count_the_overhang_or_not():
     assert admits(expected, line(1.5, 3.5, 5)).all()
     assert admits(expected, line(1.5, 3.5, 2.5)).all()
     assert not admits(expected, line(1.51, 3.49, 5.01)).any()
+    assert admits(expected, line(1.5, 3.5, 4)).ravel().tolist() == [True, True, False]
 
 
 def test_unspecified_data_movement_has_a_palette():

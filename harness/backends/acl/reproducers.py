@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convfuzz.harness.adapter import Symptom, Templates
+from convfuzz.harness.execution.compare import missed_reading
 from convfuzz.oracles.model import DTYPES, Array, Case, Unspecified, Valid, Verdict
 
 from .call import Call, Operand
@@ -50,12 +51,18 @@ def reproducers(call: Call, case: Case, verdict: Verdict, symptom: Symptom, sett
     stand_in = not neon and setting.opencl is None
     runs = not stand_in and case.nodes[0].domain != "acl"
     y = call.operands["y"]
-    expected = verdict.outputs[case.outputs[0]] if isinstance(verdict, Valid) else None
-    values = bounds = palette = None
+    # The call states the pads and the rounding, so of an unspecified case's readings only the nearest can be meant.
+    missed = missed_reading(case, verdict, symptom.outcome.outputs) if symptom.kind.startswith("wrong") else None
+    right = verdict if isinstance(verdict, Valid) else missed
+    expected = right.outputs[case.outputs[0]] if right else None
+    values = bounds = palette = alternatives = None
     if runs and expected is not None and expected.values is not None:
         values = _list(expected.values, y)
         if expected.bound is not None:
             bounds = _list(np.broadcast_to(expected.bound, expected.shape), y)
+        if others := expected.alternatives:
+            lists = ", ".join(_list(each, y) for each in others.values)
+            alternatives = {"where": _list(others.where, y), "lists": lists, "bounds": _list(others.bound, y)}
     if isinstance(verdict, Unspecified) and verdict.palette is not None:
         palette = _list(verdict.palette.ravel(), Operand(y.dtype, y.type, (0,)))
     signature = _SIGNATURES.get(call.function, "x y").split()
@@ -77,7 +84,8 @@ def reproducers(call: Call, case: Case, verdict: Verdict, symptom: Symptom, sett
         shape=expected and Operand(y.dtype, y.type, y.axes, expected.shape).dimensions,
         values=values,
         bounds=bounds,
-        valid=expected is not None,
+        alternatives=alternatives,
+        valid=isinstance(verdict, Valid),
         kind=symptom.kind,
         palette=palette,
         misleading=json.dumps(gist(symptom.outcome.message)) if symptom.kind == "error_class" else None,

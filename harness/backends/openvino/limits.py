@@ -7,7 +7,7 @@ import numpy as np
 
 from convfuzz.harness.adapter.saturation import factors_of, lacks_vnni, onednn_cap
 from convfuzz.oracles.families.quantisation import ONNX_TYPES
-from convfuzz.oracles.model import SMALL_FLOATS, SUB_BYTE_INTEGERS, Case, Invalid, Valid, Verdict
+from convfuzz.oracles.model import SMALL_FLOATS, SUB_BYTE_INTEGERS, Case, Invalid, Verdict, right_results
 
 _INT32 = np.iinfo(np.int32)
 _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
@@ -25,7 +25,7 @@ def of_data(case: Case, verdict: Verdict, environment: Mapping[str, str]) -> str
             return "the CPU plugin computes wide integers in int32"
     if _has_subnormal_constant(case):
         return "the CPU plugin flushes subnormal constants to zero"
-    return _of_int8_weights(case) if isinstance(verdict, Valid) and lacks_vnni(onednn_cap(environment)) else None
+    return _of_int8_weights(case) if right_results(verdict) and lacks_vnni(onednn_cap(environment)) else None
 
 
 def of_refusal(case: Case, message: str) -> str | None:

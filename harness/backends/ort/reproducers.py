@@ -7,6 +7,7 @@ import numpy as np
 from convfuzz.corpus.onnx.model import declared_input, declared_output
 from convfuzz.harness.adapter import Symptom, Templates, script_values
 from convfuzz.harness.adapter.cuda import allocator_source, sanitizer_source
+from convfuzz.harness.execution.compare import missed_reading
 from convfuzz.oracles.model import DTYPES, Case, Tensor, Valid, Verdict
 from convfuzz.oracles.operators import traits_of
 
@@ -29,7 +30,10 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, provider: Provid
     values["sanitizer"] = sanitizer_source(symptom)
     values["allocator"] = allocator_source(symptom) if provider.name == CUDA and not setup.arena else ""
     values["provider_options"] = {**provider.options, **setup.provider_options}
+    values["missed"] = missed = missed_reading(case, verdict, symptom.outcome.outputs)
     files = {"repro.py": _TEMPLATES.render("repro.py", **values, provider=provider, setup=setup)}
+    if missed and symptom.kind.startswith("wrong"):
+        values["verdict"] = verdict = missed  # The runtime's testers take one result.
     if test := _test_values(case, verdict, symptom):
         files["regression_test.cc"] = _TEMPLATES.render("regression_test.cc", **values, **test)
     return files

@@ -13,7 +13,17 @@ import onnx
 
 from convfuzz.harness.adapter import Symptom, Templates
 from convfuzz.harness.adapter.script import widened
-from convfuzz.oracles.model import SUB_BYTE_INTEGERS, Array, Case, Tensor, Unspecified, Valid, Verdict, rerun_name
+from convfuzz.oracles.model import (
+    SUB_BYTE_INTEGERS,
+    Array,
+    Case,
+    Expected,
+    Tensor,
+    Unspecified,
+    Valid,
+    Verdict,
+    rerun_name,
+)
 
 from .messages import gist
 
@@ -39,13 +49,15 @@ def reproducers(
     flags: Sequence[str] | None,
 ) -> dict[str, str]:
     """`flags` are the browser's, or None under Node.js. `baseline` is what an optimised run must agree with."""
-    expected = []
     runs = [case, case.second_run()] if case.rerun else [case]
-    if isinstance(verdict, Valid):
-        for index in range(len(runs)):
-            for name in case.outputs:
-                if output := verdict.outputs.get(rerun_name(name) if index else name):
-                    expected.append((index, name, output))
+
+    def results_of(right: Valid) -> list[tuple[int, str, Expected]]:
+        named = ((at, name, rerun_name(name) if at else name) for at in range(len(runs)) for name in case.outputs)
+        return [(at, name, right.outputs[key]) for at, name, key in named if key in right.outputs]
+
+    expected, readings = results_of(verdict) if isinstance(verdict, Valid) else [], []
+    if isinstance(verdict, Unspecified) and symptom.kind.startswith("wrong"):
+        readings = [(reading.text, results_of(reading)) for reading in verdict.readings]
     palette = agrees_with = None
     if isinstance(verdict, Unspecified) and symptom.kind not in ("error_class", "crash", "hang"):
         palette, agrees_with = verdict.palette, baseline
@@ -57,6 +69,7 @@ def reproducers(
         "setting": setting,
         "runs": runs,
         "expected": expected,
+        "readings": readings,
         "phrase": max(re.split(r"[\d\n]+", gist(symptom.outcome.message)), key=len).strip(),
         "palette": palette,
         "baseline": agrees_with,

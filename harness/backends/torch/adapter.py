@@ -6,7 +6,7 @@ from typing import ClassVar
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Switch, Symptom, Variant, cache_folder
 from convfuzz.harness.worker.heap import PERTURB
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles.model import Case, Invalid, Rule, Unspecified, Verdict
+from convfuzz.oracles.model import Case, Convention, Invalid, Rule, Unspecified, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 
 from . import wording
@@ -34,6 +34,8 @@ class Torch(Adapter):
     package = "torch"
     patterns = PATTERNS
     takes_models = False
+    # Both are in the documentation of nn.MaxPool2d, and the first in that of nn.AvgPool2d and nn.LPPool2d too.
+    conventions = frozenset({Convention.DROPS_LAST_WINDOW, Convention.PADS_WITH_NEGATIVE_INFINITY})
     call = staticmethod(wording.call)
     own_words = staticmethod(wording.own_words)
     device: ClassVar[str]

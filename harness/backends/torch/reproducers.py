@@ -109,6 +109,9 @@ def _evidence(
         return {"evidence": None}
     if symptom.kind == "memory" and verdict.palette is not None:
         return {"evidence": "palette"}
+    if missed := compare.missed_reading(case, verdict, seen):
+        name = next(name for name, due in missed.outputs.items() if name in seen and compare.mismatch(due, seen[name]))
+        return {"evidence": "readings", "variable": variables[name], "result": name}
     return adjoint or {"evidence": "eager" if "inductor" in steps.traits(symptom.variant.name) else None}
 
 
@@ -116,4 +119,6 @@ def _slack(expected: Expected) -> float | None:
     """One tolerance for all elements, as torch's own tests take it, if there is one."""
     if expected.values is None or expected.bound is None:
         return 0
+    if expected.alternatives:
+        return None
     return float(f"{expected.bound.max(initial=0) * 1.01:.3g}") if np.isfinite(expected.bound).all() else None

@@ -267,8 +267,8 @@ def _lp_pool(node: TorchNode) -> None:
     x, p = node.input(0), node.attribute("p", int, 2)
     if begins + ends != (0, 0) * window.axes or _exceeds_volume(node, kernel):
         x = _pad_for_pool(window, kernel, begins)
-    if node.valid and p % 2:
-        x = node.emulate("torch.abs", x)
+    if p % 2 and not node.rules:
+        x = node.convert("torch.abs", x)
     node.call(f"F.lp_pool{window.axes}d", x, p, kernel[0] if window.axes == 1 else kernel, **window.options)
 
 

@@ -51,6 +51,8 @@ class Diagnosis:
     passing: dict[str, Case] = field(default_factory=dict)
     """The case after each cure."""
     survey: Survey | None = None
+    misreads: bool = False
+    """The case is unspecified, and the result is that of none of its readings."""
 
 
 def undiagnosed(judged: JudgedCase, signature: str = "") -> Diagnosis:
@@ -64,6 +66,7 @@ def undiagnosed(judged: JudgedCase, signature: str = "") -> Diagnosis:
 def diagnose(prober: Prober, alike: Callable[[Probe], bool] = lambda probe: True) -> Diagnosis:
     """Of `prober.judged`. `alike` tells its failure from those of other defects. Raises `Spent`."""
     diagnosis = undiagnosed(prober.judged, prober.failure.signature)
+    diagnosis.misreads = prober.failure.reading is not None
     switch = prober.backend.adapter.switch(prober.failure.variant)
     if switch and prober.passes_with(switch.off):
         diagnosis.switch = switch

@@ -99,7 +99,7 @@ def _right_and_got(judged: JudgedCase, failure: Failure, adapter: Adapter) -> tu
     if isinstance(verdict, Valid):
         expected = expected or verdict.outputs.get(name)
     if expected:
-        right = f"{expected.dtype}{list(expected.shape)}"
+        right = f"{expected.dtype}{list(expected.shape)}" + (", or an error" if failure.reading else "")
     elif isinstance(verdict, Invalid):
         right = f"an error for {fault_of(verdict.rule)}"
     else:

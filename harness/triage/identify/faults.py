@@ -1,6 +1,6 @@
-"""What an input that breaks a rule has, as a title names it."""
+"""What an input has that breaks a rule or lies in a grey zone, as a title names it."""
 
-from convfuzz.oracles.model import Rule
+from convfuzz.oracles.model import Rule, Zone
 
 _FAULTS = {
     Rule.DTYPE_ALLOWED: "a type that the operator does not take",
@@ -52,6 +52,32 @@ _FAULTS = {
     Rule.QUANT_PAIR_SHAPE: "a scale and zero point of different shapes",
     Rule.QUANT_PARAM_LENGTH: "a scale or zero point of the wrong length",
 }
+_CORNERS: dict[str, str] = {
+    Zone.EMPTY_OUTPUT: "a window that does not fit",
+    Zone.SAME_NEGATIVE: "SAME padding and a stride beyond the kernel",
+    Zone.OUTPUT_PADDING: "output_padding as large as the stride",
+    Zone.OUTPUT_SHAPE_GROWS: "an output_shape beyond the natural size",
+    Zone.OLD_ODD_PADDING: "an odd number of elements to crop",
+    Zone.OLD_OUTPUT_SHAPE: "batch and channels in output_shape",
+    Zone.DYNAMIC_PADS_AUTO: "both Pads and auto_pad",
+    Zone.PAD_SCALAR: "a scalar input",
+    Zone.PAD_NO_SOURCE: "an axis that is cropped away",
+    Zone.PAD_WIDE_REFLECT: "a reflection as wide as its axis",
+    Zone.CEIL_LAST_WINDOW: "a last window that starts past the input",
+    Zone.CEIL_OVERHANG: "a window that overhangs the padding",
+    Zone.EMPTY_WINDOW: "a window that holds only padding",
+    Zone.COL2IM_AXES: "one spatial axis",
+    Zone.ONE_FOR_SCALAR: "a one-element tensor for a scalar",
+    Zone.SCALAR_ZERO_POINT: "one zero point for several scales",
+    Zone.INT32_ZERO_POINT: "an int32 zero point other than 0",
+    Zone.BLOCK_SIZE: "block_size beside a scalar scale",
+    Zone.VECTOR_PER_AXIS: "a scale for each element of a vector",
+}
+
+
+def corner_of(reason: str) -> str:
+    """Nothing where the cures say as much, as they do of an empty axis."""
+    return _CORNERS.get(reason, "")
 
 
 def fault_of(rule: Rule) -> str:

@@ -101,6 +101,10 @@ def cause_id(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> 
         is_fused = diagnosis.switch is not None and len(judged.case.nodes) > 1
         return _id(name, ["fused" if is_fused else "", operator.family, judged.rules[0]])
     family = ["transposed" if operator.transposed else "", operator.family]
+    if diagnosis.misreads and not empty:
+        # As with a broken rule, one mistake in a grey zone shows under any attributes that lead there.
+        zone = str(Measures(judged).get(GREY_ZONE))
+        return _id(name, [*family, zone, *(cure for cure in mechanisms if cure.startswith(SWITCH))])
     if empty:
         return _id(name, [*family, *empty, *(cure for cure in mechanisms if cure.startswith("mode"))])
     family[1:] = dict.fromkeys(view.operator.family for view in judged.node_views)

@@ -15,6 +15,8 @@ GREY_ZONE = "grey zone"
 SIZES = (" batch", " channels", " filters", " extent")
 """How the names of the cures end that lower a size of the data."""
 
+_ZONES = {zone.value: zone.name for zone in Zone}
+"""An operator's own reason has no name but itself."""
 _OF_THE_DATA = frozenset({"x layout", "constant x", "dtype", "axes", "batch", "channels", "extent"})
 
 
@@ -29,7 +31,7 @@ class Measures:
     def get(self, name: str, /) -> Value | None:
         if name == GREY_ZONE:
             verdict = self.judged.verdict
-            return Zone(verdict.reason).name if isinstance(verdict, Unspecified) else None
+            return _ZONES.get(verdict.reason, verdict.reason) if isinstance(verdict, Unspecified) else None
         if name not in self._values:
             found = self.find(name)
             self._values[name] = found[0].measure(found[1]) if found else None

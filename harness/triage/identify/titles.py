@@ -17,7 +17,7 @@ from .cures import Cure
 from .curing import data_of
 from .diagnosis import SWITCH, Diagnosis
 from .error_patterns import split_pattern
-from .faults import fault_of
+from .faults import corner_of, fault_of
 from .measures import Measures
 from .survey import INSTRUCTION_SET, THREADS, confinements
 
@@ -117,7 +117,7 @@ def _does(judged: JudgedCase, failure: Failure, diagnosis: Diagnosis) -> str:
         return f"{access}s outside a heap buffer" if access else "overruns a heap buffer"
     if failure.kind != "wrong_value":
         return _DOES[failure.kind]
-    if isinstance(judged.verdict, Unspecified) or not failure.output:
+    if (isinstance(judged.verdict, Unspecified) and not failure.reading) or not failure.output:
         return "changes its result" if failure.output else "contradicts its result"
     values, regions = split_pattern(diagnosis.signature)
     what = _RETURNS.get(values) or f"values that are {values.replace('times', 'scaled by')}"
@@ -131,6 +131,8 @@ def _conditions(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> I
     for need in diagnosis.absurd[:1]:
         name = need.feature.partition(" ")[2]
         yield f"{_ABSURD_ARGUMENTS.get(name, f'a {name}')} of {_power(int(judged.features[need.feature]))}"
+    if diagnosis.misreads and isinstance(judged.verdict, Unspecified) and (corner := corner_of(judged.verdict.reason)):
+        yield adapter.own_words(corner)
     measures = Measures(judged)
     most = {limit.feature: limit.most for limit in diagnosis.limits if limit.most is not None}
     needs = [need for need in (*diagnosis.cures, *diagnosis.shaping) if need.feature != SWITCH]

@@ -8,7 +8,7 @@ from .titles import listed
 
 
 def expectation(judged: JudgedCase, failure: Failure) -> str:
-    verdict = (failure.meaning or judged).verdict
+    verdict = (failure.meaning or judged).verdict_under(failure.variant.arithmetic)
     if isinstance(verdict, Invalid):
         classes = listed(sorted(verdict.classes), "or")
         return f"An error of class {classes}, because the input breaks {verdict.rule}: {Rule(verdict.rule).text}."
@@ -16,6 +16,9 @@ def expectation(judged: JudgedCase, failure: Failure) -> str:
         reason = verdict.reason.rstrip(".")
         if failure.kind == "accepted_invalid":
             return f"An error, as the library promises: {failure.remark.rstrip('.')}."
+        if failure.reading:
+            results = _defensible(verdict, failure)
+            return f"An error, or {results}. No reading of the specification gives another ({reason})."
         if failure.remark and failure.kind != "memory":
             return f"A result that agrees with the backend's own; the specification leaves it open ({reason})."
         return f"An error or a result made from the input; the specification leaves it open ({reason})."
@@ -28,6 +31,14 @@ def expectation(judged: JudgedCase, failure: Failure) -> str:
         values = ", with the specification's values " + ("exactly" if due.bound is None else "up to rounding")
     standing = "uses an extension of the runtime" if failure.meaning else "breaks no rule"
     return f"{name}: {due.dtype}{list(due.shape)}{values}. The input {standing}."
+
+
+def _defensible(verdict: Unspecified, failure: Failure) -> str:
+    results = []
+    for reading in verdict.readings:
+        due = reading.outputs[failure.output]
+        results.append(f"{due.dtype}{list(due.shape)}" + (f" as if {reading.text}" if reading.text else ""))
+    return f"{failure.output}: {', or '.join(results)}"
 
 
 def observation(failure: Failure, wrong: int) -> str:

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from faulty import conv, plant, started
+from small_cases import ramp, single
 
 from convfuzz.harness.adapter.base import Build, Variant
 from convfuzz.harness.adapter.outcome import Outcome, Output
@@ -98,18 +99,22 @@ def wide_reflection():
     return Case((Node("Pad", ("x", "pads"), attrs={"mode": "reflect"}),), tensors, 19)
 
 
-@pytest.mark.parametrize(("values", "result"), [([2, 2, 1, 2], "unspecified"), ([7, 2, 1, 2], "memory")])
-def test_unspecified_data_movement_returns_only_what_it_was_given(values, result):
+@pytest.mark.parametrize(
+    ("values", "result"), [([1, 2, 1, 2], "pass"), ([2, 2, 1, 2], "wrong_value"), ([7, 2, 1, 2], "memory")]
+)
+def test_unspecified_data_movement_follows_a_reading_and_returns_only_what_it_was_given(values, result):
     assert judged(wide_reflection(), (Variant("plain"), {"y": output(values)})) == result
 
 
-@pytest.mark.parametrize(("values", "result"), [([1, 2, 1, 2], "unspecified"), ([2, 2, 1, 2], "wrong_value")])
-def test_an_optimiser_must_not_change_an_unspecified_result(values, result):
-    plain = Variant("plain"), {"y": output([1, 2, 1, 2])}
-    assert judged(wide_reflection(), plain, (Variant("fast", optimised=True), {"y": output(values)})) == result
+@pytest.mark.parametrize(("values", "result"), [([1, 4], "pass"), ([2, 5], "wrong_value")])
+def test_an_optimiser_must_not_change_an_unspecified_result_even_for_another_reading(values, result):
+    case = single("MaxPool", ramp(1, 1, 6), kernel_shape=(1,), strides=(3,), auto_pad="SAME_UPPER")
+    values, plain = [[values]], (Variant("plain"), {"y": output([[[1, 4]]])})
+    assert judged(case, (Variant("plain"), {"y": output(values)})) == "pass"
+    assert judged(case, plain, (Variant("fast", optimised=True), {"y": output(values)})) == result
 
 
-@pytest.mark.parametrize(("gradient", "result"), [([4, 6], "unspecified"), ([3, 6], "wrong_value")])
+@pytest.mark.parametrize(("gradient", "result"), [([4, 6], "pass"), ([3, 6], "wrong_value")])
 def test_an_unspecified_gradient_must_be_the_adjoint_of_the_forward_pass(gradient, result):
     case = replace(wide_reflection(), upstream=Tensor(np.float32([1, 2, 3, 4])))
     outputs = {"y": output([1, 2, 1, 2]), gradient_name("x"): output(gradient)}
@@ -205,7 +210,7 @@ def test_the_allocators_fill_pattern_is_a_memory_fault_unless_it_may_be_chance(d
     assert [(failure.kind, failure.output) for failure in trial.failures] == [(result, "y")]
 
 
-@pytest.mark.parametrize(("mode", "result"), [("constant", "pass"), ("reflect", "unspecified")])
+@pytest.mark.parametrize(("mode", "result"), [("constant", "pass"), ("reflect", "pass")])
 def test_the_fill_pattern_is_no_fault_where_the_input_holds_it(mode, result):
     case, values = padded(-3, 1, mode=mode), [filled("float32"), 0 if mode == "constant" else filled("float32")]
     case = replace(case, tensors={**case.tensors, "x": Tensor(np.full(4, filled("float32")))})
