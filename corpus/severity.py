@@ -14,7 +14,7 @@ KINDS = (
 """The kinds of defect, from worst to least."""
 
 SEVERITIES = {
-    "wrong_result": "a wrong value, shape or type on a valid input of ordinary size",
+    "wrong_result": "a wrong value, shape or type on an input of ordinary size that breaks no rule",
     "crash": "a crash, hang or memory fault on a valid input of ordinary size",
     "unsafe": "a crash, hang or memory fault on an invalid or empty input of ordinary size",
     "refused": "a valid input is refused",
