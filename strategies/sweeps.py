@@ -3,15 +3,17 @@
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache, partial
-from math import gcd, prod
+from math import gcd, inf, prod
 from typing import Any
 
 import numpy as np
 
 from convfuzz.oracles.model import Attribute, Case, Node, Shape, Tensor
+from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.numerics import SAME
 from convfuzz.oracles.operators import Family, Operator, operator_named
 
+from .edits.unpooling import with_plain_indices
 from .engine import vector
 
 _OPSET = 22
@@ -288,6 +290,74 @@ def _reshape_grids(bounds: Bounds) -> Iterator[_Grid]:
             yield _Grid(_reshape, {**once, **target}, {"size": _inclusive(0, bounds.size)}, rank)
 
 
+def _own(op: str, x: Shape, attrs: Mapping[str, Attribute], **more: Tensor) -> Case:
+    """One of torch's own operators, with indices if it has them."""
+    outputs = ("y", "indices") if operator_named(op).indices_since else ("y",)
+    return Case((Node(op, ("x", *more), outputs, attrs, "torch"),), {"x": _distinct(x), **more}, _OPSET)
+
+
+def _adaptive_grids(op: str, bounds: Bounds) -> Iterator[_Grid]:
+    """Its windows turn on the ratio of two sizes alone, so these go further."""
+
+    def build(point: _Point) -> Case:
+        return _own(op, (1, 2, *point["size"]), {"output_size": point["output_size"]})
+
+    most = 8 * bounds.size // bounds.axes
+    yield _Grid(build, {}, {"size": _inclusive(0, most), "output_size": _inclusive(-1, most)}, bounds.axes)
+
+
+def _fractional(point: _Point) -> Case:
+    samples = np.array([[[0.3, 0.7, 0.1], [0.9, 0.1, 0.6]]], np.float32)[..., : len(point["size"])]
+    attrs = {"kernel_shape": point["kernel"], "output_size": point["output_size"]}
+    return _own("FractionalMaxPool", (1, 2, *point["size"]), attrs, samples=Tensor(samples))
+
+
+def _fractional_grids(bounds: Bounds) -> Iterator[_Grid]:
+    sizes = {"size": _inclusive(0, bounds.size), "output_size": _inclusive(-1, bounds.size)}
+    yield _Grid(_fractional, {}, sizes | {"kernel": _inclusive(-1, bounds.kernel)}, max(bounds.axes, 2))
+
+
+def _undilated(bounds: Bounds) -> dict[str, Sequence[int]]:
+    return {name: values for name, values in _window_options(bounds, least_kernel=-1).items() if name != "dilation"}
+
+
+def _real_lp_grids(bounds: Bounds) -> Iterator[_Grid]:
+    def build(point: _Point) -> Case:
+        attrs = {"kernel_shape": point["kernel"], "strides": point["stride"]}
+        return _own("TorchLpPool", (1, 2, *point["size"]), attrs | {name: point[name] for name in once})
+
+    once: dict[str, Sequence[Any]] = {"ceil_mode": (0, 1), "norm_type": (0.5, 1.0, 2.0, 2.5, 3.0, inf)}
+    yield _Grid(build, once, _undilated(bounds), bounds.axes)
+
+
+def _unpooling(point: _Point) -> Case:
+    x = (1, 2, *point["size"])
+    attrs = {"kernel_shape": point["kernel"], "strides": point["stride"], "pads": point["pad"] * 2}
+    if changes := point.get("output_size less the least"):
+        axes = zip(*(point[name] for name in ("size", "stride", "kernel", "pad")), changes, strict=True)
+        attrs["output_size"] = tuple((n - 1) * s + k - 2 * pad + change for n, s, k, pad, change in axes)
+    case = _own("TorchMaxUnpool", x, attrs, indices=Tensor(np.zeros(x, np.int64)))
+    return with_plain_indices(NodeView(case, 0, {}))
+
+
+def _unpooling_grids(bounds: Bounds) -> Iterator[_Grid]:
+    options = _undilated(bounds) | {"pad": _inclusive(-1, bounds.pad)}
+    yield _Grid(_unpooling, {}, options, bounds.axes)
+    changes = {"output_size less the least": _inclusive(-bounds.stride, bounds.stride)}
+    yield _Grid(_unpooling, {}, options | changes, bounds.axes)
+
+
+def _slice_grids(bounds: Bounds) -> Iterator[_Grid]:
+    def build(point: _Point) -> Case:
+        return _own(
+            "TensorUnfold", point["size"], {"axis": point["axis"], "size": point["slice"], "step": point["step"]}
+        )
+
+    for rank in _inclusive(0, bounds.axes + 1):
+        once = {"rank": (rank,), "axis": _inclusive(-rank - 1, rank + 1), "slice": _inclusive(-1, bounds.size + 1)}
+        yield _Grid(build, {**once, "step": _inclusive(-1, bounds.stride)}, {"size": _inclusive(0, bounds.size)}, rank)
+
+
 # Each operator with a window, and the values of its other attributes.
 _WINDOWED: dict[str, dict[str, Sequence[int]]] = {
     "Conv": {},
@@ -304,6 +374,11 @@ _GRIDS: dict[str, Callable[[Bounds], Iterator[_Grid]]] = {
     "Pad": _pad_grids,
     **{op: partial(_column_grids, op) for op in ("Im2Col", "Col2Im")},
     **{op: partial(_block_grids, op) for op in ("DepthToSpace", "SpaceToDepth")},
+    **{op: partial(_adaptive_grids, op) for op in ("AdaptiveAvgPool", "AdaptiveMaxPool")},
+    "FractionalMaxPool": _fractional_grids,
+    "TorchLpPool": _real_lp_grids,
+    "TorchMaxUnpool": _unpooling_grids,
+    "TensorUnfold": _slice_grids,
     "Flatten": _flatten_grids,
     "Reshape": _reshape_grids,
     **{f"Pad+{op}": partial(_chain_grids, op) for op in ("Conv", "MaxPool", "AveragePool")},

@@ -1,4 +1,6 @@
-"""The maxima of torch's own pools. Their kernels all keep a NaN, and count an index within its plane."""
+"""Where a window's maximum lies, and the maxima of torch's own pools."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -7,9 +9,25 @@ from convfuzz.oracles.model import Array, Shape
 from convfuzz.oracles.numerics import OUTSIDE, Numbers, Taps, total
 from convfuzz.oracles.numerics.numbers import subnormal_sizes
 
+_TIED_MAXIMA = "the index of a maximum that a window holds several times is that of any"
+
+
+def index_among(candidates: Array, index_of: Callable[[Array], Array]) -> Numbers:
+    """`candidates` marks the maxima as [rows, taps, windows]. `index_of` takes a tap's number for each window."""
+    counts, places = candidates.sum(axis=1), index_of(candidates.argmax(axis=1))
+    first = Numbers(places).freed((counts == 0).reshape(places.shape))
+    if (most := int(counts.max())) < 2:
+        return first
+    in_order = np.argsort(~candidates, axis=1, kind="stable")
+    tied = [index_of(np.where(counts > rank, in_order[:, rank], in_order[:, 0])) for rank in range(most)]
+    return first.one_of(_TIED_MAXIMA, (counts > 1).reshape(places.shape), *tied)
+
 
 class Maxima:
-    """The largest of `x` in each window of `taps`. Arrays are [rows, taps, windows]."""
+    """The largest of `x` in each window of `taps`. torch's kernels all keep a NaN, and count an index within its plane.
+
+    Arrays are [rows, taps, windows].
+    """
 
     def __init__(self, call: Call, taps: Taps, x: Numbers, shape: Shape) -> None:
         self._call, self._taps, self._shape, self._input_shape = call, taps, shape, x.values.shape
@@ -34,11 +52,10 @@ class Maxima:
         return Numbers(self._values.reshape(self._shape), self._error, None, self._step)
 
     def indices(self, plane: int) -> Numbers:
-        """Among several maxima, any place from the first to the last will do."""
-        places = self._taps.table % plane
-        first = np.where(self._candidates, places, plane).min(axis=1).reshape(self._shape)
-        last = np.where(self._candidates, places, -1).max(axis=1).reshape(self._shape)
-        return Numbers(first) if np.array_equal(first, last) else Numbers((first + last) / 2, (last - first) / 2)
+        def index_of(tap: Array) -> Array:
+            return np.reshape(np.take_along_axis(self._taps.table, tap, axis=0) % plane, self._shape)
+
+        return index_among(self._candidates, index_of)
 
     def gradient(self, dy: Numbers, overlap: int) -> Numbers:
         """At most `overlap` windows hold one element. The gradient of tied inputs is free."""

@@ -32,7 +32,8 @@ def read_planes(call: Call, supported: tuple[int, ...]) -> Planes | None:
         return None
     if not call.require(len(x) - dims in (1, 2), Rule.INPUT_RANK, Rule.ATTR_LENGTH):
         return None
-    call.doubt(0 in x[-dims - 1 :], Zone.EMPTY_AXIS)
+    call.admit(x[-dims - 1] == 0, Zone.EMPTY_AXIS)
+    call.doubt(0 in x[-dims:], Zone.EMPTY_AXIS)
     return Planes(x[:-dims], x[-dims:])
 
 
@@ -44,5 +45,5 @@ def check_output_size(call: Call, planes: Planes | None, sizes: Shape | None) ->
     sound = call.require(min(sizes, default=0) >= 0, Rule.OUTPUT_NEGATIVE, Rule.OUTPUT_SHAPE_NONNEGATIVE)
     if planes is None or not call.require(len(sizes) == len(planes.image), Rule.ATTR_LENGTH, Rule.INPUT_RANK):
         return None
-    call.doubt(sound and 0 in sizes, Zone.EMPTY_OUTPUT)
+    call.admit(sound and 0 in sizes, Zone.EMPTY_OUTPUT)
     return sizes if sound else None

@@ -13,7 +13,7 @@ from .dtypes import NAMES, Array
 Shape = tuple[int, ...]
 Attribute = int | float | str | tuple[int, ...]
 Declared = Literal["static", "symbolic", "unknown"]
-Layout = Literal["contiguous", "channels_last", "strided", "offset"]
+Layout = Literal["contiguous", "channels_last", "strided", "offset", "transposed"]
 
 _DECLARATIONS: tuple[Declared, ...] = get_args(Declared)
 _LAYOUTS: tuple[Layout, ...] = get_args(Layout)

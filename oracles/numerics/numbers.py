@@ -93,7 +93,8 @@ class Numbers(NamedTuple):
         if not where.any():
             return self
         error = np.where(where, np.inf, 0.0 if self.error is None else self.error)
-        return self._replace(error=np.broadcast_to(error, self.values.shape))
+        narrowed = self.alternatives and self.alternatives._replace(where=self.alternatives.where & ~where)
+        return self._replace(error=np.broadcast_to(error, self.values.shape), alternatives=narrowed)
 
     def one_of(self, reason: str, where: Array, *values: Array | float) -> "Numbers":
         """The elements `where` may have any of these values, give or take their present error, and no other."""

@@ -7,7 +7,7 @@ from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.maxima import Maxima
 from convfuzz.oracles.families.planes import ANY_DIMS, DIMS_ATTR, TORCH_FLOATS, Planes, check_output_size, read_planes
 from convfuzz.oracles.model import Array, Shape
-from convfuzz.oracles.numerics import OUTSIDE, Numbers, times, total
+from convfuzz.oracles.numerics import FORMATS, OUTSIDE, Numbers, times, total
 from convfuzz.oracles.numerics.regions import Regions, adaptive_regions
 from convfuzz.oracles.schema import Attr, Family, Input, Operator
 
@@ -63,8 +63,10 @@ def check_average(call: Call) -> Plan | None:
             sums: Array = regions.gather(x).sum(axis=1)
             return sums.reshape(pool.shape)
 
-        stores = count if call.arithmetic.narrow else 0
-        return divided(total(add_up, inputs["x"], call.form, count=count, stores=stores), regions)
+        # The sum is never stored, so it need not fit in a narrow type. A wrong bound loses a whole row of a window.
+        longest = max(-(-size // windows) for size, windows in zip(pool.planes.image, pool.output, strict=True))
+        wide = FORMATS["float32"] if call.form.is_narrow else call.form
+        return divided(total(add_up, inputs["x"], wide, count=count, stores=0, parts=longest), regions)
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         regions = pool.regions()

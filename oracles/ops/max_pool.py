@@ -5,6 +5,7 @@ from math import prod
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.families.maxima import index_among
 from convfuzz.oracles.families.pooling import POOL_ATTRS, check_pool
 from convfuzz.oracles.model import Array, Convention, Zone, is_float, limits
 from convfuzz.oracles.numerics.numbers import Numbers, subnormal_sizes
@@ -13,7 +14,6 @@ from convfuzz.oracles.numerics.taps import OUTSIDE, Taps
 from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
 
 _NAN_AMONG_NUMBERS = "the maximum of NaN and numbers is NaN, or the largest of the numbers"
-_TIED_MAXIMA = "the index of a maximum that a window holds several times is that of any"
 
 
 def check(call: Call) -> Plan | None:
@@ -47,8 +47,6 @@ def check(call: Call) -> Plan | None:
 
     def indices(inputs: Inputs) -> Numbers:
         taps = Taps(pool.axes, compact=True)
-        candidates = _candidates(inputs["x"], taps, call.result)
-        counts = candidates.sum(axis=1)
 
         def index_of(tap: Array) -> Array:
             places = np.minimum(np.take_along_axis(taps.table, tap, axis=0), max(taps.size - 1, 0))
@@ -57,12 +55,7 @@ def check(call: Call) -> Plan | None:
                 places = np.arange(taps.size).reshape(pool.x[2:], order="F").ravel()[places]
             return np.reshape(places + taps.size * np.arange(len(places))[:, None], shape)
 
-        first = Numbers(index_of(candidates.argmax(axis=1))).freed((counts == 0).reshape(shape))
-        if (most := int(counts.max())) < 2:
-            return first
-        in_order = np.argsort(~candidates, axis=1, kind="stable")
-        tied = [index_of(np.where(counts > rank, in_order[:, rank], in_order[:, 0])) for rank in range(most)]
-        return first.one_of(_TIED_MAXIMA, (counts > 1).reshape(shape), *tied)
+        return index_among(_candidates(inputs["x"], taps, call.result), index_of)
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         taps = Taps(pool.axes, compact=True)

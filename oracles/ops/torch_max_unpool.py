@@ -11,6 +11,9 @@ from convfuzz.oracles.model import DTYPES, Array, Rule, Shape
 from convfuzz.oracles.numerics import Numbers, Window
 from convfuzz.oracles.schema import INT64, Attr, Family, Input, Operator
 
+_NAMED_TWICE = "a place that several indices name holds any of their values"
+_MOST_RIVALS = 16
+
 
 def check(call: Call) -> Plan | None:
     call.fill = np.zeros((), DTYPES[call.result]) if call.result else None
@@ -50,7 +53,9 @@ def check(call: Call) -> Plan | None:
         lost = y.values.ravel()[places].view(bits) != inputs["x"].values.ravel().view(bits)
         contested = np.zeros(prod(shape), bool)
         contested[places[lost]] = True
-        return y.freed(contested.reshape(shape))
+        if not lost.any() or y.error is not None:
+            return y.freed(contested.reshape(shape))
+        return _any_written(y, contested, places, inputs["x"].values.ravel())
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         places = places_of(inputs)
@@ -58,6 +63,17 @@ def check(call: Call) -> Plan | None:
         return {"x": dy.moved(lambda gradient: gradient.ravel()[places].reshape(x)).freed(repeated.reshape(x))}
 
     return Plan(shape, compute, prod(shape), adjoint)
+
+
+def _any_written(y: Numbers, contested: Array, places: Array, values: Array) -> Numbers:
+    order = places.argsort(kind="stable")
+    places, values, shape = places[order], values[order], y.values.shape
+    turns = np.arange(places.size) - places.searchsorted(places)
+    if turns.max() >= _MOST_RIVALS:
+        return y.freed(contested.reshape(shape))
+    rivals = np.tile(y.values.astype(np.float64).ravel(), (turns.max() + 1, 1))
+    rivals[turns, places] = values
+    return y.one_of(_NAMED_TWICE, contested.reshape(shape), *rivals.reshape(-1, *shape))
 
 
 def _output_size(call: Call, planes: Planes, window: Window) -> Shape | None:

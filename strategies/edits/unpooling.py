@@ -10,7 +10,7 @@ from convfuzz.oracles.model import Array, Case, Shape
 from convfuzz.oracles.node_view import LooseAxis, NodeView
 from convfuzz.oracles.operators import traits_of
 
-from .editing import views_of, with_tensors
+from .editing import views_of, with_list, with_tensors
 
 _MOST = 2**20
 """Products of three such sizes fit in an index."""
@@ -33,6 +33,11 @@ def indices_of(taps: Array, axes: Sequence[LooseAxis], output: Shape) -> Array:
 
 def _output_of(view: NodeView) -> Shape:
     return view.lists.get("output_size", least_sizes(view.axes))[-len(view.axes) :]
+
+
+def _is_within_a_stride(view: NodeView) -> bool:
+    sizes = zip(_output_of(view), least_sizes(view.axes), view.axes, strict=False)
+    return all(abs(size - least) < axis.stride for size, least, axis in sizes)
 
 
 def has_stray_indices(view: NodeView) -> bool:
@@ -64,6 +69,9 @@ def reaimed(before: Case | None, after: Case) -> Case:
             after = with_plain_indices(view) if has_stray_indices(view) else after
             continue
         old = views_of(before)[position]
+        if _is_within_a_stride(old) and not _is_within_a_stride(view) and old.axes != view.axes:
+            after = with_list(after, view, "output_size", least_sizes(view.axes))
+            view = views_of(after)[position]
         if (old.axes, _output_of(old)) != (view.axes, _output_of(view)) and not has_stray_indices(old):
             after = with_plain_indices(view)
     return after

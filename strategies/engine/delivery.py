@@ -54,8 +54,11 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
             continue
         constant = c.chance(5) if name == "x" else feeding == 0 or not c.chance(feeding)
         layout: Layout = "contiguous"
-        if rearranged and data.ndim and name in _DATA:
+        if rearranged and data.ndim and name in (*_DATA, "indices", "samples"):
             layout = _layout(c, name, data.ndim)
+            # These kernels take a tensor's strides as they come, where a convolution's first copy it.
+            if any(step.operator.minor for step in draft.steps) and c.chance(25):
+                layout = "transposed"
         own = "static" if constant else declared
         tensors[name] = Tensor(_frozen(data), constant=constant, declared=own or c.pick(_DECLARATIONS), layout=layout)
     case = Case(tuple([step.node() for step in draft.steps]), tensors, draft.opset)

@@ -77,6 +77,15 @@ UNSPECIFIED = {
         single("MaxPool", X, kernel_shape=(2,), dilations=(7,), pads=(3, 3)),
     ],
     Zone.AVERAGE_AUTO_PAD: [single("AveragePool", X, kernel_shape=(3,), strides=(2,), auto_pad="SAME_UPPER", opset=11)],
+    Zone.NO_SUCH_FUNCTION: [single("AdaptiveAvgPool", ones(1, 1, 2), output_size=(1,), dims=4)],
+    Zone.SAMPLE_RANGE: [
+        single("FractionalMaxPool", ones(1, 3, 3), ones(1, 1, 2) * sample, kernel_shape=(2, 2), output_size=(2, 2))
+        for sample in (1, -0.1, float("nan"))
+    ],
+    Zone.RATIO_RANGE: [
+        single("FractionalMaxPool", ones(1, 3, 3), ones(1, 1, 2) / 2, kernel_shape=(1, 1), output_ratio=1.0)
+    ],
+    Zone.NAN_NORM: [single("TorchLpPool", ones(1, 1, 2), kernel_shape=(2,), norm_type=float("nan"))],
     Zone.COL2IM_AXES: [single("Col2Im", ones(1, 2, 2), ints(3), ints(2))],
     Zone.RESHAPE_AMBIGUOUS: [single("Reshape", ones(0, 2), ints(0, -1))],
     Zone.ONE_FOR_SCALAR: [

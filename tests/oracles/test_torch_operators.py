@@ -52,7 +52,7 @@ def test_an_index_counts_within_its_plane_and_a_nan_is_the_maximum():
 def test_an_index_among_ties_stays_within_them():
     case = single("AdaptiveMaxPool", line(0, 1, -inf, -inf), outputs=BOTH, output_size=(2,))
     assert exact(case).tolist() == [[[1, -inf]]]
-    assert [admits(result(case, "indices"), [[[1, index]]]).all() for index in range(5)] == [0, 0, 1, 1, 0]
+    assert result(case, "indices").alternatives.values[..., 1].ravel().tolist() == [2, 3]
     assert free(gradient(single("AdaptiveMaxPool", line(0, 1, 2, 2), output_size=(2,)), 1)) == [0, 0, 1, 1]
 
 
@@ -70,6 +70,8 @@ def test_the_widths_sample_comes_first_in_two_axes_and_last_in_three(sample, sta
 def test_a_window_whose_start_turns_on_rounding_is_free():
     case = fractional(-ramp(1, 1, 1, 7), [0.2, 0], kernel_shape=(1, 2), output_size=(1, 3))
     assert free(result(case)) == [False, True, False]
+    tied = fractional(ones(1, 1, 1, 7), [0.2, 0], kernel_shape=(1, 2), output_size=(1, 3))
+    assert result(tied, "indices").alternatives.where.ravel().tolist() == [True, False, True]
 
 
 def test_a_ratio_gives_the_size_rounded_down():
@@ -122,7 +124,8 @@ def test_unpooling_counts_within_each_plane_of_the_size_that_is_asked_for():
 
 def test_a_place_that_is_named_twice_is_fixed_only_for_equal_values():
     assert exact(unpool([[5, 5]], [[1, 1]], kernel_shape=(2,))).tolist() == [[[0, 5, 0]]]
-    assert free(result(unpool([[5, 6]], [[1, 1]], kernel_shape=(2,)))) == [False, True, False]
+    either = result(unpool([[5, 6]], [[1, 1]], kernel_shape=(2,))).alternatives
+    assert either.values[:, either.where].tolist() == [[5], [6]]
 
 
 @pytest.mark.parametrize(("axis", "size", "step"), [(0, 2, 1), (1, 2, 2), (-1, 4, 9), (1, 1, 3)])

@@ -316,7 +316,7 @@ def _of_inputs(operator: Operator) -> Iterator[Cure]:
                 f"int64 {words}",
                 f"Give {words} as int64.",
             )
-        if role in ("x", "w"):
+        if role in ("x", "w") or operator.minor:
             yield Cure(
                 f"{role} layout",
                 partial(_field, role, "layout"),
@@ -325,7 +325,7 @@ def _of_inputs(operator: Operator) -> Iterator[Cure]:
                 f"a {{}} {words}",
                 f"a contiguous {words}",
                 f"Make the {words} contiguous.",
-                _LAYOUTS,
+                (*_LAYOUTS, "transposed") if operator.minor else _LAYOUTS,
             )
         if role == "x":
             yield Cure(

@@ -85,6 +85,13 @@ def test_above_the_floor_convolutions_get_more_than_the_others():
     assert (mutants["conv"] > 4 * mutants["pool"] > 0, mutants["thin"] > 110) == (True, True)
 
 
+def test_a_minor_operators_path_waits_until_the_others_are_at_the_floor():
+    minor = {"minor": replace(record(1), minor=1)}
+    starved, _ = mutants_by_path(minor | {f"conv {number}": record(50) for number in range(40)})
+    served, _ = mutants_by_path(minor | {"conv": record(110)})
+    assert (starved["minor"], served["minor"] > 50) == (0, True)
+
+
 def test_a_unit_that_is_planned_late_allows_for_those_still_running():
     search = Search(options_of(), Progress({"ort-cpu": {"thin": record(20)}}), [], {"ort-cpu": 1})
     first, second = WorkUnit("fuzz", 0, 256), WorkUnit("fuzz", 1, 256)

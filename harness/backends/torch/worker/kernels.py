@@ -18,7 +18,6 @@ _WINDOWED_POOL = re.compile(r"(avg|max)_pool[123]d")
 _TAKES_CHANNELS_LAST = re.compile(r"(avg|max)_pool[23]d|pad (reflect|replicate) [23]d|shuffle")
 """These have a second kernel for that memory format."""
 _OWN_POOL = re.compile(r"(adaptive_avg_pool|adaptive_max_pool|fractional_max_pool|max_unpool)([123])d")
-_OWN_CHANNELS_LAST = (("adaptive_avg_pool", 2), ("adaptive_max_pool", 2), ("adaptive_max_pool", 3), ("max_unpool", 2))
 _SUBJECTS = re.compile(r"conv|pool|pad|fold|shuffle|quantize")
 """The other calls only link these into chains."""
 
@@ -62,8 +61,9 @@ def _own_pool(stem: str, axes: int, x: Any, output_size: Any) -> Kernel:
     if stem == "adaptive_avg_pool" and output_size == 1:
         return Kernel(_aten("mean", "", traits).forward)
     name = f"{stem}{max(axes, 2)}d"
-    if (stem, axes) in _OWN_CHANNELS_LAST:
-        traits += _memory_format(suggest_memory_format(x))
+    if stem != "fractional_max_pool" and axes < 3 and x.dim() == axes + 2:
+        image = x if axes == 2 else x.unsqueeze(-1 if stem == "max_unpool" else -2)
+        traits += _memory_format(suggest_memory_format(image))
     kernel = _aten(name, name, traits)
     # An unpooling's gradient is a gather.
     return kernel._replace(backward="aten max_unpool backward") if stem == "max_unpool" else kernel

@@ -112,6 +112,8 @@ def placement(shape: Sequence[int], layout: str) -> Placement:
     order = list(range(len(shape)))
     if layout == "channels_last" and len(shape) > 2:
         order.append(order.pop(1))
+    if layout == "transposed":
+        order[-2:] = reversed(order[-2:])
     strides = [0] * len(shape)
     stride = 2 if layout == "strided" else 1
     for axis in reversed(order):
