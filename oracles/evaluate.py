@@ -1,14 +1,29 @@
 """Judge a case: check every node's rules in Python integers, and only then compute."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from .call import Call, Operand, Plan
+from .derivatives import UNKNOWN, Link, derivatives, has_derivatives
 from .forks import Forks
-from .model import DTYPES, FLOATS, Array, Case, Node, Rule, Shape, Zone, gradient_name, rerun_name
+from .model import (
+    DTYPES,
+    FLOATS,
+    Array,
+    Case,
+    Node,
+    Rule,
+    Shape,
+    Zone,
+    gradient_name,
+    rerun_name,
+    second_gradient_name,
+    tangent_name,
+)
 from .model.verdict import Arithmetic, Expected, Invalid, Reading, Unspecified, Valid, Verdict
 from .numerics import Numbers, admits_zeros, hides_a_loss
 from .operators import operator_of
@@ -101,6 +116,8 @@ def _results(case: Case, steps: list[_Step], known: Mapping[str, Operand], value
     outputs = {name: _expected(known[name], numbers.get(name), hidden) for name in case.outputs if name}
     for name in differentiated:
         outputs[gradient_name(name)] = _expected(known[name], gradients.get(name))
+    if differentiated and case.style.derivative != "reverse":
+        outputs.update(_further_derivatives(case, steps, known, numbers, gradients))
     return outputs
 
 
@@ -232,6 +249,35 @@ def _backward(case: Case, steps: list[_Step], numbers: Mapping[str, Numbers]) ->
             found = {role: Numbers(np.zeros_like(inputs[role].values)) for role in roles}
         gradients.update({names[role]: gradient for role, gradient in found.items()})
     return gradients
+
+
+def _further_derivatives(
+    case: Case,
+    steps: list[_Step],
+    known: Mapping[str, Operand],
+    numbers: Mapping[str, Numbers],
+    gradients: Mapping[str, Numbers],
+) -> dict[str, Expected]:
+    """Those that the case's style asks for. They have values only where the first-order gradients have."""
+    is_chain = all(step.node.inputs[0] == before.node.outputs[0] for before, step in pairwise(steps))
+    if case.exposed or not is_chain or not has_derivatives([step.operator for step in steps if step.operator]):
+        return {}
+    output, names = case.outputs[0], {**steps[-1].differentiable, "x": steps[0].names["x"]}
+    found = UNKNOWN
+    if gradients and all(numbers[name].values.size for name in (output, *names.values())):
+        chain = []
+        for step in steps:
+            assert step.operator is not None
+            assert step.plan is not None
+            inputs = {role: numbers[name] for role, name in step.names.items()}
+            chain.append(Link(step.operator, step.call, step.plan, inputs, numbers[step.node.outputs[0]]))
+        with np.errstate(all="ignore"):
+            found = derivatives(chain, gradients[output], gradients[names["x"]])
+    expected = {tangent_name(output): _expected(known[output], found.tangent)}
+    if case.style.derivative == "second":
+        for role, name in names.items():
+            expected[second_gradient_name(name)] = _expected(known[name], found.second.get(role))
+    return expected
 
 
 def _hides_a_loss(numbers: Numbers | None) -> bool:

@@ -8,6 +8,7 @@ from .ops.average_pool import AVERAGE_POOL
 from .ops.batch_normalization import BATCH_NORMALIZATION
 from .ops.blocks import DEPTH_TO_SPACE, SPACE_TO_DEPTH
 from .ops.col2im import COL2IM, TORCH_COL2IM
+from .ops.complex_conv import COMPLEX_CONV, COMPLEX_CONV_TRANSPOSE
 from .ops.conv import CONV
 from .ops.conv_integer import CONV_INTEGER
 from .ops.conv_transpose import CONV_TRANSPOSE, CONV_TRANSPOSE_WITH_DYNAMIC_PADS
@@ -26,6 +27,7 @@ from .ops.routing import CONCAT, SLICE, TRANSPOSE
 from .ops.tensor_unfold import TENSOR_UNFOLD
 from .ops.torch_lp_pool import TORCH_LP_POOL
 from .ops.torch_max_unpool import TORCH_MAX_UNPOOL
+from .ops.torch_pools import INTEGER_MAX_POOL, TORCH_AVG_POOL
 from .schema import OLDEST_OPSET, Family, Input, Operator
 
 __all__ = ["OPERATORS", "Family", "Operator", "operator_named", "operator_of", "traits_of"]
@@ -46,6 +48,10 @@ OPERATORS: dict[tuple[str, str], Operator] = {
         TORCH_LP_POOL,
         TORCH_MAX_UNPOOL,
         TENSOR_UNFOLD,
+        TORCH_AVG_POOL,
+        INTEGER_MAX_POOL,
+        COMPLEX_CONV,
+        COMPLEX_CONV_TRANSPOSE,
         MAX_POOL,
         AVERAGE_POOL,
         LP_POOL,

@@ -118,6 +118,12 @@ class Operator:
     """Its windows slide over just this many last axes, and its batch axis is optional."""
     dims: tuple[int, ...] = ()
     """The numbers of spatial axes for which torch has a function. `dims_of` gives a node's; its batch is optional."""
+    extends: str = ""
+    """The ONNX operator that it is, but for its further types, inputs and attributes."""
+    complex: bool = False
+    """Its inputs are the real and imaginary parts of complex tensors."""
+    exponent: str = ""
+    """It is a root of a sum of powers, whose exponent is this attribute, or else 2."""
     minor: bool = False
     """Few networks spend time in it, so the search turns to its kernels only when the others have had their cases."""
     follower: bool = False

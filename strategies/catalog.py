@@ -14,6 +14,7 @@ from .ops import (
     average_pool,
     blocks,
     col2im,
+    complex_conv,
     conv,
     conv_integer,
     conv_transpose,
@@ -31,6 +32,7 @@ from .ops import (
     tensor_unfold,
     torch_lp_pool,
     torch_max_unpool,
+    torch_pools,
 )
 
 Chain = tuple[str, ...]
@@ -61,6 +63,12 @@ _STANDARD: Mapping[Chain, Entry] = {
     ("TorchLpPool",): Entry(1, torch_lp_pool.valid, torch_lp_pool.FAULTS),
     ("TorchMaxUnpool",): Entry(1, torch_max_unpool.valid, torch_max_unpool.FAULTS),
     ("TensorUnfold",): Entry(1, tensor_unfold.valid, tensor_unfold.FAULTS),
+    ("TorchAvgPool",): Entry(2, torch_pools.average, torch_pools.AVERAGE_FAULTS),
+    ("IntegerMaxPool",): Entry(1, torch_pools.maximum, torch_pools.MAXIMUM_FAULTS),
+    **{
+        (op,): Entry(1, partial(complex_conv.valid, op), complex_conv.FAULTS)
+        for op in ("ComplexConv", "ComplexConvTranspose")
+    },
     ("Col2Im",): Entry(10, col2im.valid, col2im.FAULTS),
     ("ConvInteger",): Entry(6, conv_integer.valid, conv_integer.FAULTS),
     ("QLinearConv",): Entry(8, qlinear_conv.valid, qlinear_conv.FAULTS),

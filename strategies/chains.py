@@ -78,9 +78,32 @@ def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
     return draft
 
 
+def _with_padding_mode(c: Choices, opset: int, data: Data) -> Draft:
+    """As a convolution with a `padding_mode` is exported: a Pad makes all of its padding, be that equal or "same"."""
+    mode = c.pick(("reflect", "edge", "wrap") if opset >= 19 else ("reflect", "edge"))
+    window, is_same = draw_window(c, c.pick((1, 2, 2, 3)), auto_pads=False), c.chance(40)
+    for axis in window.axes:
+        axis.begin = axis.end = 0
+        axis.size += axis.span
+        axis.stride = 1 if is_same else axis.stride
+    draft = conv_draft(c, opset, data, draw_convolution(c, window))
+    margins = [(0, 0), (0, 0)]
+    for axis in window.axes:
+        same = (axis.span - 1) // 2, axis.span // 2
+        most = (axis.size - 1) // 3  # What is left of the axis is longer than either pad.
+        margins.append(same if is_same and same[1] <= most else (c.between(0, min(most, 4)),) * 2)
+    draft.resize("x", padded_shape(draft.shape("x"), [(-begin, -end) for begin, end in margins]))
+    convolution = draft.steps.pop()
+    draft.steps.append(add_pad(c, draft, margins, mode, None, axes_rate=20))
+    draft.then(convolution)
+    return draft
+
+
 def pad_conv(c: Choices) -> Draft:
     opset = _pad_opset(c)
     data = _data(c, opset, "Conv", "Pad")
+    if c.chance(15):
+        return _with_padding_mode(c, opset, data)
     return _behind_pad(c, conv_draft(c, opset, data, draw_convolution(c, _consumer_window(c))), data)
 
 

@@ -1,13 +1,15 @@
 """Small cases for the tests of the torch backends, among them one for each defect of torch 2.13."""
 
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from convfuzz.harness.backends.torch.adapter import TorchCompile, TorchMeta
+from convfuzz.harness.backends.torch.adapter import TorchMeta
+from convfuzz.harness.backends.torch.compiled import TorchCompile
 from convfuzz.harness.backends.torch.cpu import TorchCpu
-from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles import Case, Node, Style, Tensor
 from convfuzz.oracles.model.dtypes import DTYPES
 
 
@@ -21,6 +23,16 @@ def ints(*values):
 
 def case_of(op, attrs=None, *, domain="", opset=22, upstream=None, **tensors):
     return Case((Node(op, tuple(tensors), attrs=attrs or {}, domain=domain),), tensors, opset, upstream=upstream)
+
+
+def in_style(case, **style):
+    return replace(case, style=Style(**style))
+
+
+def behind_a_pad(case, mode, *pads):
+    (node,) = case.nodes
+    nodes = Node("Pad", ("x", "pads"), ("t",), {"mode": mode}), replace(node, inputs=("t", *node.inputs[1:]))
+    return replace(case, nodes=nodes, tensors={**case.tensors, "pads": ints(*pads)})
 
 
 class Defect(NamedTuple):

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from convfuzz.oracles.model import DTYPES, Attribute, Case, Declared, Layout, Node, Tensor
+from convfuzz.oracles.model import DTYPES, Attribute, Case, Declared, Layout, Node, Style, Tensor
+from convfuzz.oracles.model.style import Derivative, Out, OutputSize
 from convfuzz.oracles.operators import OPERATORS
 
 from . import elements
@@ -43,6 +44,19 @@ class _SavedNode:
 
 
 @dataclass
+class _SavedStyle:
+    module: Boolean = False
+    unbatched: Boolean = False
+    short_arguments: Boolean = False
+    output_size: AnyCase[OutputSize] = "none"
+    out: AnyCase[Out] = "none"
+    conjugate: Boolean = False
+    derivative: AnyCase[Derivative] = "reverse"
+    symbolic_arguments: Boolean = False
+    frozen: Boolean = False
+
+
+@dataclass
 class _SavedCase:
     """Tensors are lists, not objects: their order is that of the graph's inputs, and must survive sorted keys."""
 
@@ -53,6 +67,7 @@ class _SavedCase:
     upstream: Closed[_SavedTensor] | None = None
     rerun: ListOf[Closed[_SavedTensor]] = field(default_factory=list)
     exposed: TupleOf[str] = ()
+    style: Closed[_SavedStyle] = field(default_factory=_SavedStyle)
     comment: Any = None
     defect: Any = None
 
@@ -76,6 +91,8 @@ def case_to_plain(case: Case) -> dict[str, Any]:
     }
     if case.exposed:
         plain["exposed"] = list(case.exposed)
+    if case.style.given:
+        plain["style"] = dict(case.style.given)
     if case.upstream is not None:
         plain["upstream"] = _plain_tensor(case.upstream)
     if case.rerun:
@@ -94,6 +111,7 @@ def case_from_plain(plain: Any, where: str = "") -> Case:
             upstream=_tensor(saved.upstream, "upstream") if saved.upstream else None,
             rerun=_tensors(saved.rerun, "rerun"),
             exposed=saved.exposed,
+            style=Style(**vars(saved.style)),
         )
         check_wiring(case)
     return case

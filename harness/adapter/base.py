@@ -172,6 +172,8 @@ class Adapter(ABC):
     """Operators of the vendor's own domain, which are generated only when this backend takes part."""
     takes_models: ClassVar[bool] = True
     """It reads ONNX models, so that an opset can matter to it."""
+    takes_styles: ClassVar[bool] = False
+    """It writes its calls in a case's style. Cases are given styles only when such a backend takes part."""
     starts_a_device: ClassVar[bool] = False
     """A fresh worker takes seconds, so none is started as a mere precaution."""
     deadline: float = 1.0

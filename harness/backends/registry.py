@@ -15,7 +15,7 @@ BUILT_IN = {
     "torch-cpu": "torch.cpu:TorchCpu",
     "torch-cuda": "torch.cuda:TorchCuda",
     "torch-meta": "torch.adapter:TorchMeta",
-    "torch-compile": "torch.adapter:TorchCompile",
+    "torch-compile": "torch.compiled:TorchCompile",
     "ort-web-wasm": "ort_web.adapter:OrtWebWasm",
     "ort-web-webgl": "ort_web.adapter:OrtWebWebgl",
     "ort-web-webgpu": "ort_web.adapter:OrtWebWebgpu",

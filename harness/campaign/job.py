@@ -17,6 +17,7 @@ from convfuzz.oracles.model import Case, Invalid, Valid
 from convfuzz.reports.history import as_fixed
 from convfuzz.reports.record import BackendResults, Replay, Sweep
 from convfuzz.strategies.batches import draw_batch, draw_layers, draw_mutants
+from convfuzz.strategies.styles import styled
 from convfuzz.strategies.sweeps import sweep_of
 
 from .aiming import aimed_variants
@@ -72,6 +73,8 @@ class Job:
             cases = draw_batch(seed, unit.index, fresh, options.chains, options.only) + cases
         if unit.adversarial:
             cases += draw_batch(seed, unit.index, unit.adversarial, options.chains, "adversarial")
+        if any(backend.adapter.takes_styles for backend in self.backends.values()):
+            cases = styled(cases, f"{seed} {unit.index}")
         trials = self._generated(list(dict.fromkeys([*cases, *mutants])), mutants, sampled=True)
         self.result.paths = {spec: path_records(spec, unit, done, mutants) for spec, done in trials.items()}
 

@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Sequence
 
 from convfuzz.corpus.features import ABSURD, values_of
-from convfuzz.oracles.model import DTYPES, Case, Invalid, Unspecified, Valid, Verdict
+from convfuzz.oracles.model import DTYPES, STYLES, Case, Invalid, Unspecified, Valid, Verdict
 from convfuzz.oracles.node_view import LooseAxis, NodeView, node_views
 
 _GROUPS = {
@@ -26,6 +26,7 @@ _GROUPS = {
     "layout": ("channels_last", "strided", "offset"),
     "data": ("fractional", "non-finite", "huge"),
     "path": ("gradient", "second run", "second output"),
+    "style": tuple(STYLES),
 }
 TAGS = tuple(f"{group}: {value}" for group, values in _GROUPS.items() for value in values)
 _INDEX = {tuple(tag.split(": ")): index for index, tag in enumerate(TAGS)}
@@ -65,6 +66,7 @@ def _delivery(found: _Found, case: Case, first: str | None) -> None:
     for name, taken in ("gradient", case.upstream), ("second run", case.rerun), ("second output", case.outputs[1:]):
         if taken:
             found.add(("path", name))
+    found.update(("style", name) for name in case.style.given)
 
 
 def _options(found: _Found, view: NodeView) -> None:

@@ -4,7 +4,7 @@ import json
 from base64 import b64decode, b64encode
 
 from convfuzz.harness.worker.wire import LENGTHS, Payload, Typed, unpack
-from convfuzz.oracles.model import DTYPES, Case, Node, Tensor
+from convfuzz.oracles.model import DTYPES, Case, Node, Style, Tensor
 
 
 def pack_case(case: Case) -> str:
@@ -14,6 +14,7 @@ def pack_case(case: Case) -> str:
     header = {
         "opset": case.opset,
         "exposed": case.exposed,
+        "style": case.style.given,
         "nodes": [(node.op, node.inputs, node.outputs, dict(node.attrs), node.domain) for node in case.nodes],
         "arrays": [payload.add({name: Typed(t.dtype, t.data) for name, t in group.items()}) for group in groups],
         "flags": [[(t.constant, t.declared, t.layout) for t in group.values()] for group in groups],
@@ -35,4 +36,7 @@ def unpack_case(text: str) -> Case:
         for listing, flags in zip(header["arrays"], header["flags"], strict=True)
     )
     nodes = tuple(Node(*node) for node in header["nodes"])
-    return Case(nodes, tensors, header["opset"], upstream=upstream.get(""), rerun=rerun, exposed=header["exposed"])
+    style = Style(**header["style"])
+    return Case(
+        nodes, tensors, header["opset"], upstream=upstream.get(""), rerun=rerun, exposed=header["exposed"], style=style
+    )

@@ -13,7 +13,7 @@ from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.oracles import Valid
-from convfuzz.strategies.edits.editing import pruned
+from convfuzz.strategies.edits.editing import in_onnx_terms, pruned
 
 from .confirming import FAILURES_TO_DIAGNOSE, FAILURES_TO_SHRINK, Rate, confirm
 from .entries import Entries, Standing
@@ -63,6 +63,9 @@ class Triager:
             plain = self.backend.probe(failure.meaning, variant=failure.variant.name).failure(failure.kind)
             if plain:
                 judged, failure = failure.meaning, plain
+        if (in_onnx := in_onnx_terms(judged.case)) is not judged.case:
+            # Nor is what torch adds to an operator, and known defects go by ONNX's name for it.
+            judged, failure = self._if_it_fails_too(JudgedCase(in_onnx), judged, failure)
         prober = self._prober(judged, plainest(self.backend, judged, failure), shared)
         with contextlib.suppress(Spent):
             if known := self._known(prober, shared):
@@ -97,6 +100,13 @@ class Triager:
             return fingerprint
         found = survey(self.backend, trial.judged, failure, flaky=standing.finding.flaky)
         return self._add(completed(standing.finding, fingerprint, self.backend, trial, found))
+
+    def _if_it_fails_too(self, other: JudgedCase, judged: JudgedCase, failure: Failure) -> tuple[JudgedCase, Failure]:
+        if other.rules == judged.rules:
+            found = self.backend.probe(other, variant=failure.variant.name).failure(failure.kind)
+            if found and found.signature == failure.signature:
+                return other, found
+        return judged, failure
 
     def _upstream(self, pending: PendingFailure, judged: JudgedCase) -> PendingFailure | None:
         """A node that is handed a wrong shape or type fails too, through no fault of its own."""

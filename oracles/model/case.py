@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from .dtypes import NAMES, Array
+from .style import PLAIN_STYLE, Style
 
 Shape = tuple[int, ...]
 Attribute = int | float | str | tuple[int, ...]
@@ -104,7 +105,8 @@ class Case:
 
     `upstream` asks for gradients. It is the gradient of the first output, repeated or cut to that output's shape as
     `numpy.resize` does. `rerun` replaces some fed tensors for a second run of the same loaded model. `exposed`
-    names results of earlier nodes that are outputs too, and that an optimiser must therefore keep.
+    names results of earlier nodes that are outputs too, and that an optimiser must therefore keep. `style` says how a
+    user of torch writes the calls.
     """
 
     nodes: tuple[Node, ...]
@@ -113,6 +115,7 @@ class Case:
     upstream: Tensor | None = field(default=None, kw_only=True)
     rerun: Mapping[str, Tensor] = field(default_factory=dict, kw_only=True)
     exposed: tuple[str, ...] = field(default=(), kw_only=True)
+    style: Style = field(default=PLAIN_STYLE, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "nodes", _tuple_of(Node, self.nodes, "nodes"))
@@ -126,6 +129,8 @@ class Case:
             raise TypeError(f"opset must be an integer, not {self.opset!r}")
         if self.upstream is not None and not isinstance(self.upstream, Tensor):
             raise TypeError(f"upstream must be a Tensor, not {type(self.upstream).__name__}")
+        if not isinstance(self.style, Style):
+            raise TypeError(f"style must be a Style, not {type(self.style).__name__}")
 
     @cached_property
     def ops(self) -> tuple[str, ...]:
@@ -160,6 +165,7 @@ class Case:
         """A digest of everything, values included bit for bit."""
         wiring: list[object] = [(node.inputs, node.outputs) for node in self.nodes]
         wiring += self.exposed
+        wiring += self.style.given.items()
         state = blake2b(self.geometry + repr((self.opset, wiring)).encode(), digest_size=8)
         groups = self.tensors, self.rerun, {"": self.upstream} if self.upstream else {}
         for group, tensors in enumerate(groups):
@@ -228,3 +234,13 @@ def rerun_name(output: str) -> str:
 def gradient_name(tensor: str) -> str:
     """The name of an input's gradient, among expected and actual results alike."""
     return f"gradient: {tensor}"
+
+
+def tangent_name(output: str) -> str:
+    """The name of an output's directional derivative."""
+    return f"tangent: {output}"
+
+
+def second_gradient_name(tensor: str) -> str:
+    """The name of an input's second-order gradient."""
+    return f"second-order gradient: {tensor}"

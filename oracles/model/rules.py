@@ -81,6 +81,7 @@ class Rule(StrEnum):
         "argument shape",
     )
     SLICE_FITS = "slice-fits", "a slice's size is from 0 to that of its axis", "argument shape"
+    DIVISOR_NONZERO = "divisor-nonzero", "divisor_override is not 0", "argument"
     BLOCKSIZE_POSITIVE = "blocksize-positive", "blocksize is at least 1", "argument"
     BLOCKSIZE_DIVIDES = "blocksize-divides", "the block divides the axes that it is taken from", "shape"
     RESHAPE_COUNT = "reshape-count", "the element count is unchanged", "shape"

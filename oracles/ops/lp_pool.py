@@ -134,4 +134,5 @@ LP_POOL = Operator(
     takes=(Input("x", WINDOW_TYPES),),
     attrs={**POOL_ATTRS, "ceil_mode": Attr(bool, since=18), "dilations": Attr(tuple, since=18), "p": Attr(int)},
     differentiable=("x",),
+    exponent="p",
 )

@@ -180,6 +180,7 @@ TORCH_LP_POOL = Operator(
         **DIMS_ATTR,
     },
     differentiable=("x",),
+    exponent="norm_type",
     dims=ANY_DIMS,
     minor=True,
 )

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from convfuzz.oracles import Case, Node, Tensor, judge
 from convfuzz.oracles.model import Attribute, Shape
 from convfuzz.oracles.node_view import NodeView, node_views
+from convfuzz.oracles.operators import operator_named, traits_of
 
 from .patterns import resized
 
@@ -32,6 +34,23 @@ def with_attribute(case: Case, position: int, name: str, value: Attribute | None
     node = case.nodes[position]
     attrs = {key: held for key, held in {**node.attrs, name: value}.items() if held is not None}
     return with_node(case, position, replace(node, attrs=attrs))
+
+
+def with_style(case: Case, name: str, value: Any) -> list[Case]:
+    return [replace(case, style=replace(case.style, **{name: value}))]
+
+
+def in_onnx_terms(case: Case) -> Case:
+    """Each operator that extends one of ONNX's becomes that one, and loses the inputs and attributes that it lacks."""
+    changed = case
+    for position, node in enumerate(case.nodes):
+        if extended := traits_of(node).extends:
+            plain = operator_named(extended)
+            attrs = {name: value for name, value in node.attrs.items() if name in plain.attrs}
+            changed = with_node(
+                changed, position, Node(extended, node.inputs[: len(plain.inputs)], node.outputs, attrs)
+            )
+    return case if changed is case else pruned(changed)
 
 
 def with_list(case: Case, view: NodeView, name: str, values: Sequence[int]) -> Case:

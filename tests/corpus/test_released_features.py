@@ -161,6 +161,8 @@ def test_the_roles_after_which_features_are_named_keep_their_names():
         "QLinearConv": "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point bias",
         "Pad": "x pads value axes",
         "Col2Im": "x image_shape block_shape",
+        "ComplexConv": "x w bias imaginary_x imaginary_w imaginary_bias",
+        "ComplexConvTranspose": "x w bias imaginary_x imaginary_w imaginary_bias",
         "FractionalMaxPool": "x samples",
         "TorchMaxUnpool": "x indices",
         "QuantizeLinear": "x scale zero_point",

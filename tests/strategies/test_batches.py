@@ -43,6 +43,10 @@ RULES = {
     "TorchMaxUnpool": f"{PLANES} kernel-positive stride-positive pads-nonnegative size-overflow unpool-indices-shape "
     "unpool-index-range unpool-output-size",
     "TensorUnfold": f"{ANY} attr-required axis-range stride-positive slice-fits",
+    "TorchAvgPool": f"{ANY} divisor-nonzero",
+    "IntegerMaxPool": f"{ANY} kernel-positive",
+    "ComplexConv": "weight-rank channel-match group-positive group-divides bias-shape",
+    "ComplexConvTranspose": "weight-rank channel-match group-positive group-divides bias-shape",
     "Col2Im": f"{COLUMNS} input-rank output-negative col2im-channels col2im-blocks",
     "DepthToSpace": BLOCKS,
     "SpaceToDepth": BLOCKS,
@@ -155,7 +159,7 @@ def test_each_gradient_of_a_convolution_has_a_share_in_every_type(op, dtype):
 def test_valid_cases_show_every_tag_and_opset_of_change():
     valid = [(case, verdict) for case, verdict in campaign() if isinstance(verdict, Valid)]
     seen = {tag for case, verdict in valid for tag in tags(case, verdict)}
-    apart = ("opset", "dtype", "verdict", "channels: 0")
+    apart = ("opset", "dtype", "verdict", "channels: 0", "style")
     assert {tag for tag in TAGS if not tag.startswith(apart)} <= seen
     for op in "Conv", "ConvTranspose", "Pad", "MaxPool", "AveragePool", "LpPool":
         cases = [case for case, _ in valid if case.ops == (op,)]

@@ -1,16 +1,17 @@
-"""What the PyTorch backends share, and the two that run no eager kernel: the meta device and torch.compile."""
+"""What the PyTorch backends share, and the meta device, which runs no kernel."""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
-from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Switch, Symptom, Variant, cache_folder
+from convfuzz.corpus.features import absurd_features, features
+from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Switch, Symptom, Variant
 from convfuzz.harness.worker.heap import PERTURB
-from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles.model import Case, Convention, Invalid, Rule, Unspecified, Verdict
-from convfuzz.oracles.operators import Family, traits_of
+from convfuzz.harness.worker.runtime import Unsupported
+from convfuzz.oracles.model import Case, Convention, Invalid, Rule, Verdict
+from convfuzz.oracles.operators import traits_of
 
 from . import wording
-from .limits import integer_arguments, limit
+from .limits import limit
 from .messages import PATTERNS
 from .quantised import QUANTISED
 from .reproducers import reproducers
@@ -26,14 +27,13 @@ _ENVIRONMENT = {
     # Shapes hardly ever repeat, and oneDNN searches its whole cache for each entry that it evicts.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16",
 }
-_MAX_COMPILED_SIZE = 1 << 12
-_SWITCHES = {"ceil_mode": 0, "count_include_pad": 0, "mode": "constant"}
 
 
 class Torch(Adapter):
     package = "torch"
     patterns = PATTERNS
     takes_models = False
+    takes_styles = True
     # Both are in the documentation of nn.MaxPool2d, and the first in that of nn.AvgPool2d and nn.LPPool2d too.
     conventions = frozenset({Convention.DROPS_LAST_WINDOW, Convention.PADS_WITH_NEGATIVE_INFINITY})
     call = staticmethod(wording.call)
@@ -57,6 +57,8 @@ class Torch(Adapter):
         return {}
 
     def request(self, case: Case, verdict: Verdict) -> Request:
+        if any(traits_of(node).extends for node in case.nodes) and absurd_features(features(case, verdict)):
+            raise Unsupported("in torch this is the very call of the plain operator, whose cases test its limits")
         return translate(case, verdict)
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
@@ -66,7 +68,7 @@ class Torch(Adapter):
         return wording.switch(variant.name)
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
-        return reproducers(case, verdict, symptom, self.device)
+        return reproducers(case, verdict, symptom, translate(case, verdict), self.device)
 
 
 class FloatPaths(Torch):
@@ -89,58 +91,3 @@ class TorchMeta(FloatPaths):
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         return [Variant("meta"), Variant("meta+gradients")] if has_gradients(case) else [Variant("meta")]
-
-
-class TorchCompile(FloatPaths):
-    name = "torch-compile"
-    about = "torch.compile on the CPU, forward and gradients; slow, so it runs only when asked for"
-    device = "cpu"
-    module = "compiled"
-    deadline = 120.0
-    share = 0.01
-
-    def _environment(self) -> dict[str, str]:
-        # Inductor keeps its precompiled header in the temporary folder, wherever its cache is.
-        folder = cache_folder("torch-compile")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Unavailable(f"cannot create its cache {folder}: {error.strerror}; set CONVFUZZ_CACHE") from None
-        return {
-            "TMPDIR": str(folder),
-            "TORCHINDUCTOR_CACHE_DIR": str(folder / "probes"),
-            "TORCHINDUCTOR_COMPILE_THREADS": "1",
-            "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
-            "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
-            "MALLOC_PERTURB_": "0",  # It would slow the C++ compiler.
-        }
-
-    def request(self, case: Case, verdict: Verdict) -> Request:
-        if isinstance(verdict, Invalid):
-            raise Unsupported("a graph is checked on the meta device while it is traced; torch-meta tests that")
-        request = super().request(case, verdict)
-        if max(map(abs, integer_arguments(request.job["steps"])), default=0) > _MAX_COMPILED_SIZE:
-            raise Unsupported("inductor unrolls and enumerates windows, so absurd sizes are left to torch-cpu")
-        return request
-
-    def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        share = _inductor_share(case, verdict)
-        variants = [Variant("decomposed")]
-        shares = {"inductor": share / 16, "inductor+dynamic": share / 32}
-        if has_gradients(case):
-            variants.append(Variant("decomposed+gradients"))
-            shares["inductor+gradients"] = share
-        variants += [Variant(name, min(part, 1), optimised=True) for name, part in shares.items()]
-        return variants
-
-
-def _inductor_share(case: Case, verdict: Verdict) -> float:
-    """A compilation costs as much as a thousand other runs, so spend them where a lowering has most to get wrong.
-
-    That is on the operators for which inductor writes its own loops, and more for each switch that adds a branch to
-    them, or where only a second implementation can judge the result.
-    """
-    if all(traits_of(node).family in (Family.CONVOLUTION, Family.REARRANGE) for node in case.nodes):
-        return 0.005
-    switches = sum(node.attrs.get(name, off) != off for node in case.nodes for name, off in _SWITCHES.items())
-    return float(0.015 * 6**switches * (2 if isinstance(verdict, Unspecified) else 1))

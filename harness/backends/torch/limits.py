@@ -1,14 +1,13 @@
 """Limits that torch has on purpose. Most such cases are still sent, since a crash on one is a defect all the same."""
 
 import re
-from collections.abc import Iterable
 
 from convfuzz.harness.worker.cuda import CUDNN_DECLINES
 from convfuzz.oracles.model import Case, ErrorClass, Invalid, Rule, Valid, Verdict
 
 from .quantised_calls import QuantisedCall
 from .translate import translate
-from .worker.steps import Step
+from .worker.steps import integer_arguments
 
 _INT32 = range(-(2**31), 2**31)
 _VOLUME_RANK = 5
@@ -73,15 +72,3 @@ def declining_engines(case: Case, call: QuantisedCall) -> set[str]:
 
 def _has_channels_last(case: Case) -> bool:
     return any(tensor.layout == "channels_last" and tensor.rank > 3 for tensor in case.tensors.values())
-
-
-def integer_arguments(steps: Iterable[Step]) -> list[int]:
-    """The sizes, strides, pads and counts that the calls under test are given. A fill value is data."""
-    sizes: list[int] = []
-    for step in steps:
-        if step.tested:
-            options = [value for name, value in step.options.items() if name != "value"]
-            for value in *step.args, *options:
-                entries = value if isinstance(value, tuple) else (value,)
-                sizes += [entry for entry in entries if isinstance(entry, int)]
-    return sizes

@@ -25,7 +25,7 @@ PATTERNS = (
         rf"({_ARGUMENT})'? (should|must|cannot|length|to be a single)|equals to \d|only \dD \w+ supp",
         ErrorClass.ARGUMENT,
     ),
-    (r"padding (string|mode)|(Dimension|axis) out of range", ErrorClass.ARGUMENT),
+    (r"divisor must be|padding (string|mode)|(Dimension|axis) out of range", ErrorClass.ARGUMENT),
     (r"invalid shape dimension|one dimension can be inferred|is ambiguous", ErrorClass.ARGUMENT),
     # A tensor has the wrong rank or size, or the result would have.
     (r"[Ee]xpected \d+(D|-dimensional| to \d dim)|(at least \w+|has no|channel) dimensions", ErrorClass.SHAPE),

@@ -18,8 +18,9 @@ from .worker.steps import Step
 _MAX_EMULATED_ELEMENTS = 1 << 22
 _LACKING = {"int4", "uint4", "int2", "uint2", "float4_e2m1fn", "float8_e8m0fnu"}
 _USED_BY_SCRIPTS = frozenset(
-    "abs actual allowed base64 before bound close ctypes error expected faulthandler fenced float "  # noqa: SIM905
-    "memory mmap model np os print self str stray sys torch tuple type types upstream zlib".split()
+    "abs actual allowed base64 before bound close compiled ctypes error expected faulthandler fenced "  # noqa: SIM905
+    "float forward_ad duals each inductor_config tangent memory mmap model "
+    "np os print self str stray sys torch tuple type types upstream zlib".split()
 )
 
 
@@ -75,6 +76,8 @@ class TorchNode:
         self.valid = valid
         self.rules = rules
         self.target = program.fresh(node.outputs[0])
+        self.converted: dict[int, str] = {}
+        """By position, the variables that stand for inputs which had to be converted."""
 
     def name(self, position: int) -> str:
         inputs = self.source.inputs
@@ -82,7 +85,7 @@ class TorchNode:
 
     def input(self, position: int) -> str:
         """The variable that holds a required input."""
-        return self.program.variable(self.name(position))
+        return self.converted.get(position) or self.program.variable(self.name(position))
 
     def shape(self, position: int) -> Shape:
         name = self.name(position)
@@ -191,5 +194,5 @@ def scalar(data: Array) -> float:
 @lru_cache(maxsize=1024)
 def _identifier(name: str) -> str:
     """A case's names are anyone's text, and these end up in source code."""
-    plain = re.fullmatch(r"[a-z][a-z0-9_]{0,23}", name) and not name.startswith("grad_")
+    plain = re.fullmatch(r"[a-z][a-z0-9_]{0,23}", name) and not name.startswith(("grad_", "arg_", "second_"))
     return name if plain and not keyword.iskeyword(name) and name not in _USED_BY_SCRIPTS else "t"

@@ -7,21 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from convfuzz.harness.adapter import Symptom, Templates
+from convfuzz.harness.adapter import Request, Symptom, Templates
 from convfuzz.harness.adapter.cuda import DEVICE_FILL, allocator_source, sanitizer_source
 from convfuzz.harness.execution import compare
 from convfuzz.harness.worker import heap
 from convfuzz.oracles.model import DTYPES, Array, Case, Expected, Unspecified, Valid, Verdict, gradient_name
 
 from .messages import telling_words
-from .translate import translate
 from .wording import named_steps
-from .worker import steps
+from .worker import compiled_source, steps
 from .worker.cuda_settings import cuda_settings, laid_out
 
-_TEMPLATES = Templates(__package__, steps.definition, steps.placement, steps.statement, telling_words)
+_TEMPLATES = Templates(__package__, steps.placement, steps.statement, telling_words)
 _TEMPLATES.globals |= {
-    "DECOMPOSED": steps.DECOMPOSED,
+    "DECOMPOSED": compiled_source.DECOMPOSED,
     "DEFAULT_SETTINGS": (
         "torch.backends.mkldnn.enabled = True",
         "torch._C._set_nnpack_enabled(True)",
@@ -31,11 +30,11 @@ _TEMPLATES.globals |= {
 }
 
 
-def reproducers(case: Case, verdict: Verdict, symptom: Symptom, device: str) -> dict[str, str]:
-    request = translate(case, verdict)
+def reproducers(case: Case, verdict: Verdict, symptom: Symptom, request: Request, device: str) -> dict[str, str]:
     variant = symptom.variant.name
-    job = laid_out(request.job, steps.traits(variant))
-    leaves = job["gradients"] if "gradients" in steps.traits(variant) else {}
+    has = steps.traits(variant)
+    job = laid_out(request.job, has)
+    leaves = job["gradients"] if "gradients" in has else {}
     values = {
         "case": case,
         "verdict": verdict,
@@ -43,17 +42,21 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, device: str) -> 
         "device": device,
         "job": job,
         "arrays": {name: bits.view(DTYPES[dtype]) for name, (dtype, bits) in request.arrays.items()},
-        "traits": steps.traits(variant),
+        "traits": has,
         "settings": steps.settings(variant, device),
         "at_end": steps.fence_side(variant),
         "leaves": list(leaves.values()),
+        "tangent": bool(leaves and job.get("tangent")),
+        "second": list(job.get("second gradients", {}).values()) if leaves else [],
+        "compiled": compiled_source.source_of(job, has) if "dynamic" in job else None,
+        "frozen": "dynamic" in job and compiled_source.is_frozen(job, has),
         "upstream": _upstream(case, verdict, symptom),
         "tested": [step.function.rpartition(".")[2] for step in named_steps(job)],
-        "convolves": any("conv" in step.function for step in job["steps"]),
+        "convolves": any("conv" in step.function.lower() for step in job["steps"]),
         "sanitizer": sanitizer_source(symptom),
         "allocator": allocator_source(symptom) if device == "cuda" else "",
         "perturbs": device == "cpu" and _needs_perturbed_memory(symptom),
-        **_evidence(case, verdict, symptom, job["outputs"], leaves, device),
+        **_evidence(case, verdict, symptom, job, leaves, device),
     }
     return {
         "repro.py": _TEMPLATES.render("repro.py", **values, in_test=False),
@@ -83,11 +86,16 @@ def _upstream(case: Case, verdict: Verdict, symptom: Symptom) -> Array | None:
 
 
 def _evidence(
-    case: Case, verdict: Verdict, symptom: Symptom, outputs: Mapping[str, str], leaves: Mapping[str, str], device: str
+    case: Case, verdict: Verdict, symptom: Symptom, job: Mapping[str, Any], leaves: Mapping[str, str], device: str
 ) -> dict[str, Any]:
     """What the script holds the result against, and the values that this check needs."""
     seen = symptom.outcome.outputs
-    variables = {**outputs, **{name: f"grad_{leaf}" for name, leaf in leaves.items()}}
+    variables = {**job["outputs"], **{name: f"grad_{leaf}" for name, leaf in leaves.items()}}
+    if leaves and job.get("tangent"):
+        variables[job["tangent"]] = "tangent"
+        variables |= {name: f"second_grad_{leaf}" for name, leaf in job["second gradients"].items()}
+    for name, variable in zip(job.get("second outputs", ()), job["outputs"].values(), strict=False):
+        variables[name] = f"second_{variable}"
     adjoint = None
     if compare.breaks_adjointness(case, seen):
         adjoint = {"evidence": "adjoint", "x": leaves[gradient_name(case.nodes[0].inputs[0])]}

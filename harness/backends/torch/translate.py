@@ -1,11 +1,21 @@
 """A case as steps for the torch workers."""
 
 from functools import partial
+from typing import Any
 
 from convfuzz.harness.adapter import Request
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
-from convfuzz.oracles.model import FLOATS, Case, Invalid, Valid, Verdict, gradient_name
+from convfuzz.oracles.model import (
+    FLOATS,
+    Case,
+    Invalid,
+    Valid,
+    Verdict,
+    gradient_name,
+    second_gradient_name,
+    tangent_name,
+)
 
 from .links import LINKS
 from .movement import MOVEMENT
@@ -14,6 +24,7 @@ from .program import Program, TorchNode, Translation
 from .quantised import QUANTISED
 from .quantised_calls import quantised_call
 from .quantised_kernels import translate_call
+from .styles import restyled
 from .windows import WINDOWED
 
 TRANSLATIONS = WINDOWED | MOVEMENT | LINKS | QUANTISED | OWN_OPERATORS
@@ -26,6 +37,7 @@ def translate(case: Case, verdict: Verdict) -> Request:
     if call := quantised_call(case, verdict):
         nodes, translations = (call.node,), {call.node.op: Translation(partial(translate_call, call))}
     last = verdict.node if isinstance(verdict, Invalid) else len(nodes) - 1
+    translated = []
     for position, node in enumerate(nodes[: last + 1]):
         translation = translations.get(node.op)
         if translation is None or node.domain == "acl" or not node.outputs:
@@ -36,21 +48,38 @@ def translate(case: Case, verdict: Verdict) -> Request:
                 raise Unsupported(f"torch cannot be asked to break {rule}, or has no such rule")
         valid = isinstance(verdict, Valid) or (isinstance(verdict, Invalid) and not rules)
         torch_node = TorchNode(program, node, valid=valid, rules=rules)
+        first = len(program.steps)
         translation.translate(torch_node)
+        translated.append((torch_node, program.steps[first:]))
         program.variables[node.outputs[0]] = torch_node.target
         program.dtypes.setdefault(node.outputs[0], torch_node.dtype(0))
+    emulated = not all(step.tested for step in program.steps)
+    if case.style.given and QUANTISED.keys().isdisjoint(case.ops):
+        program.steps = restyled(translated)
     results = *nodes[last].outputs, *case.exposed
     outputs = {name: program.variables[name] for name in results if name in program.variables}
     job = {"steps": program.steps, "inputs": program.layouts, "outputs": outputs, "gradients": {}}
+    job["variables"] = {name: variable for name, variable in program.variables.items() if name in case.tensors}
     if case.upstream is not None and has_gradients(case):
         upstream = case.upstream
         program.arrays["upstream"] = Typed(upstream.dtype, upstream.data.view(storage(upstream.dtype)))
         job |= {"gradients": _leaves(program, verdict), "upstream": upstream.layout}
-    return Request(job, program.arrays, emulated=not all(step.tested for step in program.steps))
+        job |= _further_derivatives(program, verdict)
+    return Request(job, program.arrays, emulated)
 
 
 def has_gradients(case: Case) -> bool:
     return case.upstream is not None and case.upstream.dtype in FLOATS and not QUANTISED.keys() & case.ops
+
+
+def _further_derivatives(program: Program, verdict: Verdict) -> dict[str, Any]:
+    """The name of the result's tangent, and the variable whose second-order gradient goes under each name."""
+    tangent = tangent_name(program.case.outputs[0])
+    if not isinstance(verdict, Valid) or tangent not in verdict.outputs:
+        return {}
+    named = {second_gradient_name(name): variable for name, variable in program.variables.items()}
+    second = {name: variable for name, variable in named.items() if name in verdict.outputs}
+    return {"tangent": tangent, "second gradients": second}
 
 
 def _leaves(program: Program, verdict: Verdict) -> dict[str, str]:

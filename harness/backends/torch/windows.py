@@ -1,6 +1,7 @@
 """Operators with a sliding window, in torch's terms: convolutions, pools, unfold and fold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf, prod
 from typing import Any
 
@@ -177,6 +178,22 @@ def _conv_transpose_with_dynamic_pads(node: TorchNode) -> None:
     _conv_transpose(node, bias=3, pads=node.vector(2))
 
 
+def _complex(translate: Callable[[TorchNode], None], node: TorchNode) -> None:
+    program = node.program
+    for position in filter(node.name, range(3)):
+        real = node.input(position)
+        given = node.data(position + 3) if node.name(position + 3) else np.zeros(1, node.dtype(position))
+        node.require_small(node.shape(position))
+        imaginary = np.resize(given, node.shape(position))
+        is_conjugate = program.case.style.conjugate
+        part = program.add_input(f"{real}_imaginary", -imaginary if is_conjugate else imaginary)
+        whole = node.converted[position] = node.convert("torch.complex", real, part, into=f"{real}_complex")
+        if is_conjugate:
+            node.converted[position] = node.convert(".conj", whole, into=f"{real}_conjugate")
+    translate(node)
+    node.convert("torch.real" if node.attribute("mode", str, "real") == "real" else "torch.imag", node.target)
+
+
 def _pool_window(node: TorchNode) -> tuple[Window, Sizes, Sizes, Sizes]:
     window = Window(node, _spatial_axes(node))
     kernel = window.checked(node.attribute("kernel_shape", tuple))
@@ -259,6 +276,20 @@ def _average_pool(node: TorchNode) -> None:
     node.call(f"F.avg_pool{window.axes}d", x, kernel, **window.options, count_include_pad=counts_pads)
 
 
+def _torch_average_pool(node: TorchNode) -> None:
+    window, kernel, begins, ends = _average_window(node)
+    if not _pool_takes(kernel, begins, ends) or _exceeds_volume(node, kernel):
+        raise Unsupported("torch's average pools take equal pads up to half the kernel, and in 3-D no larger kernel")
+    window.set_padding(begins)
+    if not node.attribute("count_include_pad", int, 0) and any(begins):
+        window.options["count_include_pad"] = False
+    if "divisor_override" in node.attrs:
+        if window.axes == 1:
+            raise Unsupported("avg_pool1d has no divisor_override")
+        window.options["divisor_override"] = node.attribute("divisor_override", int)
+    node.call(f"F.avg_pool{window.axes}d", node.input(0), kernel, **window.options)
+
+
 def _lp_pool(node: TorchNode) -> None:
     """torch documents a sum of x^p, without magnitudes, and takes no padding. Zeros add nothing to a norm."""
     window, kernel, begins, ends = _average_window(node)
@@ -308,6 +339,10 @@ WINDOWED = {
     ),
     "MaxPool": Translation(_max_pool, _WINDOW_RULES),
     "AveragePool": Translation(_average_pool, _WINDOW_RULES),
+    "TorchAvgPool": Translation(_torch_average_pool, _WINDOW_RULES | {Rule.DIVISOR_NONZERO}),
+    "IntegerMaxPool": Translation(_max_pool, _WINDOW_RULES),
+    "ComplexConv": Translation(partial(_complex, _conv), _CONV_RULES),
+    "ComplexConvTranspose": Translation(partial(_complex, _conv_transpose), _CONV_RULES | {Rule.OUTPUT_PADDING_RANGE}),
     "LpPool": Translation(_lp_pool, _WINDOW_RULES),
     "Im2Col": Translation(_im2col, _BLOCK_RULES),
     "Col2Im": Translation(_col2im, _BLOCK_RULES | {Rule.COL2IM_CHANNELS, Rule.COL2IM_BLOCKS}),

@@ -40,9 +40,12 @@ _SWITCHES = {
 
 
 def named_steps(job: Mapping[str, Any]) -> list[Step]:
-    """The calls under test, less those that only pack weights for the next."""
+    """The calls under test, less those that only pack weights for the next. A module goes by its class."""
     steps: list[Step] = job["steps"]
-    return [step for step in steps if step.tested and not step.function.endswith("prepack")] or steps
+    unnamed = "prepack", "functional_call"
+    return [
+        step for step in steps if step.tested and "." in step.function and not step.function.endswith(unnamed)
+    ] or steps
 
 
 def call(case: Case, verdict: Verdict) -> RuntimeCall:
@@ -56,13 +59,16 @@ def call(case: Case, verdict: Verdict) -> RuntimeCall:
         if name in job["inputs"]
     ]
     backward = "; y.backward(…)" if job["gradients"] else ""
+    if job.get("tangent"):
+        backward += " twice" if job["second gradients"] else " and in forward mode"
     text = f"{'; '.join(map(statement, job['steps']))}{backward} with {', '.join(tensors)}"
-    return RuntimeCall(" → ".join(dict.fromkeys(name.removeprefix("torch.ops.") for name in names)), text)
+    short = (re.sub(r"^torch\.(ops\.|(?=nn\.))", "", name) for name in names)
+    return RuntimeCall(" → ".join(dict.fromkeys(short)), text)
 
 
 def switch(variant: str) -> Switch | None:
     """Its `off` is a plain variant."""
-    has = [trait for trait in traits(read(variant).plain) if trait != "dynamic"]
+    has = [trait for trait in traits(read(variant).plain) if trait != "scalar"]
     for trait, (instead, label, workaround) in _SWITCHES.items():
         if trait in has:
             off = [instead if each == trait else each for each in has]

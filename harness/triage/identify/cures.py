@@ -18,10 +18,10 @@ from convfuzz.harness.triage.shrink.structure import (
     with_optional_input,
     without_axes_input,
 )
-from convfuzz.oracles.model import Case
+from convfuzz.oracles.model import STYLES, Case
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Family, Operator
-from convfuzz.strategies.edits.editing import Impossible, with_attribute, with_input
+from convfuzz.strategies.edits.editing import Impossible, in_onnx_terms, with_attribute, with_input, with_style
 
 from . import curing
 
@@ -88,7 +88,37 @@ def _window(name: str, given: str, without: str, **more: Any) -> Cure:
     )
 
 
+def _style(name: str, given: str, without: str, workaround: str, sorts: Sequence[str] = ()) -> Cure:
+    """A flag counts as 0 or 1, as other cures do."""
+    plain = STYLES[name][0]
+    measured = type(plain) if isinstance(plain, str) else int
+    return Cure(
+        name if name == "derivative" else f"style {name}",
+        lambda view: measured(getattr(view.case.style, name)),
+        lambda view, value: with_style(view.case, name, type(plain)(value)),
+        measured(plain),
+        given,
+        without,
+        workaround,
+        sorts,
+        is_global=True,
+    )
+
+
+_OF_STYLE = (
+    _style("derivative", "{} derivatives", "first-order gradients alone", ""),
+    _style("output_size", "output_size", "output_padding", "Give output_padding in place of output_size."),
+    _style("module", "its torch.nn module", "the functional form", "Call torch.nn.functional, and pad separately."),
+    _style("unbatched", "an unbatched input", "a batch axis", "Give the input a batch axis."),
+    _style("short_arguments", "one integer for all axes", "a tuple per argument", "Give each argument as a tuple."),
+    _style("out", "{} out=", "no out=", "Leave out= out, and copy the result.", ("contiguous", *_LAYOUTS, "empty")),
+    _style("conjugate", "conjugate views", "no conjugate view", "Call resolve_conj() on the operands."),
+    _style("symbolic_arguments", "symbolic arguments", "constant arguments", "Make the sizes constants of the model."),
+    _style("frozen", "freezing", "no freezing", "Set torch._inductor.config.freezing = False."),
+)
+
 _FIRST = (
+    *_OF_STYLE,
     Cure(
         "gradient",
         lambda view: int(view.case.upstream is not None),
@@ -223,6 +253,10 @@ def cures_of(operator: Operator) -> dict[str, Cure]:
 
 
 def _of_attributes(operator: Operator) -> Iterator[Cure]:
+    if operator.complex:
+        yield Cure(
+            "complex", lambda view: 1, lambda view, _: [in_onnx_terms(view.case)], 0, "complex data", "real data"
+        )
     if modes := operator.modes:
         yield Cure(
             "mode",

@@ -17,6 +17,8 @@ def describe(case: Case) -> str:
     lines += (f"{name} in a second run: {_tensor(tensor)}" for name, tensor in case.rerun.items())
     if case.upstream:
         lines.append(f"upstream gradient: {_tensor(case.upstream)}")
+    if case.style.given:
+        lines.append(f"style: {', '.join(f'{name}={value}' for name, value in case.style.given.items())}")
     return "\n".join(lines)
 
 

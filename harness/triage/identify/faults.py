@@ -43,6 +43,7 @@ _FAULTS = {
     Rule.UNPOOL_INDEX_RANGE: "an index outside the output",
     Rule.UNPOOL_OUTPUT_SIZE: "an output_size that the window cannot give",
     Rule.SLICE_FITS: "a slice that does not fit its axis",
+    Rule.DIVISOR_NONZERO: "a divisor_override of 0",
     Rule.BLOCKSIZE_POSITIVE: "a block size below 1",
     Rule.BLOCKSIZE_DIVIDES: "sizes that the block size does not divide",
     Rule.RESHAPE_COUNT: "a shape with another element count",

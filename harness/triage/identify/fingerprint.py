@@ -15,7 +15,7 @@ from .diagnosis import SWITCH, Diagnosis
 from .error_patterns import split_pattern
 from .measures import GREY_ZONE, SIZES, Measures, main_view
 
-_NAMED_BY_SORT = ("empty", "mode", "dtype")
+_NAMED_BY_SORT = ("empty", "mode", "dtype", "derivative")
 _SPECIFIC = 2
 """So many cures tell a cause from its neighbours, whatever the symptom."""
 

@@ -43,6 +43,11 @@ _DOES_WITH_FAULT = {
     "accepted_invalid": "accepts {}",
     "error_class": "gives a misleading error for {}",
 }
+_DERIVATIVES = {
+    "": "gradient",
+    "forward derivatives": "forward-mode derivative",
+    "second derivatives": "second-order gradient",
+}
 _RETURNS = {"": "wrong values", "zeros": "zeros", "negated": "negated values", "non-finite": "NaN or infinity"}
 _VALUES = {"non-finite": "NaN or infinite", "negative": "negative", "huge": "huge"}
 _ABSURD_ARGUMENTS = {"pad": "padding", "negative pad": "negative padding", "largest argument": "an argument"}
@@ -58,7 +63,11 @@ def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Dia
         conditions = [each for each in conditions if not each.endswith("spatial axes")]
     if "gradients" in conditions:
         conditions.remove("gradients")
-        subject = f"The gradient of {subject}"
+        order = next((each for each in conditions if each in _DERIVATIVES), "")
+        conditions = [each for each in conditions if each != order]
+        subject = f"The {_DERIVATIVES[order]} of {subject}"
+    if "an unbatched input" in conditions:
+        conditions = [each for each in conditions if each != "batch 1"]
     notes = [diagnosis.switch.label] if diagnosis.switch else _engines(adapter, judged, failure)
     if diagnosis.survey:
         notes += confinements(diagnosis.survey)

@@ -8,12 +8,13 @@ import numpy as np
 
 from convfuzz.corpus.features import DEFAULTS
 from convfuzz.oracles import Case, Tensor, Valid, judge
-from convfuzz.oracles.model import DTYPES, Attribute
+from convfuzz.oracles.model import DTYPES, PLAIN_STYLE, STYLES, Attribute
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import OPERATORS, Family
 from convfuzz.strategies.edits.dependent_sizes import mended, refitted
 from convfuzz.strategies.edits.editing import (
     Impossible,
+    in_onnx_terms,
     pruned,
     views_of,
     with_attribute,
@@ -21,6 +22,7 @@ from convfuzz.strategies.edits.editing import (
     with_list,
     with_node,
     with_shape,
+    with_style,
 )
 from convfuzz.strategies.edits.patterns import filled
 
@@ -39,6 +41,13 @@ _FILL |= {"output_size": 1}
 def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutation]:
     if case.rerun:
         yield action("no second run", lambda: [replace(case, rerun={}), case.second_run()], restates=True)
+    if any(view.operator.extends for view in node_views):
+        yield action("ONNX's own operator", lambda: [in_onnx_terms(case)], restates=True)
+    if case.style.given:
+        yield action("the plain style", lambda: [replace(case, style=PLAIN_STYLE)], restates=True)
+        for name, value in case.style.given.items():
+            restyle = partial(with_style, case, name)
+            yield replace(choice(f"the style's {name}", value, STYLES[name], restyle), restates=True)
     if case.upstream:
         yield action("no gradient", lambda: [replace(case, upstream=None)])
     if len(node_views) > 1:

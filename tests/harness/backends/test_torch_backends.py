@@ -2,19 +2,20 @@
 
 import numpy as np
 import pytest
-from torch_cases import DEFECTS, case_of, counting, ints
+from torch_cases import DEFECTS, behind_a_pad, case_of, counting, in_style, ints
 
 from convfuzz.harness.adapter.base import Build, Request
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.backends.torch.adapter import TorchMeta
 from convfuzz.harness.backends.torch.cpu import TorchCpu
 from convfuzz.harness.backends.torch.cuda import TorchCuda
-from convfuzz.harness.backends.torch.limits import integer_arguments
 from convfuzz.harness.backends.torch.translate import translate
-from convfuzz.harness.backends.torch.worker.steps import Step, placement, statement
+from convfuzz.harness.backends.torch.worker.steps import Step, integer_arguments, placement, statement
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.isolation import Run, Worker
 from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.triage.entries import Entries
+from convfuzz.harness.triage.triager import Triager
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid
@@ -76,6 +77,54 @@ def test_an_lp_pool_with_pads_and_negative_inputs_is_given_to_torch_as_a_norm(cp
     case = case_of("LpPool", {"kernel_shape": (2, 3), "pads": (1, 0, 0, 2), "p": p}, x=x, upstream=counting(7))
     (trial,) = cpu.examine([JudgedCase(case)], every_variant=True)
     assert (trial.result, trial.emulated) == ("pass", True)
+
+
+IMAGE = counting(1, 2, 5, 6)
+CONV = case_of("Conv", x=IMAGE, w=counting(4, 2, 2, 3), bias=counting(4), upstream=counting(7))
+GROWN = case_of("ConvTranspose", {"strides": (3, 3), "output_padding": (1, 2)}, x=IMAGE, w=counting(2, 3, 2, 2))
+POOL = case_of("MaxPool", {"kernel_shape": (2, 2), "strides": (2, 2)}, x=IMAGE)
+COMPLEX = case_of("ComplexConv", domain="torch", upstream=counting(7), **CONV.tensors, imaginary_x=counting(5))
+UNPOOL = {"x": counting(1, 1, 2, 1), "indices": Tensor(np.int64([[[[1], [6]]]]))}
+STYLED = {
+    "Conv2d(2, 4, (2, 3), bias=True)": in_style(CONV, module=True),
+    "padding='same', padding_mode='reflect'": in_style(
+        behind_a_pad(CONV, "reflect", 0, 0, 0, 1, 0, 0, 1, 1), module=True
+    ),
+    "padding=(1, 2), padding_mode='circular'": in_style(behind_a_pad(CONV, "wrap", *(0, 0, 1, 2) * 2), module=True),
+    "ReplicationPad2d((0, 0, 2, 0))": in_style(behind_a_pad(CONV, "edge", 0, 0, 2, 0, 0, 0, 0, 0), module=True),
+    "'output_size': (15, 19)": in_style(GROWN, output_size="spatial"),
+    "'output_size': (3, 15, 19)": in_style(GROWN, output_size="full", unbatched=True),
+    "F.max_pool2d(sample, 2)": in_style(POOL, unbatched=True, short_arguments=True),
+    "out=(out, out_indices)": in_style(POOL, out="channels_last"),
+    "max_unpool2d(x, indices, (4, 2), out=out)": in_style(
+        case_of("TorchMaxUnpool", POOL.nodes[0].attrs, domain="torch", **UNPOOL), out="empty"
+    ),
+    "x_complex.conj()": in_style(COMPLEX, conjugate=True),
+    "backward(…) twice": in_style(CONV, derivative="second"),
+    "in forward mode": in_style(CONV, derivative="forward"),
+}
+
+
+@pytest.mark.parametrize(("words", "case"), STYLED.items(), ids=range(len(STYLED)))
+def test_a_style_changes_the_call_and_leaves_every_result_right(cpu, words, case):
+    judged = JudgedCase(case)
+    trial = cpu.probe(judged, variant="native+gradients")
+    assert words in cpu.adapter.call(case, judged.verdict).text
+    assert trial.result == "pass"
+    assert trial.runs[-1][1].outputs.keys() == judged.verdict.outputs.keys()
+
+
+def test_a_failure_keeps_only_the_style_that_it_needs_and_is_named_for_it(cpu):
+    """torch 2.13's im2col writes as if its `out=` were contiguous."""
+    unfold = case_of("Im2Col", {"kernel_shape": (1, 2)}, domain="torch", x=counting(1, 1, 1, 3))
+    judged = JudgedCase(in_style(unfold, out="strided", module=True, frozen=True))
+    triager = Triager(cpu, Entries(cpu, []), [])
+    triager.conclude(triager.recognise(judged, cpu.probe(judged, variant="native").failures[0], False, ""))
+    (found,) = triager.found
+    assert found.finding.case.endswith("style: out=strided")
+    assert "im2col returns" in found.finding.summary
+    assert "strided out=" in found.finding.summary
+    assert found.finding.workaround == "Leave out= out, and copy the result."
 
 
 def test_nine_rejections_in_ten_get_a_class_that_the_rule_admits(cpu):

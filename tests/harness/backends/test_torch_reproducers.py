@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from torch_cases import DEFECTS, case_of, counting, ints
+from torch_cases import DEFECTS, case_of, counting, in_style, ints
 
 from convfuzz.harness.adapter.base import Build, Symptom, Variant
 from convfuzz.harness.adapter.cache import cache_folder
-from convfuzz.harness.adapter.outcome import Outcome
-from convfuzz.harness.backends.torch.adapter import TorchCompile, TorchMeta
+from convfuzz.harness.adapter.outcome import Outcome, Output
+from convfuzz.harness.backends.torch.adapter import TorchMeta
+from convfuzz.harness.backends.torch.compiled import TorchCompile
 from convfuzz.harness.backends.torch.cpu import TorchCpu
 from convfuzz.harness.backends.torch.cuda import TorchCuda
 from convfuzz.harness.backends.torch.worker.steps import placement
@@ -137,6 +138,30 @@ def test_scripts_pass_on_sound_kernels_and_catch_a_planted_fault(case, variant, 
     for source in claimed(TorchCpu, case, variant, kind, status).values():
         assert status_of(source) == 0
         assert status_of(source, fault) != 0
+
+
+@pytest.mark.parametrize(
+    ("derivative", "wrong", "fault"),
+    [
+        (
+            "forward",
+            "tangent: y",
+            "f = torch.autograd.forward_ad; m = f.make_dual; f.make_dual = lambda x, t: m(x, -t)",
+        ),
+        (
+            "second",
+            "second-order gradient: w",
+            "g = torch.autograd.grad\ntorch.autograd.grad = lambda *a, **o: [t + (len(a[1]) > 2) for t in g(*a, **o)]",
+        ),
+    ],
+)
+def test_a_script_checks_the_further_derivative_that_was_wrong(derivative, wrong, fault):
+    case = in_style(CONV, derivative=derivative, module=True)
+    verdict = JudgedCase(case).verdict
+    outcome = Outcome("ok", {wrong: Output("float32", ())})
+    symptom = Symptom("wrong_value", Variant("native+gradients"), outcome, "", {})
+    source = TorchCpu(Build()).reproducers(case, verdict, symptom)["repro.py"]
+    assert (status_of(source), status_of(source, fault)) == (0, 1)
 
 
 def test_a_script_for_a_hang_gives_up():

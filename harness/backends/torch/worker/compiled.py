@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,32 +14,42 @@ import torch
 from convfuzz.harness.worker.runtime import Rejected, Reply, Unavailable
 from convfuzz.harness.worker.wire import Typed
 
+from .compiled_source import DECOMPOSED, Source, is_frozen, source_of
 from .eager import Eager, Job, Values, member, verdict_on
-from .steps import DECOMPOSED, definition, traits
+from .steps import traits
 
 _SCRATCH = "scratch-"
+_KEPT_MODELS = 64
+"""Each takes half a megabyte of generated code."""
+_REWRITES = {"binary folding": "binary_folding", "oneDNN weight packing": "mkldnn_conv_weight_pack_matcher_count"}
+"""What freezing does, and inductor's counter of each."""
 
 
-def _defined(name: str, source: str) -> Any:
+def _defined(name: str, source: str, values: Mapping[str, Any]) -> Any:
     """What `source` defines under `name`. The same source goes into reproducers."""
-    scope: dict[str, Any] = {"torch": torch, "F": torch.nn.functional}
+    scope: dict[str, Any] = {"torch": torch, "F": torch.nn.functional, **values}
     exec(source, scope)
     return scope[name]
 
 
-_Decomposed = _defined("Decomposed", DECOMPOSED)
+_Decomposed = _defined("Decomposed", DECOMPOSED, {})
 
 
 class Compiled(Eager):
     def __init__(self) -> None:
         super().__init__("cpu")
         self._traits: list[str] = []
+        self._models: dict[Hashable, Any] = {}
+        self._compilations = 0
+        self._fusions: dict[str, bool] = {}
+        self._scratch = os.path.join(tempfile.gettempdir(), f"{_SCRATCH}{os.getpid()}")
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = self._scratch
 
     def run(self, job: Job, arrays: Mapping[str, Typed], variant: str) -> Reply:
-        self._traits = traits(variant)
+        self._traits, self._fusions = traits(variant), {}
         try:
-            with _scratch() if "inductor" in self._traits else _Decomposed():
-                return super().run(job, arrays, variant)
+            with self._mode(job):
+                return super().run(job, arrays, variant)._replace(fusions=self._fusions)
         except Rejected:
             # An eager run tells emulation from the tested calls, and finds missing kernels.
             self._traits = []
@@ -47,28 +57,48 @@ class Compiled(Eager):
                 super().run(job, arrays, variant)
             raise
 
-    def forward(self, job: Job, values: Values) -> list[Any]:
+    @contextlib.contextmanager
+    def _mode(self, job: Job) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if "inductor" not in self._traits:
+                stack.enter_context(_Decomposed())
+            elif is_frozen(job, self._traits):
+                stack.enter_context(torch.no_grad())
+                stack.enter_context(member("torch._inductor.config.patch")(freezing=True))
+            yield
+
+    def _results(self, job: Job, values: Values) -> dict[str, Any]:
         if not self._traits:
-            return super().forward(job, values)
-        model = _defined("model", definition(job))
-        if "inductor" in self._traits:
-            model = torch.compile(model, dynamic="dynamic" in self._traits)
+            return super()._results(job, values)
+        source = source_of(job, self._traits)
+        counters = member("torch._dynamo.utils.counters")["inductor"]
+        counters.clear()
         try:
-            return list(model(*(values[name] for name in job["inputs"])))
+            scope = {**values, "compiled": self._model(job, source, values)}
+            results = dict(zip(job["outputs"], eval(source.call("compiled"), scope)))
+            if job["second inputs"]:
+                results.update(zip(job["second outputs"], eval(source.call("compiled", job["second inputs"]), scope)))
         except Exception as error:
             raise verdict_on(error, tested=True, phase="forward") from error
+        if is_frozen(job, self._traits):
+            self._fusions = {name: bool(counters[counter]) for name, counter in _REWRITES.items()}
+        return results
 
-
-@contextlib.contextmanager
-def _scratch() -> Iterator[None]:
-    """Generated code serves one case, and takes half a megabyte."""
-    folder = os.path.join(tempfile.gettempdir(), f"{_SCRATCH}{os.getpid()}")
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
-    try:
-        yield
-    finally:
-        member("torch._dynamo.reset")()
-        shutil.rmtree(folder, ignore_errors=True)
+    def _model(self, job: Job, source: Source, values: Values) -> Any:
+        """Many of triage's steps change only values, or what torch never sees, and find their model compiled."""
+        if "inductor" not in self._traits:
+            return _defined("model", source.definition, values)
+        forms = [(each.dtype, each.shape, each.stride(), each.storage_offset()) for each in values.values()]
+        key = source.definition, job["dynamic"], *source.arguments, *self._traits, *forms
+        if key in self._models and not is_frozen(job, self._traits):
+            return self._models[key]
+        self._compilations += 1
+        if self._compilations % _KEPT_MODELS == 0:
+            self._models.clear()
+            member("torch._dynamo.reset")()
+            shutil.rmtree(self._scratch, ignore_errors=True)
+        self._models[key] = torch.compile(_defined("model", source.definition, values), dynamic=job["dynamic"])
+        return self._models[key]
 
 
 def _remove_scratch_of_dead_workers() -> None:

@@ -41,15 +41,17 @@ class Cpu(Eager):
         return self._log.record(partial(super().run, job, arrays, variant))
 
     def _before_call(self, function: str, args: list[Any], options: Mapping[str, Any]) -> None:
+        if "." not in function or "out" in options:  # A module, or an `out=`, leads to the plain call's kernel.
+            return
         kernel = kernel_of(function, args, options)
         if kernel.forward:
             self._log.note(kernel.forward)
         if kernel.backward and any(getattr(arg, "requires_grad", False) for arg in args):
             self._backward_paths.append(kernel.backward)
 
-    def _backward(self, output: Any, leaves: list[Any], upstream: Any) -> Any:
+    def _backward(self, outputs: list[Any], leaves: list[Any], upstream: list[Any], create_graph: bool = False) -> Any:
         self._log.note(*reversed(self._backward_paths))
-        return super()._backward(output, leaves, upstream)
+        return super()._backward(outputs, leaves, upstream, create_graph)
 
 
 def start(options: Mapping[str, Any]) -> Cpu:

@@ -28,7 +28,7 @@ from convfuzz.harness.worker.runtime import (
 )
 from convfuzz.harness.worker.wire import Typed, storage
 
-from .steps import MAX_UPSTREAM_ELEMENTS, fence_side, lists_variables, placement, settings, traits
+from .steps import MAX_UPSTREAM_ELEMENTS, fence_side, placement, settings, traits, with_option_variables, with_variables
 
 # Autograd imports this, and sympy with it, when it is first given a gradient. Here every level's worker shares it.
 with contextlib.suppress(ImportError):
@@ -39,6 +39,9 @@ Values = dict[str, Any]
 
 _EXHAUSTED = re.compile(rf"can't allocate memory|bad_alloc|Cannot allocate memory|{DEVICE_FULL}")
 _NO_KERNEL = re.compile(r"not implemented for '[\w.]+'|Could not run '[\w:.]+' with arguments from the '\w+' backend")
+_NO_FORMULA = re.compile(
+    r"forward AD with [\w:.]+ that does not support it|derivative for '?[\w:.]+'? is not implemented"
+)
 _LACKING_IN_NUMPY = ("bfloat16", "float8_")
 
 
@@ -94,25 +97,29 @@ class Eager:
         if self._gradients:
             for name, leaf in job["gradients"].items():
                 leaves[name] = values[leaf] = values[leaf].detach().requires_grad_()
-        results = dict(zip(job["outputs"], self.forward(job, values)))
+        results = self._results(job, values)
         if leaves:
             output = next(iter(results.values()))
             upstream = self._upstream(arrays["upstream"], output, job["upstream"])
             placed = {**placed, "upstream": upstream}
-            gradients = self._backward(output, list(leaves.values()), upstream.tensor.to(output.dtype))
-            results.update(zip(leaves, gradients))
+            results.update(self._derivatives(job, values, output, upstream.tensor.to(output.dtype)))
         if self._device != "meta":
             for name, (_, buffer, before) in placed.items():
                 guard.require_unchanged(name, before, buffer if self._device == "cpu" else _to_numpy(buffer).data)
         self._inputs = inputs
         return self._reply(results)
 
+    def _results(self, job: Job, values: Values) -> dict[str, Any]:
+        return dict(zip(job["outputs"], self.forward(job, values)))
+
     def forward(self, job: Job, values: Values) -> list[Any]:
+        resolved = functools.partial(_resolved, values)
         for targets, function, args, options, tested in job["steps"]:
-            args = [_resolved(arg, values) if type(arg) is str or lists_variables(arg) else arg for arg in args]
+            args = [with_variables(arg, resolved) for arg in args]
+            options = with_option_variables(options, resolved)
             if tested:
                 self._before_call(function, args, options)
-            call = member(function)
+            call = resolved(function)
             try:
                 result = call(*args, **options)
                 self._synchronise()
@@ -124,11 +131,38 @@ class Eager:
     def _before_call(self, function: str, args: list[Any], options: Mapping[str, Any]) -> None:
         """A chance to look at the arguments of a call under test."""
 
-    def _backward(self, output: Any, leaves: list[Any], upstream: Any) -> Any:
+    def _derivatives(self, job: Job, values: Values, output: Any, upstream: Any) -> dict[str, Any]:
+        """The gradients, and any further derivatives along the negated inputs."""
+        leaves = [values[leaf] for leaf in job["gradients"].values()]
+        tangent, second = job.get("tangent"), job.get("second gradients")
         if not output.requires_grad:
             raise Unsupported("the result does not depend on any input, so it has no gradient")
+        if second:
+            upstream = upstream.detach().requires_grad_()
+        gradients = self._backward([output], leaves, [upstream], create_graph=bool(second))
+        results = dict(zip(job["gradients"], gradients))
+        if second:
+            used = [(gradient, -leaf.detach()) for gradient, leaf in zip(gradients, leaves) if gradient.requires_grad]
+            inputs = [upstream, *(values[leaf] for leaf in second.values())]
+            found = self._backward([each for each, _ in used], inputs, [direction for _, direction in used])
+            results.update(zip([tangent, *second], found))
+        elif tangent:
+            results[tangent] = self._tangent(job, values)
+        return results
+
+    def _tangent(self, job: Job, values: Values) -> Any:
+        forward_ad, duals = torch.autograd.forward_ad, dict(values)
+        with forward_ad.dual_level() as level:
+            for leaf in job["gradients"].values():
+                primal = values[leaf].detach()
+                # The public function first spends a second on scripting formulas for other operators.
+                duals[leaf] = torch._make_dual(primal, -primal, level)
+            output, tangent = forward_ad.unpack_dual(self.forward(job, duals)[0])
+        return torch.zeros_like(output) if tangent is None else tangent
+
+    def _backward(self, outputs: list[Any], leaves: list[Any], upstream: list[Any], create_graph: bool = False) -> Any:
         try:
-            gradients = torch.autograd.grad(output, leaves, upstream, allow_unused=True)
+            gradients = torch.autograd.grad(outputs, leaves, upstream, allow_unused=True, create_graph=create_graph)
             self._synchronise()
         except Exception as error:
             raise verdict_on(self._device_error() or error, tested=True, phase="backward") from error
@@ -195,9 +229,7 @@ def build() -> dict[str, str]:
     return {"version": str(torch.__version__), "library": torch._C.__file__, "commit": torch.version.git_version}
 
 
-def _resolved(name: Any, values: Values) -> Any:
-    if type(name) is not str:
-        return [values[each] for each in name]
+def _resolved(values: Values, name: str) -> Any:
     return values[name] if name in values else member(name)
 
 
@@ -210,6 +242,8 @@ def verdict_on(error: Exception, *, tested: bool, phase: str) -> Exception:
         return Exhausted(message, phase=phase)
     if missing := _NO_KERNEL.search(message):
         return Unsupported(f"torch has no kernel: {missing.group()}")
+    if missing := _NO_FORMULA.search(message):
+        return Unsupported(f"torch has no formula: {missing.group()}")
     if not tested or (isinstance(error, TypeError) and _raised_at_the_call(error)):
         return Stopped(f"the adapter made a call that torch refused: {message}")
     return Rejected(message, phase=phase)

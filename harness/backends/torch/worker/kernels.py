@@ -33,7 +33,7 @@ def kernel_of(function: str, args: Sequence[Any], options: Mapping[str, Any]) ->
     """`args` are the very values that the call will get, which need not be valid."""
     name = function.rpartition(".")[2]
     x = args[0] if args else None
-    if not isinstance(x, torch.Tensor) or name.endswith("prepack") or not _SUBJECTS.search(name):
+    if not isinstance(x, torch.Tensor) or x.is_complex() or name.endswith("prepack") or not _SUBJECTS.search(name):
         return Kernel()
     if x.is_quantized:
         return Kernel(_quantised(name, x))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from convfuzz.harness.worker.traits import read
@@ -16,8 +16,9 @@ MAX_UPSTREAM_ELEMENTS = 1 << 22
 class Step(NamedTuple):
     """`targets = function(*args, **options)`.
 
-    `function` starts with "F." or "torch.", or with "." for a method of the first argument. A string among `args` names
-    a variable or a member of torch. A step that is not `tested` only emulates ONNX around the call that is.
+    `function` starts with "F." or "torch.", or with "." for a method of the first argument, or is a variable that holds
+    a module. A string among `args` names a variable or a member of torch, and so do those in a list or a mapping
+    there, and the option `out`. A step that is not `tested` only emulates ONNX around the call that is.
     """
 
     targets: Sequence[str]
@@ -27,35 +28,56 @@ class Step(NamedTuple):
     tested: bool
 
 
+class Variable(str):
+    """A name that a printed step gives without quotes."""
+
+
 def statement(step: Step) -> str:
     targets, function, args, options, _ = step
-    words = [_argument(arg) for arg in args]
-    words += (f"{name}={_spelled(value)}" for name, value in options.items())
+    words = [spelled(with_variables(arg, Variable)) for arg in args]
+    words += (f"{name}={spelled(value)}" for name, value in with_option_variables(options, Variable).items())
     if function.startswith("."):
         function = words.pop(0) + function
     return f"{', '.join(targets)} = {function}({', '.join(words)})"
 
 
-def lists_variables(arg: Any) -> bool:
-    """A list of strings among a step's `args` is a list of tensors."""
-    return isinstance(arg, (list, tuple)) and bool(arg) and isinstance(arg[0], str)
+def with_variables(arg: Any, value_of: Callable[[str], Any]) -> Any:
+    if type(arg) is dict:
+        return {key: value_of(name) for key, name in arg.items()}
+    if isinstance(arg, (list, tuple)) and arg and type(arg[0]) is str:
+        return [value_of(name) for name in arg]
+    return value_of(arg) if type(arg) is str else arg
 
 
-def _argument(arg: Any) -> str:
-    if lists_variables(arg):
-        return f"[{', '.join(arg)}]"
-    return arg if isinstance(arg, str) else _spelled(arg)
+def with_option_variables(options: Mapping[str, Any], value_of: Callable[[str], Any]) -> Mapping[str, Any]:
+    if (out := options.get("out")) is None:
+        return options
+    return {**options, "out": value_of(out) if isinstance(out, str) else tuple(map(value_of, out))}
 
 
-def definition(job: Mapping[str, Any]) -> str:
-    """The job as the source of a function `model`, from its inputs to a list of its outputs."""
-    body = [*map(statement, job["steps"]), f"return [{', '.join(job['outputs'].values())}]"]
-    return f"def model({', '.join(job['inputs'])}):\n" + "".join(f"    {line}\n" for line in body)
+def builds_a_module(step: Step) -> bool:
+    return step.function.startswith("torch.nn.")
 
 
-def _spelled(value: Any) -> str:
+def integer_arguments(steps: Iterable[Step]) -> list[int]:
+    """The sizes, strides, pads and counts that the calls under test are given. A fill value is data."""
+    sizes: list[int] = []
+    for step in steps:
+        if step.tested:
+            options = [value for name, value in step.options.items() if name != "value"]
+            for value in *step.args, *options:
+                entries = value if isinstance(value, tuple) else (value,)
+                sizes += [entry for entry in entries if isinstance(entry, int)]
+    return sizes
+
+
+def spelled(value: Any) -> str:
+    if isinstance(value, Variable):
+        return str(value)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!a}: {spelled(each)}" for key, each in value.items()) + "}"
     if isinstance(value, (list, tuple)):
-        entries = ", ".join(map(_spelled, value))
+        entries = ", ".join(map(spelled, value))
         return f"({entries},)" if len(value) == 1 else f"({entries})"
     if isinstance(value, int) and abs(value) > 1 << 20:
         power = round(math.log2(abs(value)))
@@ -122,24 +144,3 @@ def placement(shape: Sequence[int], layout: str) -> Placement:
     offset = 1 if layout == "offset" else 0
     span = 1 + sum((size - 1) * step for size, step in zip(shape, strides)) if all(shape) else 0
     return Placement(offset + span, tuple(strides), offset)
-
-
-DECOMPOSED = '''\
-from torch._inductor.decomposition import select_decomp_table
-from torch.utils._python_dispatch import TorchDispatchMode
-
-
-class Decomposed(TorchDispatchMode):
-    """Applies inductor's decompositions, the first stage of torch.compile, to real tensors."""
-
-    table = select_decomp_table()
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        if function in self.table:
-            with self:
-                result = self.table[function](*args, **(kwargs or {}))
-            if result is not NotImplemented:
-                return result
-        return function(*args, **(kwargs or {}))
-'''
-"""Source that the worker executes and a reproducer prints."""
