@@ -4,12 +4,13 @@ from dataclasses import replace
 from functools import cache
 from math import prod
 
-from convfuzz.oracles import Case, Invalid, Rule, Valid, judge
+from convfuzz.oracles import Case, Invalid, Rule, Tensor, Valid, judge
 from convfuzz.oracles.model import Verdict
 from convfuzz.oracles.operators import Family, operator_named
 
 from .catalog import ENTRIES, Chain, chain_of
 from .engine import UNIVERSAL_FAULTS, Change, Choices, Draft, Fault, deliver, extremes, nudge, second_runs
+from .engine.corners import has_corners, redraw_an_axis
 from .engine.sizes import MOST_ELEMENTS
 from .training import for_training
 
@@ -77,6 +78,17 @@ def _still_valid(case: Case) -> bool:
     return isinstance(verdict, Valid) and _affordable(case, verdict)
 
 
+def _in_a_corner(c: Choices, draft: Draft) -> Draft:
+    """The draft with one axis drawn again, if a few attempts give one that is valid."""
+    for _ in range(_ATTEMPTS):
+        cornered = draft.copy()
+        redraw_an_axis(c, cornered)
+        tensors = {name: Tensor(data) for name, data in cornered.arrays.items()}
+        if _still_valid(Case(tuple([step.node() for step in cornered.steps]), tensors, cornered.opset)):
+            return cornered
+    return draft
+
+
 def valid_case(c: Choices, chain: Chain) -> Case:
     c = for_training(c, chain)
     draft = ENTRIES[chain].recipe(c)
@@ -90,6 +102,8 @@ def valid_case(c: Choices, chain: Chain) -> Case:
         else:
             _disturb(c, bolder, chain)
         case = deliver(c, bolder)
+    elif c.chance(70 if c.small else 12) and has_corners(draft):
+        draft = _in_a_corner(c, draft)
     if case is None or not _still_valid(case):
         case = deliver(c, draft)
     if c.chance(8):
@@ -99,7 +113,7 @@ def valid_case(c: Choices, chain: Chain) -> Case:
 
 def adversarial_case(c: Choices, chain: Chain, rule: Rule | None = None) -> Case | None:
     """A case that is not valid, or breaks `rule` and no other. None if a few attempts gave none."""
-    kind = "one" if rule else c.weighted({"one": 78, "nudge": 5, "extreme": 11, "several": 6})
+    kind = "one" if rule else c.weighted({"one": 72, "nudge": 4, "extreme": 10, "several": 6, "corner": 8})
     op, fault = c.pick(faults_of(chain, rule))
     aim = fault.rule if kind == "one" else None
     change = {"extreme": extremes, "nudge": nudge}.get(kind, fault.apply)
@@ -107,7 +121,10 @@ def adversarial_case(c: Choices, chain: Chain, rule: Rule | None = None) -> Case
     fallback = None
     for _ in range(_ATTEMPTS):
         draft = ENTRIES[chain].recipe(c)
-        _apply(c, draft, op, change)
+        if kind == "corner" and has_corners(draft):
+            redraw_an_axis(c, draft)
+        else:
+            _apply(c, draft, op, change)
         if kind == "several":
             _disturb(c, draft, chain)
         if any(data.size > MOST_ELEMENTS for data in draft.arrays.values()):

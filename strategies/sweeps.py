@@ -1,7 +1,7 @@
 """Every geometry of an operator within small bounds, valid or not."""
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache, partial
 from math import gcd, inf, prod
 from typing import Any
@@ -81,6 +81,18 @@ class SweepPlan:
             found += map(grid.case, range(max(start, 0), min(stop, grid.total)))
             start, stop = start - grid.total, stop - grid.total
         return found
+
+    def from_least(self, least: Mapping[str, int]) -> "SweepPlan":
+        """The part in which no quantity is below its `least`."""
+
+        def kept(options: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
+            return {
+                name: [value for value in values if name not in least or value >= least[name]]
+                for name, values in options.items()
+            }
+
+        grids = tuple(replace(grid, once=kept(grid.once), per_axis=kept(grid.per_axis)) for grid in self._grids)
+        return SweepPlan(sum(grid.total for grid in grids), self.bounds, grids)
 
 
 def _inclusive(low: int, high: int) -> range:

@@ -76,6 +76,17 @@ def kernel_of(draft: Draft, step: Step) -> list[int]:
     return step.ints("kernel_shape")
 
 
+def natural_sizes(draft: Draft, step: Step) -> list[int]:
+    """A transposed output's sizes before any is cropped."""
+    lists = (listed(step, name) for name in ("strides", "dilations", "output_padding"))
+    return [
+        (size - 1) * stride + (kernel - 1) * dilation + 1 + extra
+        for size, kernel, stride, dilation, extra in zip(
+            draft.shape("x")[2:], kernel_of(draft, step), *lists, strict=False
+        )
+    ]
+
+
 def set_kernel(draft: Draft, step: Step, axis: int, size: int) -> None:
     """Change the kernel in the weight and in the attribute alike."""
     if step.operator.family is Family.CONVOLUTION and "w" in draft.arrays:

@@ -165,11 +165,12 @@ def fit_window(
     cost: Callable[[list[int], int, int], int],
     *,
     dense: bool = False,
+    spare: int = 0,
 ) -> list[int]:
     """Settle the image sizes and `counts` (batch, channels and the like), and return the latter.
 
     `cost` takes the counts and the number of input and output positions. `dense` keeps each padded axis as long as its
-    dilation, so that no window steps over all of the data.
+    dilation, so that no window steps over all of the data. SAME's windows leave at most `spare` elements unread.
     """
     same = window.auto_pad in SAME
     floors = [1 if same else axis.least_size for axis in window.axes]
@@ -186,9 +187,8 @@ def fit_window(
         lambda both: cost(both[:split], prod(both[split:]), prod(window.output(both[split:]))),
     )
     for axis, size in zip(window.axes, fitted[split:], strict=True):
-        # SAME_* is unspecified where it would need negative padding.
         unused = (size - 1) % axis.stride + 1 - axis.span
-        axis.size = size - unused if same and unused > 0 else size
+        axis.size = size - unused + spare if same and unused > spare else size
     return fitted[:split]
 
 

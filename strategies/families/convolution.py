@@ -77,7 +77,7 @@ def draw_convolution(c: Choices, window: Window | None = None) -> Convolution:
         given = group * batch * channels * inputs + weight_cost(group * filters * channels * taps)
         return max(given, group * max(batch * filters * outputs, columns // 4, columns * filters // 80))
 
-    return Convolution(window, *fit_window(c, window, draw_counts(c, window), cost))
+    return Convolution(window, *fit_window(c, window, draw_counts(c, window), cost, spare=1))
 
 
 def _filters(draft: Draft, step: Step) -> int:

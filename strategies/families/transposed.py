@@ -7,7 +7,7 @@ from convfuzz.oracles.numerics import SAME
 from convfuzz.oracles.operators import operator_named
 from convfuzz.strategies.engine import Aspect, Axis, Choices, Data, Draft, Fault, Step, Window, sizes, vector
 from convfuzz.strategies.engine.invalid_values import negative
-from convfuzz.strategies.engine.window_faults import WINDOW_FAULTS, kernel_of, listed, set_some, wrong_length
+from convfuzz.strategies.engine.window_faults import WINDOW_FAULTS, listed, natural_sizes, set_some, wrong_length
 
 from .convolution import BIAS_FAULT, WEIGHT_FAULTS, Convolution, draw_counts, weight_cost
 
@@ -72,17 +72,6 @@ def transposed_draft(c: Choices, op: str, opset: int, dtype: str, window: Window
             c.pick((min(axis.stride, 8) - 1, c.below(min(axis.stride, 8)))) for axis in window.axes
         )
     return Draft(opset, [step], arrays)
-
-
-def natural_sizes(draft: Draft, step: Step) -> list[int]:
-    """The output's sizes before any is cropped."""
-    lists = (listed(step, name) for name in ("strides", "dilations", "output_padding"))
-    return [
-        (size - 1) * stride + (kernel - 1) * dilation + 1 + extra
-        for size, kernel, stride, dilation, extra in zip(
-            draft.shape("x")[2:], kernel_of(draft, step), *lists, strict=False
-        )
-    ]
 
 
 def _set_pads(draft: Draft, step: Step, pads: list[int]) -> None:

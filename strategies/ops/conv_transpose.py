@@ -4,9 +4,9 @@ from convfuzz.oracles.model import Rule
 from convfuzz.oracles.numerics import SAME
 from convfuzz.strategies.engine import MIXED_TYPES, Choices, Draft, Fault, Step, draw_dtype, sizes
 from convfuzz.strategies.engine.invalid_values import entry, negative, other_length
-from convfuzz.strategies.engine.window_faults import PADS_FAULTS, set_some
+from convfuzz.strategies.engine.window_faults import PADS_FAULTS, natural_sizes, set_some
 from convfuzz.strategies.engine.windows import draw_window, spatial_rank
-from convfuzz.strategies.families.transposed import TRANSPOSED_FAULTS, natural_sizes, transposed_draft
+from convfuzz.strategies.families.transposed import TRANSPOSED_FAULTS, transposed_draft
 
 
 def valid(c: Choices) -> Draft:

@@ -2,14 +2,19 @@
 
 import numpy as np
 
-from convfuzz.oracles.model import NAMES, Array, Shape, is_float
+from convfuzz.oracles.model import FLOATS, Array, Shape
 from convfuzz.oracles.schema import NEWEST_OPSET
-from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, cast, sprinkle
+from convfuzz.strategies.engine import Choices, Data, Draft, cast, uniform
 from convfuzz.strategies.families.pooling import POOL_FAULTS, Pool, pool_draft
 
 
 def _values(c: Choices, data: Data, shape: Shape) -> Array:
-    return data.input(c, shape, c.pick((120, 120, 120, 3)), finite=True)
+    x = data.input(c, shape, c.pick((120, 120, 120, 3)))
+    if c.chance(8) and data.dtype in FLOATS and not c.training_dtype:
+        # An earlier layer's NaN, or a mask's -inf, fills a region and so whole windows.
+        region = uniform(c, shape, 0, 1) < c.pick((0.9, 0.5, 0.1))
+        x = np.where(region, cast(np.array(c.pick((np.nan, np.nan, -np.inf))), data.dtype), x)
+    return x
 
 
 POOL = Pool("MaxPool", _values, settled_ceil=range(22, NEWEST_OPSET + 1))
@@ -24,10 +29,4 @@ def valid(c: Choices) -> Draft:
     return draft
 
 
-def _not_a_number(c: Choices, draft: Draft, step: Step) -> None:
-    name = "value" if "value" in draft.arrays else "x"
-    if is_float(dtype := NAMES[draft.arrays[name].dtype]):
-        draft.arrays[name] = sprinkle(c, draft.arrays[name], cast(np.array([c.pick((np.nan, -np.inf))]), dtype))
-
-
-FAULTS = (*POOL_FAULTS, Fault(None, _not_a_number))
+FAULTS = POOL_FAULTS
