@@ -111,6 +111,8 @@ class Prober:
             return False
         if isinstance(verdict, Valid):
             return not isinstance(present, Invalid) or self.failure.kind in FATAL
+        if self.failure.reading and verdict.readings:
+            return True  # It is judged as strictly there, and the first of several reasons may not be what matters.
         return isinstance(present, Unspecified) and verdict.reason == present.reason
 
     def _probe(self, judged: JudgedCase) -> Probe:

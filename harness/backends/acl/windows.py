@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from convfuzz.oracles.model import Case, Node, Shape, Tensor, Valid, Verdict
+from convfuzz.oracles.model import Case, Node, Shape, Tensor, Valid, Verdict, right_results
 from convfuzz.oracles.operators import Family, traits_of
 
 from .call import FLOATS, QUANTISED, Axes, Call, Layout, Operand, filled, image_axes, need, plain_axes, unsigned
@@ -93,11 +93,11 @@ def pooling(case: Case, verdict: Verdict, layout: Layout) -> Call:
     }
     if integer(node, "ceil_mode", 0) and not _is_same(node):
         arguments["rounding"] = "CEIL"
-        if isinstance(verdict, Valid):
+        if shapes := [result.shapes[case.outputs[0]][2:] for result in right_results(verdict)]:
             strides = integers(node, "strides", [1] * len(kernel))
             geometry = zip(x.shape[2:], kernel, strides, pads, pads[len(kernel) :], strict=False)
             sizes = tuple(-((k - n - begin - end) // s) + 1 for n, k, s, begin, end in geometry)
-            need(sizes == verdict.shapes[case.outputs[0]][2:], "CEIL keeps a last window that starts past the data")
+            need(sizes in shapes, "CEIL keeps a last window that starts past the data")
     source = filled(x, image_axes(x.rank, layout), QUANTISED.get(x.dtype))
     if x.dtype in QUANTISED:
         source = replace(source, scales=[1.0])

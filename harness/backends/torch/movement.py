@@ -99,7 +99,7 @@ def _block_size(node: TorchNode) -> tuple[int, bool]:
     if len(node.shape(0)) > 2 and Rule.INPUT_RANK in node.rules:
         raise Unsupported("torch shuffles pixels at any rank from 3")
     size = node.attribute("blocksize", int)
-    return size, node.valid and size > 1 and node.attribute("mode", str, "DCR") == "DCR" and 0 not in node.shape(0)
+    return size, not node.rules and size > 1 and node.attribute("mode", str, "DCR") == "DCR" and 0 not in node.shape(0)
 
 
 def _swap_channel_factors(node: TorchNode, x: str, shape: Sequence[int], outer: int) -> str:
