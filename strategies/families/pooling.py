@@ -59,9 +59,19 @@ def _limit_pads(c: Choices, window: Window) -> None:
         axis.begin, axis.end = min(axis.begin, most), min(axis.end, most)
 
 
+def _shorten_below_window(c: Choices, window: Window) -> None:
+    """Under ceil_mode, an input that is shorter than the window by less than a stride still has one output."""
+    for at in c.some(len(window.axes)):
+        axis = window.axes[at]
+        if axis.stride > 1:
+            size = axis.least_size - c.between(1, min(axis.stride - 1, 3))
+            axis.size = min(axis.size, max(size, axis.dilation))
+
+
 def draw_pooling(c: Choices, pool: Pool, opset: int, window: Window | None = None) -> Pooling:
     op = pool.op
     dilates = has_attribute(op, opset, "dilations")
+    is_own_window = window is None
     if window is None:
         window = draw_window(c, spatial_rank(c), dilates=dilates)
         if c.chance(3) and dilates:
@@ -84,6 +94,8 @@ def draw_pooling(c: Choices, pool: Pool, opset: int, window: Window | None = Non
     has_ceil_mode = has_attribute(op, opset, "ceil_mode")
     if c.uses(Aspect.CEIL_MODE, 45) and has_ceil_mode and window.auto_pad != "VALID" and may_ceil:
         attrs["ceil_mode"] = 1
+        if c.chance(25) and is_own_window and window.auto_pad == "NOTSET":
+            _shorten_below_window(c, window)
     overhangs = "ceil_mode" in attrs and any(
         _last_start(axis) < axis.size and _last_start(axis) + axis.span > axis.size + axis.end for axis in window.axes
     )
