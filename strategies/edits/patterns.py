@@ -7,7 +7,7 @@ import numpy as np
 
 from convfuzz.oracles.model import DTYPES, Array, Shape, Tensor, is_float, limits
 
-PATTERNS = ("zero", "counting", "negative", "mixed", "fractional", "high", "nan", "inf")
+PATTERNS = ("zero", "counting", "negative", "mixed", "fractional", "high", "all nan", "all -inf", "nan", "inf")
 
 _COUNTED = 16
 # Products of uint8 and int8 beyond this saturate on x86 without VNNI, which the runtimes document.
@@ -24,7 +24,7 @@ def patterns_for(role: str, dtype: str) -> list[str]:
     if is_float(dtype) or dtype.startswith("int"):
         names += "negative", "mixed"
     if is_float(dtype):
-        return [*names, "fractional", "high", "nan", "inf"]
+        return [*names, "fractional", "high", "all nan", "all -inf", "nan", "inf"]
     if dtype == "int8" and role in ("x", "w", "x_zero_point"):
         return names
     return [*names, "high"]
@@ -90,6 +90,8 @@ def _values(pattern: str, count: int, dtype: str) -> Array:
     values = counting.astype(np.float64)
     if pattern in ("nan", "inf"):
         values[:1] = float(pattern)
+    elif pattern.startswith("all "):
+        values[:] = float(pattern.removeprefix("all "))
     elif pattern == "mixed":
         values[::2] *= -1
     else:

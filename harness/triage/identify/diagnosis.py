@@ -90,7 +90,8 @@ def diagnose(prober: Prober, alike: Callable[[Probe], bool] = lambda probe: True
     if prober.failure.kind != "hang":
         shown = *needs, *diagnosis.shaping
         diagnosis.open_ended = {need.feature for need in shown if _is_open(prober, measures, need, needs)}
-        if not prober.judged.rules:
+        # A grey zone is narrow, so a little more of anything passes just by leaving it.
+        if not (prober.judged.rules or diagnosis.misreads):
             bases = [measures, *(Measures(probe.judged) for name, probe in grown.items() if name == _ALL_SIZES)]
             diagnosis.limits += _limits(prober, bases, cures, needs)
     return diagnosis

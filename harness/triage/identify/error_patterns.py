@@ -11,9 +11,12 @@ import numpy as np
 
 from convfuzz.harness.execution.compare import outside
 from convfuzz.harness.execution.judging import Failure, Trial
-from convfuzz.oracles.model import Array
+from convfuzz.oracles.model import Array, limits
 
 BY_NO_CHANCE = ("zeros", "negated")
+
+LOWEST = "lowest"
+"""The type's lowest number, or a wider type's, stands where NaN or -inf is right: a running maximum still has its starting value."""
 
 _REGIONS = {
     f"{end} {part}": (axis, index)
@@ -36,6 +39,7 @@ class Errors:
         self.right: Array = np.zeros(0)
         self.got: Array = np.zeros(0)
         self._slack: Array | float = 0.0
+        self._lowest = np.nan
         if failure.kind != "wrong_value" or not (output and expected):
             return
         assert output.values is not None
@@ -44,6 +48,7 @@ class Errors:
         with np.errstate(all="ignore"):
             self.right, self.got = (each.astype(np.float64)[self.mask] for each in (expected.values, output.values))
             self._slack = np.abs(self.got) * _PRECISION.get(output.dtype, 2**-20)
+        self._lowest = float(limits(output.dtype)[0])
         if expected.bound is not None:
             self._slack = self._slack + np.broadcast_to(expected.bound, self.mask.shape)[self.mask]
 
@@ -54,6 +59,8 @@ class Errors:
             if not self._has_axis(axis):
                 return True
             return bool(self.mask.take(index, axis).sum() == self.mask.sum())
+        if claim == LOWEST:
+            return bool((self.got <= self._lowest).all()) and not (self.right > self._lowest).any()
         if claim == "non-finite":
             return not np.isfinite(self.got).any()
         with np.errstate(all="ignore"):
@@ -99,6 +106,8 @@ def pattern_of_errors(results: Sequence[Errors]) -> str:
 
 
 def value_claim(results: Sequence[Errors]) -> str:
+    if all(each.got.size and each.bear_out(LOWEST) for each in results):
+        return LOWEST
     if len(np.unique(np.concatenate([each.right for each in results]))) < _TELLING:
         return ""
     return next((claim for claim in results[0].guesses if all(each.bear_out(claim) for each in results)), "")

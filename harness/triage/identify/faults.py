@@ -55,7 +55,7 @@ _FAULTS = {
 }
 _CORNERS: dict[str, str] = {
     Zone.EMPTY_OUTPUT: "a window that does not fit",
-    Zone.SAME_NEGATIVE: "SAME padding and a stride beyond the kernel",
+    Zone.SAME_NEGATIVE: "a stride beyond the kernel",
     Zone.OUTPUT_PADDING: "output_padding as large as the stride",
     Zone.OUTPUT_SHAPE_GROWS: "an output_shape beyond the natural size",
     Zone.OLD_ODD_PADDING: "an odd number of elements to crop",

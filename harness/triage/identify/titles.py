@@ -16,7 +16,7 @@ from convfuzz.strategies.catalog import chain_of
 from .cures import Cure
 from .curing import data_of
 from .diagnosis import SWITCH, Diagnosis
-from .error_patterns import split_pattern
+from .error_patterns import LOWEST, split_pattern
 from .faults import corner_of, fault_of
 from .measures import Measures
 from .survey import INSTRUCTION_SET, THREADS, confinements
@@ -49,6 +49,7 @@ _DERIVATIVES = {
     "second derivatives": "second-order gradient",
 }
 _RETURNS = {"": "wrong values", "zeros": "zeros", "negated": "negated values", "non-finite": "NaN or infinity"}
+_RETURNS[LOWEST] = "the lowest number"
 _VALUES = {"non-finite": "NaN or infinite", "negative": "negative", "huge": "huge"}
 _ABSURD_ARGUMENTS = {"pad": "padding", "negative pad": "negative padding", "largest argument": "an argument"}
 
