@@ -25,6 +25,7 @@ DEFAULTS: dict[str, int | str] = {
     "count_include_pad": 0,
     "storage_order": 0,
     "allowzero": 0,
+    "channels_last": 0,
     "group": 1,
 }
 _PLAIN_NUMBERS = np.typecodes["AllInteger"] + "fd"

@@ -1,6 +1,6 @@
 """What is right: cases, the rules they must keep, and the NumPy reference."""
 
 from .evaluate import judge
-from .model import Case, Expected, Invalid, Node, Rule, Style, Tensor, Unspecified, Valid
+from .model import Case, Expected, Floats, Invalid, Node, Rule, Style, Tensor, Unspecified, Valid
 
-__all__ = ["Case", "Expected", "Invalid", "Node", "Rule", "Style", "Tensor", "Unspecified", "Valid", "judge"]
+__all__ = ["Case", "Expected", "Floats", "Invalid", "Node", "Rule", "Style", "Tensor", "Unspecified", "Valid", "judge"]

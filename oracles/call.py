@@ -24,6 +24,7 @@ class Plan(NamedTuple):
 
     `compute` gives None where it cannot fix the values. `cost` is the number of scratch elements that it needs.
     `adjoint` takes the output's gradient too, and gives the inputs' by role. `indices` is MaxPool's second output.
+    `further` has a plan for each output that the operator `also_gives`.
     """
 
     shape: Shape
@@ -31,6 +32,7 @@ class Plan(NamedTuple):
     cost: int = 0
     adjoint: Callable[[Inputs, Numbers], Inputs] | None = None
     indices: Callable[[Inputs], Numbers] | None = None
+    further: "tuple[Plan, ...]" = ()
 
 
 _ABSENT = Operand()
@@ -50,8 +52,8 @@ class Call:
         self.faults: list[Rule] = []
         self.consequences: list[Rule] = []
         self.zones: list[str] = []
-        self.admitted = 0
-        """So many of the `zones` leave the plan as a defensible answer. Any other leaves the result open."""
+        self.admitted: list[str] = []
+        """Those of the `zones` that leave the plan as a defensible answer. Any other leaves the result open."""
         self.forks: Forks | None = None
         """None in the pass that decides the verdict, which takes the first option of each choice."""
         self.result: str | None = None
@@ -79,7 +81,8 @@ class Call:
 
     def admit(self, applies: bool, zone: str) -> bool:
         """A backend may refuse the case, but may give no other result than the plan's."""
-        self.admitted += applies
+        if applies:
+            self.admitted.append(zone)
         return self.doubt(applies, zone)
 
     def choose(self, zone: str, options: Mapping[Convention, T]) -> T:

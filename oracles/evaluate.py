@@ -95,7 +95,7 @@ def _readings(case: Case, arithmetic: Arithmetic, values: bool) -> tuple[Reading
             return ()
         if any(step.call.faults for step in steps):
             continue  # Read in this way, the case can only be refused.
-        if any(step.plan is None or len(step.call.zones) > step.call.admitted for step in steps):
+        if any(step.plan is None or len(step.call.zones) > len(step.call.admitted) for step in steps):
             return ()
         readings.append(Reading(_results(case, steps, known, values), shapes, tuple(forks.conventions)))
     return tuple(readings)
@@ -108,7 +108,7 @@ def _results(case: Case, steps: list[_Step], known: Mapping[str, Operand], value
     gradients: dict[str, Numbers] = {}
     if values:
         with np.errstate(all="ignore"):
-            numbers = _forward(case, steps)
+            numbers = _forward(case, steps, known)
             if differentiated:
                 gradients = _backward(case, steps, numbers)
     # What an inner node hides, the later ones cannot show.
@@ -150,13 +150,20 @@ def _check(node: Node, call: Call, known: dict[str, Operand], shapes: dict[str, 
             call.faults.append(Rule.SIZE_OVERFLOW)
         plan = plan if fits else None
 
+    further = dict(enumerate(operator.also_gives.values(), 1)) if operator else {}
+    if plan is not None and not call.zones:
+        call.require(all(prod(each.shape) < 2**63 for each in plan.further), Rule.SIZE_OVERFLOW)
+
     # No later rule may rest on a shape that is itself in doubt, but within one reading.
     shape = plan.shape if plan is not None and (call.forks or not call.zones) else None
     for position, name in enumerate(node.outputs):
         if name and not call.doubt(name in known, Zone.WIRING):
-            known[name] = Operand("int64" if position else call.result, shape)
-            if plan is not None:
-                shapes[name] = plan.shape
+            dtype, own = "int64" if position else call.result, plan
+            if position in further:
+                dtype, own = further[position].dtype or call.result, plan.further[position - 1] if plan else None
+            known[name] = Operand(dtype, None if own is None or shape is None else own.shape)
+            if own is not None:
+                shapes[name] = own.shape
     return _Step(node, operator, call, plan)
 
 
@@ -198,19 +205,21 @@ def _fits(shape: Shape) -> bool:
     return len(shape) <= _MAX_RANK and prod(filter(None, shape)) <= MAX_ELEMENTS
 
 
-def _forward(case: Case, steps: list[_Step]) -> dict[str, Numbers]:
+def _forward(case: Case, steps: list[_Step], known: Mapping[str, Operand]) -> dict[str, Numbers]:
     numbers = {name: Numbers(tensor.data) for name, tensor in case.tensors.items()}
     for step in steps:
         plan, names = step.plan, step.names
-        if plan is None or plan.compute is None or not _fits(plan.shape):
+        if plan is None or plan.compute is None:
             continue
-        if 0 in plan.shape:
-            for name, dtype in zip(step.node.outputs, (step.call.result or "", "int64"), strict=False):
-                numbers[name] = Numbers(np.zeros(plan.shape, DTYPES[dtype]))
-        elif plan.cost <= MAX_COST and all(name in numbers for name in names.values()):
-            inputs = {role: numbers[name] for role, name in names.items()}
-            for name, compute in zip(step.node.outputs, (plan.compute, plan.indices), strict=False):
-                if name and compute and (result := compute(inputs)) is not None:
+        others = plan.further or (plan._replace(compute=plan.indices),)
+        for name, own in zip(step.node.outputs, (plan, *others), strict=False):
+            if not name or own.compute is None or not _fits(own.shape):
+                continue
+            if 0 in own.shape:
+                numbers[name] = Numbers(np.zeros(own.shape, DTYPES[known[name].dtype or ""]))
+            elif own.cost <= MAX_COST and all(each in numbers for each in names.values()):
+                result = own.compute({role: numbers[each] for role, each in names.items()})
+                if result is not None:
                     numbers[name] = result
     return numbers
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .model import Case, Shape, Tensor
+from .model.layouts import channels_first
 from .numerics import split
 from .operators import Family, traits_of
 from .schema import dims_of
@@ -42,6 +43,7 @@ class LooseAxis(NamedTuple):
 class NodeView:
     """`inputs` names each input that is present, by its role. `controls` are the given ones that say what to do, as
     attributes would, rather than carry data. `lists` holds every list of integers, be it an attribute or an input.
+    Shapes are given with the channels first, also for the inputs in `last_channels`.
     """
 
     def __init__(self, case: Case, position: int, shapes: Mapping[str, Shape]) -> None:
@@ -50,6 +52,7 @@ class NodeView:
         self.operator = operator = traits_of(node)
         self.roles, self.windowed, self.transposed = operator.inputs, operator.windowed, operator.transposed
         self.inputs = {role: name for role, name in zip(self.roles, node.inputs, strict=False) if name}
+        self.last_channels = operator.last_channels(node.attrs)
         self.controls = {role: self.inputs[role] for role in operator.controls if self.tensor(role)}
         self.lists = {name: value for name, value in node.attrs.items() if isinstance(value, tuple)}
         for role, name in self.controls.items():
@@ -73,7 +76,8 @@ class NodeView:
     def shape(self, role: str) -> Shape:
         name = self.inputs.get(role, "")
         given = self.case.tensors.get(name)
-        return given.data.shape if given else self.shapes.get(name, ())
+        shape = given.data.shape if given else self.shapes.get(name, ())
+        return channels_first(shape) if role in self.last_channels else shape
 
     def origin(self, role: str) -> str | None:
         """The given tensor from which an input descends, through first inputs."""
@@ -89,7 +93,13 @@ class NodeView:
 
     @property
     def output(self) -> Shape:
-        return self.shapes.get(self.node.outputs[0], ()) if self.node.outputs else ()
+        shape = self.shapes.get(self.node.outputs[0], ()) if self.node.outputs else ()
+        return channels_first(shape) if self.last_channels else shape
+
+    @property
+    def slides(self) -> bool:
+        """Whether a window takes several places on the input, and so decides how long the output is."""
+        return self.windowed and not (self.transposed or self.operator.whole_image)
 
     @property
     def spatial_rank(self) -> int | None:
@@ -129,6 +139,11 @@ class NodeView:
             return []
         lists, spatial = self.lists, self.spatial
         count = len(spatial)
+        if self.operator.whole_image:
+            return [LooseAxis(size, size, 1, 1, 0, 0) for size in spatial]
+        if self.operator.family is Family.CAUSAL_CONVOLUTION:
+            dilation, pairs = self.number("dilation", 1), zip(spatial, self.shape("w")[2:], strict=False)
+            return [LooseAxis(size, taps, 1, dilation, (taps - 1) * dilation, 0) for size, taps in pairs]
         kernel = self.shape("w")[2:] or lists.get("kernel_shape") or lists.get("block_shape", ())
         ones, pads = (1,) * count, lists.get("pads", ()) + (0,) * 2 * count
         windows = kernel + ones, lists.get("strides", ()) + ones, lists.get("dilations", ()) + ones

@@ -7,20 +7,28 @@ from .ops.adaptive_pools import ADAPTIVE_AVG_POOL, ADAPTIVE_MAX_POOL
 from .ops.average_pool import AVERAGE_POOL
 from .ops.batch_normalization import BATCH_NORMALIZATION
 from .ops.blocks import DEPTH_TO_SPACE, SPACE_TO_DEPTH
+from .ops.causal_conv import CAUSAL_CONV, CONTRIB_CAUSAL_CONV
+from .ops.center_crop_pad import CENTER_CROP_PAD
 from .ops.col2im import COL2IM, TORCH_COL2IM
 from .ops.complex_conv import COMPLEX_CONV, COMPLEX_CONV_TRANSPOSE
 from .ops.conv import CONV
 from .ops.conv_integer import CONV_INTEGER
 from .ops.conv_transpose import CONV_TRANSPOSE, CONV_TRANSPOSE_WITH_DYNAMIC_PADS
+from .ops.deform_conv import DEFORM_CONV
 from .ops.dequantize_linear import DEQUANTIZE_LINEAR
+from .ops.dynamic_quantize_linear import DYNAMIC_QUANTIZE_LINEAR
 from .ops.elementwise import ADD, CAST, MUL
 from .ops.flatten import FLATTEN
 from .ops.fractional_max_pool import FRACTIONAL_MAX_POOL
+from .ops.fused_conv import FUSED_CONV, NHWC_CONV, NHWC_FUSED_CONV
+from .ops.global_pools import GLOBAL_AVERAGE_POOL, GLOBAL_LP_POOL, GLOBAL_MAX_POOL
 from .ops.im2col import IM2COL
 from .ops.lp_pool import LP_POOL
 from .ops.max_pool import MAX_POOL
+from .ops.max_unpool import MAX_UNPOOL
 from .ops.pad import PAD
 from .ops.qlinear_conv import QLINEAR_CONV
+from .ops.quantised_pools import NHWC_MAX_POOL, QLINEAR_AVERAGE_POOL, QLINEAR_GLOBAL_AVERAGE_POOL
 from .ops.quantize_linear import QUANTIZE_LINEAR
 from .ops.reshape import RESHAPE
 from .ops.routing import CONCAT, SLICE, TRANSPOSE
@@ -28,6 +36,7 @@ from .ops.tensor_unfold import TENSOR_UNFOLD
 from .ops.torch_lp_pool import TORCH_LP_POOL
 from .ops.torch_max_unpool import TORCH_MAX_UNPOOL
 from .ops.torch_pools import INTEGER_MAX_POOL, TORCH_AVG_POOL
+from .ops.unfold_tensor import UNFOLD_TENSOR
 from .schema import OLDEST_OPSET, Family, Input, Operator
 
 __all__ = ["OPERATORS", "Family", "Operator", "operator_named", "operator_of", "traits_of"]
@@ -77,6 +86,22 @@ OPERATORS: dict[tuple[str, str], Operator] = {
         CONCAT,
         TRANSPOSE,
         SLICE,
+        GLOBAL_AVERAGE_POOL,
+        GLOBAL_MAX_POOL,
+        GLOBAL_LP_POOL,
+        MAX_UNPOOL,
+        DEFORM_CONV,
+        CAUSAL_CONV,
+        CENTER_CROP_PAD,
+        DYNAMIC_QUANTIZE_LINEAR,
+        FUSED_CONV,
+        NHWC_CONV,
+        NHWC_FUSED_CONV,
+        NHWC_MAX_POOL,
+        QLINEAR_AVERAGE_POOL,
+        QLINEAR_GLOBAL_AVERAGE_POOL,
+        CONTRIB_CAUSAL_CONV,
+        UNFOLD_TENSOR,
         WEIGHTS_RESHAPE,
         CONVERT_FULLY_CONNECTED_WEIGHTS,
         BATCH_TO_SPACE,

@@ -42,7 +42,7 @@ class Input(NamedTuple):
 
 
 class Attr(NamedTuple):
-    """`kind` is int, float, str, tuple (of integers) or bool (an integer that is 0 or 1)."""
+    """`kind` is int, float, str, tuple (of integers), Floats or bool (an integer that is 0 or 1)."""
 
     kind: type
     required: bool = False
@@ -74,6 +74,8 @@ class Family(StrEnum):
     """Operators that runtimes build from the same kernels."""
 
     CONVOLUTION = "convolution"
+    DEFORMABLE_CONVOLUTION = "deformable convolution"
+    CAUSAL_CONVOLUTION = "causal convolution"
     POOL = "pool"
     ADAPTIVE_POOL = "adaptive pool"
     FRACTIONAL_POOL = "fractional pool"
@@ -81,10 +83,17 @@ class Family(StrEnum):
     COLUMNS = "columns"
     SLICES = "slices"
     PAD = "pad"
+    CROP = "crop"
     REARRANGE = "rearrange"
     QUANTISATION = "quantisation"
     ELEMENTWISE = "elementwise"
     OTHER = "other"
+
+
+_WINDOWED = (
+    *(Family.CONVOLUTION, Family.DEFORMABLE_CONVOLUTION, Family.CAUSAL_CONVOLUTION),
+    *(Family.POOL, Family.MAX_UNPOOL, Family.COLUMNS),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,6 +111,12 @@ class Operator:
     domain: str = ""
     indices_since: int | None = None
     """The opset from which it has a second output."""
+    also_gives: Mapping[str, Output] = field(default_factory=dict)
+    """By role, the outputs after the first that every node of it has."""
+    channels_last: tuple[str, ...] = ()
+    """The inputs that have their channels on the last axis, as the result has. An attribute of that name may decide."""
+    whole_image: bool = False
+    """Its one window is the whole image."""
     controls: tuple[str, ...] = ()
     """The inputs whose values decide the output's shape, as attributes would."""
     differentiable: tuple[str, ...] = ()
@@ -119,7 +134,7 @@ class Operator:
     dims: tuple[int, ...] = ()
     """The numbers of spatial axes for which torch has a function. `dims_of` gives a node's; its batch is optional."""
     extends: str = ""
-    """The ONNX operator that it is, but for its further types, inputs and attributes."""
+    """The ONNX operator that it is, but for its further types, inputs and attributes, and the order of its axes."""
     complex: bool = False
     """Its inputs are the real and imaginary parts of complex tensors."""
     exponent: str = ""
@@ -150,9 +165,13 @@ class Operator:
     def has_backward_kernel(self) -> bool:
         return bool(self.differentiable) and not self.reshapes
 
+    def last_channels(self, attrs: Mapping[str, object]) -> tuple[str, ...]:
+        """The inputs of a node whose channels come last."""
+        return self.channels_last if attrs.get("channels_last", "channels_last" not in self.attrs) else ()
+
     @property
     def windowed(self) -> bool:
-        return self.family in (Family.CONVOLUTION, Family.POOL, Family.COLUMNS) or bool(self.dims)
+        return self.family in _WINDOWED or bool(self.dims)
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -200,7 +219,9 @@ def bind(call: Call, operator: Operator, node: Node, known: Mapping[str, Operand
         return False
     call.require(complete, Rule.INPUT_COUNT)
     most = 2 if operator.indices_since and operator.indices_since <= call.opset else 1
-    if not (0 < len(node.outputs) <= most and node.outputs[0]) or (complete and len(names) > len(inputs)):
+    least = 1 + len(operator.also_gives)
+    has_outputs = least <= len(node.outputs) <= max(least, most) and all(node.outputs[:least])
+    if not has_outputs or (complete and len(names) > len(inputs)):
         call.zones.append(Zone.WIRING)
     for name, value in node.attrs.items():
         if name not in attrs:

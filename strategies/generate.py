@@ -11,6 +11,7 @@ from convfuzz.oracles.operators import Family, operator_named
 from .catalog import ENTRIES, Chain, chain_of
 from .engine import UNIVERSAL_FAULTS, Change, Choices, Draft, Fault, deliver, extremes, nudge, second_runs
 from .engine.corners import has_corners, redraw_an_axis
+from .engine.delivery import in_their_order
 from .engine.sizes import MOST_ELEMENTS
 from .training import for_training
 
@@ -83,7 +84,7 @@ def _in_a_corner(c: Choices, draft: Draft) -> Draft:
     for _ in range(_ATTEMPTS):
         cornered = draft.copy()
         redraw_an_axis(c, cornered)
-        tensors = {name: Tensor(data) for name, data in cornered.arrays.items()}
+        tensors = {name: Tensor(data) for name, data in in_their_order(cornered).items()}
         if _still_valid(Case(tuple([step.node() for step in cornered.steps]), tensors, cornered.opset)):
             return cornered
     return draft

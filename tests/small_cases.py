@@ -8,6 +8,8 @@ from convfuzz.oracles.model.dtypes import DTYPES
 
 DOMAINS = {
     "ConvTransposeWithDynamicPads": "com.microsoft",
+    **dict.fromkeys(("FusedConv", "NhwcFusedConv", "NhwcConv", "NhwcMaxPool", "UnfoldTensor"), "com.microsoft"),
+    **dict.fromkeys(("QLinearAveragePool", "QLinearGlobalAveragePool"), "com.microsoft"),
     "Im2Col": "torch",
     **dict.fromkeys(("AdaptiveAvgPool", "AdaptiveMaxPool", "FractionalMaxPool", "TorchLpPool"), "torch"),
     **dict.fromkeys(("TorchMaxUnpool", "TensorUnfold"), "torch"),

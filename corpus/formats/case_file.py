@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from convfuzz.oracles.model import DTYPES, Attribute, Case, Declared, Layout, Node, Style, Tensor
+from convfuzz.oracles.model import DTYPES, Attribute, Case, Declared, Floats, Layout, Node, Style, Tensor
 from convfuzz.oracles.model.style import Derivative, Out, OutputSize
 from convfuzz.oracles.operators import OPERATORS
 
@@ -132,6 +132,8 @@ def _plain_attribute(value: Attribute) -> Any:
         return str(value)
     if isinstance(value, tuple):
         return [int(entry) for entry in value]
+    if isinstance(value, Floats):
+        return {"floats": elements.to_values(np.array(value.values))}
     if isinstance(value, float):
         # Many JSON tools save 1.0 as 1, which would make it an integer attribute.
         if value.is_integer() or not math.isfinite(value):
@@ -181,7 +183,12 @@ def _attribute(plain: Any, name: str) -> Attribute:
                 return float(elements.from_values([value], "float64", ()))
             except Mismatch as mismatch:
                 raise Mismatch(str(mismatch), "attrs", name, "float") from None
-    forms = 'an integer, a list of integers, a string, a finite number or {"float": ...}'
+        case {"floats": list() as values} if len(plain) == 1:
+            try:
+                return Floats(elements.from_values(values, "float64", (len(values),)).tolist())
+            except Mismatch as mismatch:
+                raise Mismatch(str(mismatch), "attrs", name, "floats") from None
+    forms = 'an integer, a list of integers, a string, a finite number, {"float": ...} or {"floats": [...]}'
     raise Mismatch(f"expected {forms}", "attrs", name)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -190,10 +191,13 @@ class _Lifter:
             first_output = "y" if index == chain[-1] else "t"
             for position, name in enumerate(node.outputs):
                 if name:
-                    names[name] = _unused("indices" if position else first_output, names)
+                    roles = first_output, *operator.also_gives, *["indices"] * position
+                    names[name] = _unused(roles[position], names)
             nodes.append(replace(node, inputs=inputs, outputs=tuple(names[name] for name in node.outputs)))
         case = Case(tuple(nodes), tensors, self.values.opset)
         check_wiring(case)
+        if "indices" in tensors and not tensors["indices"].constant:
+            return _with_indices_of_a_pool(case)
         return case
 
     def _tensor(self, name: str, role: str) -> Tensor:
@@ -223,6 +227,16 @@ class _Lifter:
 def _dequantises(node: NodeProto) -> bool:
     operator = operator_named(node.op_type)
     return operator.family is Family.QUANTISATION and not operator.quantises
+
+
+def _with_indices_of_a_pool(case: Case) -> Case:
+    """An unpooling's made-up indices, evenly spread over its output: each in its own plane, and no two the same."""
+    indices, output = case.tensors["indices"], judge(case, values=False).shapes.get(case.outputs[0])
+    if output is None or indices.dtype != "int64" or not indices.data.size:
+        return case
+    spread = (np.arange(indices.data.size) + 0.5) * (prod(output) / indices.data.size)
+    data = spread.astype(np.int64).reshape(indices.shape)
+    return replace(case, tensors={**case.tensors, "indices": replace(indices, data=data)})
 
 
 def _labels(nodes: Sequence[NodeProto]) -> list[str]:

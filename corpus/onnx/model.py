@@ -5,8 +5,8 @@ from functools import cache
 
 from onnx import AttributeProto, GraphProto, ModelProto, ValueInfoProto, helper, numpy_helper
 
-from convfuzz.oracles.model import DTYPES, NAMES, SUB_BYTE_INTEGERS, Case, Tensor, Valid, Verdict
-from convfuzz.oracles.operators import traits_of
+from convfuzz.oracles.model import DTYPES, NAMES, SUB_BYTE_INTEGERS, Case, Floats, Tensor, Valid, Verdict
+from convfuzz.oracles.operators import Family, traits_of
 
 ELEMENT_TYPES = {name: helper.np_dtype_to_tensor_dtype(dtype) for name, dtype in DTYPES.items()}
 
@@ -103,7 +103,9 @@ def _likely_outputs(case: Case) -> dict[str, tuple[str, int]]:
         elif gives.dtype:
             dtype = gives.dtype
 
-        if gives.rank is not None:
+        if operator.family is Family.SLICES:
+            rank += 1
+        elif gives.rank is not None:
             rank = gives.rank
         elif operator.commutative:
             rank = max((known[name][1] for name in node.inputs if name in known), default=rank)
@@ -114,6 +116,8 @@ def _likely_outputs(case: Case) -> dict[str, tuple[str, int]]:
 
         result = dtype, rank
         known.update(dict.fromkeys(node.outputs[1:], ("int64", rank)))
+        for name, further in zip(node.outputs[1:], operator.also_gives.values(), strict=False):
+            known[name] = further.dtype or dtype, rank if further.rank is None else further.rank
         known.update(dict.fromkeys(node.outputs[:1], result))
     return known
 
@@ -149,6 +153,8 @@ def _add(graph: GraphProto, case: Case, prefix: str) -> None:
                 add(name=name, type=AttributeProto.INTS, ints=value)
             elif isinstance(value, str):
                 add(name=name, type=AttributeProto.STRING, s=value.encode(errors="replace"))
+            elif isinstance(value, Floats):
+                add(name=name, type=AttributeProto.FLOATS, floats=value.values)
             elif isinstance(value, float):
                 add(name=name, type=AttributeProto.FLOAT, f=value)
             else:

@@ -12,7 +12,7 @@ from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoPr
 from convfuzz.corpus.formats.documents import MAX_BYTES, file_size, read_bytes, unreadable
 from convfuzz.corpus.formats.elements import bit_width, check_shape
 from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted, reading
-from convfuzz.oracles.model import DTYPES, Array, Attribute, Node
+from convfuzz.oracles.model import DTYPES, Array, Attribute, Floats, Node
 from convfuzz.oracles.operators import operator_of
 
 from .model import ELEMENT_TYPES
@@ -207,7 +207,9 @@ def _attribute(attribute: AttributeProto) -> Attribute:
             return text_of(attribute.s)
         case AttributeProto.INTS:
             return tuple(attribute.ints)
+        case AttributeProto.FLOATS:
+            return Floats(tuple(attribute.floats))
     kind = AttributeProto.AttributeType.Name(attribute.type)
     raise Mismatch(
-        f"the attribute {quoted(attribute.name)} is of kind {kind}; a case holds INT, FLOAT, STRING and INTS"
+        f"the attribute {quoted(attribute.name)} is of kind {kind}; a case holds INT, FLOAT, STRING, INTS and FLOATS"
     )

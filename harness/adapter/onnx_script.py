@@ -8,7 +8,7 @@ from typing import Any
 from onnx import TensorProto
 
 from convfuzz.corpus.onnx.model import ELEMENT_TYPES, declared_input, declared_output, ir_version
-from convfuzz.oracles.model import Attribute, Case, Invalid, Node, Valid, Verdict, rerun_name
+from convfuzz.oracles.model import Attribute, Case, Floats, Invalid, Node, Valid, Verdict, rerun_name
 
 from .base import Symptom
 from .onnx_request import fits_numpy
@@ -82,10 +82,18 @@ def _arguments(node: Node) -> list[str]:
 
 def _fits_make_node(name: str, value: Attribute) -> bool:
     """It takes attributes as keyword arguments, and cannot tell the type of an empty list."""
-    return value != () and name.isascii() and name.isidentifier() and not iskeyword(name) and name not in _PARAMETERS
+    return (
+        value not in ((), Floats(()))
+        and name.isascii()
+        and name.isidentifier()
+        and not iskeyword(name)
+        and name not in _PARAMETERS
+    )
 
 
 def _attribute(value: Attribute) -> str:
+    if isinstance(value, Floats):
+        return f"[{', '.join(map(_attribute, value.values))}]"
     if isinstance(value, float) and not math.isfinite(value):
         return number(value)
     return ascii(list(value) if isinstance(value, tuple) else value)

@@ -2,9 +2,11 @@
 
 import json
 from base64 import b64decode, b64encode
+from collections.abc import Mapping
+from typing import Any
 
 from convfuzz.harness.worker.wire import LENGTHS, Payload, Typed, unpack
-from convfuzz.oracles.model import DTYPES, Case, Node, Style, Tensor
+from convfuzz.oracles.model import DTYPES, Attribute, Case, Floats, Node, Style, Tensor
 
 
 def pack_case(case: Case) -> str:
@@ -15,7 +17,7 @@ def pack_case(case: Case) -> str:
         "opset": case.opset,
         "exposed": case.exposed,
         "style": case.style.given,
-        "nodes": [(node.op, node.inputs, node.outputs, dict(node.attrs), node.domain) for node in case.nodes],
+        "nodes": [(node.op, node.inputs, node.outputs, _plain(node.attrs), node.domain) for node in case.nodes],
         "arrays": [payload.add({name: Typed(t.dtype, t.data) for name, t in group.items()}) for group in groups],
         "flags": [[(t.constant, t.declared, t.layout) for t in group.values()] for group in groups],
     }
@@ -35,8 +37,16 @@ def unpack_case(text: str) -> Case:
         }
         for listing, flags in zip(header["arrays"], header["flags"], strict=True)
     )
-    nodes = tuple(Node(*node) for node in header["nodes"])
+    nodes = tuple(Node(op, ins, outs, _attributes(attrs), domain) for op, ins, outs, attrs, domain in header["nodes"])
     style = Style(**header["style"])
     return Case(
         nodes, tensors, header["opset"], upstream=upstream.get(""), rerun=rerun, exposed=header["exposed"], style=style
     )
+
+
+def _plain(attrs: Mapping[str, Attribute]) -> dict[str, Any]:
+    return {name: {"floats": held.values} if isinstance(held, Floats) else held for name, held in attrs.items()}
+
+
+def _attributes(plain: Mapping[str, Any]) -> dict[str, Attribute]:
+    return {name: Floats(held["floats"]) if isinstance(held, dict) else held for name, held in plain.items()}

@@ -4,6 +4,7 @@ from .case import (
     Attribute,
     Case,
     Declared,
+    Floats,
     Layout,
     Node,
     Shape,

@@ -12,12 +12,27 @@ from .dtypes import NAMES, Array
 from .style import PLAIN_STYLE, Style
 
 Shape = tuple[int, ...]
-Attribute = int | float | str | tuple[int, ...]
 Declared = Literal["static", "symbolic", "unknown"]
 Layout = Literal["contiguous", "channels_last", "strided", "offset", "transposed"]
 
 _DECLARATIONS: tuple[Declared, ...] = get_args(Declared)
 _LAYOUTS: tuple[Layout, ...] = get_args(Layout)
+
+
+@dataclass(frozen=True)
+class Floats:
+    """An attribute that lists real numbers. A tuple is always a list of integers, even when it is empty."""
+
+    values: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", tuple(map(float, self.values)))
+
+    def __repr__(self) -> str:
+        return f"Floats({list(self.values)})"
+
+
+Attribute = int | float | str | tuple[int, ...] | Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,7 +232,7 @@ def _attribute(name: str, value: Any) -> Attribute:
     match value.tolist() if isinstance(value, np.generic | np.ndarray) else value:
         case int() as number:
             return int(number)
-        case (float() | str()) as scalar:
+        case (float() | str() | Floats()) as scalar:
             return scalar
         case bytes() as text:
             return text.decode()

@@ -74,7 +74,11 @@ class Rule(StrEnum):
     )
     NORM_NONZERO = "norm-nonzero", "norm_type is not 0", "argument"
     UNPOOL_INDICES_SHAPE = "unpool-indices-shape", "the indices have the input's shape", "shape"
-    UNPOOL_INDEX_RANGE = "unpool-index-range", "each index lies within a plane of the output", "argument shape"
+    UNPOOL_INDEX_RANGE = (
+        "unpool-index-range",
+        "each index lies within the output (torch: within a plane of it)",
+        "argument shape",
+    )
     UNPOOL_OUTPUT_SIZE = (
         "unpool-output-size",
         "output_size is less than a stride from the size that the window gives",
@@ -82,6 +86,22 @@ class Rule(StrEnum):
     )
     SLICE_FITS = "slice-fits", "a slice's size is from 0 to that of its axis", "argument shape"
     DIVISOR_NONZERO = "divisor-nonzero", "divisor_override is not 0", "argument"
+    INPUT_SHAPE = (
+        "input-shape",
+        "offsets, a mask, a state or an addend has the shape that the other inputs imply",
+        "shape",
+    )
+    OFFSET_GROUP = "offset-group", "offset_group is at least 1 and divides the input channels", "argument shape"
+    ACTIVATION_VALUE = (
+        "activation-value",
+        "activation is one that the operator has, with as many parameters as it takes",
+        "argument",
+    )
+    TARGET_LENGTH = (
+        "target-length",
+        "the target shape is a vector with one entry per axis that it sets",
+        "argument shape",
+    )
     BLOCKSIZE_POSITIVE = "blocksize-positive", "blocksize is at least 1", "argument"
     BLOCKSIZE_DIVIDES = "blocksize-divides", "the block divides the axes that it is taken from", "shape"
     RESHAPE_COUNT = "reshape-count", "the element count is unchanged", "shape"

@@ -45,6 +45,12 @@ class Zone(StrEnum):
     RATIO_RANGE = "output_ratio lies outside (0, 1), or competes with output_size"
     NAN_NORM = "norm_type is NaN"
 
+    NO_SPATIAL_AXIS = "a global pool has no spatial axis"
+    OTHER_PLANES = "an unpooling's output_shape has another batch or other channels than its input"
+    UNKNOWN_ACTIVATION = "the oracle does not know this fused activation"
+    CROSSED_BOUNDS = "a fused Clip's bounds are not in order"
+    EMPTY_RANGE = "an empty tensor has no range to quantise"
+
     COL2IM_AXES = "Col2Im has fewer than two spatial axes"
     RESHAPE_AMBIGUOUS = "an inferred size stands beside an empty axis"
 

@@ -134,6 +134,14 @@ def _tanh(call: Call, x: Array) -> tuple[Array, Array]:
     return np.tanh(x), np.full(x.shape, _APPROXIMATION + 4 * call.form.unit)
 
 
+def _silu(call: Call, x: Array) -> tuple[Array, Array]:
+    gate, error = _sigmoid(call, x)
+    return x * gate, np.abs(x) * (error + 2 * call.form.unit * gate)
+
+
+check_silu = partial(_check_curve, _silu, lambda call: 1.1)
+"""x * Sigmoid(x), which is no operator of its own here, but which fused convolutions name."""
+
 RELU = Operator(
     "Relu",
     _check_relu,

@@ -52,7 +52,7 @@ def check(call: Call) -> Plan | None:
     if not call.require(min(shape, default=0) >= 0, Rule.OUTPUT_NEGATIVE):
         return None
     if mode == "constant":
-        return _constant(call, shape, edges)
+        return constant_plan(call, shape, edges)
     zones = []
     for edge in edges:
         if edge.begin or edge.end:
@@ -104,7 +104,7 @@ def _edges(call: Call) -> list[Edges] | None:
     return [Edges(size, *widths.get(axis, (0, 0))) for axis, size in enumerate(x)]
 
 
-def _constant(call: Call, shape: Shape, edges: list[Edges]) -> Plan:
+def constant_plan(call: Call, shape: Shape, edges: list[Edges]) -> Plan:
     def compute(inputs: Inputs) -> Numbers:
         x = inputs["x"]
         assert call.fill is not None

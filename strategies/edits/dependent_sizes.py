@@ -11,6 +11,7 @@ from .editing import views_of, with_list, with_size
 from .unpooling import least_sizes, reaimed
 
 _PASSES = 4
+_FURTHER = ("offset", "mask", "addend", "past_state", "indices", "unpooled_shape")
 
 
 class _Slot(NamedTuple):
@@ -58,7 +59,7 @@ def _set(case: Case, view: NodeView, slot: _Slot, size: int) -> Case:
 def _dependent_sizes(case: Case) -> dict[_Slot, tuple[NodeView, int, int]]:
     found = {}
     for view in views_of(case):
-        for source in _weights, _columns, _planes, _parameters, _target_shape:
+        for source in _weights, _columns, _planes, _further_inputs, _parameters, _target_shape:
             for name, entry, due in source(view):
                 sizes = view.lists.get(name) or _origin_shape(view, name)
                 if -len(sizes) <= entry < len(sizes):
@@ -73,9 +74,12 @@ def _origin_shape(view: NodeView, role: str) -> tuple[int, ...]:
 
 def _weights(view: NodeView) -> _Dues:
     x, weight = view.shape("x"), _origin_shape(view, "w")
-    if len(weight) < 2:
+    if len(weight) < 2 or view.last_channels:
         return
     group = max(view.number("group", 1), 1)
+    if "past_state" in view.roles and len(x) > 1:
+        yield from (("w", 0, x[1]), ("w", 1, 1), ("bias", -1, x[1]))
+        return
     if len(x) > 1:
         yield ("w", 0, x[1]) if view.transposed else ("w", 1, x[1] // group)
     outputs = weight[1] * group if view.transposed else weight[0]
@@ -102,6 +106,25 @@ def _planes(view: NodeView) -> _Dues:
     elif view.operator.dims and view.transposed:
         yield from (("indices", axis, size) for axis, size in enumerate(x))
         yield from (("output_size", axis, size) for axis, size in enumerate(least_sizes(view.axes), -dims))
+
+
+def _further_inputs(view: NodeView) -> _Dues:
+    x, axes = view.shape("x"), view.axes
+    if len(x) < 3 or view.last_channels or view.inputs.keys().isdisjoint(_FURTHER) or view.operator.dims:
+        return
+    is_same = str(view.node.attrs.get("auto_pad")).startswith("SAME")
+    windows = [-(-axis.size // max(axis.stride, 1)) if is_same else axis.positions for axis in axes]
+    taps = view.number("offset_group", 1) * prod(axis.kernel for axis in axes)
+    shapes = {
+        "offset": (x[0], taps * len(axes), *windows),
+        "mask": (x[0], taps, *windows),
+        "addend": (x[0], view.out_channels or 0, *windows),
+        "past_state": (*x[:2], *(axis.begin for axis in axes)),
+        "indices": x,
+        "unpooled_shape": (*x[:2], *least_sizes(axes)),
+    }
+    for role in _FURTHER:
+        yield from ((role, axis, size) for axis, size in enumerate(shapes[role]))
 
 
 def _parameters(view: NodeView) -> _Dues:

@@ -8,7 +8,7 @@ import numpy as np
 
 from convfuzz.oracles.model import Array, Case, Shape
 from convfuzz.oracles.node_view import LooseAxis, NodeView
-from convfuzz.oracles.operators import traits_of
+from convfuzz.oracles.operators import Family, traits_of
 
 from .editing import views_of, with_list, with_tensors
 
@@ -31,8 +31,21 @@ def indices_of(taps: Array, axes: Sequence[LooseAxis], output: Shape) -> Array:
     return indices
 
 
+def through_all_planes(indices: Array, output: Shape) -> Array:
+    """ONNX's indices from torch's, which start again in each plane."""
+    lead = indices.shape[: indices.ndim - len(output)]
+    shifted: Array = indices + prod(output) * np.arange(prod(lead)).reshape(*lead, *[1] * len(output))
+    return shifted
+
+
 def _output_of(view: NodeView) -> Shape:
-    return view.lists.get("output_size", least_sizes(view.axes))[-len(view.axes) :]
+    asked = view.lists.get("output_size", view.lists.get("unpooled_shape", least_sizes(view.axes)))
+    return asked[-len(view.axes) :]
+
+
+def _planes_of(view: NodeView) -> Shape:
+    """The axes in front of the image that the indices count through."""
+    return () if view.operator.dims else view.shape("x")[:2]
 
 
 def _is_within_a_stride(view: NodeView) -> bool:
@@ -44,7 +57,7 @@ def has_stray_indices(view: NodeView) -> bool:
     indices = view.tensor("indices")
     if indices is None or indices.dtype != "int64" or not indices.data.size:
         return False
-    return bool(indices.data.min() < 0 or int(indices.data.max()) >= prod(_output_of(view)))
+    return bool(indices.data.min() < 0 or int(indices.data.max()) >= prod(_planes_of(view) + _output_of(view)))
 
 
 def with_plain_indices(view: NodeView) -> Case:
@@ -56,22 +69,25 @@ def with_plain_indices(view: NodeView) -> Case:
     if not all(0 < number < _MOST for number in numbers) or any(abs(axis.begin) >= _MOST for axis in axes):
         return view.case
     taps = np.arange(1, indices.data.size + 1).reshape(indices.shape)
-    return with_tensors(view.case, {view.inputs["indices"]: replace(indices, data=indices_of(taps, axes, output))})
+    places = indices_of(taps, axes, output)
+    data = through_all_planes(places, output) if _planes_of(view) else places
+    return with_tensors(view.case, {view.inputs["indices"]: replace(indices, data=data)})
 
 
 def reaimed(before: Case | None, after: Case) -> Case:
     """With new indices where an edit has changed the sizes that they count in. Stray ones in `before` stay."""
     for position, node in enumerate(after.nodes):
-        if not (traits_of(node).dims and traits_of(node).transposed):
+        if traits_of(node).family is not Family.MAX_UNPOOL:
             continue
         view = views_of(after)[position]
         if before is None or len(before.nodes) != len(after.nodes):
             after = with_plain_indices(view) if has_stray_indices(view) else after
             continue
         old = views_of(before)[position]
-        if _is_within_a_stride(old) and not _is_within_a_stride(view) and old.axes != view.axes:
+        if view.operator.dims and _is_within_a_stride(old) and not _is_within_a_stride(view) and old.axes != view.axes:
             after = with_list(after, view, "output_size", least_sizes(view.axes))
             view = views_of(after)[position]
-        if (old.axes, _output_of(old)) != (view.axes, _output_of(view)) and not has_stray_indices(old):
+        was, now = ((each.axes, _planes_of(each), _output_of(each)) for each in (old, view))
+        if was != now and not has_stray_indices(old):
             after = with_plain_indices(view)
     return after

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from convfuzz.oracles.model import FLOATS, NAMES, Array, Case, Declared, Layout, Tensor
+from convfuzz.oracles.model.layouts import channels_last
 
 from .choices import Aspect, Choices
 from .draft import Draft
 from .upstream import upstream_for
 
 _DECLARATIONS: tuple[Declared, ...] = ("static", "symbolic", "unknown")
-_DATA = ("x", "w", "bias", "operand")
+_DATA = ("x", "w", "bias", "operand", "addend", "offset", "mask", "past_state")
 
 
 def _frozen(data: Array) -> Array:
@@ -42,6 +43,16 @@ def _asks_for_gradients(c: Choices, draft: Draft) -> bool:
     return bool(c.training_dtype or c.chance(18)) and all(step.operator.has_backward_kernel for step in draft.steps)
 
 
+def in_their_order(draft: Draft) -> dict[str, Array]:
+    """Recipes and faults put the channels first, whatever the operator wants."""
+    arrays = dict(draft.arrays)
+    for step in draft.steps:
+        for role in step.operator.last_channels(step.attrs):
+            if (name := step.input(step.operator.inputs.index(role))) in arrays:
+                arrays[name] = arrays[name].transpose(channels_last(range(arrays[name].ndim)))
+    return arrays
+
+
 def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
     read = {name for step in draft.steps for name in step.inputs}
     # The percentage of parameters that are fed. A fusion needs them constant.
@@ -49,7 +60,7 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
     declared = _declaration(c, hostile)
     rearranged = c.uses(Aspect.LAYOUTS, 10 if hostile else 42)
     tensors = {}
-    for name, data in draft.arrays.items():
+    for name, data in in_their_order(draft).items():
         if name not in read:
             continue
         constant = c.chance(5) if name == "x" else feeding == 0 or not c.chance(feeding)

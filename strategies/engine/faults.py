@@ -11,7 +11,7 @@ from .sizes import EXTREMES, clamp_to_int64
 from .values import integers, vector
 from .window_faults import set_some
 
-_SCALARS = ("group", "blocksize", "axis", "block_size", "size", "step")
+_SCALARS = ("group", "blocksize", "axis", "block_size", "size", "step", "dim", "dilation", "offset_group")
 
 
 def _given(draft: Draft, step: Step) -> list[str]:

@@ -2,7 +2,6 @@
 
 from convfuzz.oracles.model import Rule
 from convfuzz.oracles.numerics import SAME
-from convfuzz.oracles.operators import Family
 
 from .choices import Choices
 from .draft import Change, Draft, Fault, Step
@@ -71,7 +70,7 @@ def overflowing_pads(c: Choices, draft: Draft, step: Step) -> None:
 
 
 def kernel_of(draft: Draft, step: Step) -> list[int]:
-    if step.operator.family is Family.CONVOLUTION and "w" in draft.arrays:
+    if "w" in step.operator.inputs and "w" in draft.arrays:
         return list(draft.shape("w")[2:])
     return step.ints("kernel_shape")
 
@@ -89,7 +88,7 @@ def natural_sizes(draft: Draft, step: Step) -> list[int]:
 
 def set_kernel(draft: Draft, step: Step, axis: int, size: int) -> None:
     """Change the kernel in the weight and in the attribute alike."""
-    if step.operator.family is Family.CONVOLUTION and "w" in draft.arrays:
+    if "w" in step.operator.inputs and "w" in draft.arrays:
         draft.resize_axis("w", 2 + axis, max(size, 0))
     if axis < len(kernel := step.ints("kernel_shape")):
         kernel[axis] = size
@@ -137,13 +136,13 @@ def _empty_axis(c: Choices, draft: Draft, step: Step) -> None:
     draft.resize_axis("x", -1 - c.below(max(1, step.spatial)), 0)
 
 
-def _low_rank(c: Choices, draft: Draft, step: Step) -> None:
+def low_rank(c: Choices, draft: Draft, step: Step) -> None:
     rank = c.pick((2, 1, 0))
     names = ("x", "w") if c.chance(60) else ("x",)
     for name in names:
         if name in draft.arrays:
             draft.resize(name, draft.shape(name)[:rank])
-    if step.operator.family is Family.CONVOLUTION and c.chance(70):
+    if "w" in step.operator.inputs and c.chance(70):
         for name in ("strides", "dilations", "pads", "kernel_shape", "output_padding", "output_shape"):
             step.attrs.pop(name, None)
 
@@ -155,7 +154,7 @@ STEP_FAULTS = (
 
 WINDOW_FAULTS = (
     *STEP_FAULTS,
-    Fault(Rule.INPUT_RANK, _low_rank),
+    Fault(Rule.INPUT_RANK, low_rank),
     Fault(Rule.AUTO_PAD_VALUE, _unknown_auto_pad, 1),
     Fault(None, _negative_same_padding),
     Fault(None, _empty_axis),

@@ -125,6 +125,16 @@ def _bias_shape(c: Choices, draft: Draft, step: Step) -> None:
     draft.resize("bias", c.pick(ranks) if c.chance(35) else (near(c, filters),))
 
 
+def misshapen(c: Choices, draft: Draft, name: str) -> None:
+    """Give an input whose shape the others imply another size along one axis, or another rank."""
+    shape = draft.shape(name)
+    if c.chance(20):
+        other_rank(c, draft, name)
+    else:
+        axis = c.below(len(shape))
+        draft.resize_axis(name, axis, near(c, shape[axis]))
+
+
 def _kernel_mismatch(c: Choices, draft: Draft, step: Step) -> None:
     kernel = list(draft.shape("w")[2:]) or [1]
     if kernel != kernel[::-1] and c.chance(25):

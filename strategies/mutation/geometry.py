@@ -210,7 +210,7 @@ def flag_edits(views: Sequence[NodeView]) -> Mapping[Edit, int]:
         partial(_toggle_flag, view, name): 4
         for view in views
         for name, attr in view.operator.attrs.items()
-        if view.windowed and attr.kind is bool and name in view.attributes
+        if view.windowed and attr.kind is bool and name in view.attributes and name != "channels_last"
     }
 
 
@@ -222,6 +222,8 @@ def layer_of(view: NodeView) -> Layer | None:
     """The node's sizes, if it slides a window over a batch of images."""
     x = view.shape("x")
     if not view.windowed or "image_shape" in view.roles or len(x) != len(view.axes) + 2 or 0 in x[1:]:
+        return None
+    if "strides" not in view.attributes or view.operator.family is Family.MAX_UNPOOL:
         return None
     if "output_size" in view.attributes or "dims" in view.node.attrs:
         return None

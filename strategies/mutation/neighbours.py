@@ -7,6 +7,7 @@ from random import Random
 from convfuzz.oracles import Case, Valid, judge
 from convfuzz.oracles.node_view import NodeView, node_views
 from convfuzz.strategies.catalog import chain_of
+from convfuzz.strategies.edits.channel_order import needs_turning, turned_back, upright
 from convfuzz.strategies.edits.dependent_sizes import refitted
 from convfuzz.strategies.edits.editing import Impossible
 from convfuzz.strategies.engine import Choices
@@ -52,6 +53,9 @@ def _budget(c: Choices, parent: int) -> int:
 
 
 def _changed(c: Choices, parent: Case, views: list[NodeView]) -> Case:
+    if needs_turning(views[0]):
+        turned = upright(views[0])
+        return next(turned_back(views[0], [_changed(c, turned.case, [turned])]))
     edits = {**edits_of(parent, views), **flag_edits(views)}
     count = c.weighted({1: 45, 2: 35, 3: 20})
     share = sum(edits.values())

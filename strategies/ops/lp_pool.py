@@ -14,11 +14,15 @@ def _values(c: Choices, data: Data, shape: Shape) -> Array:
 POOL = Pool("LpPool", _values)
 
 
+def draw_p(c: Choices) -> int:
+    p = c.weighted({2: 20, 1: 28, 3: 28, 4: 12, 5: 6, 7: 2, 8: 2, 16: 1, 25: 1})
+    return c.pick(sizes.EXTREMES) if c.chance(1) else p
+
+
 def valid(c: Choices) -> Draft:
     draft = pool_draft(c, POOL)
     if c.chance(75):
-        p = c.weighted({2: 20, 1: 28, 3: 28, 4: 12, 5: 6, 7: 2, 8: 2, 16: 1, 25: 1})
-        draft.steps[0].attrs["p"] = c.pick(sizes.EXTREMES) if c.chance(1) else p
+        draft.steps[0].attrs["p"] = draw_p(c)
     return draft
 
 

@@ -80,7 +80,7 @@ def _stray_index(c: Choices, draft: Draft, step: Step) -> None:
     draft.arrays["indices"] = sprinkle(c, draft.arrays["indices"], np.array([stray], np.int64))
 
 
-def _indices_of_other_shape(c: Choices, draft: Draft, step: Step) -> None:
+def indices_of_other_shape(c: Choices, draft: Draft, step: Step) -> None:
     draft.arrays["indices"] = np.zeros_like(draft.arrays["indices"])
     if c.chance(30):
         other_rank(c, draft, "indices")
@@ -109,7 +109,7 @@ def _padded_away(*, beyond: bool) -> Fault:
     return Fault(Rule.OUTPUT_NEGATIVE if beyond else None, change)
 
 
-def _vast_stride(c: Choices, draft: Draft, step: Step) -> None:
+def vast_stride(c: Choices, draft: Draft, step: Step) -> None:
     step.attrs.pop("output_size", None)
     step.attrs["strides"] = (c.pick((2**32, 2**62, sizes.INT64_MAX)),) * step.spatial
 
@@ -123,9 +123,9 @@ FAULTS = (
     Fault(Rule.STRIDE_POSITIVE, window_faults.entries_not_positive("strides")),
     Fault(Rule.PADS_NONNEGATIVE, window_faults.negative_pads, 1),
     Fault(Rule.UNPOOL_INDEX_RANGE, _stray_index, 4),
-    Fault(Rule.UNPOOL_INDICES_SHAPE, _indices_of_other_shape),
+    Fault(Rule.UNPOOL_INDICES_SHAPE, indices_of_other_shape),
     Fault(Rule.UNPOOL_OUTPUT_SIZE, _distant_output_size),
-    Fault(Rule.SIZE_OVERFLOW, _vast_stride, 1),
+    Fault(Rule.SIZE_OVERFLOW, vast_stride, 1),
     _padded_away(beyond=True),
     _padded_away(beyond=False),
 )

@@ -165,6 +165,15 @@ def test_the_roles_after_which_features_are_named_keep_their_names():
         "ComplexConvTranspose": "x w bias imaginary_x imaginary_w imaginary_bias",
         "FractionalMaxPool": "x samples",
         "TorchMaxUnpool": "x indices",
+        "MaxUnpool": "x indices unpooled_shape",
+        "DeformConv": "x w offset bias mask",
+        "CausalConvWithState": "x w bias past_state",
+        "CenterCropPad": "x crop_shape",
+        **dict.fromkeys(("FusedConv", "NhwcFusedConv"), "x w bias addend"),
+        "NhwcConv": "x w bias",
+        **dict.fromkeys(
+            ("QLinearAveragePool", "QLinearGlobalAveragePool"), "x x_scale x_zero_point y_scale y_zero_point"
+        ),
         "QuantizeLinear": "x scale zero_point",
         "DequantizeLinear": "x scale zero_point",
         "Reshape": "x shape",

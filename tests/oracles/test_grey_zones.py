@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from small_cases import admits, exact, ints, line, of, ones, ramp, result, single, then
 
-from convfuzz.oracles import Case, Node, Tensor, Unspecified, judge
+from convfuzz.oracles import Case, Floats, Node, Tensor, Unspecified, judge
 from convfuzz.oracles.model.zones import Zone
 
 X, W = ramp(1, 1, 5), line(1, 10)
@@ -86,6 +86,11 @@ UNSPECIFIED = {
         single("FractionalMaxPool", ones(1, 3, 3), ones(1, 1, 2) / 2, kernel_shape=(1, 1), output_ratio=1.0)
     ],
     Zone.NAN_NORM: [single("TorchLpPool", ones(1, 1, 2), kernel_shape=(2,), norm_type=float("nan"))],
+    Zone.NO_SPATIAL_AXIS: [single("GlobalMaxPool", ones(2, 3))],
+    Zone.OTHER_PLANES: [single("MaxUnpool", X, of(X, "int64"), ints(1, 2, 6), kernel_shape=(2,))],
+    Zone.UNKNOWN_ACTIVATION: [single("FusedConv", X, W, activation="Softmax")],
+    Zone.CROSSED_BOUNDS: [single("FusedConv", X, W, activation="Clip", activation_params=Floats((6, 0)))],
+    Zone.EMPTY_RANGE: [single("DynamicQuantizeLinear", ones(0), outputs=("y", "scale", "zero_point"))],
     Zone.COL2IM_AXES: [single("Col2Im", ones(1, 2, 2), ints(3), ints(2))],
     Zone.RESHAPE_AMBIGUOUS: [single("Reshape", ones(0, 2), ints(0, -1))],
     Zone.ONE_FOR_SCALAR: [

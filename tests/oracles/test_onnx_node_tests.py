@@ -13,7 +13,11 @@ from convfuzz.oracles.model.dtypes import FLOATS, NAMES
 from convfuzz.oracles.operators import OPERATORS
 
 ONNX_OPERATORS = [name for domain, name in OPERATORS if not domain]
-MODULES = {"BatchNormalization": "batch_normalization"}
+MODULES = {
+    "BatchNormalization": "batch_normalization",
+    "CenterCropPad": "center_crop_pad",
+    "CausalConvWithState": "causal_conv_with_state",
+}
 
 
 def official_tests(op):

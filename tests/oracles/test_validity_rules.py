@@ -148,6 +148,21 @@ BROKEN = {
         single("Im2Col", IMAGE, kernel_shape=(5, 1)),
         single("Col2Im", ones(4, 1), ints(1, 2), ints(2, 2), domain="torch"),
     ],
+    Rule.INPUT_SHAPE: [
+        single("DeformConv", X, W, ones(1, 3, 4)),
+        single("DeformConv", X, W, ones(1, 3, 3), None, ones(1, 6, 3)),
+        single("FusedConv", X, W, None, ones(1, 2, 1)),
+        single("CausalConvWithState", X, ones(2, 1, 3), None, ones(1, 2, 3), opset=27, outputs=("y", "state")),
+    ],
+    Rule.OFFSET_GROUP: [single("DeformConv", X, W, ones(1, 9, 3), offset_group=count) for count in (0, 3)],
+    Rule.ACTIVATION_VALUE: [
+        single("FusedConv", X, W, activation="Clip"),
+        single("CausalConvWithState", X, ones(2, 1, 3), activation="relu", opset=27, outputs=("y", "state")),
+    ],
+    Rule.TARGET_LENGTH: [
+        single("CenterCropPad", X, ints(1, 2)),
+        single("MaxUnpool", X, of(X, "int64"), ints(10), kernel_shape=(2,)),
+    ],
     Rule.BLOCKSIZE_POSITIVE: [single("SpaceToDepth", IMAGE, blocksize=0)],
     Rule.BLOCKSIZE_DIVIDES: [
         single("DepthToSpace", IMAGE, blocksize=4),

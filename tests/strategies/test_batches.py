@@ -48,6 +48,21 @@ RULES = {
     "ComplexConv": "weight-rank channel-match group-positive group-divides bias-shape",
     "ComplexConvTranspose": "weight-rank channel-match group-positive group-divides bias-shape",
     "Col2Im": f"{COLUMNS} input-rank output-negative col2im-channels col2im-blocks",
+    **dict.fromkeys(("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"), f"{ANY} input-rank"),
+    "MaxUnpool": f"{PLANES} kernel-positive stride-positive pads-nonnegative size-overflow unpool-indices-shape "
+    "unpool-index-range target-length",
+    "DeformConv": f"{ANY} attr-length stride-positive dilation-positive kernel-positive input-rank output-negative "
+    "weight-rank channel-match group-positive group-divides pads-nonnegative bias-shape offset-group input-shape",
+    "CausalConvWithState": f"{ANY} dtype-match input-rank weight-rank channel-match kernel-positive dilation-positive "
+    "size-overflow bias-shape activation-value input-shape",
+    "CenterCropPad": f"{ANY} axis-range target-length output-negative size-overflow",
+    "DynamicQuantizeLinear": ANY,
+    **dict.fromkeys(("FusedConv", "NhwcFusedConv"), f"{WEIGHTS} {PADS} bias-shape activation-value input-shape"),
+    "NhwcConv": f"{WEIGHTS} {PADS} bias-shape",
+    "NhwcMaxPool": f"{WINDOW} {PADS} attr-required",
+    "QLinearAveragePool": f"{PLANES} {PADS} stride-positive kernel-positive quant-pair-shape quant-param-length",
+    "QLinearGlobalAveragePool": f"{ANY} dtype-match input-rank quant-pair-shape quant-param-length",
+    "UnfoldTensor": f"{ANY} attr-required axis-range stride-positive slice-fits",
     "DepthToSpace": BLOCKS,
     "SpaceToDepth": BLOCKS,
     "Flatten": f"{ANY} axis-range",

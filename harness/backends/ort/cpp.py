@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from convfuzz.oracles.model import INTEGERS, NAMES, Array, Attribute, is_float
+from convfuzz.oracles.model import INTEGERS, NAMES, Array, Attribute, Floats, is_float
 
 TYPES = {
     "float32": "float",
@@ -25,6 +25,8 @@ _PER_BYTE = {"int4": 2, "uint4": 2, "int2": 4, "uint2": 4}
 def attribute(value: Attribute) -> str:
     if isinstance(value, tuple):
         return "std::vector<int64_t>" + braces(map(_integer, value))
+    if isinstance(value, Floats):
+        return "std::vector<float>" + braces(_real(entry, "float") for entry in value.values)
     if isinstance(value, str):
         return f"std::string({quoted(value)})"
     return _real(value, "float") if isinstance(value, float) else f"int64_t{{{_integer(value)}}}"

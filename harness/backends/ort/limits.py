@@ -20,6 +20,12 @@ def _is_pool(node: Node) -> bool:
     return traits_of(node).family is Family.POOL
 
 
+def _spatial_axes(node: Node, verdict: Verdict) -> int:
+    if traits_of(node).family is Family.POOL and not traits_of(node).whole_image:
+        return len(_ints(node, "kernel_shape"))
+    return len(verdict.shapes.get("".join(node.inputs[:1]), ())[2:])
+
+
 def _is_dilated_same(case: Case, node: Node) -> bool:
     return str(node.attrs.get("auto_pad")).startswith("SAME") and any(size != 1 for size in _ints(node, "dilations"))
 
@@ -73,9 +79,12 @@ _MAX_CUDNN_RANK = 5
 
 def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     """A limit needs both the feature in the case and the runtime's word for it, so that it hides no other refusal."""
-    many_axes = any(_is_pool(node) and len(_ints(node, "kernel_shape")) > 3 for node in case.nodes)
+    many_axes = any(_is_pool(node) and _spatial_axes(node, verdict) > 3 for node in case.nodes)
     if many_axes and any(words in message.lower() for words in _TOO_MANY_AXES):
         return "pools have at most three spatial axes"
+    is_planar = all(node.op != "DeformConv" or _spatial_axes(node, verdict) in (2, 0) for node in case.nodes)
+    if not is_planar and "must be 4D" in message:
+        return "DeformConv has two spatial axes"
     if CUDNN_DECLINES.search(message):
         if any(len(shape) > _MAX_CUDNN_RANK for shape in verdict.shapes.values()):
             return "cuDNN takes at most three spatial axes"

@@ -12,6 +12,7 @@ _JAVASCRIPT_TYPES = frozenset(
 )
 _CONVOLUTIONS = "Conv", "ConvTranspose"
 _WEBGL_OPERATORS = {*_CONVOLUTIONS, "MaxPool", "AveragePool", "Pad", "DepthToSpace", "Flatten", "Reshape"}
+_WEBGL_OPERATORS |= {"GlobalAveragePool", "GlobalMaxPool"}
 _WEBGL_OPERATORS |= {"Add", "Mul", "Relu", "BatchNormalization"}
 
 

@@ -14,6 +14,7 @@ _OUTPUT_DTYPES = {0: "uint8", 2: "uint8", 3: "int8"}
 """By the number that ONNX's `output_dtype` gives them; 0 leaves the default."""
 _FLOAT32 = 1
 _PER_AXIS_OPSET = 13
+_LEAST_DYNAMIC_SCALE = 6.1e-5
 _PARAMETER_RULES = frozenset({Rule.AXIS_RANGE, Rule.QUANT_PAIR_SHAPE, Rule.QUANT_PARAM_LENGTH})
 
 
@@ -58,6 +59,21 @@ def _dequantize(node: TorchNode) -> None:
     node.program.dtypes[node.source.outputs[0]] = "float32"
 
 
+def _dynamic_quantize(node: TorchNode) -> None:
+    node.require_valid()
+    x = node.data(0).astype(np.float64)
+    if not _LEAST_DYNAMIC_SCALE <= (max(x.max(), 0) - min(x.min(), 0)) / 255 < np.inf:
+        raise Unsupported("torch chooses a scale of its own for a range that is tiny or not finite")
+    y = node.prepare("torch.quantize_per_tensor_dynamic", node.input(0), "torch.quint8", False, into="quantised")
+    for name, part, dtype in zip(node.source.outputs[1:], ("scale", "zero_point"), ("float32", "uint8"), strict=True):
+        number = node.convert(
+            "torch.tensor", node.convert(f".q_{part}", y, into=f"chosen_{part}"), into=f"{part}_tensor"
+        )
+        node.program.variables[name] = node.convert(".to", number, f"torch.{dtype}", into=part)
+    node.convert(".int_repr", y)
+    node.program.dtypes[node.source.outputs[0]] = "uint8"
+
+
 def _conv_integer(node: TorchNode) -> None:
     """torch convolves integers without widening them, so this one runs on its int64 kernels."""
     node.require_valid()
@@ -75,6 +91,7 @@ def _conv_integer(node: TorchNode) -> None:
 QUANTISED = {
     "QuantizeLinear": Translation(_quantize, _PARAMETER_RULES),
     "DequantizeLinear": Translation(_dequantize),
+    "DynamicQuantizeLinear": Translation(_dynamic_quantize),
     "QLinearConv": Translation(qlinear_conv),
     "ConvInteger": Translation(_conv_integer),
 }

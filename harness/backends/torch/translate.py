@@ -24,10 +24,11 @@ from .program import Program, TorchNode, Translation
 from .quantised import QUANTISED
 from .quantised_calls import quantised_call
 from .quantised_kernels import translate_call
+from .relatives import RELATIVES
 from .styles import restyled
 from .windows import WINDOWED
 
-TRANSLATIONS = WINDOWED | MOVEMENT | LINKS | QUANTISED | OWN_OPERATORS
+TRANSLATIONS = WINDOWED | MOVEMENT | LINKS | QUANTISED | OWN_OPERATORS | RELATIVES
 
 
 def translate(case: Case, verdict: Verdict) -> Request:

@@ -9,6 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 from convfuzz.corpus.features import DEFAULTS
+from convfuzz.harness.triage.shrink import extras
 from convfuzz.harness.triage.shrink import own_arguments as own
 from convfuzz.harness.triage.shrink.delivery import PLAIN_DTYPES, with_dtype, with_field, with_upstream_layout
 from convfuzz.harness.triage.shrink.requantisation import requantises, with_the_inputs_parameters
@@ -21,6 +22,7 @@ from convfuzz.harness.triage.shrink.structure import (
 from convfuzz.oracles.model import STYLES, Case
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Family, Operator
+from convfuzz.strategies.edits.channel_order import needs_turning, turned_back, upright, with_channels_first
 from convfuzz.strategies.edits.editing import Impossible, in_onnx_terms, with_attribute, with_input, with_style
 
 from . import curing
@@ -28,8 +30,16 @@ from . import curing
 Value = int | str
 
 _GEOMETRY = {"strides", "dilations", "pads", "group", "auto_pad", "kernel_shape", "mode", "blocksize"}
+_GEOMETRY |= {"activation_params"}
 _MOVING_VALUES = ("scale rank", "axis", "block_size")
 _LISTS = ("strides", "dilations", "kernel_shape")
+_ROLE_WORDS = {
+    "x": "input",
+    "w": "weight",
+    "value": "fill value",
+    "unpooled_shape": "output_shape",
+    "crop_shape": "shape",
+}
 _LAYOUTS = ("channels_last", "strided", "offset")
 
 
@@ -65,7 +75,10 @@ class Cure:
 
     def candidates(self, view: NodeView, value: Value) -> Iterator[Case]:
         try:
-            yield from self.apply(view, value)
+            if needs_turning(view) and self.name != "channels_last":
+                yield from turned_back(view, self.apply(upright(view), value))
+            else:
+                yield from self.apply(view, value)
         except Impossible:
             return
 
@@ -268,8 +281,10 @@ def _of_attributes(operator: Operator) -> Iterator[Cure]:
             sorts=modes[1:],
         )
     for name in operator.attrs:
-        if operator.domain == "torch" and (cures := _own_cures(operator, name)):
+        if (operator.domain == "torch" or operator.family is Family.SLICES) and (cures := _own_cures(operator, name)):
             yield from cures
+        elif cure := _extra_cure(operator, name):
+            yield cure
         elif name == "output_shape":
             workaround = "Give the padding explicitly."
             apply = lambda view, _: with_explicit_pads(view)  # noqa: E731
@@ -331,10 +346,29 @@ def _own_cures(operator: Operator, name: str) -> list[Cure]:
     return []
 
 
+def _extra_cure(operator: Operator, name: str) -> Cure | None:
+    """For an attribute that must not simply be left out, or that has amounts or sorts."""
+    match name:
+        case "activation":
+            words, sorts = ("activation {}", "no activation"), tuple(extras.ACTIVATIONS)[1:]
+            workaround = "Apply the activation in a node of its own."
+            return Cure(name, extras.activation, extras.with_activation, "none", *words, workaround, sorts)
+        case "dilation" | "offset_group":
+            setter, words = partial(curing.with_attribute_refitted, name), (f"{name} {{}}", f"{name} 1")
+            return Cure(name, lambda view: view.number(name, 1), setter, 1, *words, grows=True)
+        case "channels_last":
+            words, workaround = (name, "the channels first"), "Transpose the input to have its channels first."
+            return Cure(name, partial(_is_set, name), with_channels_first, 0, *words, workaround)
+        case "axes" if operator.family is Family.CROP:
+            words, workaround = ("an axes attribute", "no axes"), "Give a size for every axis."
+            return Cure("axes given", partial(_has_attribute, name, True), extras.for_every_axis, 0, *words, workaround)
+    return None
+
+
 def _of_inputs(operator: Operator) -> Iterator[Cure]:
     optional = {entry.role for entry in operator.takes if entry.optional}
     for role in operator.inputs:
-        words = {"x": "input", "w": "weight", "value": "fill value"}.get(role, role.replace("_", " "))
+        words = _ROLE_WORDS.get(role, role.replace("_", " "))
         if role in optional:
             is_given = partial(_is_given, role)
             article = "an" if words[0] in "aeiox" else "a"
@@ -350,6 +384,9 @@ def _of_inputs(operator: Operator) -> Iterator[Cure]:
                 f"int64 {words}",
                 f"Give {words} as int64.",
             )
+        if role == "offset":
+            phrases, sorts = ("{} offsets", "offsets of zero"), tuple(extras.OFFSETS)[1:]
+            yield Cure("offsets", extras.sort_of_offsets, extras.with_offsets, "zero", *phrases, sorts=sorts)
         if role in ("x", "w") or operator.minor:
             yield Cure(
                 f"{role} layout",

@@ -31,7 +31,7 @@ USUAL_OPSET = 19
 _ORDINARY = 3
 """What stands in for an absurd number. It is above 1, so that a defect which any stride or dilation shows remains."""
 _FILLING_SIZES = (1, 2, 3, 4, 9, 16)
-_DATA_ROLES = ("x", "w", "bias", "operand", "scale")
+_DATA_ROLES = ("x", "w", "bias", "operand", "scale", "addend", "mask", "past_state")
 
 
 def with_ordinary_numbers(case: Case) -> Case:
@@ -184,7 +184,7 @@ def with_batch(view: NodeView, size: int) -> Iterator[Case]:
 def kernel(view: NodeView) -> int | None:
     if view.operator.block_powers:
         return view.number("blocksize", 1)
-    if view.operator.family is Family.ADAPTIVE_POOL:
+    if view.operator.family is Family.ADAPTIVE_POOL or view.operator.whole_image:
         return None
     return max((axis.kernel for axis in view.axes), default=None)
 
@@ -203,7 +203,7 @@ def with_kernel(view: NodeView, size: int) -> Iterator[Case]:
 
 def extent(view: NodeView) -> int | None:
     """How many windows fit along the longest axis, or with no window, its size."""
-    if view.windowed and not view.transposed:
+    if view.slides:
         return max((axis.positions for axis in view.axes), default=None)
     units = block_units(view)
     first = 2 if view.windowed or view.operator.block_powers else 0
@@ -222,7 +222,7 @@ def with_extent(view: NodeView, wanted: int) -> Iterator[Case]:
         return min(count, wanted) if wanted < longest else count + wanted - longest
 
     case, shape = view.case, list(view.case.tensors[x].shape)
-    if view.windowed and not view.transposed:
+    if view.slides:
         steps = [(resized(axis.positions) - axis.positions) * axis.stride for axis in view.axes]
         if image := view.lists.get("image_shape"):
             sizes = [max(size + step, 1) for size, step in zip(image, steps, strict=False)]

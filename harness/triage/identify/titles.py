@@ -158,7 +158,7 @@ def _conditions(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> I
         is_open = need.feature in diagnosis.open_ended and need.feature not in most
         text = _phrase(judged, cure, need, measures.get(need.feature), is_open)
         most.pop(need.feature, None)
-        if cure.name == "extent" and view.windowed and not (view.transposed or "output_size" in view.attributes):
+        if cure.name == "extent" and view.slides and "output_size" not in view.attributes:
             text = f"output {text}"
         if cure.name == "kernel" and not view.windowed:
             text = text.replace("kernel", "block")
@@ -182,7 +182,7 @@ def _phrase(judged: JudgedCase, cure: Cure, need: Condition, value: object, is_o
         return cure.given.format(next((words for sort, words in _VALUES.items() if sort in sorts), "particular"))
     if cure.name == "auto_pad" and {"SAME_UPPER", "SAME_LOWER"} <= set(need.among):
         return cure.given.format("SAME or VALID" if "VALID" in need.among else "SAME")
-    if cure.name in ("mode", "norm_type"):
+    if cure.name in ("mode", "norm_type", "activation"):
         return cure.given.format(listed(need.among, "or"))
     if cure.name == "pads" and need.least == 1:
         return "padding"

@@ -15,7 +15,7 @@ from convfuzz.strategies.edits.unpooling import reaimed
 
 from .mutation import Mutation, action, amount
 
-_PLAIN_ZERO = frozenset({"pads", "output_padding", "axes", "axis", "block_size"})
+_PLAIN_ZERO = frozenset({"pads", "output_padding", "axes", "axis", "dim", "block_size"})
 _DEFAULT_LISTS = ("strides", "dilations", "pads", "output_padding")
 
 
@@ -114,9 +114,11 @@ def _rebalanced(before: Case, node_views: list[NodeView], after: Case) -> Iterat
 def grouping(view: NodeView) -> tuple[int, int, int] | None:
     """A convolution's groups, and the input and output channels of each."""
     x, w, group = view.origin("x"), view.origin("w"), view.number("group", 1)
-    if x is None or w is None or group < 1:
+    if x is None or w is None or group < 1 or "group" not in view.operator.attrs:
         return None
     data, weight = view.case.tensors[x].shape, view.case.tensors[w].shape
+    if view.last_channels:
+        data, weight = view.shape("x"), view.shape("w")
     if len(data) < 2 or len(weight) < 2:
         return None
     return group, data[1] // group, weight[1] if view.transposed else weight[0] // group
@@ -226,9 +228,9 @@ def with_entries(
             if index + 2 >= changed.tensors[w].rank:
                 raise Impossible
             changed = with_size(changed, w, index + 2, value)
-    if name in ("shape", "output_shape"):
+    if name in ("shape", "output_shape", "crop_shape"):
         yield changed
-    elif name == "output_size":
+    elif name in ("output_size", "unpooled_shape"):
         yield reaimed(case, changed)
     elif name == "image_shape":
         yield refitted(case, changed)

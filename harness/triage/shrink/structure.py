@@ -35,7 +35,7 @@ _PAD_TAKES_INPUTS = 11
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "nonsense")
 _LISTS = ("strides", "dilations", "pads", "output_padding", "kernel_shape")
 _FILL = {"strides": 1, "dilations": 1, "kernel_shape": 1, "block_shape": 1, "image_shape": 1, "output_shape": 1}
-_FILL |= {"output_size": 1}
+_FILL |= {"output_size": 1, "crop_shape": 1, "unpooled_shape": 1}
 
 
 def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutation]:
@@ -125,7 +125,7 @@ def _inputs(view: NodeView) -> Iterator[Mutation]:
 
     if len(node.inputs) > len(view.roles):
         yield action(f"no extra input to {view.label}", lambda: changed(inputs=node.inputs[:-1]))
-    if len(node.outputs) > 1:
+    if len(node.outputs) > 1 + len(view.operator.also_gives):
         yield action(f"one output of {view.label}", lambda: changed(outputs=node.outputs[:1]))
     if node.domain == "torch" and ("", node.op) in OPERATORS:
         yield action(f"{view.label} in ONNX's form", lambda: changed(domain=""))

@@ -54,12 +54,14 @@ def ordinary(case):
     if any("lp_pool" in step.function and step.options.get("ceil_mode") for step in steps):
         return False
     x = case.tensors.get("x")
-    odd = x is None or not 0 < x.data.size < 5000 or (x.data.itemsize == 1 and x.layout == "channels_last")
+    is_channels_last = x is not None and (x.layout == "channels_last" or case.ops == ("NhwcMaxPool",))
+    odd = x is None or not 0 < x.data.size < 5000 or (x.data.itemsize == 1 and is_channels_last)
     return not odd and max(map(abs, integer_arguments(steps)), default=0) < 5000
 
 
-ELSEWHERE = [("QLinearConv",), ("FractionalMaxPool",), ("TorchLpPool",)]
-ON_FLOATS = [chain for chain in CHAINS if len(chain) < 3 and chain not in ELSEWHERE]
+ELSEWHERE = [("QLinearConv",), ("FractionalMaxPool",), ("TorchLpPool",), ("NhwcMaxPool",)]
+LACKING = [("DeformConv",), ("QLinearAveragePool",), ("QLinearGlobalAveragePool",)]
+ON_FLOATS = [chain for chain in CHAINS if len(chain) < 3 and chain not in ELSEWHERE + LACKING]
 """test_torch_quantised.py and test_torch_own_operators.py have the others."""
 
 

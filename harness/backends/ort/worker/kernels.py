@@ -14,7 +14,7 @@ from .graph import Graph, Node
 
 _NCHWC = "com.microsoft.nchwc"
 _SMALLEST_BLOCK = 8
-_SUBJECTS = re.compile(r"Conv|Pool|Pad|Col2Im|Depth|uantize|Reorder")
+_SUBJECTS = re.compile(r"Conv|Pool|Unpool|Unfold|Pad|Col2Im|Depth|uantize|Reorder")
 """The other operators only link these into chains."""
 _TYPE_NAMES = {
     **dict(enumerate(["", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool"])),
@@ -73,6 +73,8 @@ def _result(node: Node, inputs: Sequence[_Value]) -> _Value:
         return _Value(_TYPE_NAMES.get(chosen, ""), first.shape)
     if node.op == "QuantizeLinear":
         return _Value(_input(inputs, 2).dtype or "uint8", first.shape)
+    if node.op == "DynamicQuantizeLinear":
+        return _Value("uint8", first.shape)
     if node.op == "DequantizeLinear":
         return _Value(_input(inputs, 1).dtype, first.shape)
     if node.op == "ConvInteger":
@@ -89,10 +91,14 @@ def _node_paths(node: Node, inputs: Sequence[_Value], result: _Value) -> list[st
     op, attributes = node.op, node.attributes
     name = f"{node.domain or 'ai.onnx'} {op}"
     fused = [f"{name} fused {attributes['activation']}"] if attributes.get("activation") else []
+    if op == "FusedConv" and _input(inputs, 3).dtype:
+        fused.append(f"{name} fused Add")
     if op == "FusedConv" and fused:
         return fused  # For the rest, it is Conv.
     words = [name]
-    if "Conv" in op:
+    if op == "CausalConvWithState":
+        words.append("one step" if inputs[0].shape[-1:] in ([1], (1,)) else "")
+    elif "Conv" in op:
         words += _convolution(node, inputs)
     elif "Pool" in op:
         words += [_axes(len(attributes.get("kernel_shape", ()))), inputs[0].dtype]
