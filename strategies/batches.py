@@ -53,11 +53,16 @@ def _few_opsets(c: Choices) -> tuple[int, ...]:
 
 
 def _schedule(chains: Sequence[Chain], index: int, count: int, offset: float) -> list[Chain]:
-    """Each chain once, as far as the count goes, and the rest in proportion to the weights."""
+    """Each chain once, as far as the count goes, and the rest so that the whole is in proportion to the weights.
+
+    A chain whose share is less than one case thus gets just that one, and many such take little from the others.
+    """
     turn = index * count % len(chains)
     schedule = [*chains[turn:], *chains[:turn]][:count]
     rest = count - len(schedule)
-    edges = list(accumulate(ENTRIES[chain].weight for chain in chains))
+    weights = [ENTRIES[chain].weight for chain in chains]
+    total = sum(weights)
+    edges = list(accumulate(max(weight * count - total, 0) for weight in weights))
     return schedule + [chains[bisect(edges, (at + offset) / rest * edges[-1], hi=len(edges) - 1)] for at in range(rest)]
 
 

@@ -210,7 +210,7 @@ def test_external_data_that_does_not_fit_is_refused(tmp_path, entries, cause):
 CHANGES = {
     "'Softmax' is not an operator": lambda graph: setattr(graph.node[0], "op_type", "Softmax"),
     "'torch.Conv' is not an operator": lambda graph: setattr(graph.node[0], "domain", "torch"),
-    "'pads' is of kind FLOATS": lambda graph: graph.node[0].attribute.append(helper.make_attribute("pads", [0.5])),
+    "'pads' is of kind STRINGS": lambda graph: graph.node[0].attribute.append(helper.make_attribute("pads", ["1"])),
     "an attribute twice": lambda graph: graph.node[0].attribute.extend([helper.make_attribute("group", 1)] * 2),
     "output 'x' is not computed by a node": lambda graph: graph.output.add(name="x"),
     "'z' is neither a tensor": lambda graph: graph.node[0].input.append("z"),

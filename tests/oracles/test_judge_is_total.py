@@ -12,7 +12,7 @@ from small_cases import exact, ints, line, of, ones, ramp, result, single, then
 from test_grey_zones import ANSWERS, UNSPECIFIED
 from test_validity_rules import BROKEN, qlinear
 
-from convfuzz.oracles import Tensor, Valid, judge
+from convfuzz.oracles import Floats, Tensor, Valid, judge
 from convfuzz.oracles.model.dtypes import DTYPES
 from convfuzz.oracles.model.verdict import Arithmetic
 from convfuzz.oracles.operators import OPERATORS, operator_of
@@ -35,11 +35,16 @@ VALID = [
     then(single("Im2Col", ramp(1, 2, 3, 3), kernel_shape=(2, 2)), "Col2Im", ints(3, 3), ints(2, 2)),
     then(single("SpaceToDepth", ramp(1, 1, 2, 2), blocksize=2), "Reshape", ints(0, -1)),
     single("MaxPool", ramp(1, 2, 3, 3), kernel_shape=(2, 2), outputs=("y", "i")),
+    single("DeformConv", ramp(1, 2, 3), ramp(2, 1, 2), ramp(1, 2, 2) / 3, ramp(2), ramp(1, 2, 2), group=2),
+    single("CausalConvWithState", ramp(1, 2, 3), ramp(2, 1, 2), None, ramp(1, 2, 1), opset=29, outputs=("y", "state")),
+    single("DynamicQuantizeLinear", ramp(3), outputs=("y", "scale", "zero_point")),
+    single("NhwcFusedConv", ramp(1, 3, 2), ramp(2, 2, 2), None, ramp(1, 2, 2), activation="Relu"),
+    single("QLinearAveragePool", ramp(1, 3, 2, dtype="int8"), of(1), None, of(2), kernel_shape=(2,), channels_last=1),
     single("Add", of(1, "int64"), of(2, "int64")),
 ]
 SEEDS = VALID * 4 + [case for cases in (*BROKEN.values(), *UNSPECIFIED.values()) for case in cases]
 NUMBERS = (0, 1, 1, 1, 2, 2, 3, 5, -1, -2, 2**31, 2**32, 2**62, 2**63 - 1, -(2**63))
-WORDS = ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "reflect", "wrap", "edge", "CRD")
+WORDS = ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "reflect", "wrap", "edge", "CRD", "Clip", "silu")
 SPECIALS = (0, 1, -3, 0.3, np.nan, np.inf, -np.inf, 1e-40, 6e4, 3e38, 1e300)
 
 
@@ -50,6 +55,7 @@ def any_attribute(random, kind, length):
         bool: random.choice((0, 1)),
         float: float(random.choice(SPECIALS)),
         str: random.choice(WORDS),
+        Floats: Floats(random.choices(SPECIALS, k=length)),
     }[kind]
 
 
