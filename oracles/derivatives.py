@@ -1,16 +1,17 @@
 """Forward-mode and second-order derivatives, from an operator's own reference and adjoint.
 
-Both are taken along one direction: each differentiated tensor's tangent is its own negation. Every pool is positively
+Both are taken along one direction: a moving tensor's tangent is its own negation. Every pool is positively
 homogeneous, so along that direction its derivative is its negated result, whichever of several maxima it picks. The
 sign still tells a tangent from the value that it belongs to.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .call import Call, Inputs, Plan
+from .model import Case
 from .numerics import Numbers, plus
 from .schema import Family, Operator
 
@@ -49,16 +50,29 @@ def has_derivatives(operators: Sequence[Operator]) -> bool:
     return all(operator.family not in _NOT_HOMOGENEOUS for operator in operators)
 
 
-def derivatives(chain: Sequence[Link], dy: Numbers, dx: Numbers) -> Derivatives:
-    """`dy` is the upstream gradient, and `dx` the gradient that it gives the chain's input."""
-    tangent: Numbers | None = _negated(chain[0].inputs["x"])
+def requiring_gradients(case: Case, differentiated: Sequence[str]) -> list[str]:
+    """Those that the style picks, or all if it picks none. The parameters are all but the first."""
+    picked = {"all": differentiated, "input": differentiated[:1], "parameters": differentiated[1:]}
+    return list(picked[case.style.gradients] or differentiated)
+
+
+def moving_tensors(case: Case, differentiated: Sequence[str]) -> list[str]:
+    """The fed ones, or all if none is. A second backward pass starts only from gradients that were asked for."""
+    if case.style.derivative == "second":
+        differentiated = requiring_gradients(case, differentiated)
+    return [name for name in differentiated if not case.tensors[name].constant] or list(differentiated)
+
+
+def derivatives(chain: Sequence[Link], dy: Numbers, dx: Numbers, moving: Container[str]) -> Derivatives:
+    """`dx` is the gradient that `dy` gives the chain's input. The `moving` roles are those with a tangent."""
+    tangent: Numbers | None = _tangent_of(chain[0].inputs["x"], "x" in moving)
     second = {"x": _zeros(dx)}
     is_negated_result = True
     for link in chain:
         if tangent is None:
             return UNKNOWN
         if "w" in link.inputs:
-            return _of_convolution(link, tangent, dy, dx)
+            return _of_convolution(link, tangent, dy, dx, moving)
         if link.operator.linear or link.operator.moves:
             is_negated_result &= link.call.fill is None or not link.call.fill.any()
             tangent = _without_fill(link, tangent)
@@ -72,20 +86,24 @@ def derivatives(chain: Sequence[Link], dy: Numbers, dx: Numbers) -> Derivatives:
     return Derivatives(tangent, second)
 
 
-def _of_convolution(link: Link, tangent: Numbers, dy: Numbers, dx: Numbers) -> Derivatives:
+def _of_convolution(link: Link, tangent: Numbers, dy: Numbers, dx: Numbers, moving: Container[str]) -> Derivatives:
     """It is linear in its input, and in its weight and bias together."""
     plan, inputs = link.plan, link.inputs
     assert plan.compute is not None
     assert plan.adjoint is not None
     moved_input = {"x": tangent, "w": inputs["w"]}
-    moved_parameters = {role: each if role == "x" else _negated(each) for role, each in inputs.items()}
+    moved_parameters = {role: _tangent_of(each, role in moving) for role, each in inputs.items()} | {"x": inputs["x"]}
     by_input, by_parameters = plan.compute(moved_input), plan.compute(moved_parameters)
     if by_input is None or by_parameters is None:
         return UNKNOWN
-    second = {"x": _negated(dx), "w": plan.adjoint(moved_input, dy)["w"]}
+    second = {"x": _tangent_of(dx, "w" in moving), "w": plan.adjoint(moved_input, dy)["w"]}
     if "bias" in inputs:
         second["bias"] = _zeros(inputs["bias"])
     return Derivatives(plus(by_input, by_parameters, link.call.form), second)
+
+
+def _tangent_of(numbers: Numbers, moves: bool) -> Numbers:
+    return _negated(numbers) if moves else _zeros(numbers)
 
 
 def _of_norm(link: Link) -> Numbers | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .call import Call, Operand, Plan
-from .derivatives import UNKNOWN, Link, derivatives, has_derivatives
+from .derivatives import UNKNOWN, Link, derivatives, has_derivatives, moving_tensors
 from .forks import Forks
 from .model import (
     DTYPES,
@@ -272,6 +272,10 @@ def _further_derivatives(
     if case.exposed or not is_chain or not has_derivatives([step.operator for step in steps if step.operator]):
         return {}
     output, names = case.outputs[0], {**steps[-1].differentiable, "x": steps[0].names["x"]}
+    if not all(name in case.tensors for name in names.values()):
+        return {}
+    moved = moving_tensors(case, list(names.values()))
+    moving = [role for role, name in names.items() if name in moved]
     found = UNKNOWN
     if gradients and all(numbers[name].values.size for name in (output, *names.values())):
         chain = []
@@ -281,9 +285,9 @@ def _further_derivatives(
             inputs = {role: numbers[name] for role, name in step.names.items()}
             chain.append(Link(step.operator, step.call, step.plan, inputs, numbers[step.node.outputs[0]]))
         with np.errstate(all="ignore"):
-            found = derivatives(chain, gradients[output], gradients[names["x"]])
+            found = derivatives(chain, gradients[output], gradients[names["x"]], moving)
     expected = {tangent_name(output): _expected(known[output], found.tangent)}
-    if case.style.derivative == "second":
+    if case.style.derivative != "forward":
         for role, name in names.items():
             expected[second_gradient_name(name)] = _expected(known[name], found.second.get(role))
     return expected

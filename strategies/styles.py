@@ -53,7 +53,9 @@ def _fields(c: Choices, case: Case) -> Iterator[tuple[str, Any]]:
         yield "conjugate", True
     is_small = all(tensor.data.size <= _MOST_ELEMENTS_TO_DERIVE for tensor in case.tensors.values())
     if case.upstream is not None and is_small and c.chance(16 if convolves else 40):
-        yield "derivative", c.pick(("forward", "second"))
+        yield "derivative", c.pick(("forward", "second", "second", "forward_over_reverse"))
+    if case.upstream is not None and convolves and c.chance(14):
+        yield "gradients", c.pick(("input", "parameters"))
     if convolves and not case.tensors.get("w", x).constant:
         return
     if convolves and c.chance(70 if len(operators) > 1 else 25):

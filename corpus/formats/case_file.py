@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from convfuzz.oracles.model import DTYPES, Attribute, Case, Declared, Floats, Layout, Node, Style, Tensor
-from convfuzz.oracles.model.style import Derivative, Out, OutputSize
+from convfuzz.oracles.model.style import Derivative, Gradients, Out, OutputSize
 from convfuzz.oracles.operators import OPERATORS
 
 from . import elements
@@ -52,6 +52,7 @@ class _SavedStyle:
     out: AnyCase[Out] = "none"
     conjugate: Boolean = False
     derivative: AnyCase[Derivative] = "reverse"
+    gradients: AnyCase[Gradients] = "all"
     symbolic_arguments: Boolean = False
     frozen: Boolean = False
 

@@ -75,7 +75,8 @@ class Variant:
     A death that only a `guarded` variant suffers is a memory fault. An `optimised` variant must agree with the first
     one even where the result is unspecified. A variant that only `observes` is run for its `fusions`, and not judged.
     One that names a `worker` runs in that process, which `Adapter.launch_worker` describes, and not in the main one.
-    One with a share of 0 runs only when it is asked for by name.
+    One with a share of 0 runs only when it is asked for by name. One that `stands_for` another is a cheap imitation
+    of that: triage works on it where it can, and reports only what the other does too.
     """
 
     name: str
@@ -86,6 +87,7 @@ class Variant:
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
     worker: str = ""
     circumstances: Circumstances | None = None
+    stands_for: str = ""
 
     @property
     def guards_heap(self) -> bool:

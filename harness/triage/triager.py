@@ -27,7 +27,7 @@ from .identify.fingerprint import Fingerprint
 from .identify.measures import Measures
 from .identify.pending import PendingFailure
 from .identify.recognition import recognise, recognise_overread
-from .identify.survey import Survey, overreading_kernels, overrun_of, plainest, survey
+from .identify.survey import Survey, genuine, overreading_kernels, overrun_of, plainest, survey
 from .probing import Prober, Spent
 from .shrink.shrinker import shrink
 
@@ -142,6 +142,11 @@ class Triager:
         if not rate.failure and pending.kind == "crash":
             times = _DELAYED_TIMES
             rate = self._confirm(pending, judged, times=times)
+        if self._is_an_artefact(pending, judged, rate):
+            _log.info(
+                "%s: only %s has the %s of %s", pending.backend, pending.variant, pending.kind, one_line(judged.case)
+            )
+            return None
         if pending.kind == "memory" and rate.dies_unguarded:
             return self.conclude(replace(pending, kind="crash", signature=rate.dies_unguarded.signature))
         if _is_by_chance(pending.kind, rate) and (overrun := self._overrun(pending, judged)):
@@ -154,6 +159,10 @@ class Triager:
             return self._shrink(pending, prober)
         finally:
             self.steps += prober.steps
+
+    def _is_an_artefact(self, pending: PendingFailure, judged: JudgedCase, rate: Rate) -> bool:
+        """Whether it is a stand-in's failure alone."""
+        return not genuine(self.backend, judged, rate.failure or pending.remembered(self.backend.adapter, judged))
 
     def _shrink(self, pending: PendingFailure, prober: Prober) -> Fingerprint | None:
         """Stop early at a case that is recognised."""
@@ -180,7 +189,7 @@ class Triager:
         pending = replace(pending, variant=plainest(self.backend, prober.judged, prober.failure).variant.name)
         for judged in dict.fromkeys([*(trail[-back] for back in _RETREAT if back <= len(trail)), trail[0]]):
             rate = self._confirm(pending, judged, times=prober.times, final=True)
-            if rate.failure and not rate.is_rare:
+            if rate.failure and not rate.is_rare and genuine(self.backend, judged, rate.failure):
                 break
         else:
             return self._rare(pending, rate)

@@ -6,7 +6,8 @@ from typing import Literal, get_args
 
 OutputSize = Literal["none", "spatial", "full"]
 Out = Literal["none", "contiguous", "channels_last", "strided", "offset", "empty"]
-Derivative = Literal["reverse", "forward", "second"]
+Derivative = Literal["reverse", "forward", "second", "forward_over_reverse"]
+Gradients = Literal["all", "input", "parameters"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,8 @@ class Style:
     """Complex operands are lazy conjugate views."""
     derivative: Derivative = "reverse"
     """A case that asks for gradients also asks for a forward-mode derivative, or for second-order ones."""
+    gradients: Gradients = "all"
+    """Which tensors require a gradient. A first layer's input does not, nor do the weights of a frozen layer."""
     symbolic_arguments: bool = False
     """Sizes, strides and pads are arguments of the compiled function."""
     frozen: bool = False

@@ -76,6 +76,10 @@ def behind_a_fill(case):
     return Case((pad, node), {**case.tensors, **given}, 22)
 
 
+def with_constant(name, case):
+    return replace(case, tensors={**case.tensors, name: replace(case.tensors[name], constant=True)})
+
+
 X, W, BIAS = RANDOM.normal(size=(2, 2, 7)), RANDOM.normal(size=(2, 2, 3)), RANDOM.normal(size=2)
 WINDOW = {"kernel_shape": (3,), "strides": (2,)}
 
@@ -85,6 +89,8 @@ WINDOW = {"kernel_shape": (3,), "strides": (2,)}
     [
         case_of("Conv", {"strides": (2,)}, x=X, w=W, bias=BIAS),
         case_of("ConvTranspose", {"dilations": (2,)}, x=X, w=W, bias=BIAS),
+        with_constant("w", case_of("Conv", {}, x=X, w=W, bias=BIAS)),
+        with_constant("x", case_of("Conv", {}, x=X, w=W)),
         behind_a_fill(case_of("Conv", {}, x=X, w=W)),
         behind_a_fill(case_of("AveragePool", WINDOW, x=X)),
         case_of("MaxPool", WINDOW, x=X),
@@ -95,14 +101,15 @@ WINDOW = {"kernel_shape": (3,), "strides": (2,)}
 )
 def test_further_derivatives_are_the_slopes_of_the_result_and_of_its_gradients(case):
     case = replace(case, upstream=Tensor(RANDOM.normal(size=11)), style=Style(derivative="second"))
-    moved = [name for name in case.tensors if name in ("x", "w", "bias")]
+    leaves = [name for name in case.tensors if name in ("x", "w", "bias")]
+    moved = [name for name in leaves if not case.tensors[name].constant]
 
     def scaled(factor):
         tensors = {name: Tensor(case.tensors[name].data * factor) for name in moved}
         return results(replace(case, tensors={**case.tensors, **tensors}))
 
     found, after, before = results(case), scaled(1 - 1e-6), scaled(1 + 1e-6)
-    slopes = {tangent_name("y"): "y"} | {second_gradient_name(name): gradient_name(name) for name in moved}
+    slopes = {tangent_name("y"): "y"} | {second_gradient_name(name): gradient_name(name) for name in leaves}
     if case.ops == ("TorchLpPool",):
         assert found.pop(second_gradient_name("x")) is None
     for name in slopes.keys() & found.keys():

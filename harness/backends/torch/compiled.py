@@ -16,7 +16,9 @@ from .translate import has_gradients
 from .worker.steps import integer_arguments
 
 _MAX_COMPILED_SIZE = 1 << 12
-_SWITCHES = {"ceil_mode": 0, "count_include_pad": 0, "mode": "constant", "divisor_override": None}
+_COMPILED_SHARE = 0.02
+"""Of the share that is lowered. Generating code and building it takes 20 times as long."""
+_SWITCHES = {"ceil_mode": 0, "count_include_pad": 0, "mode": "constant"}
 
 
 class TorchCompile(FloatPaths):
@@ -46,6 +48,8 @@ class TorchCompile(FloatPaths):
     def request(self, case: Case, verdict: Verdict) -> Request:
         if isinstance(verdict, Invalid):
             raise Unsupported("a graph is checked on the meta device while it is traced; torch-meta tests that")
+        if case.style.out != "none":  # torch.compile leaves most such calls to eager mode.
+            case = replace(case, style=replace(case.style, out="none"))
         request = super().request(case, verdict)
         if max(map(abs, integer_arguments(request.job["steps"])), default=0) > _MAX_COMPILED_SIZE:
             raise Unsupported("inductor unrolls and enumerates windows, so absurd sizes are left to torch-cpu")
@@ -53,8 +57,7 @@ class TorchCompile(FloatPaths):
         variables = request.job["variables"]
         job = {
             **request.job,
-            "tangent": None,  # A compiled graph has neither a forward mode nor a second backward pass.
-            "second gradients": {},
+            "further": None,  # A compiled graph has neither a forward mode nor a second backward pass.
             "dynamic": is_dynamic(case),
             "symbolic arguments": case.style.symbolic_arguments,
             "parameters": [variables[name] for name in constants if case.style.frozen and name in variables],
@@ -82,29 +85,38 @@ class TorchCompile(FloatPaths):
         return Request(job | {"inputs": inputs, "second inputs": replaced}, arrays, first.emulated)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        share = _inductor_share(case, verdict)
-        variants = [Variant("decomposed")]
-        shares = {"inductor": share / 8}
+        share = _lowered_share(case, verdict)
+        shares = {"": share}
         if has_gradients(case):
-            variants.append(Variant("decomposed+gradients"))
-            shares["inductor+gradients"] = share
-        variants += [Variant(name, min(part, 1), optimised=True) for name, part in shares.items()]
-        return variants
+            # A run with gradients checks a forward pass too, but not a frozen one.
+            shares = {"": share if case.style.frozen else share / 4, "+gradients": share}
+        return [
+            *(Variant(f"decomposed{rest}") for rest in shares),
+            *(
+                Variant(f"lowered{rest}", part, optimised=True, stands_for=f"inductor{rest}")
+                for rest, part in shares.items()
+            ),
+            *(Variant(f"inductor{rest}", part * _COMPILED_SHARE, optimised=True) for rest, part in shares.items()),
+        ]
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         return reproducers(case, verdict, symptom, self.request(case, verdict), self.device)
 
 
-def _inductor_share(case: Case, verdict: Verdict) -> float:
-    """A compilation costs as much as a thousand other runs, so spend them where a lowering has most to get wrong.
+def _lowered_share(case: Case, verdict: Verdict) -> float:
+    """Lowering a case costs as much as a hundred other runs, so spend it where there is most to get wrong.
 
     That is on the operators for which inductor writes its own loops, and more for each switch that adds a branch to
-    them, or where only a second implementation can judge the result.
+    them, for what is seldom drawn, or where only a second implementation can judge the result.
     """
-    if all(traits_of(node).family in (Family.CONVOLUTION, Family.REARRANGE) for node in case.nodes):
-        return 0.005
+    operators = [traits_of(node) for node in case.nodes]
+    if case.style.frozen:
+        return 0.5 if len(operators) > 1 else 0.2
+    if all(operator.family in (Family.CONVOLUTION, Family.REARRANGE) for operator in operators):
+        return 0.02
     switches = sum(node.attrs.get(name, off) != off for node in case.nodes for name, off in _SWITCHES.items())
-    return float(0.015 * 6**switches * (2 if isinstance(verdict, Unspecified) else 1))
+    switches += case.style.symbolic_arguments + 2 * any(operator.minor for operator in operators)
+    return float(min(0.06 * 3**switches * (2 if isinstance(verdict, Unspecified) else 1), 1))
 
 
 def is_dynamic(case: Case) -> bool:

@@ -19,7 +19,7 @@ _MAX_EMULATED_ELEMENTS = 1 << 22
 _LACKING = {"int4", "uint4", "int2", "uint2", "float4_e2m1fn", "float8_e8m0fnu"}
 _USED_BY_SCRIPTS = frozenset(
     "abs actual allowed base64 before bound close compiled ctypes error expected faulthandler fenced "  # noqa: SIM905
-    "float forward_ad duals each inductor_config tangent memory mmap model "
+    "float forward_ad inductor_config result tangent tangent_of memory mmap model "
     "np os print self str stray sys torch tuple type types upstream zlib".split()
 )
 
@@ -194,5 +194,5 @@ def scalar(data: Array) -> float:
 @lru_cache(maxsize=1024)
 def _identifier(name: str) -> str:
     """A case's names are anyone's text, and these end up in source code."""
-    plain = re.fullmatch(r"[a-z][a-z0-9_]{0,23}", name) and not name.startswith(("grad_", "arg_", "second_"))
+    plain = re.fullmatch(r"[a-z][a-z0-9_]{0,23}", name) and not name.startswith(("grad_", "arg_", "dual_", "second_"))
     return name if plain and not keyword.iskeyword(name) and name not in _USED_BY_SCRIPTS else "t"

@@ -46,8 +46,7 @@ def reproducers(case: Case, verdict: Verdict, symptom: Symptom, request: Request
         "settings": steps.settings(variant, device),
         "at_end": steps.fence_side(variant),
         "leaves": list(leaves.values()),
-        "tangent": bool(leaves and job.get("tangent")),
-        "second": list(job.get("second gradients", {}).values()) if leaves else [],
+        "further": job.get("further") if leaves else None,
         "compiled": compiled_source.source_of(job, has) if "dynamic" in job else None,
         "frozen": "dynamic" in job and compiled_source.is_frozen(job, has),
         "upstream": _upstream(case, verdict, symptom),
@@ -91,9 +90,10 @@ def _evidence(
     """What the script holds the result against, and the values that this check needs."""
     seen = symptom.outcome.outputs
     variables = {**job["outputs"], **{name: f"grad_{leaf}" for name, leaf in leaves.items()}}
-    if leaves and job.get("tangent"):
-        variables[job["tangent"]] = "tangent"
-        variables |= {name: f"second_grad_{leaf}" for name, leaf in job["second gradients"].items()}
+    if leaves and (further := job.get("further")):
+        variables.update(
+            zip(further["names"], ["tangent", *(f"second_grad_{leaf}" for leaf in leaves.values())], strict=False)
+        )
     for name, variable in zip(job.get("second outputs", ()), job["outputs"].values(), strict=False):
         variables[name] = f"second_{variable}"
     adjoint = None

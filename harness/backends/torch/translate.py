@@ -6,6 +6,7 @@ from typing import Any
 from convfuzz.harness.adapter import Request
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
+from convfuzz.oracles.derivatives import moving_tensors, requiring_gradients
 from convfuzz.oracles.model import (
     FLOATS,
     Case,
@@ -64,8 +65,7 @@ def translate(case: Case, verdict: Verdict) -> Request:
     if case.upstream is not None and has_gradients(case):
         upstream = case.upstream
         program.arrays["upstream"] = Typed(upstream.dtype, upstream.data.view(storage(upstream.dtype)))
-        job |= {"gradients": _leaves(program, verdict), "upstream": upstream.layout}
-        job |= _further_derivatives(program, verdict)
+        job |= {"upstream": upstream.layout, **_derivatives(program, verdict)}
     return Request(job, program.arrays, emulated)
 
 
@@ -73,14 +73,22 @@ def has_gradients(case: Case) -> bool:
     return case.upstream is not None and case.upstream.dtype in FLOATS and not QUANTISED.keys() & case.ops
 
 
-def _further_derivatives(program: Program, verdict: Verdict) -> dict[str, Any]:
-    """The name of the result's tangent, and the variable whose second-order gradient goes under each name."""
-    tangent = tangent_name(program.case.outputs[0])
-    if not isinstance(verdict, Valid) or tangent not in verdict.outputs:
-        return {}
-    named = {second_gradient_name(name): variable for name, variable in program.variables.items()}
-    second = {name: variable for name, variable in named.items() if name in verdict.outputs}
-    return {"tangent": tangent, "second gradients": second}
+def _derivatives(program: Program, verdict: Verdict) -> dict[str, Any]:
+    """The variables whose gradients are asked for, by the results' names, and any further derivatives."""
+    case, variables = program.case, program.variables
+    leaves = _leaves(program, verdict)
+    # In the order in which they are read, so that the input comes first.
+    read = dict.fromkeys(name for node in case.nodes for name in node.inputs)
+    differentiated = [name for name in read if gradient_name(name) in leaves]
+    wanted = requiring_gradients(case, differentiated)
+    job: dict[str, Any] = {"gradients": {gradient_name(name): variables[name] for name in wanted}}
+    if isinstance(verdict, Valid) and (tangent := tangent_name(case.outputs[0])) in verdict.outputs:
+        job["further"] = {
+            "derivative": case.style.derivative,
+            "moving": [variables[name] for name in moving_tensors(case, differentiated)],
+            "names": [tangent, *(second_gradient_name(name) for name in wanted if case.style.derivative != "forward")],
+        }
+    return job
 
 
 def _leaves(program: Program, verdict: Verdict) -> dict[str, str]:

@@ -22,6 +22,7 @@ _WORDS = {
     "indices": "return_indices",
     "output_shape": "output_size",
 }
+_FURTHER = {"forward": " and in forward mode", "second": " twice", "forward_over_reverse": " on dual tensors"}
 # By a variant's trait: what stands in its place without it, its name in a title, and how to turn it off.
 _SWITCHES = {
     "onednn": ("native", "oneDNN", "Set torch.backends.mkldnn.enabled = False."),
@@ -59,8 +60,8 @@ def call(case: Case, verdict: Verdict) -> RuntimeCall:
         if name in job["inputs"]
     ]
     backward = "; y.backward(…)" if job["gradients"] else ""
-    if job.get("tangent"):
-        backward += " twice" if job["second gradients"] else " and in forward mode"
+    if further := job.get("further"):
+        backward += _FURTHER[further["derivative"]]
     text = f"{'; '.join(map(statement, job['steps']))}{backward} with {', '.join(tensors)}"
     short = (re.sub(r"^torch\.(ops\.|(?=nn\.))", "", name) for name in names)
     return RuntimeCall(" → ".join(dict.fromkeys(short)), text)
@@ -68,7 +69,7 @@ def call(case: Case, verdict: Verdict) -> RuntimeCall:
 
 def switch(variant: str) -> Switch | None:
     """Its `off` is a plain variant."""
-    has = [trait for trait in traits(read(variant).plain) if trait != "scalar"]
+    has = ["inductor" if trait == "lowered" else trait for trait in traits(read(variant).plain)]
     for trait, (instead, label, workaround) in _SWITCHES.items():
         if trait in has:
             off = [instead if each == trait else each for each in has]

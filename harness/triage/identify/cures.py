@@ -120,6 +120,7 @@ def _style(name: str, given: str, without: str, workaround: str, sorts: Sequence
 
 _OF_STYLE = (
     _style("derivative", "{} derivatives", "first-order gradients alone", ""),
+    _style("gradients", "only the {} requiring grad", "a gradient for every tensor", "Let every tensor require grad."),
     _style("output_size", "output_size", "output_padding", "Give output_padding in place of output_size."),
     _style("module", "its torch.nn module", "the functional form", "Call torch.nn.functional, and pad separately."),
     _style("unbatched", "an unbatched input", "a batch axis", "Give the input a batch axis."),

@@ -33,6 +33,9 @@ def plainest(backend: Backend, judged: JudgedCase, failure: Failure) -> Failure:
 
     A crash keeps its guarded heap, under which it comes at once.
     """
+    for variant in backend.adapter.variants(judged.case, judged.verdict):
+        if variant.stands_for == failure.variant.name:
+            return _alike(failure, _trial(backend, judged, failure, variant), variant) or failure
     aspects = ["gradients", *_ASPECTS, *([] if failure.kind == "crash" else ["guards_heap"])]
     for aspect in aspects:
         for variant in siblings(backend.adapter, judged, failure.variant, aspect):
@@ -42,6 +45,14 @@ def plainest(backend: Backend, judged: JudgedCase, failure: Failure) -> Failure:
                 failure = alike
                 break
     return failure
+
+
+def genuine(backend: Backend, judged: JudgedCase, failure: Failure) -> Failure | None:
+    """For a stand-in's failure, that of the variant which it stands for, if there is one. Any other is itself."""
+    if not (name := failure.variant.stands_for):
+        return failure
+    failures = backend.probe(judged, variant=name).failures
+    return next((each for each in failures if (each.kind, each.variant.name) == (failure.kind, name)), None)
 
 
 def overrun_of(backend: Backend, judged: JudgedCase, variant: Variant) -> Failure | None:
@@ -70,6 +81,7 @@ def survey(backend: Backend, judged: JudgedCase, failure: Failure, *, flaky: boo
     if failure.signature == BAD_ACCESS and not failure.variant.guards_heap:
         guarded = sibling(backend.adapter, judged, failure.variant, guards_heap=True)
         probed = (guarded and _alike(failure, _trial(backend, judged, failure, guarded), guarded)) or failure
+    failure = genuine(backend, judged, failure) or failure
     found = Survey(_without_guards(backend, judged, failure) if failure.variant.guards_heap else failure)
     is_of_checks = not is_for_kernels(judged.case, judged.verdict)
     for aspect, name in _ASPECTS.items():

@@ -47,6 +47,7 @@ _DERIVATIVES = {
     "": "gradient",
     "forward derivatives": "forward-mode derivative",
     "second derivatives": "second-order gradient",
+    "forward_over_reverse derivatives": "forward-over-reverse derivative",
 }
 _RETURNS = {"": "wrong values", "zeros": "zeros", "negated": "negated values", "non-finite": "NaN or infinity"}
 _RETURNS[LOWEST] = "the lowest number"

@@ -104,6 +104,7 @@ STYLED = {
     "x_complex.conj()": in_style(COMPLEX, conjugate=True),
     "backward(…) twice": in_style(CONV, derivative="second"),
     "in forward mode": in_style(CONV, derivative="forward"),
+    "on dual tensors": in_style(CONV, derivative="forward_over_reverse"),
 }
 
 
@@ -114,6 +115,11 @@ def test_a_style_changes_the_call_and_leaves_every_result_right(cpu, words, case
     assert words in cpu.adapter.call(case, judged.verdict).text
     assert trial.result == "pass"
     assert trial.runs[-1][1].outputs.keys() == judged.verdict.outputs.keys()
+
+
+def test_only_the_tensors_that_the_style_picks_get_a_gradient(cpu):
+    trial = cpu.probe(JudgedCase(in_style(CONV, gradients="parameters")), variant="native+gradients")
+    assert (trial.result, list(trial.runs[-1][1].outputs)) == ("pass", ["y", "gradient: w", "gradient: bias"])
 
 
 def test_a_failure_keeps_only_the_style_that_it_needs_and_is_named_for_it(cpu):

@@ -144,8 +144,8 @@ def test_scripts_pass_on_sound_kernels_and_catch_a_planted_fault(case, variant, 
     ("derivative", "wrong", "fault"),
     [
         (
-            "forward",
-            "tangent: y",
+            "forward_over_reverse",
+            "second-order gradient: x",
             "f = torch.autograd.forward_ad; m = f.make_dual; f.make_dual = lambda x, t: m(x, -t)",
         ),
         (

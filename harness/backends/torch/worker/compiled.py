@@ -14,14 +14,20 @@ import torch
 from convfuzz.harness.worker.runtime import Rejected, Reply, Unavailable
 from convfuzz.harness.worker.wire import Typed
 
-from .compiled_source import DECOMPOSED, Source, is_frozen, source_of
+from .compiled_source import DECOMPOSED, Source, is_compiled, is_frozen, source_of
 from .eager import Eager, Job, Values, member, verdict_on
+from .lowered import without_code_generation
 from .steps import traits
 
 _SCRATCH = "scratch-"
-_KEPT_MODELS = 64
+_KEPT_MODELS = 128
 """Each takes half a megabyte of generated code."""
-_REWRITES = {"binary folding": "binary_folding", "oneDNN weight packing": "mkldnn_conv_weight_pack_matcher_count"}
+_REWRITES = {
+    "binary folding": "binary_folding",
+    "oneDNN weight packing": "mkldnn_conv_weight_pack_matcher_count",
+    "oneDNN activation": "mkldnn_unary_fusion_matcher_count",
+    "oneDNN sum": "mkldnn_conv_binary_unary_fusion_matcher_count",
+}
 """What freezing does, and inductor's counter of each."""
 
 
@@ -60,9 +66,11 @@ class Compiled(Eager):
     @contextlib.contextmanager
     def _mode(self, job: Job) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            if "inductor" not in self._traits:
+            if "decomposed" in self._traits:
                 stack.enter_context(_Decomposed())
-            elif is_frozen(job, self._traits):
+            if "lowered" in self._traits:
+                stack.enter_context(without_code_generation())
+            if is_frozen(job, self._traits):
                 stack.enter_context(torch.no_grad())
                 stack.enter_context(member("torch._inductor.config.patch")(freezing=True))
             yield
@@ -86,7 +94,7 @@ class Compiled(Eager):
 
     def _model(self, job: Job, source: Source, values: Values) -> Any:
         """Many of triage's steps change only values, or what torch never sees, and find their model compiled."""
-        if "inductor" not in self._traits:
+        if not is_compiled(self._traits):
             return _defined("model", source.definition, values)
         forms = [(each.dtype, each.shape, each.stride(), each.storage_offset()) for each in values.values()]
         key = source.definition, job["dynamic"], *source.arguments, *self._traits, *forms
@@ -119,14 +127,16 @@ def preload(options: Mapping[str, Any]) -> None:
         raise Unavailable(f"torch.compile needs a C++ compiler, and {compiler} is not on the PATH")
     x = torch.ones(1, 1, 4, 32, requires_grad=True)
     try:
-        output = torch.compile(lambda x: torch.nn.functional.avg_pool2d(x, 2))(x)
-        torch.autograd.grad(output, x, torch.ones_like(output))
+        torch.compile(lambda x: x + 1)(x.detach())
+        with without_code_generation():
+            output = torch.compile(lambda x: torch.nn.functional.avg_pool2d(x, 2))(x)
+            torch.autograd.grad(output, x, torch.ones_like(output))
     except Exception as error:
         # The message holds the compiler's whole command and log.
         lines = str(error).splitlines() or [type(error).__name__]
         cause = next((line for line in lines if "error:" in line or "cannot find" in line), lines[0])
         hint = "; inductor cannot link if torch's path has a space" if " " in torch.__file__ else ""
-        raise Unavailable(f"torch.compile fails on a small pool: {cause[:200]}{hint}") from None
+        raise Unavailable(f"torch.compile fails on a small model: {cause[:200]}{hint}") from None
     member("torch._dynamo.reset")()
 
 

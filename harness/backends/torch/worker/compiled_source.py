@@ -39,9 +39,13 @@ class Source(NamedTuple):
         return f"{function}({', '.join([*feeds, *self.arguments])})"
 
 
+def is_compiled(has: Sequence[str]) -> bool:
+    return "inductor" in has or "lowered" in has
+
+
 def is_frozen(job: Mapping[str, Any], has: Sequence[str]) -> bool:
     """Freezing is for inference, and is inductor's doing."""
-    return bool(job["parameters"]) and "inductor" in has and "gradients" not in has
+    return bool(job["parameters"]) and is_compiled(has) and "gradients" not in has
 
 
 def source_of(job: Mapping[str, Any], has: Sequence[str]) -> Source:

@@ -132,33 +132,40 @@ class Eager:
         """A chance to look at the arguments of a call under test."""
 
     def _derivatives(self, job: Job, values: Values, output: Any, upstream: Any) -> dict[str, Any]:
-        """The gradients, and any further derivatives along the negated inputs."""
-        leaves = [values[leaf] for leaf in job["gradients"].values()]
-        tangent, second = job.get("tangent"), job.get("second gradients")
+        """The gradients, and any further derivatives. Those are along the moving inputs, negated."""
+        names, further = list(job["gradients"].values()), job.get("further")
+        leaves = [values[name] for name in names]
         if not output.requires_grad:
             raise Unsupported("the result does not depend on any input, so it has no gradient")
-        if second:
+        is_twice = bool(further and further["derivative"] == "second")
+        if is_twice:
             upstream = upstream.detach().requires_grad_()
-        gradients = self._backward([output], leaves, [upstream], create_graph=bool(second))
+        gradients = self._backward([output], leaves, [upstream], create_graph=is_twice)
         results = dict(zip(job["gradients"], gradients))
-        if second:
-            used = [(gradient, -leaf.detach()) for gradient, leaf in zip(gradients, leaves) if gradient.requires_grad]
-            inputs = [upstream, *(values[leaf] for leaf in second.values())]
-            found = self._backward([each for each, _ in used], inputs, [direction for _, direction in used])
-            results.update(zip([tangent, *second], found))
-        elif tangent:
-            results[tangent] = self._tangent(job, values)
-        return results
+        if not further:
+            return results
+        if is_twice:
+            starts = [gradients[names.index(name)] for name in further["moving"]]
+            found = self._backward(starts, [upstream, *leaves], [-values[name].detach() for name in further["moving"]])
+        else:
+            found = self._tangents(job, values, upstream)
+        return {**results, **dict(zip(further["names"], found))}
 
-    def _tangent(self, job: Job, values: Values) -> Any:
-        forward_ad, duals = torch.autograd.forward_ad, dict(values)
+    def _tangents(self, job: Job, values: Values, upstream: Any) -> list[Any]:
+        """Of the result, and in forward-over-reverse mode of its gradients."""
+        forward_ad, further = torch.autograd.forward_ad, job["further"]
+        is_over_reverse = further["derivative"] == "forward_over_reverse"
+        duals = {name: values[name] if is_over_reverse else values[name].detach() for name in job["inputs"]}
         with forward_ad.dual_level() as level:
-            for leaf in job["gradients"].values():
-                primal = values[leaf].detach()
+            for name in further["moving"]:
                 # The public function first spends a second on scripting formulas for other operators.
-                duals[leaf] = torch._make_dual(primal, -primal, level)
-            output, tangent = forward_ad.unpack_dual(self.forward(job, duals)[0])
-        return torch.zeros_like(output) if tangent is None else tangent
+                duals[name] = torch._make_dual(duals[name], -duals[name].detach(), level)
+            results = self.forward(job, duals)[:1]
+            if is_over_reverse:
+                results += self._backward(results, [duals[name] for name in job["gradients"].values()], [upstream])
+            unpacked = [forward_ad.unpack_dual(result) for result in results]
+        # A tangent of zeros may be left out, or be a tensor without memory.
+        return [primal.new_zeros(primal.shape) if tangent is None else tangent.clone() for primal, tangent in unpacked]
 
     def _backward(self, outputs: list[Any], leaves: list[Any], upstream: list[Any], create_graph: bool = False) -> Any:
         try:
@@ -235,6 +242,8 @@ def _resolved(values: Values, name: str) -> Any:
 
 def verdict_on(error: Exception, *, tested: bool, phase: str) -> Exception:
     """What an exception from torch amounts to. Only the call under test can reject a case."""
+    if isinstance(error, Stopped):
+        return error
     message = f"{type(error).__name__}: {error}".partition("\nException raised from")[0]
     if DEAD_CONTEXT.search(message):
         return DeviceFault(message, phase=phase, replace=True)
