@@ -73,6 +73,8 @@ def derivatives(chain: Sequence[Link], dy: Numbers, dx: Numbers, moving: Contain
             return UNKNOWN
         if "w" in link.inputs:
             return _of_convolution(link, tangent, dy, dx, moving)
+        if "indices" in link.inputs and dx.error is not None and np.isinf(dx.error).any():
+            return UNKNOWN  # Where several indices name one place, the derivatives are as open as the gradient.
         if link.operator.linear or link.operator.moves:
             is_negated_result &= link.call.fill is None or not link.call.fill.any()
             tangent = _without_fill(link, tangent)

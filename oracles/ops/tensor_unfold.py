@@ -18,10 +18,10 @@ def check(call: Call) -> Plan | None:
         return None
     # A scalar counts as a vector of one element, and gives just its slice.
     sizes = x or (1,)
-    if not call.require(-len(sizes) <= axis < len(sizes), Rule.AXIS_RANGE) or call.faults:
+    if not call.require(-len(sizes) <= axis < len(sizes), Rule.AXIS_RANGE):
         return None
     axis %= len(sizes)
-    if not call.require(size <= sizes[axis], Rule.SLICE_FITS):
+    if not call.require(size <= sizes[axis], Rule.SLICE_FITS) or call.faults:
         return None
     count = (sizes[axis] - size) // step + 1
     others = (*sizes[:axis], *sizes[axis + 1 :])

@@ -38,6 +38,8 @@ def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | 
             return "so large an argument asks for a buffer that cannot be allocated"
         if any(step.options.get("output_padding", ())) and "ONEDNN only supports zero output_padding" in message:
             return "the onednn engine takes no output_padding"
+        if "max_unpool3d" in step.function and "output must be contiguous" in message:
+            return "max_unpool3d writes only to a contiguous out= tensor"
         quantises_spatially = step.function == "torch.quantize_per_channel" and step.args[3] > 1
         if quantises_spatially and _has_channels_last(case) and "only for axis = 0 or 1" in message:
             return "torch quantises a channels_last tensor along axis 0 or 1 only"

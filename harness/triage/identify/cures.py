@@ -318,7 +318,40 @@ def _of_attributes(operator: Operator) -> Iterator[Cure]:
         )
 
 
-def _own_cures(operator: Operator, name: str) -> list[Cure]:
+_NORM_CURES = (
+    Cure(
+        "norm_type", own.sort_of_norm, own.with_sort_of_norm, "2", "norm_type {}", "norm_type 2", sorts=[*own.NORMS][1:]
+    ),
+    Cure("negative x", own.has_negative_input, own.with_magnitudes, 0, "negative values", "no negative value"),
+)
+_OUTPUT_SIZE = Cure(
+    "output_size",
+    own.largest_output,
+    own.with_output_size,
+    1,
+    "output_size {}",
+    "output_size 1",
+    grows=True,
+    is_size=True,
+)
+_OUTPUT_SIZE_CURES = {
+    Family.ADAPTIVE_POOL: (
+        Cure(
+            "enlarging", own.enlarges, own.without_enlarging, 0, "an output larger than the input", "no larger output"
+        ),
+        Cure("uneven windows", own.has_uneven_windows, own.with_even_windows, 0, "uneven windows", "even windows"),
+        _OUTPUT_SIZE,
+    ),
+    Family.FRACTIONAL_POOL: (
+        Cure(
+            "most windows", own.has_most_windows, own.with_room_to_spare, 0, "as many windows as fit", "fewer windows"
+        ),
+        _OUTPUT_SIZE,
+    ),
+}
+
+
+def _own_cures(operator: Operator, name: str) -> Sequence[Cure]:
     """For an argument that only torch's own operators have."""
     match name:
         case "dims":
@@ -328,22 +361,13 @@ def _own_cures(operator: Operator, name: str) -> list[Cure]:
             words = name, "output_size", "Give output_size instead."
             return [Cure(name, partial(_is_set, name), own.with_spelled_output, 0, *words)]
         case "norm_type":
-            sorts = tuple(own.NORMS)[1:]
-            return [
-                Cure(name, own.sort_of_norm, own.with_sort_of_norm, "2", "norm_type {}", "norm_type 2", sorts=sorts)
-            ]
-        case "output_size" if not operator.transposed:
-            amounts = "output_size {}", "output_size 1"
-            cures = [Cure(name, own.largest_output, own.with_output_size, 1, *amounts, grows=True, is_size=True)]
-            if operator.family is Family.ADAPTIVE_POOL:
-                sizes = "an output_size that does not divide the input's", "an output_size that divides the input's"
-                cures.append(Cure("uneven windows", own.has_uneven_windows, own.with_even_windows, 0, *sizes))
-            return cures
+            return _NORM_CURES
+        case "output_size":
+            return _OUTPUT_SIZE_CURES.get(operator.family, ())
         case "size" | "step":
             setter, amounts = partial(curing.with_attribute_refitted, name), (f"{name} {{}}", f"{name} 1")
-            return [
-                Cure(name, lambda view: view.number(name, 1), setter, 1, *amounts, grows=True, is_size=name == "size")
-            ]
+            measure = partial(NodeView.number, attribute=name, default=1)
+            return [Cure(name, measure, setter, 1, *amounts, grows=True, is_size=name == "size")]
     return []
 
 
@@ -370,6 +394,8 @@ def _of_inputs(operator: Operator) -> Iterator[Cure]:
     optional = {entry.role for entry in operator.takes if entry.optional}
     for role in operator.inputs:
         words = _ROLE_WORDS.get(role, role.replace("_", " "))
+        if operator.minor:
+            words = {"indices": "index tensor", "samples": "sample tensor"}.get(role, words)
         if role in optional:
             is_given = partial(_is_given, role)
             article = "an" if words[0] in "aeiox" else "a"

@@ -47,7 +47,8 @@ class Errors:
         self.mask = outside(expected, output.values)
         with np.errstate(all="ignore"):
             self.right, self.got = (each.astype(np.float64)[self.mask] for each in (expected.values, output.values))
-            self._slack = np.abs(self.got) * _PRECISION.get(output.dtype, 2**-20)
+            # An infinite slack would let an overflow pass for zeros, or for any other pattern.
+            self._slack = np.abs(np.where(np.isinf(self.got), 0, self.got)) * _PRECISION.get(output.dtype, 2**-20)
         self._lowest = float(limits(output.dtype)[0])
         if expected.bound is not None:
             self._slack = self._slack + np.broadcast_to(expected.bound, self.mask.shape)[self.mask]

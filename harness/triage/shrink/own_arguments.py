@@ -1,13 +1,16 @@
 """Changes to the arguments that only torch's own pools have, which shrinking and the cures share."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from math import inf, isinf
+
+import numpy as np
 
 from convfuzz.oracles import Case, judge
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.strategies.edits.dependent_sizes import refitted
-from convfuzz.strategies.edits.editing import with_attribute, with_list, with_shape, with_size
+from convfuzz.strategies.edits.editing import with_attribute, with_list, with_shape, with_size, with_tensors
 from convfuzz.strategies.edits.unpooling import with_plain_indices
 
 from .mutation import Mutation, action, choice
@@ -58,8 +61,10 @@ def sort_of_norm(view: NodeView) -> str | None:
     p = view.node.attrs.get("norm_type", 2.0)
     if not isinstance(p, float) or not (p > 0 or p < 0):
         return None
+    if p < 0:
+        return "< 0" if isinf(p) or p.is_integer() else "fractional"
     if p < 1:
-        return "< 0" if p < 0 else "< 1"
+        return "< 1"
     if isinf(p) or p in (1, 2):
         return f"{p:g}"
     return {0.0: "≥ 4 and even", 1.0: "odd"}.get(p % 2, "fractional")
@@ -92,15 +97,48 @@ def with_output_size(view: NodeView, wanted: int) -> Iterator[Case]:
         yield from _with_sizes(view, [size + 2 * growth for size in view.spatial], output)
 
 
-def has_uneven_windows(view: NodeView) -> int | None:
-    sizes = _output_size(view)
-    return int(any(size % count for size, count in zip(view.spatial, sizes, strict=True))) if sizes else None
+def _per_axis(view: NodeView) -> list[tuple[int, int, int]]:
+    """The input's size, the kernel's and the output's."""
+    return [(axis.size, axis.kernel, count) for axis, count in zip(view.axes, _output_size(view), strict=False)]
+
+
+def _with_image(view: NodeView, image: list[int]) -> Iterator[Case]:
+    """These cures all make the input grow, so that it is not a lower size that cures."""
+    return _with_sizes(view, image, list(_output_size(view)))
+
+
+def enlarges(view: NodeView) -> int:
+    return int(any(count > size for size, _, count in _per_axis(view)))
+
+
+def without_enlarging(view: NodeView, _: int) -> Iterator[Case]:
+    return _with_image(view, [max(size, count) for size, _, count in _per_axis(view)])
+
+
+def has_uneven_windows(view: NodeView) -> int:
+    return int(any(size > count and size % count for size, _, count in _per_axis(view)))
 
 
 def with_even_windows(view: NodeView, _: int) -> Iterator[Case]:
-    """The input grows, so that it is not a lower size that cures."""
-    sizes = _output_size(view)
-    yield from _with_sizes(view, [-(-n // m) * m for n, m in zip(view.spatial, sizes, strict=False)], list(sizes))
+    return _with_image(view, [size + -size % count * (size > count) for size, _, count in _per_axis(view)])
+
+
+def has_most_windows(view: NodeView) -> int:
+    return int(any(kernel + count - 1 == size for size, kernel, count in _per_axis(view)))
+
+
+def with_room_to_spare(view: NodeView, _: int) -> Iterator[Case]:
+    return _with_image(view, [size + (kernel + count - 1 == size) for size, kernel, count in _per_axis(view)])
+
+
+def has_negative_input(view: NodeView) -> int | None:
+    x = view.tensor("x")
+    return int((x.data.astype(np.float64) < 0).any()) if x else None
+
+
+def with_magnitudes(view: NodeView, _: int) -> Iterator[Case]:
+    if x := view.tensor("x"):
+        yield with_tensors(view.case, {view.inputs["x"]: replace(x, data=np.abs(x.data))})
 
 
 def _with_sizes(view: NodeView, image: list[int], output: list[int]) -> Iterator[Case]:

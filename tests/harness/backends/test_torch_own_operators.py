@@ -101,7 +101,9 @@ def test_the_cures_keep_a_case_valid(op):
             continue  # Its window may be longer than the input, and then fits with no lower stride.
         measures = Measures(JudgedCase(case))
         for name, cure in measures.cures().items():
-            is_sure = name.endswith(("unbatched", "uneven windows", "batch", "channels", "stride", "step"))
+            is_sure = name.endswith(
+                ("unbatched", "windows", "enlarging", "negative x", "batch", "channels", "stride", "step")
+            )
             if is_sure and cure.applies(measures.get(name)):
                 ways = map(JudgedCase, measures.changed(name, cure.plain))
                 assert cure.plain in [Measures(way).get(name) for way in ways if isinstance(way.verdict, Valid)], name

@@ -261,7 +261,9 @@ def verdict_on(error: Exception, *, tested: bool, phase: str) -> Exception:
 def _raised_at_the_call(error: Exception) -> bool:
     """As opposed to inside one of the kernels that torch writes in Python."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return frame.f_globals.get("__name__") in (__name__, "torch.nn.functional")
+    module = frame.f_globals.get("__name__")
+    # What `functional` passes on to a binding is refused in that binding's name. Any other error there is its own.
+    return bool(module == __name__ or (module == "torch.nn.functional" and re.match(r"\w+\(\)", str(error))))
 
 
 @functools.cache
