@@ -18,7 +18,7 @@ _DTYPES = {"float32": 38, "bfloat16": 28, "float16": 21, "float64": 13}
 def _share(chain: Chain) -> int:
     """A convolution has two backward kernels beside its forward one, and runtimes have many versions of each."""
     operators = [operator_named(op) for op in chain]
-    if not all(operator.has_backward_kernel and not operator.domain for operator in operators):
+    if not all(operator.has_backward_kernel and (operator.dims or not operator.domain) for operator in operators):
         return 0
     return 36 if any(operator.family is Family.CONVOLUTION for operator in operators) else 10
 

@@ -40,6 +40,7 @@ class Errors:
         self.got: Array = np.zeros(0)
         self._slack: Array | float = 0.0
         self._lowest = np.nan
+        self._is_rounding = False
         if failure.kind != "wrong_value" or not (output and expected):
             return
         assert output.values is not None
@@ -52,6 +53,10 @@ class Errors:
         self._lowest = float(limits(output.dtype)[0])
         if expected.bound is not None:
             self._slack = self._slack + np.broadcast_to(expected.bound, self.mask.shape)[self.mask]
+        if output.dtype in _PRECISION:
+            # Errors of a few units in a 16-bit type's last place would bear out any small amount or factor.
+            with np.errstate(all="ignore"):
+                self._is_rounding = bool((np.abs(self.got - self.right) <= 2 * self._slack).all())
 
     def bear_out(self, claim: str) -> bool:
         """Whether nothing here speaks against the claim."""
@@ -86,7 +91,7 @@ class Errors:
         """The claims about values that could be made, the most particular first."""
         guesses = [*BY_NO_CHANCE, "non-finite"]
         usable = np.flatnonzero(np.isfinite(self.right) & np.isfinite(self.got))
-        if usable.size:
+        if usable.size and not self._is_rounding:
             smallest = usable[np.abs(self.right[usable]).argmin()]
             largest = usable[np.abs(self.right[usable]).argmax()]
             guesses.append(f"off by {self.got[smallest] - self.right[smallest]:.4g}")

@@ -56,8 +56,9 @@ def test_a_fractional_power_of_a_negative_input_is_reported_in_torchs_words(tmp_
     case = single("TorchLpPool", line(-3, 4), norm_type=2.5, kernel_shape=(2,), strides=(2,))
     assert statement(translate(case, judge(case)).job["steps"][0]) == "y = F.lp_pool1d(i0, 2.5, 2)"
     (finding,) = campaign("torch-cpu", tmp_path, replay=[case]).findings
-    assert finding.summary.startswith("F.lp_pool1d returns NaN or infinity with norm_type odd")
-    assert "negative values" in finding.summary
+    assert finding.summary == (
+        "F.lp_pool1d returns NaN or infinity with norm_type odd, fractional or < 1 and negative values"
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if not name.startswith("torch")])
