@@ -19,7 +19,7 @@ from convfuzz.oracles import Valid, judge
 from convfuzz.oracles.operators import OPERATORS
 from convfuzz.strategies.batches import draw_batch
 
-OWN = [operator.name for operator in OPERATORS.values() if operator.minor]
+OWN = [*(operator.name for operator in OPERATORS.values() if operator.dims), "TensorUnfold"]
 
 
 @pytest.fixture(scope="module")
