@@ -9,6 +9,7 @@ import re
 import traceback
 import warnings
 from collections.abc import Mapping
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -262,11 +263,13 @@ def preload(options: Mapping[str, Any]) -> None:
         x = torch.ones(2, 2, 4, 4, device=options["device"])
         functional.conv2d(x, x)
         functional.conv_transpose2d(x, x)
-        # These make oneDNN generate its matrix kernels, which would cost every new worker 40 ms.
-        w = torch.ones(2, 1, 2, 2, device=x.device)
-        y = functional.conv2d(x, w, groups=2)
-        torch.ops.aten.convolution_backward(y, x, w, [2], [1, 1], [0, 0], [1, 1], False, [0, 0], 2, [True] * 3)
         functional.unfold(functional.max_pool2d(functional.pad(x, (1, 1)), 2), 2)
+        # These make oneDNN generate its matrix kernels, which would cost every new worker 50 ms. Which width of group
+        # takes them depends on the instruction set.
+        for dtype, width in product((torch.float32, torch.bfloat16), (1, 2)):
+            x, w = (torch.ones(size, dtype=dtype, device=x.device) for size in [(2, 2 * width, 4, 4), (4, width, 2, 2)])
+            y = functional.conv2d(x, w, groups=2)
+            torch.ops.aten.convolution_backward(y, x, w, [4], [1, 1], [0, 0], [1, 1], False, [0, 0], 2, [True] * 3)
 
 
 def start(options: Mapping[str, Any]) -> Eager:
