@@ -3,9 +3,10 @@
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from math import prod
 
 from convfuzz.corpus.features import ABSURD
@@ -25,6 +26,7 @@ MOST_THREADS = "CONVFUZZ_MAX_THREADS"
 THREAD_SHARES = {1: 1.0, 3: 0.02, 12: 0.01, 32: 0.01, 64: 0.005}
 
 _LOWER_LEVEL_SHARE = 0.2
+_REPEATING_LEVEL_SHARE = 0.02
 _GUARDED_HEAP_SHARE = 0.05
 _BY_CPUID = " by CPUID"
 _TEMPLATES = Templates(__package__)
@@ -137,16 +139,22 @@ class Spread:
         return facts
 
     def over(
-        self, plain: Mapping[Variant, Sequence[Level]], *, threads: bool = True, cpuid: bool = False
+        self,
+        plain: Mapping[Variant, Sequence[Level]],
+        *,
+        threads: bool = True,
+        cpuid: bool = False,
+        repeating: Container[tuple[Variant, Level]] = (),
     ) -> list[Variant]:
         """Each of the `plain` variants, which have their circumstances, and then all that is made of them.
 
         Each has the lower levels that it is to run under. With `cpuid`, they are reached by hiding its bits.
+        Under a `repeating` level, it is expected to run the kernels of the level above.
         """
         counts = self.thread_counts if threads else [1]
         heaps = (False, True) if self.guards_heap else (False,)
         return [
-            self._under(variant, level, count, guarded, cpuid)
+            self._under(variant, level, count, guarded, cpuid, (variant, level) in repeating)
             for level in (None, *self.lower)
             for count in counts
             for guarded in heaps
@@ -154,9 +162,18 @@ class Spread:
             if level is None or level in lower
         ]
 
-    def _under(self, plain: Variant, level: Level | None, threads: int, guarded: bool, cpuid: bool) -> Variant:
+    def repeating(self, selecting: frozenset[str]) -> list[Level]:
+        """The lower levels that add nothing to the one above, for kernels that are chosen by the `selecting` flags."""
+        steps = pairwise([self.own, *self.lower]) if self.own else ()
+        return [level for above, level in steps if above.flags & selecting == level.flags & selecting]
+
+    def _under(
+        self, plain: Variant, level: Level | None, threads: int, guarded: bool, cpuid: bool, repeats: bool
+    ) -> Variant:
         assert plain.circumstances is not None
-        share = plain.share * self._thread_shares[threads] * (_LOWER_LEVEL_SHARE if level else 1)
+        share = plain.share * self._thread_shares[threads]
+        if level:
+            share *= _REPEATING_LEVEL_SHARE if repeats else _LOWER_LEVEL_SHARE
         if threads == 1 and guarded:
             share *= _GUARDED_HEAP_SHARE
         elif threads > 1 and self.guards_heap and not guarded:

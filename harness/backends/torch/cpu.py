@@ -24,6 +24,13 @@ from .translate import has_gradients
 _SECOND_HAND = frozenset({"ConvTransposeWithDynamicPads", "ConvInteger"})
 _CPU_EXTRAS = {"": 1, "+guard-end": 0.02, "+guard-start": 0.01, "+threads": 0.02}
 _ONEDNN_NEEDS = {"bfloat16": "avx512f", "float16": "avx512_fp16"}
+_SELECTING_FLAGS = {
+    "float32": frozenset({"avx", "avx2", "avx512f"}),
+    "bfloat16": frozenset({"avx512f", "avx512_bf16", "amx_tile"}),
+    "8-bit": frozenset({"avx2", "avx_vnni", "avx512f", "avx512_vnni", "amx_tile"}),
+    "quantised-qnnpack": frozenset({"avx2"}),
+}
+"""Those by which a library chooses among its kernels for a type."""
 _RARE = 0.05
 _LONG_LOOP = 2048
 _NNPACK_BATCH = 16
@@ -90,7 +97,7 @@ class TorchCpu(Spreading, Torch):
                 tuple(level for level in lower if level.has_vnni or name == "qnnpack")
                 for name, lower in zip(engines, levels, strict=True)
             )
-        return _spread_variants(self.spread, kernels, levels, gradients, threads, quantised)
+        return _spread_variants(self.spread, kernels, levels, dtype, gradients, threads, quantised)
 
     def _levels(self, kernels: str, dtype: str) -> tuple[Level, ...]:
         """The lower instruction sets under which these kernels are others."""
@@ -157,6 +164,7 @@ def _spread_variants(
     spread: Spread,
     kernels: _Shares,
     levels: tuple[tuple[Level, ...], ...],
+    dtype: str,
     gradients: bool,
     threads: bool,
     quantised: bool,
@@ -166,5 +174,13 @@ def _spread_variants(
     variants = _cpu_variants(kernels, gradients, False, quantised)
     plain = {each: levels_of[each.name.partition("+")[0]] for each in variants if not each.guarded}
     fenced = [each for each in variants if each.guarded]
-    made = spread.over(plain, threads=threads, cpuid=spread.hides_cpuid and kernels[0][0].startswith("quantised-"))
+    repeating = {(each, level) for each in plain for level in _repeating(spread, each.name.partition("+")[0], dtype)}
+    by_cpuid = spread.hides_cpuid and kernels[0][0].startswith("quantised-")
+    made = spread.over(plain, threads=threads, cpuid=by_cpuid, repeating=repeating)
     return *made[: len(plain)], *fenced, *made[len(plain) :]
+
+
+def _repeating(spread: Spread, kernels: str, dtype: str) -> list[Level]:
+    if kernels.startswith("quantised-"):
+        return spread.repeating(_SELECTING_FLAGS.get(kernels, _SELECTING_FLAGS["8-bit"]))
+    return spread.repeating(_SELECTING_FLAGS[dtype]) if kernels == "onednn" and dtype in _SELECTING_FLAGS else []

@@ -75,6 +75,16 @@ def reproducer(out, finding):
     return subprocess.run([sys.executable, out / "findings" / finding.id / "repro.py"], capture_output=True, text=True)
 
 
+def test_a_level_that_adds_nothing_for_a_type_gets_a_smaller_share(monkeypatch):
+    monkeypatch.setattr(processor, "processor_flags", lambda: processor.LEVELS[2].flags)
+    spread = Spread({}, variables=True)
+    repeating = spread.repeating(frozenset({"avx", "avx2", "avx512f"}))
+    assert [level.name for level in repeating] == ["avx512-vnni", "avx512"]
+    made = spread.over({PLAIN: spread.lower}, repeating={(PLAIN, level) for level in repeating})
+    shares = {variant.name: variant.share for variant in made}
+    assert 0 < shares["plain+isa=avx512"] < shares["plain+isa=avx2"] == shares["plain+isa=avx"]
+
+
 @pytest.mark.parametrize(
     ("flags", "env", "levels"),
     [
