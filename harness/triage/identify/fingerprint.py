@@ -16,6 +16,7 @@ from .error_patterns import split_pattern
 from .measures import GREY_ZONE, SIZES, Measures, main_view
 
 _NAMED_BY_SORT = ("empty", "mode", "dtype")
+_OPERAND_LAYOUTS = ("x layout", "w layout")
 _SPECIFIC = 2
 """So many cures tell a cause from its neighbours, whatever the symptom."""
 
@@ -105,7 +106,7 @@ def cause_id(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> 
         return _id(name, [*family, *empty, *(cure for cure in mechanisms if cure.startswith("mode"))])
     family[1:] = dict.fromkeys(view.operator.family for view in judged.node_views)
     # Which of several wrong results comes, or a refusal, may be chance. But a death is seldom the same mistake.
-    key, symptom = mechanisms, "death" if kind in FATAL else ""
+    key, symptom = _without_layouts(mechanisms) if diagnosis.switch else mechanisms, "death" if kind in FATAL else ""
     if len(mechanisms) < _SPECIFIC:
         key = [cure for cure, _ in _cure_names(diagnosis.cures)]
         key += [each.among[0] for each in diagnosis.limits if each.feature == GREY_ZONE]
@@ -115,6 +116,12 @@ def cause_id(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> 
         if operator.output_scale and operator.windowed:
             family[0] = "quantised"
     return _id(name, [*family, *key[:2]], [*sorted(key), symptom])
+
+
+def _without_layouts(mechanisms: list[str]) -> list[str]:
+    """A library's kernel is reached by the layout of either operand, or by enough channels without any."""
+    others = [cure for cure in mechanisms if cure not in _OPERAND_LAYOUTS]
+    return others if sum(not cure.startswith(SWITCH) for cure in others) >= _SPECIFIC else mechanisms
 
 
 def mechanisms_of(cures: Sequence[Condition]) -> list[str]:

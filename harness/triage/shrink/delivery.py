@@ -46,6 +46,7 @@ def delivery_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutat
             yield Mutation(f"{name}'s declared shape", _DECLARED[: _DECLARED.index(tensor.declared)], (), declare)
         if name in data and (tensor.rank > 1 or tensor.layout != "contiguous"):
             yield choice(f"{name}'s layout", tensor.layout, get_args(Layout), partial(with_field, case, name, "layout"))
+    yield from _layout_moves(case, node_views)
     if upstream := case.upstream:
         plain = filled(replace(resized(upstream, (7,)), layout="contiguous"), "counting")
         yield action("a plain upstream gradient", lambda: [replace(case, upstream=plain)])
@@ -54,6 +55,15 @@ def delivery_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutat
     for name, second in case.rerun.items():
         if name in data:
             yield from _second_run(case, name, second)
+
+
+def _layout_moves(case: Case, node_views: list[NodeView]) -> Iterator[Mutation]:
+    """Either operand's channels_last sends a convolution to the same kernel, so the smallest case has the input's."""
+    for view in node_views:
+        x, w = view.origin("x"), view.origin("w")
+        if x and w and (case.tensors[x].layout, case.tensors[w].layout) == ("contiguous", "channels_last"):
+            (plain,) = with_field(case, w, "layout", "contiguous")
+            yield action(f"{w}'s layout moved to {x}", partial(with_field, plain, x, "layout", "channels_last"))
 
 
 def with_upstream_layout(case: Case, layout: Layout) -> list[Case]:

@@ -3,8 +3,13 @@
 import numpy as np
 import pytest
 from extra_backends import ramp, single
-from faulty import campaign
+from faulty import campaign, conv
 
+from convfuzz.corpus.conditions import Condition
+from convfuzz.harness.adapter import Switch
+from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.triage.identify.diagnosis import Diagnosis
+from convfuzz.harness.triage.identify.fingerprint import cause_id
 from convfuzz.oracles import Tensor
 
 
@@ -48,3 +53,17 @@ def test_torch_is_spoken_of_in_its_own_words(tmp_path):
     assert finding.summary.startswith("F.pixel_unshuffle returns the wrong shape with an empty input")
     assert finding.call.startswith("y = F.pixel_unshuffle(x, 2)")
     assert (finding.right, finding.got) == ("float32[0, 4, 1, 1]", "float32[0, 1, 2, 2]")
+
+
+def test_the_layout_that_leads_onto_a_librarys_kernel_does_not_split_a_specific_cause():
+    def ids(*mechanisms):
+        needs = [Condition(f"Conv {name}", least=2) for name in mechanisms]
+        ways = [Condition(f"Conv {name} layout", among=("channels_last",)) for name in "xw"]
+        ways.append(Condition("Conv channels", least=16))
+        switch = Switch("onednn", "native", "oneDNN", "")
+        diagnoses = (
+            Diagnosis("", (*needs, way, Condition("switch", among=("onednn",))), switch=switch) for way in ways
+        )
+        return {cause_id("torch-cpu", JudgedCase(conv()), "wrong_value", each) for each in diagnoses}
+
+    assert (len(ids("stride", "pads")), len(ids("stride"))) == (1, 3)

@@ -3,7 +3,7 @@ from math import prod
 
 import numpy as np
 import pytest
-from faulty import campaign, plant
+from faulty import campaign, conv, plant
 
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage.identify.measures import Measures
@@ -53,6 +53,17 @@ def test_a_failure_that_needs_the_upstream_gradients_layout_keeps_it_and_has_a_c
     assert list(measures.changed("upstream layout", "contiguous")) == [
         replace(small, upstream=replace(small.upstream, layout="contiguous"))
     ]
+
+
+@pytest.mark.parametrize(("operands", "kept"), [("xw", "x"), ("w", "w")])
+def test_a_layout_that_either_operand_may_have_ends_up_on_the_input(operands, kept):
+    def laid_out(case):
+        return {name for name, tensor in case.tensors.items() if tensor.layout == "channels_last"}
+
+    case = conv(axes=2)
+    case = replace(case, tensors={**case.tensors, "w": replace(case.tensors["w"], layout="channels_last")})
+    small = simplest(case, lambda each: laid_out(each) & set(operands) and isinstance(judge(each, values=False), Valid))
+    assert laid_out(small) == {kept}
 
 
 def test_an_invalid_case_shrinks_to_a_small_one_that_breaks_the_same_rule():
