@@ -20,6 +20,8 @@ _BROOD = 8
 _LATEST_PARENTS = 4
 _LAYER_SHARE = 0.04
 _MOST_MUTANT_SHARE = 0.42
+_MOST_MUTANT_SHARE_BELOW_FLOOR = 0.7
+"""Under a time budget. A processor with many instruction sets has twice the paths, and no more time for them."""
 _ADVERSARIAL_PER_MUTANT = 0.6
 """Mutants slow a unit down, and an invalid case takes little time. So a time budget makes up for the lost ones."""
 _FLOOR = 110
@@ -101,7 +103,9 @@ class Search:
         """The units take a brood in turn, each for the path that is thinnest if the broods so far do as expected."""
         thinnest = [(self._fullness(spec, record), spec, path) for (spec, path), record in hoped.items()]
         heapq.heapify(thinnest)
-        room = {unit: int(unit.count * _MOST_MUTANT_SHARE) for unit in units}
+        is_pressed = self._options.budget is not None and bool(thinnest) and thinnest[0][0] < _FLOOR
+        share = _MOST_MUTANT_SHARE_BELOW_FLOOR if is_pressed else _MOST_MUTANT_SHARE
+        room = {unit: int(unit.count * share) for unit in units}
         while any(room.values()):
             for unit in filter(room.get, units):
                 if not thinnest or thinnest[0][0] >= thin_below:

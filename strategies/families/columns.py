@@ -9,7 +9,7 @@ from convfuzz.strategies.engine.windows import Window, draw_window, fit_window, 
 
 def draw_blocks(c: Choices, rank: int, symmetric: bool) -> tuple[Window, int, int]:
     window = draw_window(c, rank, auto_pads=False)
-    if c.chance(8):
+    if c.chance(20):
         stretch(c, window)
     if symmetric:
         for axis in window.axes:

@@ -124,10 +124,17 @@ def test_a_path_that_is_dear_or_out_of_reach_does_not_take_the_budget():
 
 def test_fresh_cases_keep_a_share_and_an_adversarial_run_has_no_others():
     records = {str(number): record(1) for number in range(100)}
-    _, units = mutants_by_path(records)
+    _, units = mutants_by_path(records, cases=9)
     assert all(128 < unit.count - unit.layers - sum(brood.size for brood in unit.broods) < 160 for unit in units)
     _, units = mutants_by_path(records, only="adversarial")
     assert not any(unit.layers or unit.broods for unit in units)
+
+
+def test_a_time_budget_hurries_the_paths_that_are_below_the_floor():
+    def mutants(cases):
+        return mutants_by_path({str(n): record(cases) for n in range(100)}, units=1, budget="9s")[0].total()
+
+    assert mutants(1) > 1.5 * mutants(110) > 0
 
 
 @pytest.mark.parametrize(
