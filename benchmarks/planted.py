@@ -1,6 +1,7 @@
 """An `onnx:` backend: ONNX Runtime with every planted fault active at once. Some of them crash or hang on purpose."""
 
 import faults_of_convolutions
+import faults_of_graphs
 import faults_of_movement
 import numpy as np
 import unplanted
@@ -11,7 +12,7 @@ __version__ = unplanted.__version__
 
 FAULTS = tuple(
     value
-    for module in (faults_of_convolutions, faults_of_movement)
+    for module in (faults_of_convolutions, faults_of_graphs, faults_of_movement)
     for value in vars(module).values()
     if isinstance(value, Fault)
 )
@@ -30,7 +31,7 @@ class Planted:
         self._faults = [fault for fault in faults if ops.issuperset(fault.ops)]
         self._inputs = [value.name for value in model.graph.input]
         self._outputs = [value.name for value in model.graph.output]
-        self._inner = [name for node in self._nodes[:-1] for name in node.output if name]
+        self._inner = [name for node in self._nodes[:-1] for name in node.output if name not in ("", *self._outputs)]
         self._session = None
         self._previous = {}
         self.applied = set()
@@ -49,7 +50,7 @@ class Planted:
         calls, changed = {}, False
         for node in self._nodes:
             names = [name for name in node.output if name]
-            call = Call(node, self._model, values, feeds, calls.get(node.input[0]), self._previous.get(names[0]))
+            call = Call(node, self._model, values, feeds, calls, self._previous.get(names[0]))
             if changed:
                 call.outputs = call.all_again()
             changed |= self._apply_faults(call, in_checks=False)

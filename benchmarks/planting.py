@@ -20,6 +20,9 @@ _ROLES = {
     "Reshape": "x shape",
     "Add": "x operand",
     "Mul": "x operand",
+    "Clip": "x min max",
+    "Concat": "x second third fourth",
+    "Slice": "x starts ends axes steps",
     "BatchNormalization": "x scale bias mean variance",
 }
 _MODEST = 256
@@ -58,14 +61,21 @@ class Declined(Exception):
 
 
 class Call:
-    """`source` is the call that made `x`, and `previous` is the same node's call in the run before."""
+    """`source` is the call that made `x`, and `previous` is the same node's call in the run before.
 
-    def __init__(self, node, model, values, feeds, source=None, previous=None):
+    `earlier` has this run's calls so far, by their results, and `sources` those that made an input, by its role.
+    """
+
+    def __init__(self, node, model, values, feeds, earlier=None, previous=None):
         self.op, self.opset = node.op_type, model.opset_import[0].version
-        self.source, self.previous = source, previous
+        self.previous, self._earlier = previous, dict(earlier or {})
         self._node, self._model = node, model
-        self._roles = ["x"] if self.op == "Pad" and self.opset < 11 else _ROLES.get(self.op, "x").split()
+        self._roles = ["x"] if self.op in ("Pad", "Clip") and self.opset < 11 else _ROLES.get(self.op, "x").split()
         names = {role: name for role, name in zip(self._roles, node.input, strict=False) if name}
+        self._names = names
+        self.sources = {role: self._earlier[name] for role, name in names.items() if name in self._earlier}
+        self.source = self.sources.get("x")
+        self.is_output = any(output.name in node.output for output in model.graph.output)
         self.fed = {role for role, name in names.items() if name in feeds}
         self.given = {entry.name: _attribute(entry) for entry in node.attribute}
         self.given |= {role: values[name] for role, name in names.items()}
@@ -80,6 +90,10 @@ class Call:
 
     def has(self, name):
         return name in self.given
+
+    def sharing(self, role):
+        """The earlier calls that read the same tensor in the same role."""
+        return [call for call in self._earlier.values() if call._names.get(role) == self._names[role]]
 
     def ints(self, name, default=()):
         return [int(entry) for entry in self.get(name, default)]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import witnesses_of_graphs
 
 from convfuzz.oracles import Case, Node, Tensor
 
@@ -54,6 +55,7 @@ _T = "ConvTranspose"
 _BOTH = "y", "indices"
 
 WITNESSES = {
+    **witnesses_of_graphs.WITNESSES,
     "conv_drops_the_channel_tail": single("Conv", (1, 17, 2), (1, 17, 2)),
     "conv_packs_no_last_filter": single("Conv", (1, 1, 1), data(33, 1, 1, constant=True)),
     "conv_swaps_top_and_left_pads": single("Conv", (1, 1, 1, 1), (1, 1, 1, 1), pads=(1, 0, 0, 0), strides=(1, 2)),

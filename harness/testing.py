@@ -14,7 +14,7 @@ from convfuzz.reports.status import failing, history_key
 from convfuzz.reports.text import printable
 from convfuzz.reports.validity import problems
 from convfuzz.strategies.batches import draw_batch
-from convfuzz.strategies.catalog import CHAINS, Chain
+from convfuzz.strategies.catalog import CHAINS, GRAPHS, Chain
 
 from .backends.registry import DEFAULT, BackendSpec
 from .campaign.inline import run_inline
@@ -73,7 +73,7 @@ def conformance_tests(
         pytest.param(backend, chain, sort, id=f"{backend.spec}-{'+'.join(chain)}-{sort}")
         for backend in asked.lineup.backends
         for chain in asked.chains
-        for sort in (("valid",) if asked.like else get_args(Only))
+        for sort in (("valid",) if asked.like or chain in GRAPHS else get_args(Only))
     ]
 
     @pytest.mark.parametrize(("backend", "chain", "sort"), items)

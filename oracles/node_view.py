@@ -79,6 +79,12 @@ class NodeView:
         shape = given.data.shape if given else self.shapes.get(name, ())
         return channels_first(shape) if role in self.last_channels else shape
 
+    def source(self, role: str) -> "NodeView | None":
+        """The node that computes an input."""
+        name = self.inputs.get(role)
+        earlier = (at for at in range(self.position) if name in self.case.nodes[at].outputs)
+        return next((NodeView(self.case, at, self.shapes) for at in earlier), None)
+
     def origin(self, role: str) -> str | None:
         """The given tensor from which an input descends, through first inputs."""
         name = self.inputs.get(role, "")

@@ -170,6 +170,10 @@ class Operator:
         return self.channels_last if attrs.get("channels_last", "channels_last" not in self.attrs) else ()
 
     @property
+    def dequantises(self) -> bool:
+        return self.family is Family.QUANTISATION and not self.quantises
+
+    @property
     def windowed(self) -> bool:
         return self.family in _WINDOWED or bool(self.dims)
 

@@ -12,7 +12,7 @@ from hypothesis import seed as seeded
 
 from convfuzz.oracles.model import Case
 
-from .catalog import ENTRIES, Chain
+from .catalog import ENTRIES, GRAPHS, Chain
 from .engine import OPSETS, Choices, Swarm, swarms
 from .generate import adversarial_case, faults_of, valid_case
 from .mutation import mutated
@@ -78,6 +78,8 @@ def draw_batch(
         raise ValueError("there is no operator to draw cases of")
     if unknown := [chain for chain in chains if chain not in ENTRIES]:
         raise ValueError(f"there is no strategy for {'+'.join(unknown[0])}")
+    if only == "adversarial":
+        chains = [chain for chain in chains if chain not in GRAPHS] or chains
     # Of this generator's methods, only `random` keeps its stream across versions of Python.
     random = Random(f"{seed} {index} {only}").random
     c = Choices(lambda n: int(random() * n), np.random.PCG64(int(random() * 2**53)), frozenset())

@@ -69,6 +69,8 @@ def adversarial_cases(*ops: str, rule: Rule | str | None = None) -> st.SearchStr
     chains = tuple(chain for chain in _chains(ops) if faults_of(chain, broken))
     if broken:
         chains = tuple(chain for chain in chains if ENTRIES[chain].never_alone is not broken)
+    if not chains and rule is None:
+        raise InvalidArgument(f"Every case of {' or '.join(ops)} is valid.")
     if not chains:
         raise InvalidArgument(f"No case of {' or '.join(ops)} breaks the rule {str(rule)!r} and no other.")
     return _adversarial(chains, broken)

@@ -1,12 +1,13 @@
 """Every operator and chain that is generated, with one row for each."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from convfuzz.oracles.model import Case, Rule
+from convfuzz.oracles.operators import Family, operator_named, traits_of
 
-from . import chains, quantised_chains
+from . import chains, graphs, quantised_chains
 from .engine import Fault, Recipe
 from .ops import (
     acl,
@@ -45,6 +46,11 @@ from .ops import (
 )
 
 Chain = tuple[str, ...]
+
+GRAPH: Chain = ("Graph",)
+QUANTISED_GRAPH: Chain = ("QuantisedGraph",)
+GRAPHS = (GRAPH, QUANTISED_GRAPH)
+"""The two rows that stand for every case which is no chain. Their cases are all valid."""
 
 
 class Entry(NamedTuple):
@@ -128,6 +134,8 @@ _STANDARD: Mapping[Chain, Entry] = {
         1, quantised_chains.adaptive_pool, never_alone=Rule.AXIS_RANGE
     ),
     ("DequantizeLinear", "Pad", "QuantizeLinear"): Entry(2, quantised_chains.pad, never_alone=Rule.AXIS_RANGE),
+    GRAPH: Entry(12, graphs.float_graph),
+    QUANTISED_GRAPH: Entry(12, graphs.quantised_graph),
 }
 
 _VENDOR: Mapping[Chain, Entry] = {
@@ -143,11 +151,42 @@ VENDOR_CHAINS: tuple[Chain, ...] = tuple(_VENDOR)
 
 
 def chain_of(case: Case) -> Chain:
-    """The operators along the main data path: first inputs, followed from the last node back."""
+    """The case's row: its operator, the operators of a chain or of what is left of one, or else one of `GRAPHS`."""
+    if len(case.nodes) < 2:
+        return case.ops
+    if not case.exposed and (line := _line(case)) and _is_listed(line):
+        return line
+    return QUANTISED_GRAPH if any(traits_of(node).family is Family.QUANTISATION for node in case.nodes) else GRAPH
+
+
+def is_graph(case: Case) -> bool:
+    return chain_of(case) in GRAPHS
+
+
+def _line(case: Case) -> Chain:
+    """The operators along first inputs, from the last node back. Empty if any other node does more than dequantise."""
     ops: list[str] = []
     wanted = None
     for node in reversed(case.nodes):
         if wanted is None or wanted in node.outputs:
             ops.append(node.op)
             wanted = node.inputs[0] if node.inputs else ""
+        elif not traits_of(node).dequantises:
+            return ()
     return tuple(reversed(ops))
+
+
+@lru_cache(maxsize=1024)
+def _is_listed(line: Chain) -> bool:
+    """Shrinking may take any node out of a quantised chain. A link without the layer before it is no chain."""
+    if line in ENTRIES or len(line) == 1:
+        return True
+    operators = [operator_named(op) for op in line]
+    is_quantised = any(operator.family is Family.QUANTISATION for operator in operators)
+    has_layer = any(operator.windowed for operator in operators) or not any(each.follower for each in operators)
+    return is_quantised and has_layer and any(_is_part(line, chain) for chain in CHAINS)
+
+
+def _is_part(line: Chain, chain: Chain) -> bool:
+    remaining = iter(chain)
+    return all(op in remaining for op in line)

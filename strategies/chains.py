@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from convfuzz.oracles.model import Shape
+from convfuzz.oracles.model import Array, Shape
 from convfuzz.oracles.operators import Family
 
 from .engine import Choices, Data, Draft, Fault, Step, draw_dtype, has_attribute, sizes
@@ -13,6 +13,7 @@ from .engine.values import cast, sample, special_values
 from .engine.windows import Window, draw_window, spatial_rank
 from .families.convolution import Convolution, draw_convolution
 from .families.pooling import Pool, draw_pooling
+from .near_misses import magnitude, near_zero
 from .ops import max_pool
 from .ops.conv import conv_draft
 from .ops.pad import Margins, add_pad, draw_fill, draw_margins, draw_mode, padded_shape
@@ -55,6 +56,14 @@ def _carve(c: Choices, shape: Shape, mode: str, twist: str, kernel: Sequence[int
     return margins
 
 
+def _fill_beside_zero(c: Choices, draft: Draft) -> Array:
+    """With the data in other units too, so that a fill which is small in any absolute sense still shows."""
+    unit = np.float32(magnitude(c, -30, 0))
+    for name in draft.arrays.keys() & {"x", "bias"}:
+        draft.arrays[name] = draft.arrays[name] * unit
+    return np.array(near_zero(c, 8 * float(unit), "beside"), np.float32)
+
+
 def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
     """Put a Pad in front of a draft's one step, taking the margins out of its input."""
     twist = c.weighted({"none": 62, "mode": 12, "fill": 14, "crop": 7, "leading axes": 5})
@@ -73,6 +82,8 @@ def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
     if twist == "fill":
         lowest = consumer.op == max_pool.POOL.op and c.chance(30)
         fill = sample(c, special_values(data.dtype, finite=True), ()) if lowest else data.plain(c, (), 3)
+        if not lowest and data.dtype == "float32" and c.chance(55):
+            fill = _fill_beside_zero(c, draft)
     draft.steps.append(add_pad(c, draft, margins, mode, fill, axes_rate=20))
     draft.then(consumer)
     return draft

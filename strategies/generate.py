@@ -8,7 +8,7 @@ from convfuzz.oracles import Case, Invalid, Rule, Tensor, Valid, judge
 from convfuzz.oracles.model import Verdict
 from convfuzz.oracles.operators import Family, operator_named
 
-from .catalog import ENTRIES, Chain, chain_of
+from .catalog import ENTRIES, GRAPHS, Chain, chain_of
 from .engine import UNIVERSAL_FAULTS, Change, Choices, Draft, Fault, deliver, extremes, nudge, second_runs
 from .engine.corners import has_corners, redraw_an_axis
 from .engine.delivery import in_their_order
@@ -94,7 +94,9 @@ def valid_case(c: Choices, chain: Chain) -> Case:
     c = for_training(c, chain)
     draft = ENTRIES[chain].recipe(c)
     case = None
-    if c.chance(10):
+    if chain in GRAPHS:
+        pass  # Its nodes' sizes all hang together, and its windows are meant to be ordinary.
+    elif c.chance(10):
         # Recipes keep clear of the boundaries of validity. Step towards one, and stay if the oracle allows it.
         bolder, greys = draft.copy(), _grey_faults(chain)
         if greys and c.chance(60):

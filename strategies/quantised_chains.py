@@ -10,6 +10,7 @@ from .families.convolution import Convolution
 from .families.integer_layers import draw_integer_layer
 from .families.pooling import Pool, draw_pooling
 from .families.quantisation import full_range, scales, zero_points
+from .near_misses import distance, magnitude, near, near_code, near_zero
 from .ops.adaptive_pools import draw_adaptive
 from .ops.pad import add_pad, draw_margins
 from .ops.qlinear_conv import quantised_operands
@@ -43,13 +44,20 @@ def append_step(draft: Draft, step: Step) -> None:
     draft.steps.append(step)
 
 
+def _rescale(arrays: dict[str, Array], of_x: float, of_w: float) -> None:
+    """The same codes, in other units."""
+    for name, factor in ("x_scale", of_x), ("w_scale", of_w), ("y_scale", of_x * of_w):
+        arrays[name] = np.asarray(arrays[name] * np.float32(factor))
+
+
 def _convolution(c: Choices, op: str, layer: Convolution, arrays: dict[str, Array], since: int = 10) -> Draft:
+    _rescale(arrays, magnitude(c, -14, 4), magnitude(c, -14, 2))
     if "bias" in arrays:
         unit = np.asarray(arrays["x_scale"] * arrays["w_scale"])
         if c.chance(25):
             arrays["bias"] = cast(arrays["bias"] * unit * uniform(c, arrays["bias"].shape, 0.5, 1), "float32")
         else:
-            arrays["bias_scale"] = np.asarray(unit * np.float32(2 if c.chance(8) else 1))
+            arrays["bias_scale"] = near(c, unit, distance(c, 70))
             if c.chance(60):
                 arrays["bias_zero_point"] = integers(c, unit.shape, "int32", 0, 0)
     opset = c.opset(_PER_AXIS_OPSET if arrays["w_scale"].ndim else since)
@@ -90,11 +98,11 @@ def conv_transpose(c: Choices) -> Draft:
 def _activation(c: Choices, shape: Shape, requantises: int) -> dict[str, Array]:
     """`requantises` is the percentage of cases in which the result has parameters of its own."""
     dtype = c.pick(("uint8", "uint8", "int8"))
-    scale = np.asarray(scales(c, ()) * np.float32(-1 if c.chance(3) else 1))
+    scale = np.asarray(scales(c, ()) * np.float32(magnitude(c) * (-1 if c.chance(3) else 1)))
     arrays = {"x": full_range(c, shape, dtype), "x_scale": scale, "x_zero_point": zero_points(c, (), dtype)}
     if c.chance(requantises):
-        arrays["y_scale"] = np.asarray(scale * np.float32(c.pick((1, 1, 2, 0.5, 1.3, 0.77))))
-        arrays["y_zero_point"] = zero_points(c, (), dtype) if c.chance(60) else arrays["x_zero_point"]
+        arrays["y_scale"] = near(c, scale, c.pick(("on", "beside", "far")))
+        arrays["y_zero_point"] = near_code(c, arrays["x_zero_point"], c.pick(("on", "on", "beside", "far")))
     return arrays
 
 
@@ -115,5 +123,7 @@ def pad(c: Choices) -> Draft:
     mode = c.weighted({"constant": 48, "reflect": 36, "edge": 8, "wrap": 8 if opset >= 19 else 0})
     draft = Draft(opset, [], _activation(c, shape, 15))
     fill = cast(uniform(c, (), -150, 150) * draft.arrays["x_scale"], "float32") if c.chance(50) else None
+    if fill is not None and c.chance(35):
+        fill = cast(np.array(near_zero(c, 100 * float(draft.arrays["x_scale"]), distance(c, 30))), "float32")
     draft.steps.append(add_pad(c, draft, draw_margins(c, shape, mode), mode, fill, axes_rate=15))
     return between_quantisers(draft)

@@ -1,6 +1,6 @@
 """Lifting the supported nodes and fusable chains out of a real model, each as a case of its own."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -17,6 +17,7 @@ from convfuzz.oracles.model import DTYPES, Array, Shape, is_float, limits
 from convfuzz.oracles.operators import Family, operator_named, traits_of
 
 from . import protos
+from .calibration import calibrated
 from .model import ELEMENT_TYPES
 from .model_values import FOLDED, ModelValues, Unknown
 
@@ -32,12 +33,15 @@ class Lifted:
     """Those of the skipped nodes that were looked for, but gave no case."""
 
 
-def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]]) -> Lifted:
-    """`sizes` gives the model's symbolic sizes, and `chains` the operators and chains to look for."""
+def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]], *, graphs: bool = False) -> Lifted:
+    """`sizes` gives the model's symbolic sizes, and `chains` the operators and chains to look for.
+
+    With `graphs`, each convolution also comes with all that an optimiser could fold into it, however long that is.
+    """
     model = _inlined(protos.read_model(path, protos.MAX_MODEL_BYTES), path)
     with reading(path):
         lifter = _Lifter(model, ModelValues(model, path, sizes))
-        lifted = lifter.lift(chains)
+        lifted = lifter.lift(chains, graphs)
     missing = frozenset(lifter.values.open_sizes.keys() - sizes.keys())
     if missing and not lifted.cases:
         raise BadInput(f"{path}: {Unknown(sizes=missing)}")
@@ -66,16 +70,19 @@ class _Lifter:
         self.producers = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
         self.readers = Counter(name for node in self.nodes for name in set(node.input))
         self.readers.update(value.name for value in model.graph.output)
-        self.consumers = {name: index for index, node in enumerate(self.nodes) for name in node.input if name}
+        self.consumers: dict[str, dict[int, None]] = defaultdict(dict)
+        for index, node in enumerate(self.nodes):
+            for name in filter(None, node.input):
+                self.consumers[name][index] = None
         self.made_up: dict[tuple[str, str, Shape], Array] = {}
 
-    def lift(self, chains: Sequence[tuple[str, ...]]) -> Lifted:
+    def lift(self, chains: Sequence[tuple[str, ...]], graphs: bool) -> Lifted:
         for index in range(len(self.nodes)):
             self._propagate(index)
         wanted = {chain for chain in chains if len(chain) > 1 or not operator_named(chain[0]).follower}
         distinct: dict[object, tuple[dict[int, None], Case]] = {}
         reasons: dict[int, str] = {}
-        for chain in self._chains(wanted):
+        for chain in (*self._chains(wanted), *(self._runs(wanted) if graphs else ())):
             try:
                 case = self._case(chain)
             except Mismatch as mismatch:
@@ -87,7 +94,7 @@ class _Lifter:
         taken = {index for members, _ in distinct.values() for index in members}
         return Lifted(
             len(self.nodes),
-            [([self.labels[index] for index in members], case) for members, case in distinct.values()],
+            [([self.labels[index] for index in members], calibrated(case)) for members, case in distinct.values()],
             {
                 label: reasons.get(index) or self._left_out(self.nodes[index])
                 for index, label in enumerate(self.labels)
@@ -131,28 +138,46 @@ class _Lifter:
     def _chains(self, wanted: set[tuple[str, ...]]) -> Iterator[list[int]]:
         beginnings = {chain[:length] for chain in wanted for length in range(1, len(chain) + 1)}
         for start in range(len(self.nodes)):
-            path: list[int] = []
-            ops: tuple[str, ...] = ()
-            index: int | None = start
-            while index is not None:
-                node = self.nodes[index]
-                ops = (*ops, node.op_type)
-                if ops not in beginnings or not protos.is_supported(node) or self._is_plumbing(node):
-                    break
-                path.append(index)
-                if ops in wanted:
-                    yield self._with_dequantised_weights(path)
-                index = self._next(index)
+            paths = [[start]]
+            while paths:
+                path = paths.pop()
+                node, ops = self.nodes[path[-1]], self._ops(path)
+                if ops in beginnings and protos.is_supported(node) and not self._is_plumbing(node):
+                    if ops in wanted:
+                        yield self._with_dequantised_weights(path)
+                    # An optimiser gives each reader of a dequantiser a copy of its own.
+                    following = self._next(path[-1], shared=len(path) == 1 and _dequantises(node))
+                    paths += [[*path, index] for index in following]
 
-    def _next(self, index: int) -> int | None:
-        """The node that an optimiser could fuse with this one: the only reader of its output, on the data path."""
+    def _runs(self, chains: set[tuple[str, ...]]) -> Iterator[list[int]]:
+        """Each convolution with the element-wise nodes and the quantiser behind it, unless that is one of `chains`."""
+        for start, node in enumerate(self.nodes):
+            if not protos.is_supported(node) or operator_named(node.op_type).family is not Family.CONVOLUTION:
+                continue
+            path = [start]
+            while (following := self._next(path[-1])) and protos.is_supported(self.nodes[following[0]]):
+                operator = operator_named(self.nodes[following[0]].op_type)
+                if operator.family is Family.ELEMENTWISE or operator.quantises:
+                    path += following
+                if operator.family is not Family.ELEMENTWISE:
+                    break
+            source = self.producers.get(next(iter(node.input), ""), start)
+            has_followers = len(path) > 1
+            if source < start and _dequantises(self.nodes[source]):
+                path.insert(0, source)
+            if has_followers and self._ops(path) not in chains:
+                yield self._with_dequantised_weights(path)
+
+    def _ops(self, path: Sequence[int]) -> tuple[str, ...]:
+        return tuple(self.nodes[index].op_type for index in path)
+
+    def _next(self, index: int, *, shared: bool = False) -> list[int]:
+        """The nodes that an optimiser could fuse with this one. Unless `shared`, that is only a sole reader."""
         name = next(iter(self.nodes[index].output), "")
-        if self.readers[name] != 1 or self.consumers.get(name, index) <= index:
-            return None
-        consumer = self.nodes[self.consumers[name]]
-        if consumer.input[0] == name or operator_named(consumer.op_type).commutative:
-            return self.consumers[name]
-        return None
+        if self.readers[name] != 1 and not shared:
+            return []
+        later = [(at, self.nodes[at]) for at in self.consumers.get(name, ()) if at > index]
+        return [at for at, node in later if node.input[0] == name or operator_named(node.op_type).commutative]
 
     def _with_dequantised_weights(self, path: list[int]) -> list[int]:
         chain = path[:1]
@@ -225,8 +250,7 @@ class _Lifter:
 
 
 def _dequantises(node: NodeProto) -> bool:
-    operator = operator_named(node.op_type)
-    return operator.family is Family.QUANTISATION and not operator.quantises
+    return operator_named(node.op_type).dequantises
 
 
 def _with_indices_of_a_pool(case: Case) -> Case:
@@ -255,11 +279,12 @@ def _unused(role: str, names: Mapping[str, str]) -> str:
 
 
 def _identity(case: Case) -> object:
-    """Nodes that differ only in their weights take the same path through a runtime."""
+    """Nodes that differ only in their weights take the same path through a runtime. A fusion reads more than that."""
     tensors = tuple((name, tensor.dtype, tensor.constant, tensor.declared) for name, tensor in case.tensors.items())
-    settings = tuple(
-        tensor.data.tobytes() for name, tensor in case.tensors.items() if name.startswith(("axes", "value"))
-    )
+    read: tuple[str, ...] = ("axes", "value", "min", "max")
+    if len(case.nodes) > 1 and any(traits_of(node).quantises for node in case.nodes):
+        read += ("scale", "zero_point")
+    settings = tuple(tensor.data.tobytes() for name, tensor in case.tensors.items() if name.startswith(read))
     return case.geometry, tuple((node.inputs, node.outputs) for node in case.nodes), tensors, settings
 
 

@@ -103,6 +103,10 @@ class Variant:
         return self.circumstances is not None and (self.threads > 1 or bool(self.worker))
 
 
+RULE = "rule "
+"""Begins the name of a switch that is so small that all it gets wrong in one way is one defect."""
+
+
 class Switch(NamedTuple):
     """A part of the runtime that a variant turns on, and the variant `off` does not. Corpora store the `name`."""
 
@@ -246,6 +250,10 @@ class Adapter(ABC):
         if not variant.optimised:
             return None
         return Switch("optimiser", "unoptimised", "optimiser on", "Turn graph optimisation off.")
+
+    def rewrites(self, case: Case, variant: Variant) -> Sequence[Switch]:
+        """The parts of that variant's switch which can be turned off alone for this case, the narrowest first."""
+        return ()
 
     def call(self, case: Case, verdict: Verdict) -> RuntimeCall | None:
         """None for a runtime that speaks ONNX."""

@@ -1,6 +1,7 @@
 """The corners of a case: the conditions on which one kernel is apt to branch within itself."""
 
 from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.strategies.catalog import is_graph
 
 ANY = ""
 """The corner that every case is in."""
@@ -10,8 +11,10 @@ _WIDE = 32
 
 
 def corners_of(judged: JudgedCase) -> list[str]:
-    """Those of a valid case."""
+    """Those of a valid case. A graph is in none of its own, since its mutants keep their windows."""
     holds = {ANY: True}
+    if is_graph(judged.case):
+        return [ANY]
     if view := next((view for view in judged.node_views if view.axes), None):
         axes, x, groups = view.axes, view.shape("x"), view.number("group", 1)
         outputs = view.output[-len(axes) :]

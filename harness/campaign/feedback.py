@@ -9,6 +9,7 @@ from zlib import crc32
 from convfuzz.harness.execution.judging import FATAL, JudgedCase, Trial
 from convfuzz.oracles.model import Case, Valid
 from convfuzz.oracles.operators import Family, traits_of
+from convfuzz.strategies.catalog import is_graph
 
 from .corners import corners_of
 from .messages import Brood, Parent, PathRecord, WorkUnit
@@ -71,10 +72,14 @@ def _choose_parents(records: Mapping[str, PathRecord], candidates: Mapping[Trial
                     records[path].parents.append(parent)
 
 
-def _unfitness(trial: Trial) -> tuple[bool, bool, float]:
-    """A failing case would lead back to a known cause, and an empty one to no kernel. Cheap ones have better odds."""
+def _unfitness(trial: Trial) -> tuple[bool, bool, bool, float]:
+    """A failing case would lead back to a known cause, and an empty one to no kernel. Cheap ones have better odds.
+
+    A graph is a parent only for what no single layer reaches.
+    """
     judged = trial.judged
-    return bool(trial.failures), not judged.is_ordinary, crc32(judged.case.digest) * (1 + _cost_of_size(judged))
+    odds = crc32(judged.case.digest) * (1 + _cost_of_size(judged))
+    return bool(trial.failures), not judged.is_ordinary, is_graph(judged.case), odds
 
 
 def _extra_cost(trial: Trial) -> float:

@@ -50,7 +50,7 @@ def sweep(flags: Flags) -> int:
 
 def check(flags: Flags, model: Path) -> int:
     options, inputs = _prepare("check", flags)
-    lifted = lift(model, options.dims, CHAINS)
+    lifted = lift(model, options.dims, CHAINS, graphs=True)
     if not lifted.cases:
         reasons = "; ".join(list(dict.fromkeys(lifted.skipped.values()))[:5])
         raise UsageError(f"{model}: none of its nodes can be checked: {reasons}")

@@ -11,8 +11,9 @@ from typing import Literal, cast, get_args
 from convfuzz.corpus.severity import KINDS, THRESHOLDS
 from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.errors import UsageError, spelled
+from convfuzz.oracles.operators import OPERATORS
 from convfuzz.reports.results_file import FILE_NAME, read_results
-from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, Chain
+from convfuzz.strategies.catalog import CHAINS, GRAPHS, VENDOR_CHAINS, Chain
 from convfuzz.strategies.sweeps import SWEEPABLE, Bounds
 
 from .flags import BOUNDS, Flags
@@ -99,6 +100,8 @@ def _for_fuzzing(options: Options, flags: Flags, settings: Settings) -> Options:
     with nullcontext() if flags.op else settings.blamed("op"):
         chains = _chains(flags.op or settings.op, options.lineup)
     only = flags.only or settings.only
+    if only and spelled(only, get_args(Only), "sort of case") == "adversarial" and set(chains) <= set(GRAPHS):
+        raise UsageError("graphs are all valid, so they do not go with --only adversarial")
     seed = _seed(options, flags, settings)
     options = replace(
         options,
@@ -143,9 +146,13 @@ def _chains(names: Sequence[str], lineup: Lineup) -> list[Chain]:
         vendor = {op for backend in lineup.backends for op in backend.adapter_class.vendor_ops}
         return [*CHAINS, *(chain for chain in VENDOR_CHAINS if chain[0] in vendor)]
     everything = {"+".join(chain): chain for chain in (*CHAINS, *VENDOR_CHAINS)}
-    known = [*everything, *(op for chain in CHAINS for op in chain)]
+    links = [operator.name for operator in OPERATORS.values() if operator.follower]
+    known = [*everything, *(op for chain in CHAINS for op in chain), *links]
     parts = (part.replace(" ", "") for name in names for part in name.split(","))
     asked = [spelled(part, known, "operator") for part in parts]
+    for op in asked:
+        if op in links and not any(op in chain for chain in CHAINS):
+            raise UsageError(f"{op} is tested only in a graph: try --op {GRAPHS[0][0]}")
     chosen = [chain for name, chain in everything.items() if name in asked or all(op in asked for op in chain)]
     if not chosen:
         example = next(chain for chain in CHAINS if asked[0] in chain)

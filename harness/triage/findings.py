@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.severity import severity_of
+from convfuzz.harness.adapter.base import RULE
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import pack_case
@@ -13,7 +14,7 @@ from convfuzz.reports.record import Finding
 from convfuzz.strategies.catalog import chain_of
 
 from .identify import titles, wording
-from .identify.cures import DECLARED_SHAPE
+from .identify.cures import DECLARED_SHAPE, OF_THE_WIRING
 from .identify.diagnosis import SWITCH, Diagnosis
 from .identify.evidence import with_evidence
 from .identify.fingerprint import Fingerprint, cause_id, finding_id, kernel_family
@@ -78,7 +79,7 @@ def severity(judged: JudgedCase, kind: str, *, absurd: bool) -> str:
 
 
 def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool, confined: bool = False) -> Fingerprint:
-    return Fingerprint(
+    fingerprint = Fingerprint(
         finding.id,
         finding.cause,
         finding.backend,
@@ -95,6 +96,12 @@ def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool, confin
         kernel_family(judged),
         confined,
     )
+    if any(each.feature == SWITCH and each.among[0].startswith(RULE) for each in fingerprint.cures):
+        # The nodes around a rule's pattern, and the sizes and values that show its mistake, are chance.
+        cures = tuple(each for each in fingerprint.cures if each.feature in (SWITCH, *OF_THE_WIRING))
+        return replace(fingerprint, ops=(), cures=cures, limits=(), any_values=True)
+    # By how many codes a wrong bias moves the results depends on nothing but its size.
+    return replace(fingerprint, any_values=any(each.feature.endswith(" bias scale") for each in fingerprint.cures))
 
 
 def _decisive_cures(finding: Finding) -> tuple[Condition, ...]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -13,6 +14,7 @@ from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.oracles import Valid
+from convfuzz.strategies.catalog import is_graph
 from convfuzz.strategies.edits.editing import in_onnx_terms, pruned
 
 from .confirming import FAILURES_TO_DIAGNOSE, FAILURES_TO_SHRINK, Rate, confirm
@@ -68,6 +70,9 @@ class Triager:
             judged, failure = self._if_it_fails_too(JudgedCase(in_onnx), judged, failure)
         prober = self._prober(judged, plainest(self.backend, judged, failure), shared)
         with contextlib.suppress(Spent):
+            if is_graph(judged.case):
+                # No two graphs are alike, but the few nodes that fail in them are.
+                deque(shrink(prober, lambda probe: True, only_restating=True), maxlen=0)
             if known := self._known(prober, shared):
                 return known
         return PendingFailure.of(self.backend.spec, prober.judged, prober.failure, shared, source)

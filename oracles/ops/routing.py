@@ -60,7 +60,7 @@ def _check_slice(call: Call) -> Plan | None:
         return None
     are_vectors = all(call.shape(role) == (len(starts),) for role in call.inputs if role != "x")
     in_range = all(_is_an_axis(axis, len(x), call.opset) for axis in axes)
-    fits = are_vectors and in_range and all(steps) and len({axis % len(x) for axis in axes}) == len(axes)
+    fits = are_vectors and in_range and all(steps) and 0 < len({axis % len(x) for axis in axes}) == len(axes)
     if call.doubt(not fits, Zone.OPERAND_SHAPE):
         return None
     cuts = [slice(None)] * len(x)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from convfuzz.oracles.model import Case
 from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.operators import Family
 
 from .editing import views_of, with_list, with_size
 from .unpooling import least_sizes, reaimed
@@ -52,7 +53,7 @@ def _set(case: Case, view: NodeView, slot: _Slot, size: int) -> Case:
         values = list(NodeView(case, view.position, view.shapes).lists[slot.name])
         values[slot.entry] = size
         return with_list(case, view, slot.name, values)
-    name = view.origin(slot.name)
+    name = _origin(view, slot.name)
     return with_size(case, name, slot.entry, size) if name else case
 
 
@@ -68,8 +69,16 @@ def _dependent_sizes(case: Case) -> dict[_Slot, tuple[NodeView, int, int]]:
 
 
 def _origin_shape(view: NodeView, role: str) -> tuple[int, ...]:
-    name = view.origin(role)
+    name = _origin(view, role)
     return view.case.tensors[name].shape if name else ()
+
+
+def _origin(view: NodeView, role: str) -> str | None:
+    """The given tensor behind an input. An operand that a layer computes has sizes of its own."""
+    source = view.source(role) if role != "x" else None
+    while source and source.operator.family in (Family.QUANTISATION, Family.ELEMENTWISE):
+        source = source.source("x")
+    return None if source else view.origin(role)
 
 
 def _weights(view: NodeView) -> _Dues:

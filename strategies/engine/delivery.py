@@ -40,6 +40,8 @@ def _layout(c: Choices, name: str, rank: int) -> Layout:
 
 
 def _asks_for_gradients(c: Choices, draft: Draft) -> bool:
+    if draft.fed:
+        return False
     return bool(c.training_dtype or c.chance(18)) and all(step.operator.has_backward_kernel for step in draft.steps)
 
 
@@ -64,6 +66,7 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
         if name not in read:
             continue
         constant = c.chance(5) if name == "x" else feeding == 0 or not c.chance(feeding)
+        constant = constant and name not in draft.fed
         layout: Layout = "contiguous"
         if rearranged and data.ndim and name in (*_DATA, "indices", "samples"):
             layout = _layout(c, name, data.ndim)
@@ -72,7 +75,7 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
                 layout = "transposed"
         own = "static" if constant else declared
         tensors[name] = Tensor(_frozen(data), constant=constant, declared=own or c.pick(_DECLARATIONS), layout=layout)
-    case = Case(tuple([step.node() for step in draft.steps]), tensors, draft.opset)
+    case = Case(tuple([step.node() for step in draft.steps]), tensors, draft.opset, exposed=tuple(draft.exposed))
     dtype = NAMES[draft.arrays["x"].dtype]
     if _asks_for_gradients(c, draft) and dtype in FLOATS:
         layout = _layout(c, "upstream", draft.arrays["x"].ndim) if rearranged else "contiguous"

@@ -49,11 +49,16 @@ class Step:
 
 @dataclass
 class Draft:
-    """Steps and the arrays that they read. The data enters as "x"."""
+    """Steps and the arrays that they read. The data enters as "x".
+
+    The arrays that `fed` names are never made constants, and the results that `exposed` names are outputs too.
+    """
 
     opset: int
     steps: list[Step]
     arrays: dict[str, Array]
+    fed: set[str] = field(default_factory=set)
+    exposed: list[str] = field(default_factory=list)
 
     def resize(self, name: str, shape: Sequence[int]) -> None:
         """Give an array another shape, repeating its values."""
@@ -77,7 +82,7 @@ class Draft:
 
     def copy(self) -> "Draft":
         steps = [Step(s.op, list(s.inputs), dict(s.attrs), s.domain, s.outputs, s.spatial) for s in self.steps]
-        return Draft(self.opset, steps, dict(self.arrays))
+        return Draft(self.opset, steps, dict(self.arrays), set(self.fed), list(self.exposed))
 
 
 Recipe = Callable[[Choices], Draft]

@@ -6,7 +6,7 @@ from random import Random
 
 from convfuzz.oracles import Case, Valid, judge
 from convfuzz.oracles.node_view import NodeView, node_views
-from convfuzz.strategies.catalog import chain_of
+from convfuzz.strategies.catalog import chain_of, is_graph
 from convfuzz.strategies.edits.channel_order import needs_turning, turned_back, upright
 from convfuzz.strategies.edits.dependent_sizes import refitted
 from convfuzz.strategies.edits.editing import Impossible
@@ -15,6 +15,7 @@ from convfuzz.strategies.engine.sizes import MOST_ELEMENTS
 from convfuzz.strategies.families.layer import Layer, Size, cut_down
 
 from .geometry import flag_edits, layer_of, moves_of, with_layer, with_other_size
+from .graph import changed_graph
 from .operands import edits_of, with_fresh_values
 from .parameters import with_rescaled_output
 
@@ -31,9 +32,10 @@ def mutated(case: Case, rng: Random) -> Case | None:
         return None
     views = node_views(parent, verdict.shapes)
     largest = max(map(prod, verdict.shapes.values()))
+    change = changed_graph if is_graph(case) else _changed
     for _ in range(_ATTEMPTS):
         try:
-            child = _changed(c, parent, views)
+            child = change(c, parent, views)
         except Impossible:
             continue
         if _acceptable(child, max(2 * MOST_ELEMENTS, largest)) and chain_of(child) == chain_of(case) and child != case:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -203,3 +205,31 @@ def test_a_model_is_lifted_only_as_far_as_memory_allows(tmp_path, monkeypatch):
     lifted = lift(resnet18([1, 3, 32, 32]).save(tmp_path), {}, CHAINS)
     assert lifted.cases
     assert any("more than the limit of 20,000 bytes" in reason for reason in lifted.skipped.values())
+
+
+def quantised_layer(net, x, weights, bias, bias_scale, y_scale):
+    one, zero = np.float32(1), np.uint8(0)
+    w = net.add("DequantizeLinear", np.int8(weights), one)
+    b = net.add("DequantizeLinear", np.int32(bias), np.float32(bias_scale))
+    return net.add("QuantizeLinear", net.add("Conv", x, w, b), np.float32(y_scale), zero)
+
+
+@pytest.mark.parametrize(
+    ("weights", "bias", "y_scale"),
+    [([[[[-50]]]], [10_000], 1), (np.random.default_rng(0).integers(-60, 60, (8, 8, 3, 3)), [9_000] * 8, 40)],
+)
+def test_a_quantised_layer_gets_inputs_under_which_its_bias_scale_shows(tmp_path, weights, bias, y_scale):
+    net = Builder([1, *np.shape(weights)[1:]])
+    x = net.add("DequantizeLinear", net.add("QuantizeLinear", "in", np.float32(1)), np.float32(1))
+    for bias_scale in 1, 1.009:
+        quantised_layer(net, x, weights, bias, bias_scale, y_scale)
+    lifted = lift(net.save(tmp_path), {}, CHAINS)
+    sound, near = (case for _, case in lifted.cases if case.ops[-2:] == ("Conv", "QuantizeLinear"))
+    fused = judge(replace(sound, tensors={**sound.tensors, "x": near.tensors["x"]})).outputs["y"].values
+    assert (np.abs(judge(near).outputs["y"].values.astype(int) - fused) > 1).mean() > 0.5
+
+
+def test_a_convolution_also_comes_with_all_that_may_be_folded_into_it(tmp_path):
+    path = resnet18([1, 3, 32, 32]).save(tmp_path)
+    chains, graphs = ({case.ops for _, case in lift(path, {}, CHAINS, graphs=on).cases} for on in (False, True))
+    assert graphs - chains == {("Conv", "BatchNormalization", "Relu"), ("Conv", "BatchNormalization", "Add", "Relu")}

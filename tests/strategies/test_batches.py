@@ -13,7 +13,7 @@ from convfuzz.oracles import Invalid, Rule, Unspecified, Valid, judge
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.operators import operator_of
 from convfuzz.strategies.batches import draw_batch
-from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
+from convfuzz.strategies.catalog import CHAINS, GRAPHS, VENDOR_CHAINS, chain_of
 
 ANY = "dtype-allowed input-count"
 STEPS = "attr-length stride-positive dilation-positive kernel-positive size-overflow"
@@ -93,7 +93,7 @@ def seek(wanted, chains, found_in):
 
 def test_the_table_of_rules_is_complete():
     assert {slug for slugs in RULES.values() for slug in slugs.split()} == set(Rule)
-    assert set(RULES) == {chain[0] for chain in CHAINS if len(chain) == 1}
+    assert set(RULES) == {chain[0] for chain in CHAINS if len(chain) == 1 and chain not in GRAPHS}
 
 
 @pytest.mark.parametrize("op", RULES)

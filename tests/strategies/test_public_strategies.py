@@ -8,11 +8,11 @@ from hypothesis.errors import InvalidArgument
 
 from convfuzz.oracles import Case, Invalid, Node, Rule, Tensor, Valid, judge
 from convfuzz.strategies import adversarial_cases, layer_cases, mutants, valid_cases
-from convfuzz.strategies.catalog import CHAINS, VENDOR_CHAINS, chain_of
+from convfuzz.strategies.catalog import CHAINS, GRAPHS, VENDOR_CHAINS, chain_of
 from convfuzz.strategies.engine.choices import Choices
 from convfuzz.strategies.generate import adversarial_case
 
-NAMES = ["+".join(chain) for chain in CHAINS + VENDOR_CHAINS]
+NAMES = ["+".join(chain) for chain in CHAINS + VENDOR_CHAINS if chain not in GRAPHS]
 
 
 @pytest.mark.parametrize("name", NAMES)

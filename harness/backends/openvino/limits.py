@@ -64,11 +64,13 @@ def _has_subnormal_constant(case: Case) -> bool:
 def _of_int8_weights(case: Case) -> str | None:
     """oneDNN's guide, under "Nuances of int8 computations", states both."""
     for factors in factors_of(case):
-        x, _, w = factors
-        if not (x and w.constant and w.dtype == "int8"):
+        x, zero_point, w = factors
+        if not (w.constant and w.dtype == "int8"):
             continue
-        if x.dtype == "int8" and (w.data % 2).any():
+        codes = x or zero_point
+        dtype = codes.dtype if codes else "uint8"
+        if dtype == "int8" and (w.data % 2).any():
             return "without VNNI, an int8 convolution rounds its weights to even numbers"
-        if x.dtype == "uint8" and factors.may_saturate:
+        if dtype == "uint8" and factors.may_saturate:
             return "without VNNI, products of uint8 and weights beyond 64 may saturate"
     return None

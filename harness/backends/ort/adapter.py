@@ -16,7 +16,7 @@ from convfuzz.harness.worker import traits
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Invalid, Node, Tensor, Unspecified, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
-from convfuzz.strategies.catalog import chain_of
+from convfuzz.strategies.catalog import chain_of, is_graph
 
 from . import limits, messages
 from .configuration import CPU, Provider, Setup
@@ -90,6 +90,8 @@ class Ort(Adapter):
         if not isinstance(verdict, Invalid) and lacks_vnni() and limits.may_saturate(case):
             raise Unsupported("without VNNI, products of full-range inputs and int8 weights may saturate")
         job: dict[str, Any] = {"numpy": fits_numpy(case), "perturb": isinstance(verdict, Unspecified)}
+        if len(case.nodes) > 1:
+            job["linked"] = True
         if watch := _watch(case, verdict):
             job["watch"] = watch
         if _may_fold_to_a_huge_constant(case, verdict):
@@ -105,7 +107,8 @@ class Ort(Adapter):
         return node.domain, node.op, case.opset, tuple(types), *[verdict.outputs[y].dtype for y in case.outputs if y]
 
     def bundle_key(self, case: Case) -> tuple[Hashable, Hashable] | None:
-        if not can_say(case) or _depends_on_neighbours(case):
+        # A graph runs alone: none is like another, and the constants that it shares decide its rewrites.
+        if not can_say(case) or _depends_on_neighbours(case) or is_graph(case):
             return None
         types = tuple([tensor.dtype for tensor in case.tensors.values()])
         empty = not all(tensor.data.size for tensor in case.tensors.values())
@@ -115,7 +118,8 @@ class Ort(Adapter):
     def bundle(self, cases: Sequence[Case]) -> Request:
         # This pass would merge equal constants of different cases, and so change which rewrites apply to each.
         disabled = ["ConstantSharing"]
-        return onnx_bundle(cases, numpy=all(map(fits_numpy, cases)), disabled_optimizers=disabled, bundled=True)
+        numpy, linked = all(map(fits_numpy, cases)), any(len(case.nodes) > 1 for case in cases)
+        return onnx_bundle(cases, numpy=numpy, disabled_optimizers=disabled, bundled=True, linked=linked)
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         return limits.limit(case, verdict, outcome.message)
@@ -146,7 +150,7 @@ def _may_fold_to_a_huge_constant(case: Case, verdict: Verdict) -> bool:
 
 def _watch(case: Case, verdict: Verdict) -> dict[str, tuple[str, int]]:
     """For a chain: the operator that its fusion absorbs, and how many nodes of it there are beforehand."""
-    if len(case.nodes) == 1 or isinstance(verdict, Invalid):
+    if len(case.nodes) == 1 or isinstance(verdict, Invalid) or is_graph(case):
         return {}
     source = case.tensors.get(next(iter(case.nodes[0].inputs), ""))
     if source is None or source.constant:  # Constant folding would pass for a fusion.

@@ -23,6 +23,8 @@ class Setup:
     arena: bool = False
     fence: Literal["start", "end"] | None = None
     observes: bool = False
+    disabled: tuple[str, ...] = ()
+    """Rewrites that the optimiser leaves out."""
     inputs_on: str = ""
     """A device. Otherwise a kernel there sees only the runtime's copy of an input, and a change to that goes unseen."""
     provider_options: Mapping[str, str] = field(default_factory=dict)

@@ -4,19 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from convfuzz.harness.adapter import Circumstances, Launch, Variant
+from convfuzz.harness.adapter import Circumstances, Launch, Switch, Variant
 from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
 from convfuzz.harness.worker import traits
 from convfuzz.oracles.model import Arithmetic, Case, Verdict
 from convfuzz.oracles.operators import traits_of
+from convfuzz.strategies.catalog import is_graph
 
 from . import limits
 from .adapter import Ort, variant_table
 from .configuration import CPU, Setup
+from .rewrites import OF_GRAPHS, OF_QUANTISED_CHAINS, names_of
 
 _SPREAD = ("unoptimised", "optimised")
 _RARITY = 0.2
 """A run of its own costs many times as much as a place in a bundle."""
+_WITHOUT = {switch: Variant(switch.off, share=0, optimised=True) for switch in OF_GRAPHS}
 
 
 class OrtCpu(Spreading, Ort):
@@ -44,6 +47,7 @@ class OrtCpu(Spreading, Ort):
         plain, counts = super().setups_by_name, self.spread.thread_counts
         return {
             **plain,
+            **{switch.off: Setup(optimise=True, disabled=names_of(switch.label)) for switch in OF_GRAPHS},
             **{traits.extended(name, n): replace(plain[name], threads=n) for name in _SPREAD for n in counts},
         }
 
@@ -58,7 +62,12 @@ class OrtCpu(Spreading, Ort):
         spread = self._by_level if computes else self._at_own_level
         if computes and self.spread.hides_cpuid and limits.may_saturate(case):
             spread = [each for each in spread if not each.worker or self.spread.level_of(each.worker).has_vnni]
-        return [*spread[: len(_SPREAD)], *offered[len(_SPREAD) :], *spread[len(_SPREAD) :]]
+        partial = [_WITHOUT[switch] for switch in _rewrites_of(case)]
+        return [*spread[: len(_SPREAD)], *offered[len(_SPREAD) :], *spread[len(_SPREAD) :], *partial]
+
+    def rewrites(self, case: Case, variant: Variant) -> Sequence[Switch]:
+        is_plain = variant.optimised and not variant.is_confined
+        return _rewrites_of(case) if self.provider.name == CPU and is_plain else ()
 
     @cached_property
     def _by_level(self) -> list[Variant]:
@@ -68,3 +77,9 @@ class OrtCpu(Spreading, Ort):
     @cached_property
     def _at_own_level(self) -> list[Variant]:
         return [variant for variant in self._by_level if not variant.worker]
+
+
+def _rewrites_of(case: Case) -> Sequence[Switch]:
+    if is_graph(case):
+        return OF_GRAPHS
+    return OF_QUANTISED_CHAINS if len(case.nodes) > 1 and traits_of(case.nodes[0]).dequantises else ()

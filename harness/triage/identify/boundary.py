@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from convfuzz.corpus.conditions import Condition
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage.probing import Probe, Prober
-from convfuzz.harness.triage.shrink.requantisation import requantises
+from convfuzz.harness.triage.shrink.quantisers import requantises
 
 from .curing import with_other_values
 from .diagnosis import ROOM, Diagnosis

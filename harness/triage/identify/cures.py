@@ -9,10 +9,9 @@ from functools import cache, partial
 from typing import Any
 
 from convfuzz.corpus.features import DEFAULTS
-from convfuzz.harness.triage.shrink import extras
+from convfuzz.harness.triage.shrink import extras, graph, quantisers
 from convfuzz.harness.triage.shrink import own_arguments as own
 from convfuzz.harness.triage.shrink.delivery import PLAIN_DTYPES, with_dtype, with_field, with_upstream_layout
-from convfuzz.harness.triage.shrink.requantisation import requantises, with_the_inputs_parameters
 from convfuzz.harness.triage.shrink.structure import (
     default_of,
     with_explicit_pads,
@@ -23,7 +22,7 @@ from convfuzz.oracles.model import STYLES, Case
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Family, Operator
 from convfuzz.strategies.edits.channel_order import needs_turning, turned_back, upright, with_channels_first
-from convfuzz.strategies.edits.editing import Impossible, in_onnx_terms, with_attribute, with_input, with_style
+from convfuzz.strategies.edits.editing import Impossible, in_onnx_terms, pruned, with_attribute, with_input, with_style
 
 from . import curing
 
@@ -189,14 +188,71 @@ _FIRST = (
     ),
     Cure(
         "requantisation",
-        requantises,
-        with_the_inputs_parameters,
+        quantisers.requantises,
+        quantisers.with_the_inputs_parameters,
         0,
         "another scale or zero point for the result",
         "the input's scale and zero point for the result",
     ),
+    Cure(
+        "bias scale",
+        quantisers.has_other_bias_scale,
+        quantisers.with_the_sums_scale,
+        0,
+        "a bias scale other than x_scale * w_scale",
+        "x_scale * w_scale as the bias's scale",
+        "Quantise the bias with the input's scale times the weight's.",
+    ),
+    Cure(
+        "unequal pair",
+        quantisers.has_unequal_pair,
+        quantisers.with_equal_pairs,
+        0,
+        "other parameters to dequantise than to quantise",
+        "the same parameters to quantise and to dequantise",
+        is_global=True,
+    ),
+    Cure(
+        "float weight",
+        quantisers.has_float_weight,
+        quantisers.with_float_weights_fed,
+        0,
+        "a float weight",
+        "the weight fed at run time",
+        is_global=True,
+    ),
+    Cure(
+        "exposed",
+        lambda view: int(bool(view.case.exposed)),
+        lambda view, _: [pruned(replace(view.case, exposed=()))],
+        0,
+        "an inner result as an output",
+        "no inner result as an output",
+        is_global=True,
+    ),
+    Cure(
+        "shared",
+        graph.shares,
+        graph.unshared,
+        0,
+        "a tensor that is read twice",
+        "each tensor read once",
+        is_global=True,
+    ),
+    Cure(
+        "operand order",
+        graph.has_swapped_operands,
+        graph.with_swapped_operands,
+        0,
+        "the computed operand second",
+        "the computed operand first",
+        "Swap the operands.",
+    ),
     Cure("output dtype", curing.quantised_dtype, curing.with_quantised_dtype, "uint8", "{} output", "uint8 output"),
 )
+
+OF_THE_WIRING = ("unequal pair", "float weight", "exposed")
+"""The cures that say the same of a rewrite's pattern, wherever in a graph it lies."""
 
 DECLARED_SHAPE = Cure(
     "declared shape",
@@ -396,7 +452,7 @@ def _of_inputs(operator: Operator) -> Iterator[Cure]:
         words = _ROLE_WORDS.get(role, role.replace("_", " "))
         if operator.minor:
             words = {"indices": "index tensor", "samples": "sample tensor"}.get(role, words)
-        if role in optional:
+        if role in optional and not operator.variadic:
             is_given = partial(_is_given, role)
             article = "an" if words[0] in "aeiox" else "a"
             given = f"{article} {words} input" if role in operator.controls else f"{article} {words}"

@@ -46,6 +46,8 @@ class Diagnosis:
     absurd: tuple[Condition, ...] = ()
     shaping: tuple[Condition, ...] = ()
     switch: Switch | None = None
+    rewrite: Switch | None = None
+    """The same as `switch`, where that is one of the optimiser's rewrites."""
     open_ended: set[str] = field(default_factory=set)
     """The things of which more was seen to fail too."""
     passing: dict[str, Case] = field(default_factory=dict)
@@ -69,7 +71,10 @@ def diagnose(prober: Prober, alike: Callable[[Probe], bool] = lambda probe: True
     diagnosis.misreads = prober.failure.reading is not None
     switch = prober.backend.adapter.switch(prober.failure.variant)
     if switch and prober.passes_with(switch.off):
-        diagnosis.switch = switch
+        rewrites = prober.backend.adapter.rewrites(prober.judged.case, prober.failure.variant)
+        is_valid = isinstance(prober.judged.verdict, Valid)
+        diagnosis.rewrite = next((each for each in rewrites if is_valid and prober.passes_with(each.off)), None)
+        diagnosis.switch = diagnosis.rewrite or switch
     if diagnosis.absurd:
         return diagnosis
     measures = Measures(prober.judged)

@@ -7,8 +7,10 @@ from hashlib import blake2b
 
 from convfuzz.corpus.conditions import Condition, all_hold
 from convfuzz.corpus.features import absurd_features
+from convfuzz.harness.adapter.base import RULE
 from convfuzz.harness.execution.judging import FATAL, JudgedCase
 from convfuzz.oracles.operators import Family, operator_named
+from convfuzz.strategies.catalog import is_graph
 
 from .cures import cures_of
 from .diagnosis import SWITCH, Diagnosis
@@ -45,6 +47,8 @@ class Fingerprint:
     """Its case passes on one thread under the machine's own instruction set, so it explains no failure there."""
     overreads: tuple[str, ...] = ()
     """The kernels of a harmless read outside a heap buffer. It explains every such read in them, whatever the sizes."""
+    any_values: bool = False
+    """Its cures are so specific that a pattern in the wrong values, which is chance, need not match."""
 
     def covers(self, ops: Sequence[str], rules: Sequence[str]) -> bool:
         """A defect of one operator shows in chains too, and a death needs no valid input."""
@@ -108,6 +112,8 @@ def cause_id(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> 
         return _id(name, [*family, zone, *(cure for cure in mechanisms if cure.startswith(SWITCH))])
     if empty:
         return _id(name, [*family, *empty, *(cure for cure in mechanisms if cure.startswith("mode"))])
+    if diagnosis.rewrite or is_graph(judged.case):
+        return _graph_cause(name, judged, kind, diagnosis)
     family[1:] = dict.fromkeys(view.operator.family for view in judged.node_views)
     # Which of several wrong results comes, or a refusal, may be chance. But a death is seldom the same mistake.
     key, symptom = _without_layouts(mechanisms) if diagnosis.switch else mechanisms, "death" if kind in FATAL else ""
@@ -126,6 +132,20 @@ def _without_layouts(mechanisms: list[str]) -> list[str]:
     """A library's kernel is reached by the layout of either operand, or by enough channels without any."""
     others = [cure for cure in mechanisms if cure not in _OPERAND_LAYOUTS]
     return others if sum(not cure.startswith(SWITCH) for cure in others) >= _SPECIFIC else mechanisms
+
+
+def _graph_cause(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> str:
+    """The order of a graph's nodes is chance, and any layer may do as the source of a layout. Its links tell more."""
+    operators = [view.operator for view in judged.node_views]
+    links = sorted({each.name for each in operators if each.follower} or {each.family for each in operators})
+    outcome = overflow_outcome(kind)
+    if rewrite := diagnosis.rewrite:
+        words = [rewrite.label] if rewrite.name.startswith(RULE) else [rewrite.label, *links]
+        return _id(name, words, diagnosis.signature if outcome == "error" else outcome)
+    if outcome == "error":
+        return _id(name, [*links, "refused"], diagnosis.signature)
+    mechanisms = sorted(set(mechanisms_of(diagnosis.cures)))
+    return _id(name, [*links, *mechanisms[:2]], [*mechanisms, outcome])
 
 
 def mechanisms_of(cures: Sequence[Condition]) -> list[str]:

@@ -60,7 +60,9 @@ def recognise_overread(prober: Prober, candidates: Candidates) -> Fingerprint | 
 def matches(known: Fingerprint, failure: Failure, errors: Errors) -> bool:
     if known.kind != failure.kind:
         return False
-    return fits(errors, known.signature) if failure.kind == "wrong_value" else known.signature == failure.signature
+    if failure.kind == "wrong_value":
+        return known.any_values or fits(errors, known.signature)
+    return known.signature == failure.signature
 
 
 def _recognise_once(prober: Prober, candidates: Candidates, signature: str | None) -> Fingerprint | Probe | None:
@@ -92,7 +94,7 @@ def _recognise_once(prober: Prober, candidates: Candidates, signature: str | Non
         if known.flaky and failure.kind == "wrong_value" and not known.signature:
             is_alike = True  # Too few of its failures were seen to show a pattern.
         elif signature is not None and failure.kind == "wrong_value":
-            is_alike = includes(known.signature, signature)
+            is_alike = known.any_values or includes(known.signature, signature)
         else:
             is_alike = matches(known, failure, errors)
         if not is_alike:
@@ -150,8 +152,9 @@ def _weigh(prober: Prober, measures: Measures, known: Fingerprint) -> Probe | bo
                 return False
             worked = True
         elif cure.feature == SWITCH:
-            switch = prober.backend.adapter.switch(prober.failure.variant)
-            if switch is None or switch.name not in cure.among or not prober.passes_with(switch.off):
+            adapter, variant = prober.backend.adapter, prober.failure.variant
+            switches = adapter.switch(variant), *adapter.rewrites(prober.judged.case, variant)
+            if not any(each and each.name in cure.among and prober.passes_with(each.off) for each in switches):
                 return False
             worked = True
         elif probe := try_cure(prober, measures, cure):

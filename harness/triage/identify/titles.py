@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from math import log2
 
 from convfuzz.corpus.conditions import Condition
@@ -11,7 +12,7 @@ from convfuzz.harness.execution.deaths import stray_access
 from convfuzz.harness.execution.judging import Failure, JudgedCase
 from convfuzz.oracles.model import Invalid, Unspecified
 from convfuzz.oracles.operators import Family
-from convfuzz.strategies.catalog import chain_of
+from convfuzz.strategies.catalog import chain_of, is_graph
 
 from .cures import Cure
 from .curing import data_of
@@ -24,6 +25,8 @@ from .survey import INSTRUCTION_SET, THREADS, confinements
 MOST_CHARACTERS = 140
 
 _MOST_CONDITIONS = 3
+_MOST_OPERATORS = 4
+_LONGEST_LINE = 56
 _DOES = {
     "wrong_shape": "returns the wrong shape",
     "wrong_dtype": "returns the wrong type",
@@ -59,6 +62,8 @@ def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Dia
     """Where conditions are left out it says so, since those shown are then not enough."""
     call = adapter.call(judged.case, judged.verdict)
     subject = call.name if call else " → ".join(chain_of(judged.case))
+    if is_graph(judged.case):
+        subject = _graph_name(judged)
     does = _does(judged, failure, diagnosis)
     conditions = list(dict.fromkeys(_conditions(adapter, judged, diagnosis)))
     if re.search(r"[123]d(_\w+)?$", subject):  # Its name says how many axes it has.
@@ -109,6 +114,21 @@ def workaround(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> st
 
 def listed(items: Sequence[str], conjunction: str) -> str:
     return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} {conjunction} {items[-1]}"
+
+
+def _graph_name(judged: JudgedCase) -> str:
+    """A short line by its nodes, and any other by its first few operators."""
+    weights = {view.inputs.get(role) for view in judged.node_views for role in ("w", "bias")}
+    views = [view for view in judged.node_views if view.node.outputs[0] not in weights]
+    is_line = all(before.node.outputs[0] in after.node.inputs for before, after in pairwise(views))
+    line = " → ".join(view.node.op for view in views)
+    if is_line and len(line) <= _LONGEST_LINE:
+        return line
+    ops = list(dict.fromkeys(view.node.op for view in views if view.operator.family is not Family.QUANTISATION))
+    is_quantised = any(view.operator.family is Family.QUANTISATION for view in views)
+    if len(ops) > _MOST_OPERATORS:
+        ops[_MOST_OPERATORS - 1 :] = ["others"]
+    return f"A {'quantised ' * is_quantised}graph of {listed(ops, 'and')}" if ops else "A series of quantisers"
 
 
 def _engines(adapter: Adapter, judged: JudgedCase, failure: Failure) -> list[str]:

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 
 from convfuzz.corpus.features import DEFAULTS
-from convfuzz.oracles import Case, Tensor, Valid, judge
-from convfuzz.oracles.model import DTYPES, PLAIN_STYLE, STYLES, Attribute
+from convfuzz.oracles import Case, Tensor
+from convfuzz.oracles.model import FLOATS, PLAIN_STYLE, STYLES, Attribute
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import OPERATORS, Family
+from convfuzz.strategies.catalog import is_graph
 from convfuzz.strategies.edits.dependent_sizes import mended, refitted
 from convfuzz.strategies.edits.editing import (
     Impossible,
@@ -26,8 +27,18 @@ from convfuzz.strategies.edits.editing import (
 )
 from convfuzz.strategies.edits.patterns import filled
 
+from .graph import node_mutations, size_mutations
 from .mutation import Mutation, action, choice
-from .requantisation import requantises, with_the_inputs_parameters
+from .quantisers import (
+    has_other_bias_scale,
+    has_unequal_pair,
+    requantises,
+    with_equal_pairs,
+    with_scales_per_tensor,
+    with_the_inputs_parameters,
+    with_the_sums_scale,
+    with_unit_scale,
+)
 
 # Opset 19 has nearly every feature and old releases load it, so a shrunk case can be traced through many of them.
 _OPSETS = (19, 22, 18, 17, 21, 13, 12, 11, 10, 23, 24, 25, 9, 7)
@@ -51,13 +62,15 @@ def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Muta
     if case.upstream:
         yield action("no gradient", lambda: [replace(case, upstream=None)])
     if len(node_views) > 1:
-        for view in reversed(node_views):
-            yield action(f"{view.label} taken out", partial(_without_node, view), restates=True)
+        yield from node_mutations(case, node_views, is_graph=is_graph(case))
     yield action("its sizes made to match", lambda: [mended(case)])
     yield choice("the opset", case.opset, _OPSETS, partial(at_opset, case))
+    if is_graph(case):
+        yield from size_mutations(case, node_views)
+        if has_unequal_pair(node_views[0]) is not None:
+            yield action("each pair's parameters alike", partial(with_equal_pairs, node_views[0]))
     for view in node_views:
-        if requantises(view) is not None:
-            yield action("the input's scale and zero point for the result", partial(with_the_inputs_parameters, view))
+        yield from _scales(view)
         yield from _inputs(view)
         yield from _attributes(view)
     if origin := node_views[-1].origin("x"):
@@ -70,32 +83,23 @@ def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Muta
             yield action(f"another axis of size {size}", grow, simplifies=False)
 
 
-def _without_node(view: NodeView) -> Iterator[Case]:
-    """Put the node's result in its place as a tensor; or else pass its input on untouched."""
-    case, node = view.case, view.node
-    rest = (*case.nodes[: view.position], *case.nodes[view.position + 1 :])
-    if view.position == len(rest):
-        yield pruned(replace(case, nodes=rest))
+def _scales(view: NodeView) -> Iterator[Mutation]:
+    if requantises(view) is not None:
+        yield action(f"the input's scale and zero point for {view.label}", partial(with_the_inputs_parameters, view))
+    if (is_other := has_other_bias_scale(view)) is None:
         return
-    verdict = judge(pruned(replace(case, nodes=case.nodes[: view.position + 1], rerun={}, upstream=None)))
-    origin = view.origin("x")
-    if isinstance(verdict, Valid) and origin and (result := verdict.outputs[node.outputs[0]]).values is not None:
-        with np.errstate(all="ignore"):
-            tensor = replace(case.tensors[origin], data=result.values.astype(DTYPES[result.dtype]))
-        yield pruned(replace(case, nodes=rest, tensors={node.outputs[0]: tensor, **case.tensors}))
-    if node.inputs:
-        rewired = [
-            replace(each, inputs=tuple(node.inputs[0] if name in node.outputs else name for name in each.inputs))
-            for each in rest
-        ]
-        bypassed = pruned(replace(case, nodes=tuple(rewired)))
-        yield bypassed
-        yield mended(bypassed)
+    if is_other:
+        yield action(f"the scale of its sums for {view.label}'s bias", partial(with_the_sums_scale, view))
+    yield action(f"one scale for {view.label}'s weight and one for its bias", partial(with_scales_per_tensor, view))
+    for role in "x", "w":
+        yield action(f"a scale of 1 for {view.label}'s {role}", partial(with_unit_scale, view, role))
 
 
 def at_opset(case: Case, opset: int) -> Iterator[Case]:
-    """Pad's attributes became inputs, so crossing that opset rewrites the node."""
+    """Pad's and Clip's attributes became inputs, so crossing that opset rewrites the node."""
     for view in views_of(case):
+        if "min" in view.roles and case.opset < _PAD_TAKES_INPUTS <= opset:
+            case = _with_bounds_as_inputs(case, view)
         if view.operator.family is not Family.PAD or (opset < _PAD_TAKES_INPUTS) == (case.opset < _PAD_TAKES_INPUTS):
             continue
         pads, origin = view.lists.get("pads"), view.origin("x")
@@ -115,6 +119,17 @@ def at_opset(case: Case, opset: int) -> Iterator[Case]:
                 case = with_input(case, view, "value", Tensor(data, constant=True))
             case = with_attribute(with_attribute(case, view.position, "pads", None), view.position, "value", None)
     yield replace(case, opset=opset)
+
+
+def _with_bounds_as_inputs(case: Case, view: NodeView) -> Case:
+    origin = view.origin("x")
+    dtype = case.tensors[origin].data.dtype if origin and case.tensors[origin].dtype in FLOATS else np.float32
+    for name, bound in view.node.attrs.items():
+        if name in view.roles and isinstance(bound, float):
+            with np.errstate(all="ignore"):
+                case = with_input(case, view, name, Tensor(np.array(bound).astype(dtype), constant=True))
+            case = with_attribute(case, view.position, name, None)
+    return case
 
 
 def _inputs(view: NodeView) -> Iterator[Mutation]:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 # Field numbers of onnx.proto, and protobuf's wire types.
 _MODEL_GRAPH = 7
 _GRAPH_NODE, _GRAPH_INITIALIZER = 1, 5
-_NODE_INPUT, _NODE_OUTPUT, _NODE_OP_TYPE, _NODE_ATTRIBUTE, _NODE_DOMAIN = 1, 2, 4, 5, 7
+_NODE_INPUT, _NODE_OUTPUT, _NODE_NAME, _NODE_OP_TYPE, _NODE_ATTRIBUTE, _NODE_DOC_STRING, _NODE_DOMAIN = range(1, 8)
 _ATTRIBUTE_NAME, _ATTRIBUTE_INT, _ATTRIBUTE_STRING, _ATTRIBUTE_INTS = 1, 3, 4, 8
-_TENSOR_DIMS, _TENSOR_DATA_TYPE, _TENSOR_NAME = 1, 2, 8
+_TENSOR_DIMS, _TENSOR_DATA_TYPE, _TENSOR_NAME, _TENSOR_RAW_DATA = 1, 2, 8, 9
 _LENGTH_DELIMITED = 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _LONGEST_ATTRIBUTE = 200
@@ -26,21 +26,27 @@ class Node(NamedTuple):
     inputs: list[bytes]
     outputs: list[bytes]
     attributes: dict[str, Any]
+    name: bytes
+    description: bytes
+
+
+class Constant(NamedTuple):
+    """`code` is the element type, as onnx.proto numbers it. `single` has the raw bytes if there is just one element."""
+
+    code: int
+    shape: list[int]
+    single: bytes
 
 
 class Graph(NamedTuple):
-    """`initializers` has each one's element type, as onnx.proto numbers it, and its shape."""
-
     nodes: list[Node]
-    initializers: dict[bytes, tuple[int, list[int]]]
+    initializers: dict[bytes, Constant]
 
 
 def graph_of(model: bytes) -> Graph:
     graph = _fields(b"".join(_fields(model)[_MODEL_GRAPH]))
-    initializers = {
-        b"".join(tensor[_TENSOR_NAME]): (sum(tensor[_TENSOR_DATA_TYPE]), tensor[_TENSOR_DIMS])
-        for tensor in map(_fields, graph[_GRAPH_INITIALIZER])
-    }
+    tensors = map(_fields, graph[_GRAPH_INITIALIZER])
+    initializers = {b"".join(tensor[_TENSOR_NAME]): _constant(tensor) for tensor in tensors}
     return Graph([_node(node) for node in graph[_GRAPH_NODE]], initializers)
 
 
@@ -48,11 +54,18 @@ def operators(model: bytes) -> list[str]:
     return [node.op for node in graph_of(model).nodes]
 
 
+def _constant(tensor: dict[int, list[Any]]) -> Constant:
+    shape = tensor[_TENSOR_DIMS]
+    single = b"".join(tensor[_TENSOR_RAW_DATA]) if max(shape, default=1) == 1 else b""
+    return Constant(sum(tensor[_TENSOR_DATA_TYPE]), shape, single)
+
+
 def _node(message: bytes) -> Node:
     node = _fields(message)
     attributes = dict([_attribute(each) for each in node[_NODE_ATTRIBUTE] if len(each) <= _LONGEST_ATTRIBUTE])
     domain, op = b"".join(node[_NODE_DOMAIN]).decode(), b"".join(node[_NODE_OP_TYPE]).decode()
-    return Node(domain, op, node[_NODE_INPUT], node[_NODE_OUTPUT], attributes)
+    name, description = b"".join(node[_NODE_NAME]), b"".join(node[_NODE_DOC_STRING])
+    return Node(domain, op, node[_NODE_INPUT], node[_NODE_OUTPUT], attributes, name, description)
 
 
 @lru_cache(maxsize=4096)

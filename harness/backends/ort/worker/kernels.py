@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -11,8 +12,8 @@ from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY
 from convfuzz.harness.worker.wire import Typed
 
 from .graph import Graph, Node
+from .rewrites import NCHWC, Side, fired
 
-_NCHWC = "com.microsoft.nchwc"
 _SMALLEST_BLOCK = 8
 _SUBJECTS = re.compile(r"Conv|Pool|Unpool|Unfold|Pad|Col2Im|Depth|uantize|Reorder")
 """The other operators only link these into chains."""
@@ -33,9 +34,12 @@ class _Value(NamedTuple):
 _UNKNOWN = _Value()
 
 
-def paths_of(graph: Graph, feeds: Mapping[str, Typed], *, bundled: bool) -> list[str]:
-    """In a bundle, each path starts with its case's number, as the outputs' names do."""
-    values = {name: _Value(_TYPE_NAMES.get(code, ""), shape) for name, (code, shape) in graph.initializers.items()}
+def paths_of(graph: Graph, feeds: Mapping[str, Typed], *, bundled: bool, original: Graph | None = None) -> list[str]:
+    """In a bundle, each path starts with its case's number, as the outputs' names do.
+
+    With the `original` graph, the rewrites that lie between the two are paths too.
+    """
+    values = {name: _Value(_TYPE_NAMES.get(code, ""), shape) for name, (code, shape, _) in graph.initializers.items()}
     for name, fed in feeds.items():
         values[name.encode()] = _Value(fed.dtype, fed.data.shape)
     prefixes = _case_prefixes(graph.nodes) if bundled else [""] * len(graph.nodes)
@@ -47,7 +51,22 @@ def paths_of(graph: Graph, feeds: Mapping[str, Typed], *, bundled: bool) -> list
             values[node.outputs[0]] = result
         if _is_subject(node.op):
             paths += [prefix + path for path in _node_paths(node, inputs, result)]
+    if original:
+        integers = {name for name, value in values.items() if "int" in value.dtype}
+        after = _by_case(graph.nodes, prefixes)
+        own = _case_prefixes(original.nodes) if bundled else [""] * len(original.nodes)
+        for prefix, nodes in _by_case(original.nodes, own).items():
+            if len(nodes) > 1:
+                sides = Side(nodes, original.initializers), Side(after[prefix], graph.initializers, integers)
+                paths += [f"{prefix}optimizer {name}" for name in fired(*sides)]
     return list(dict.fromkeys(paths))
+
+
+def _by_case(nodes: Sequence[Node], prefixes: Sequence[str]) -> dict[str, list[Node]]:
+    cases = defaultdict(list)
+    for node, prefix in zip(nodes, prefixes):
+        cases[prefix].append(node)
+    return cases
 
 
 def _case_prefixes(nodes: Sequence[Node]) -> list[str]:
@@ -76,6 +95,8 @@ def _result(node: Node, inputs: Sequence[_Value]) -> _Value:
     if node.op == "DynamicQuantizeLinear":
         return _Value("uint8", first.shape)
     if node.op == "DequantizeLinear":
+        return _Value(_input(inputs, 1).dtype, first.shape)
+    if node.op == "QLinearConcat":
         return _Value(_input(inputs, 1).dtype, first.shape)
     if node.op == "ConvInteger":
         return _Value("int32", first.shape)
@@ -129,7 +150,7 @@ def _form(node: Node, weight: Sequence[int]) -> str:
         return ""
     if weight[1] == 1 and weight[0] == node.attributes.get("group", 1) > 1:
         return "depthwise"
-    if node.domain == _NCHWC and weight[1] < _SMALLEST_BLOCK:
+    if node.domain == NCHWC and weight[1] < _SMALLEST_BLOCK:
         return "unblocked"
     return "pointwise" if max(weight[2:]) == 1 else ""
 

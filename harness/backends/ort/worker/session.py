@@ -4,8 +4,8 @@ The options are `provider`, `provider_options`, `session` (configuration entries
 hexadecimal) and `variants`, which maps each variant's name to the fields of its `Setup`.
 
 A job may add `numpy` (NumPy has all its types), `perturb` (fill fresh memory even without a fence), `watch` (fusions,
-each with the operator that it absorbs and that operator's count), `disabled_optimizers`, `bundled`, and `unnamed` (do
-not save the final graph to name its kernels).
+each with the operator that it absorbs and that operator's count), `disabled_optimizers`, `bundled`, `linked` (some
+case has several nodes, so name the rewrites), and `unnamed` (do not save the final graph to name its kernels).
 """
 
 import contextlib
@@ -92,7 +92,9 @@ class OnnxRuntime:
         runs = list(runs_of(job, arrays))
         paths: list[str] = []
         if named:
-            paths = paths_of(graph_of(self._take_saved_model()), runs[0][0], bundled=job.get("bundled", False))
+            original = graph_of(model_of(arrays)) if setup["optimise"] and job.get("linked") else None
+            final = graph_of(self._take_saved_model())
+            paths = paths_of(final, runs[0][0], bundled=job.get("bundled", False), original=original)
             self._log.note(*paths)
         names, fence = job["outputs"], setup["fence"]
         outputs: dict[str, Typed] = {}
@@ -131,7 +133,7 @@ class OnnxRuntime:
                 [self._provider],
                 [{**self._options["provider_options"], **setup["provider_options"]}],
                 enable_fallback=0,
-                disabled_optimizers=job.get("disabled_optimizers"),
+                disabled_optimizers=[*job.get("disabled_optimizers", ()), *setup["disabled"]] or None,
             )
         except MemoryError:
             raise
