@@ -119,3 +119,11 @@ def _encode(quotient: Array, zero_point: Array, dtype: str, saturate: bool) -> A
     if saturate or dtype == "float4_e2m1fn":
         shifted = np.clip(shifted, lowest, highest)
     return shifted.astype(np.float32).astype(DTYPES[dtype]).astype(np.float64)
+
+
+def range_rounding(call: Call, dtype: str | None) -> float:
+    """In codes: the error of computing from the ends of an integer type's range, where a backend does that."""
+    if not call.arithmetic.by_range or dtype is None or is_float(dtype):
+        return 0.0
+    least, most = limits(dtype)
+    return TIE_BAND * (most - least)

@@ -3,7 +3,14 @@
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
-from convfuzz.oracles.families.quantisation import ONNX_TYPES, SLICE_ATTRS, check_slices, real, uncertain
+from convfuzz.oracles.families.quantisation import (
+    ONNX_TYPES,
+    SLICE_ATTRS,
+    check_slices,
+    range_rounding,
+    real,
+    uncertain,
+)
 from convfuzz.oracles.model import Convention, Rule, Zone
 from convfuzz.oracles.numerics import Numbers, largest, plus, times
 from convfuzz.oracles.schema import FLOAT8, Attr, Family, Input, Operator, Output, Types
@@ -37,6 +44,8 @@ def check(call: Call) -> Plan | None:
         if spread is None or uncertain(inputs, but="x"):
             return None
         codes, scale = Numbers(real(inputs, "x"), inputs["x"].error), spread(real(inputs, "scale"))
+        if call.inputs["x"].data is None and (rounding := range_rounding(call, call.dtype("x"))):
+            codes = Numbers(codes.values, np.full(x, rounding) + (0.0 if codes.error is None else codes.error))
         if subtracts:
             zero_point = spread(real(inputs, "zero_point"))
             if call.arithmetic.loose_ties:

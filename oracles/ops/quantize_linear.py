@@ -9,6 +9,7 @@ from convfuzz.oracles.families.quantisation import (
     TIE_BAND,
     check_slices,
     quantise,
+    range_rounding,
     real,
     uncertain,
 )
@@ -56,6 +57,7 @@ def check(call: Call) -> Plan | None:
             relative = max(TIE_BAND, 3 * FORMATS[precision].unit)
             size = np.minimum(np.abs(values / scale), 2.0**32)
             band = relative * (size + np.abs(zero_point)) + (0.0 if error is None else error / np.abs(scale))
+            band = band + range_rounding(call, call.result)
             low, high = low - band, high + band
             free = free | np.isinf(band) | (np.abs(scale) < FORMATS["float32"].normal)
         saturate = bool(call.attrs.get("saturate", 1))

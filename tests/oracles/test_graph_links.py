@@ -6,6 +6,7 @@ from small_cases import admits, exact, ints, of, result, single
 from witnesses_of_graphs import graph
 
 from convfuzz.oracles import Unspecified, judge
+from convfuzz.oracles.model import Arithmetic
 
 X = np.linspace(-7, 7, 281)
 KERNELS = {
@@ -69,3 +70,14 @@ def test_a_bias_whose_scale_is_nearly_that_of_the_sums_keeps_its_own():
         near=np.float32(1.009),
     )
     assert exact(case).item() == 90
+
+
+def test_a_pair_may_round_from_the_ends_of_its_range_only_where_a_backend_says_so():
+    scale = np.float32(0.37)
+    case = graph("t QuantizeLinear x s z; y DequantizeLinear t s z", x=of([1, 2, 3]), s=scale, z=np.int8(0))
+    low, high = -128 * scale, 127 * scale
+    faked = np.rint((of([1, 2, 3]) - low) / (high - low) * 255) / 255 * (high - low) + low
+    by_range = result(case, arithmetic=Arithmetic(loose_ties=True, by_range=True))
+    assert admits(by_range, faked).all()
+    assert not admits(by_range, faked + scale / 1000).any()
+    assert not admits(result(case), faked).all()

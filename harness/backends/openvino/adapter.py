@@ -13,6 +13,8 @@ from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
 from convfuzz.harness.worker import traits
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Tensor, Verdict
+from convfuzz.oracles.node_view import node_views
+from convfuzz.strategies.catalog import is_graph
 
 from . import limits, messages
 from .reproducers import reproducers
@@ -26,7 +28,7 @@ _PROPERTIES = {
     _THREADS: 1,
     "ENABLE_CPU_PINNING": False,
 }
-_PLAIN = Variant("cpu", arithmetic=Arithmetic(loose_ties=True))
+_PLAIN = Variant("cpu", arithmetic=Arithmetic(loose_ties=True, by_range=True))
 # Its conversion to bfloat16 truncates every other number, which errs as much as two stores. A factor that is folded
 # into the weights goes through it too.
 _BFLOAT16 = replace(_PLAIN, arithmetic=replace(_PLAIN.arithmetic, stores=3))
@@ -88,6 +90,11 @@ class OpenVino(Spreading):
 def _as_sent(case: Case) -> Case:
     """The CPU plugin needs every rank, and every size of the inputs after the first, so the model declares them."""
     data = case.nodes[0].inputs[:1]
+    if is_graph(case):
+        views = node_views(case, {})
+        weights = {view.origin(role) for view in views for role in ("w", "bias")}
+        origins = (view.origin("x") for view in views)
+        data = tuple(name for name in origins if name and name not in weights)[:1]
 
     def declared(name: str, tensor: Tensor) -> Tensor:
         return replace(tensor, declared="symbolic" if name in data and tensor.declared != "static" else "static")
