@@ -80,8 +80,10 @@ _CORNERS: dict[str, str] = {
 }
 
 
-def corner_of(reason: str) -> str:
+def corner_of(reason: str, *, transposed: bool) -> str:
     """Nothing where the cures say as much, as they do of an empty axis."""
+    if transposed and reason == Zone.EMPTY_OUTPUT:
+        return "an output size of 0"
     return _CORNERS.get(reason, "")
 
 

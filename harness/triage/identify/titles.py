@@ -19,7 +19,7 @@ from .curing import data_of
 from .diagnosis import SWITCH, Diagnosis
 from .error_patterns import LOWEST, split_pattern
 from .faults import corner_of, fault_of
-from .measures import Measures
+from .measures import Measures, main_view
 from .survey import INSTRUCTION_SET, THREADS, confinements
 
 MOST_CHARACTERS = 140
@@ -162,7 +162,10 @@ def _conditions(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> I
     for need in diagnosis.absurd[:1]:
         name = need.feature.partition(" ")[2]
         yield f"{_ABSURD_ARGUMENTS.get(name, f'a {name}')} of {_power(int(judged.features[need.feature]))}"
-    if diagnosis.misreads and isinstance(judged.verdict, Unspecified) and (corner := corner_of(judged.verdict.reason)):
+    corner = ""
+    if diagnosis.misreads and isinstance(judged.verdict, Unspecified):
+        corner = corner_of(judged.verdict.reason, transposed=main_view(judged).transposed)
+    if corner:
         yield adapter.own_words(corner)
     measures = Measures(judged)
     most = {limit.feature: limit.most for limit in diagnosis.limits if limit.most is not None}
@@ -194,7 +197,8 @@ def _conditions(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> I
             is_plain = value == cure.plain and cure.name not in ("axes", "extent")
             ranked.append((True, cure.without if is_plain else _at_most(cure, value)))
     for _, text in sorted(ranked, key=lambda entry: entry[0]):
-        yield adapter.own_words(text)
+        if text not in corner.split():
+            yield adapter.own_words(text)
 
 
 def _phrase(judged: JudgedCase, cure: Cure, need: Condition, value: object, is_open: bool) -> str:
