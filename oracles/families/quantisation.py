@@ -117,3 +117,8 @@ def _encode(quotient: Array, zero_point: Array, dtype: str, saturate: bool) -> A
     if saturate or dtype == "float4_e2m1fn":
         shifted = np.clip(shifted, lowest, highest)
     return shifted.astype(np.float32).astype(DTYPES[dtype]).astype(np.float64)
+
+
+def zero_point_size(zero_point: Array, dtype: str | None) -> Array:
+    """Its magnitude in a float32 sum. Integer kernels often work in uint8, and add 128 to an int8 zero point first."""
+    return np.asarray(np.maximum(np.abs(zero_point), zero_point + (128 if dtype == "int8" else 0)))

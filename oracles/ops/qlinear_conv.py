@@ -4,7 +4,16 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.convolution import CONV_ATTRS, check_forward
-from convfuzz.oracles.families.quantisation import BYTES, TIE_BAND, check_length, check_pair, quantise, real, uncertain
+from convfuzz.oracles.families.quantisation import (
+    BYTES,
+    TIE_BAND,
+    check_length,
+    check_pair,
+    quantise,
+    real,
+    uncertain,
+    zero_point_size,
+)
 from convfuzz.oracles.numerics import FORMATS, Numbers
 from convfuzz.oracles.schema import Family, Input, Operator, Output, Types
 
@@ -31,7 +40,7 @@ def check(call: Call) -> Plan | None:
         w_scale = conv.per_channel(real(inputs, "w_scale"))
         multiplier = x_scale * w_scale / y_scale
         quotient = sums * multiplier
-        band = TIE_BAND * (np.abs(quotient) + np.abs(zero_point))
+        band = TIE_BAND * (np.abs(quotient) + zero_point_size(zero_point, call.result))
         if call.arithmetic.loose_ties:
             band += np.minimum(np.abs(multiplier), 0.25)  # Fixed point rounds once before it shifts, and once after.
         # Kernels combine the scales in float32, in any order.

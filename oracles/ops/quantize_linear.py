@@ -11,6 +11,7 @@ from convfuzz.oracles.families.quantisation import (
     quantise,
     real,
     uncertain,
+    zero_point_size,
 )
 from convfuzz.oracles.model import DTYPES, FLOATS, Array, Rule, Zone
 from convfuzz.oracles.numerics import FORMATS, Numbers
@@ -55,7 +56,9 @@ def check(call: Call) -> Plan | None:
         if call.arithmetic.loose_ties or call.inputs["x"].data is None:
             relative = max(TIE_BAND, 3 * FORMATS[precision].unit)
             size = np.minimum(np.abs(values / scale), 2.0**32)
-            band = relative * (size + np.abs(zero_point)) + (0.0 if error is None else error / np.abs(scale))
+            band = relative * (size + zero_point_size(zero_point, call.result)) + (
+                0.0 if error is None else error / np.abs(scale)
+            )
             low, high = low - band, high + band
             free = free | np.isinf(band) | (np.abs(scale) < FORMATS["float32"].normal)
         saturate = bool(call.attrs.get("saturate", 1))

@@ -82,6 +82,16 @@ def test_a_narrow_sum_with_the_zero_point_may_swallow_the_quotient(zero_point, t
     assert result(case, arithmetic=Arithmetic(loose_ties=True)).too_loose == too_loose
 
 
+@pytest.mark.parametrize(("quotient", "is_open"), [(-0.499998, True), (-0.499, False)])
+def test_an_int8_result_may_be_rounded_after_its_zero_point_has_moved_to_uint8(quotient, is_open):
+    in_uint8 = np.rint(np.float32(quotient) + np.float32(129)) - 128
+    case = single("QuantizeLinear", line(quotient), of(1), of(1, "int8"))
+    expected = result(case, arithmetic=Arithmetic(loose_ties=True))
+    assert in_uint8 == (0 if is_open else 1)
+    assert admits(expected, line(1, dtype="int8")).all()
+    assert admits(expected, line(0, dtype="int8")).all() == is_open
+
+
 def test_a_result_with_no_fixed_element_is_too_loose_but_an_answer_of_zeros_is_not():
     assert result(single("MaxPool", line(np.nan, 1), kernel_shape=(2,))).too_loose
     assert not result(single("Conv", line(0, 0), line(0.1)), arithmetic=Arithmetic(transform=True)).too_loose
