@@ -62,8 +62,12 @@ class Fingerprint:
 
 def at_any_size(known: Fingerprint) -> Fingerprint:
     """Another instruction set has other vector widths, and so other thresholds."""
-    cures = (replace(each, least=2) if each.feature.endswith(SIZES) else each for each in known.cures)
+    cures = (replace(each, least=2) if _is_threshold(each) else each for each in known.cures)
     return replace(known, cures=tuple(cures))
+
+
+def _is_threshold(cure: Condition) -> bool:
+    return cure.feature.endswith(SIZES) and (cure.least or 0) > 2
 
 
 def overflow_outcome(kind: str) -> str:
@@ -106,7 +110,9 @@ def cause_id(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> 
         return _id(name, [*family, *empty, *(cure for cure in mechanisms if cure.startswith("mode"))])
     family[1:] = dict.fromkeys(view.operator.family for view in judged.node_views)
     # Which of several wrong results comes, or a refusal, may be chance. But a death is seldom the same mistake.
-    key, symptom = _without_layouts(mechanisms) if diagnosis.switch else mechanisms, "death" if kind in FATAL else ""
+    key, symptom = mechanisms, "death" if kind in FATAL else ""
+    if diagnosis.switch and kind not in FATAL:
+        key = _without_layouts(mechanisms)
     if len(mechanisms) < _SPECIFIC:
         key = [cure for cure, _ in _cure_names(diagnosis.cures)]
         key += [each.among[0] for each in diagnosis.limits if each.feature == GREY_ZONE]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from convfuzz.harness.adapter import Variant
+from convfuzz.harness.adapter.processor import LEVELS
 from convfuzz.harness.adapter.spread import is_for_kernels
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.deaths import BAD_ACCESS, stray_access
@@ -88,8 +89,7 @@ def survey(backend: Backend, judged: JudgedCase, failure: Failure, *, flaky: boo
 def confinements(found: Survey) -> Iterator[str]:
     """For a title: the instruction sets and thread counts that fail, where others pass."""
     if INSTRUCTION_SET in found.passes_under:
-        levels = found.fails_under[INSTRUCTION_SET]
-        yield (" and ".join(levels) if len(levels) < 3 else f"{len(levels)} levels from {levels[-1]} to {levels[0]}")
+        yield _levels(found.fails_under[INSTRUCTION_SET], found.passes_under[INSTRUCTION_SET])
     if THREADS in found.passes_under:
         counts, passing = (list(map(int, side[THREADS])) for side in (found.fails_under, found.passes_under))
         if counts[0] == 1 and found.failure.kind == "crash":
@@ -100,6 +100,18 @@ def confinements(found: Survey) -> Iterator[str]:
             yield f"{counts[0]} threads or more"
         else:
             yield "one thread" if counts == [1] else f"{' or '.join(map(str, counts))} threads"
+
+
+def _levels(failing: list[str], passing: list[str]) -> str:
+    """Both run from the highest down."""
+    if len(failing) < 3:
+        return " and ".join(failing)
+    order = [level.label for level in LEVELS]
+    if order.index(failing[-1]) < order.index(passing[0]):
+        return f"{failing[-1]} and above"
+    if order.index(failing[0]) > order.index(passing[-1]):
+        return f"{failing[0]} and below"
+    return f"{len(failing)} levels from {failing[-1]} to {failing[0]}"
 
 
 def _without_guards(backend: Backend, judged: JudgedCase, failure: Failure) -> Failure:

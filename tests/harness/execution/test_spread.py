@@ -17,6 +17,7 @@ from convfuzz.harness.backends.onnx.adapter import OnnxBackend
 from convfuzz.harness.cli.accepting import accept_causes
 from convfuzz.harness.execution import deaths, judging
 from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.triage.identify.survey import Survey, confinements
 from convfuzz.harness.worker.runtime import Unavailable
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the levels are x86's")
@@ -73,6 +74,15 @@ def planted(folder, fault):
 
 def reproducer(out, finding):
     return subprocess.run([sys.executable, out / "findings" / finding.id / "repro.py"], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("passing", "words"),
+    [("SSE4.1", "AVX and above"), ("AVX-512", "AVX2 and below"), ("AVX", "3 levels from SSE4.1 to AVX-512")],
+)
+def test_a_title_gives_a_stretch_of_levels_by_its_end(passing, words):
+    failing = [level for level in ("AVX-512", "AVX2", "AVX", "SSE4.1") if level != passing]
+    assert list(confinements(Survey(None, {"instruction set": failing}, {"instruction set": [passing]}))) == [words]
 
 
 def test_a_level_that_adds_nothing_for_a_type_gets_a_smaller_share(monkeypatch):

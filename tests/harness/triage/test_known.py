@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 from faulty import campaign, conv, plant
 
+from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.known import read_corpus, write_defect
 from convfuzz.harness.cli.accepting import accept_causes
+from convfuzz.harness.triage.identify.fingerprint import Fingerprint, at_any_size
 
 LAST_ELEMENT = "if max(dilations) > 1: y[(-1,) * y.ndim] += 1"
 DILATED = conv(9, batch=2, dilations=(2,))
@@ -118,3 +120,9 @@ def test_two_accepted_defects_in_one_result_are_known(tmp_path):
     accept_causes(tmp_path / "first", [], tmp_path / "corpus", "", "")
     both = [conv(9, group=2, dilations=(2,))]
     assert new_titles(tmp_path, faults, tmp_path / "corpus", both) == []
+
+
+def test_another_processor_loosens_the_sizes_that_a_defect_needs_and_nothing_else():
+    cures = Condition("ConvTranspose unequal channels", least=1), Condition("ConvTranspose channels", least=16)
+    known = Fingerprint("", "", "", "wrong_value", ("ConvTranspose",), cures=cures)
+    assert [cure.least for cure in at_any_size(known).cures] == [1, 2]
