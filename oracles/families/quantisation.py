@@ -127,3 +127,8 @@ def range_rounding(call: Call, dtype: str | None) -> float:
         return 0.0
     least, most = limits(dtype)
     return TIE_BAND * (most - least)
+
+
+def zero_point_size(zero_point: Array, dtype: str | None) -> Array:
+    """Its magnitude in a float32 sum. Integer kernels often work in uint8, and add 128 to an int8 zero point first."""
+    return np.asarray(np.maximum(np.abs(zero_point), zero_point + (128 if dtype == "int8" else 0)))
