@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, get_args
 
 OutputSize = Literal["none", "spatial", "full"]
-Out = Literal["none", "contiguous", "channels_last", "strided", "offset", "empty"]
+Out = Literal["none", "contiguous", "strided", "channels_last", "offset", "empty"]
 Derivative = Literal["reverse", "forward", "second", "forward_over_reverse"]
 Gradients = Literal["all", "input", "parameters"]
 

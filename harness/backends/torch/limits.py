@@ -40,6 +40,8 @@ def limit(case: Case, verdict: Verdict, message: str, error_class: ErrorClass | 
             return "the onednn engine takes no output_padding"
         if "max_unpool3d" in step.function and "output must be contiguous" in message:
             return "max_unpool3d writes only to a contiguous out= tensor"
+        if "out" in step.options and "output must be contiguous" in message:
+            return "this kernel takes only a contiguous out="
         quantises_spatially = step.function == "torch.quantize_per_channel" and step.args[3] > 1
         if quantises_spatially and _has_channels_last(case) and "only for axis = 0 or 1" in message:
             return "torch quantises a channels_last tensor along axis 0 or 1 only"

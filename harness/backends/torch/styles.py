@@ -251,4 +251,4 @@ class _Call:
 
 
 def _shortened(value: Any) -> Any:
-    return value[0] if isinstance(value, tuple) and len(set(value)) == 1 and None not in value else value
+    return value[0] if isinstance(value, tuple) and len(set(value)) == 1 and type(value[0]) is int else value

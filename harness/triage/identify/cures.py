@@ -100,7 +100,7 @@ def _window(name: str, given: str, without: str, **more: Any) -> Cure:
     )
 
 
-def _style(name: str, given: str, without: str, workaround: str, sorts: Sequence[str] = ()) -> Cure:
+def _style(name: str, given: str, without: str, workaround: str) -> Cure:
     """A flag counts as 0 or 1, as other cures do."""
     plain = STYLES[name][0]
     measured = type(plain) if isinstance(plain, str) else int
@@ -112,9 +112,14 @@ def _style(name: str, given: str, without: str, workaround: str, sorts: Sequence
         given,
         without,
         workaround,
-        sorts,
         is_global=True,
     )
+
+
+def _sort_of_out(view: NodeView) -> str:
+    """A kernel that ignores the strides of its result is wrong in both layouts."""
+    out = view.case.style.out
+    return "non-contiguous" if out in ("strided", "channels_last") else out
 
 
 _OF_STYLE = (
@@ -124,7 +129,7 @@ _OF_STYLE = (
     _style("module", "its torch.nn module", "the functional form", "Call torch.nn.functional, and pad separately."),
     _style("unbatched", "an unbatched input", "a batch axis", "Give the input a batch axis."),
     _style("short_arguments", "one integer for all axes", "a tuple per argument", "Give each argument as a tuple."),
-    _style("out", "{} out=", "no out=", "Leave out= out, and copy the result.", ("contiguous", *_LAYOUTS, "empty")),
+    replace(_style("out", "{} out=", "no out=", "Leave out= out, and copy the result."), measure=_sort_of_out),
     _style("conjugate", "conjugate views", "no conjugate view", "Call resolve_conj() on the operands."),
     _style("symbolic_arguments", "symbolic arguments", "constant arguments", "Make the sizes constants of the model."),
     _style("frozen", "freezing", "no freezing", "Set torch._inductor.config.freezing = False."),

@@ -131,7 +131,7 @@ def test_a_failure_keeps_only_the_style_that_it_needs_and_is_named_for_it(cpu):
     (found,) = triager.found
     assert found.finding.case.endswith("style: out=strided")
     assert "im2col returns" in found.finding.summary
-    assert "strided out=" in found.finding.summary
+    assert "non-contiguous out=" in found.finding.summary
     assert found.finding.workaround == "Leave out= out, and copy the result."
 
 

@@ -39,7 +39,10 @@ Job = Mapping[str, Any]
 Values = dict[str, Any]
 
 _EXHAUSTED = re.compile(rf"can't allocate memory|bad_alloc|Cannot allocate memory|{DEVICE_FULL}")
-_NO_KERNEL = re.compile(r"not implemented for '[\w.]+'|Could not run '[\w:.]+' with arguments from the '\w+' backend")
+_NO_KERNEL = re.compile(
+    r"[\w:.]+: attempted to run this operator with Meta tensors|"
+    r"not implemented for '[\w.]+'|Could not run '[\w:.]+' with arguments from the '\w+' backend"
+)
 _NO_FORMULA = re.compile(
     r"forward AD with [\w:.]+ that does not support it|derivative for '?[\w:.]+'? is not implemented"
 )
