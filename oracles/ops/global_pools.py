@@ -17,9 +17,12 @@ def check_global(pool: Check, call: Call) -> Plan | None:
     x = call.shape("x")
     if x is None or not call.require(len(x) >= 2, Rule.INPUT_RANK):
         return None
-    if call.doubt(len(x) == 2, Zone.NO_SPATIAL_AXIS) or call.doubt(0 in x[2:], Zone.EMPTY_AXIS):
-        return Plan((*x[:2], *[1] * len(x[2:])))
-    return pool(restated(call, {**call.attrs, "kernel_shape": x[2:]}, NEWEST_OPSET, call.inputs))
+    if call.doubt(len(x) == 2, Zone.NO_SPATIAL_AXIS):
+        return Plan(x)
+    # An empty axis still gives one element, as a window over nothing but padding does.
+    pads = (*(int(size == 0) for size in x[2:]), *[0] * len(x[2:]))
+    window = {"kernel_shape": tuple(size or 1 for size in x[2:]), "pads": pads}
+    return pool(restated(call, {**call.attrs, **window}, NEWEST_OPSET, call.inputs))
 
 
 GLOBAL_AVERAGE_POOL = Operator(

@@ -14,7 +14,7 @@ def check(call: Call) -> Plan | None:
     # torch takes both, and this operator's text mentions neither.
     if call.doubt(call.shape("x") == (), Zone.VENDOR_SHAPE):
         return None
-    call.doubt(call.attrs.get("size") == 0, Zone.EMPTY_OUTPUT)
+    call.admit(call.attrs.get("size") == 0, Zone.EMPTY_OUTPUT)
     attrs = {**call.attrs, "axis": call.attrs.get("dim", -1)}
     return TENSOR_UNFOLD.check(restated(call, attrs, call.opset, call.inputs))
 

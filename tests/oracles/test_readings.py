@@ -50,6 +50,8 @@ ANSWERS = {
     ),
     "no channels leave the bias": (single("Conv", ones(1, 0, 3), ones(2, 0, 2), of([4, 7])), [[4, 4, 7, 7]]),
     "no elements leave the padding": (single("Conv", ones(1, 1, 0), W, of([4]), pads=(1, 2)), [[4, 4]]),
+    "a global pool of nothing": (single("GlobalLpPool", ones(1, 2, 0, 3)), [[0, 0]]),
+    "slices of no element": (single("UnfoldTensor", ramp(2), size=0, domain="com.microsoft"), [[]]),
     "a late window is kept or dropped": (
         single("LpPool", X, kernel_shape=(1,), strides=(3,), ceil_mode=1, p=1),
         [[1, 4, 0], [1, 4]],
