@@ -31,7 +31,7 @@ def _values(c: Choices, pool: Pool, dtype: str, shape: Shape) -> Array:
     # Neighbours that float32 or float64 cannot tell apart show a kernel that goes through either.
     if dtype in ("int32", "int64") and c.chance(30):
         offset = c.pick((2**24, 2**30) if dtype == "int32" else (2**24, 2**31, 2**53))
-        return x.clip(-120, 120) + x.dtype.type(c.pick((offset, -offset)))
+        x = x.clip(-120, 120) + x.dtype.type(c.pick((offset, -offset)))
     return x
 
 

@@ -55,7 +55,7 @@ class TorchCompile(FloatPaths):
             raise Unsupported("inductor unrolls and enumerates windows, so absurd sizes are left to torch-cpu")
         constants = [name for name, tensor in case.tensors.items() if tensor.constant]
         variables = request.job["variables"]
-        job = {
+        job: dict[str, Any] = {
             **request.job,
             "further": None,  # A compiled graph has neither a forward mode nor a second backward pass.
             "dynamic": is_dynamic(case),

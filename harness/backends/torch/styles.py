@@ -7,6 +7,7 @@ from typing import Any
 
 from convfuzz.corpus.features import ABSURD
 from convfuzz.oracles.model import Shape, is_float
+from convfuzz.oracles.operators import traits_of
 
 from .program import Program, TorchNode
 from .worker.steps import Step, integer_arguments, placement
@@ -171,7 +172,8 @@ class _Call:
             return step
         elif stem == "max_pool":
             name = f"max_pool{self.axes}d_with_indices"
-        elif stem in ("adaptive_avg_pool", "adaptive_max_pool"):
+        elif stem in ("adaptive_avg_pool", "adaptive_max_pool") and traits_of(self.node.source).dims:
+            # A global pool is the very same call, and would repeat its findings.
             name, args = f"{stem}{self.axes}d", (args[0], sizes)
         elif stem == "fractional_max_pool":
             kernel = args[1] if isinstance(args[1], tuple) else (args[1],) * self.axes

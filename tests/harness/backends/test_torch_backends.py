@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from torch_cases import DEFECTS, behind_a_pad, case_of, counting, in_style, ints
 
-from convfuzz.harness.adapter.base import Build, Request
+from convfuzz.harness.adapter.base import Build, Request, Variant
 from convfuzz.harness.adapter.outcome import Outcome
 from convfuzz.harness.backends.torch.adapter import TorchMeta
 from convfuzz.harness.backends.torch.cpu import TorchCpu
@@ -133,6 +133,15 @@ def test_a_failure_keeps_only_the_style_that_it_needs_and_is_named_for_it(cpu):
     assert "im2col returns" in found.finding.summary
     assert "non-contiguous out=" in found.finding.summary
     assert found.finding.workaround == "Leave out= out, and copy the result."
+
+
+def test_a_stand_ins_failure_is_reported_only_if_the_variant_that_it_stands_for_has_it(cpu, monkeypatch):
+    stand_in = Variant("native+gradients", stands_for="onednn")
+    monkeypatch.setattr(cpu.adapter, "variants", lambda *_: [Variant("native"), stand_in, Variant("onednn")])
+    judged, triager = JudgedCase(DEFECTS["reflect gradient"].case), Triager(cpu, Entries(cpu, []), [])
+    (failure,) = cpu.probe(judged).failures
+    assert triager.conclude(triager.recognise(judged, failure, False, "")) is None
+    assert not triager.found
 
 
 def test_nine_rejections_in_ten_get_a_class_that_the_rule_admits(cpu):

@@ -17,7 +17,7 @@ from convfuzz.harness.backends.torch.cuda import TorchCuda
 from convfuzz.harness.backends.torch.worker.steps import placement
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase
-from convfuzz.oracles import Tensor
+from convfuzz.oracles import Case, Node, Tensor
 
 REFUSE = "def refuse(*args, **options): raise RuntimeError('kernel size should be greater than zero')\n"
 FIXES = {
@@ -174,6 +174,47 @@ def test_a_script_for_a_hang_gives_up():
 def test_a_script_for_the_decompositions_runs():
     case = replace(CONV, nodes=(replace(CONV.nodes[0], attrs={}),))
     assert status_of(claimed(TorchCompile, case, "decomposed+gradients", "wrong_value")["repro.py"]) == 0
+
+
+SYMBOLIC = replace(counting(1, 2, 11, 11), declared="symbolic")
+ADAPTIVE = case_of("AdaptiveAvgPool", {"output_size": (4, 4)}, domain="torch", x=counting(1, 2, 11, 11))
+TWICE = replace(case_of("MaxPool", {"kernel_shape": (2, 3)}, x=SYMBOLIC), rerun={"x": counting(3, 2, 7, 9)})
+WEIGHTS = {
+    name: replace(counting(*shape), constant=True) for name, shape in {"w": (3, 2, 2, 2), "k": (3, 1, 1)}.items()
+}
+FOLDED = Case((Node("Conv", ("x", "w"), ("t",)), Node("Mul", ("t", "k"))), {"x": REAL, **WEIGHTS}, 22)
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        (in_style(ADAPTIVE, symbolic_arguments=True), "compiled(x, 4)"),
+        (TWICE, "compiled(second_x)"),
+        (in_style(FOLDED, frozen=True), "torch.nn.Parameter(k, requires_grad=False)"),
+    ],
+    ids=["arguments", "second run", "frozen"],
+)
+def test_a_compiled_script_passes_sizes_and_weights_as_its_case_says(case, words):
+    source = claimed(TorchCompile, case, "inductor", "wrong_value")["repro.py"]
+    assert words in source
+    assert f"dynamic={not case.style.frozen}" in source
+    no_inductor = "import sys, unittest.mock as m; sys.modules['torch._inductor'] = m.MagicMock()\n"
+    assert status_of(source, no_inductor + FIXES["compiled gradient"]) == 0
+
+
+@pytest.mark.extras
+def test_lowering_alone_shows_what_a_compilation_does(backends):
+    def probe(case, variant="lowered"):
+        return backends(TorchCompile).probe(JudgedCase(case), variant=variant)
+
+    assert probe(DEFECTS["compiled gradient"].case, "lowered+gradients").result == "wrong_value"
+    assert (probe(ADAPTIVE).result, probe(in_style(ADAPTIVE, symbolic_arguments=True)).result) == (
+        "pass",
+        "refused_valid",
+    )
+    twice, folded = probe(TWICE), probe(in_style(FOLDED, frozen=True))
+    assert (twice.result, twice.runs[-1][1].outputs["second run: y"].shape) == ("pass", (3, 2, 6, 7))
+    assert (folded.result, folded.runs[-1][1].fusions["binary folding"]) == ("pass", True)
 
 
 def test_a_cuda_script_tells_a_dead_context_from_a_refusal():

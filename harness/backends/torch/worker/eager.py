@@ -157,7 +157,7 @@ class Eager:
 
     def _tangents(self, job: Job, values: Values, upstream: Any) -> list[Any]:
         """Of the result, and in forward-over-reverse mode of its gradients."""
-        forward_ad, further = torch.autograd.forward_ad, job["further"]
+        forward_ad, further = member("torch.autograd.forward_ad"), job["further"]
         is_over_reverse = further["derivative"] == "forward_over_reverse"
         duals = {name: values[name] if is_over_reverse else values[name].detach() for name in job["inputs"]}
         with forward_ad.dual_level() as level:
