@@ -44,6 +44,7 @@ SMALL_FLAGS = {
     r"convfuzz (replay|check|sweep)": {"-n": "1", "--out": "out"},
     r"python benchmarks/(detection|soak)(?!.*--score)": SMALL_RUN,
     r"python benchmarks/masking": {"--cases": "60", "--seeds": "1", "--fault": "a pointwise path is wrong"},
+    r"python benchmarks/reach": {"--cases": "50"},
     r"python benchmarks/speed": {"--cases": CASES, "--rounds": "1"},
 }
 
