@@ -88,6 +88,6 @@ def reaimed(before: Case | None, after: Case) -> Case:
             after = with_list(after, view, "output_size", least_sizes(view.axes))
             view = views_of(after)[position]
         was, now = ((each.axes, _planes_of(each), _output_of(each)) for each in (old, view))
-        if was != now and not has_stray_indices(old):
+        if (was != now or has_stray_indices(view)) and not has_stray_indices(old):
             after = with_plain_indices(view)
     return after

@@ -94,6 +94,8 @@ def _rebalanced(before: Case, node_views: list[NodeView], after: Case) -> Iterat
             continue
         image = list(new.lists.get("image_shape", ()))
         for index, (was, now) in enumerate(zip(old.axes, new.axes, strict=False)):
+            if was.kernel < 1:
+                continue  # It has no windows to keep, and an input that grew with each mending would never settle.
             steps, remainder = divmod(was.room, max(was.stride, 1))
             change = steps * now.stride + min(remainder, max(now.stride - 1, 0)) - now.room
             grew |= change > 0

@@ -150,6 +150,8 @@ class Eager:
             return results
         if is_twice:
             starts = [gradients[names.index(name)] for name in further["moving"]]
+            if not all(start.requires_grad or start.numel() for start in starts):
+                raise Unsupported("an empty gradient is made without a graph, so there is nothing to differentiate")
             found = self._backward(starts, [upstream, *leaves], [-values[name].detach() for name in further["moving"]])
         else:
             found = self._tangents(job, values, upstream)
