@@ -9,6 +9,7 @@ import numpy as np
 
 from convfuzz.oracles.model import DTYPES, FLOATS, Case, Declared, Layout, Tensor
 from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.operators import traits_of
 from convfuzz.strategies.edits.editing import with_tensors
 from convfuzz.strategies.edits.patterns import filled, pattern_of, patterns_for, resized, retyped
 
@@ -75,6 +76,9 @@ def _values(case: Case, name: str, role: str) -> Iterator[Mutation]:
     pattern = pattern_of(tensor)
     refill = partial(_with_values, case, name)
     patterns = patterns_for(role, tensor.dtype)
+    if any(traits_of(node).exponent for node in case.nodes) and not _has_negatives(tensor):
+        # A power of a negative number goes wrong in ways of its own, so a sign makes nothing simpler.
+        patterns = [each for each in patterns if not _has_negatives(filled(tensor, each))]
     mutation = choice(f"{name}'s values", pattern, patterns, lambda new: refill(filled(tensor, new).data))
     # Huge or infinite values swallow an error, so passing with them would say nothing about a defect.
     yield replace(
@@ -90,6 +94,10 @@ def _values(case: Case, name: str, role: str) -> Iterator[Mutation]:
                 data = tensor.data.copy()
                 data.flat[piece] = plain.flat[piece]
                 yield action(f"part {index + 1} of {pieces} of {name} made plain", partial(refill, data))
+
+
+def _has_negatives(tensor: Tensor) -> bool:
+    return bool((tensor.data.astype(np.float64) < 0).any())
 
 
 def _with_values(case: Case, name: str, data: Any) -> list[Case]:

@@ -112,6 +112,13 @@ def test_the_cures_keep_a_case_valid(op):
     assert cured
 
 
+def test_shrinking_gives_an_lp_pool_no_negative_input_that_it_lacked():
+    mutations = mutations_of(single("TorchLpPool", line(0, 0), norm_type=0.5, kernel_shape=(2,))).values()
+    simpler = [case for each in mutations for value in each.simpler for case in each.candidates(value)]
+    assert len(simpler) > 5
+    assert not any((case.tensors["i0"].data < 0).any() for case in simpler if "i0" in case.tensors)
+
+
 def test_unpooling_indices_follow_a_change_of_size():
     case = replace(next(case for case in drawn("TorchMaxUnpool", 20) if case.tensors["x"].shape[-1] > 4), rerun={})
     mutation = mutations_of(case)[f"the size of x's axis {case.tensors['x'].rank - 1}"]
