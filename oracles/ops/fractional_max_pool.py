@@ -53,7 +53,7 @@ def check(call: Call) -> Plan | None:
 
     def adjoint(inputs: Inputs, dy: Numbers) -> Inputs:
         maxima, doubtful = pooled(inputs)
-        in_plane = doubtful.any(axis=tuple(range(-len(output), 0)), keepdims=True)
+        in_plane = np.asarray(doubtful.any(axis=tuple(range(-len(output), 0)), keepdims=True))
         return {"x": maxima.gradient(dy, prod(map(min, kernel, output))).freed(in_plane)}
 
     return Plan(shape, compute, prod(shape) * prod(kernel), adjoint, indices)
