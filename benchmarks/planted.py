@@ -3,6 +3,7 @@
 import faults_of_convolutions
 import faults_of_graphs
 import faults_of_movement
+import faults_of_relatives
 import numpy as np
 import unplanted
 from onnx import ModelProto, numpy_helper
@@ -12,7 +13,7 @@ __version__ = unplanted.__version__
 
 FAULTS = tuple(
     value
-    for module in (faults_of_convolutions, faults_of_graphs, faults_of_movement)
+    for module in (faults_of_convolutions, faults_of_graphs, faults_of_movement, faults_of_relatives)
     for value in vars(module).values()
     if isinstance(value, Fault)
 )

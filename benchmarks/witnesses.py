@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import witnesses_of_graphs
 
-from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles import Case, Floats, Node, Tensor
+from convfuzz.oracles.operators import OPERATORS
 
 
 def data(*shape, dtype="float32", start=1, constant=False):
@@ -29,7 +30,7 @@ def single(op, *inputs, opset=19, outputs=("y",), **attrs):
         else:
             names.append(f"{op}{position}")
             tensors[names[-1]] = data(*given) if isinstance(given, tuple) else given
-    domain = "com.microsoft" if op == _DYNAMIC else ""
+    domain = "com.microsoft" if ("com.microsoft", op) in OPERATORS else ""
     return Case((Node(op, names, outputs, attrs, domain),), tensors, opset)
 
 
@@ -52,6 +53,7 @@ def half(*shape):
 
 _DYNAMIC = "ConvTransposeWithDynamicPads"
 _T = "ConvTranspose"
+_SAME = exactly(1, "float32"), exactly(0, "int8")
 _BOTH = "y", "indices"
 
 WITNESSES = {
@@ -157,6 +159,54 @@ WITNESSES = {
     "fusion_drops_a_crop": then(
         single("Pad", (1, 1, 2), exactly([0, 0, 0, 0, 0, -1])), "AveragePool", kernel_shape=(1,)
     ),
+    "global_average_drops_a_lone_last_element": single("GlobalAveragePool", (1, 1, 17)),
+    "global_max_carries_over_between_images": single("GlobalMaxPool", (2, 8, 1, 1)),
+    "global_l1_norm_forgets_the_magnitudes": single("GlobalLpPool", data(1, 2, 1, start=-1), p=1),
+    "unpool_with_a_shape_clears_the_last_image": single(
+        "MaxUnpool", (2, 1, 1), exactly([[[0]], [[1]]]), exactly([2, 1, 1]), kernel_shape=(1,)
+    ),
+    "unpool_clamps_negative_indices": single("MaxUnpool", (1, 1, 1), exactly([[[-1]]]), kernel_shape=(1,)),
+    "deform_takes_the_first_groups_mask": single(
+        "DeformConv",
+        *((1, 2, 1, 1), (1, 2, 1, 1), exactly(np.zeros((1, 4, 1, 1)), "float32"), None, (1, 2, 1, 1)),
+        offset_group=2,
+    ),
+    "deform_dilated_truncates_its_offsets": single(
+        "DeformConv", (1, 1, 1, 1), (1, 1, 1, 1), exactly(np.full((1, 2, 1, 1), 0.5), "float32"), dilations=(1, 2)
+    ),
+    "causal_short_chunk_loses_the_oldest_state": single(
+        "CausalConvWithState", (1, 1, 1), (1, 1, 3), None, (1, 1, 2), outputs=("y", "state")
+    ),
+    "crop_pad_puts_the_odd_zero_first": single("CenterCropPad", (1, 1, 1), exactly([1, 1, 2])),
+    "dynamic_range_of_negatives_leaves_out_zero": single(
+        "DynamicQuantizeLinear", data(4, start=-9), outputs=("y", "scale", "zero_point")
+    ),
+    "fused_conv_activates_before_it_adds": single(
+        "FusedConv", data(1, 1, 1, start=-1), (1, 1, 1), None, (1, 1, 1), activation="Relu"
+    ),
+    "fused_grouped_conv_leaks_nothing": single(
+        "FusedConv",
+        data(1, 2, 1, start=-1),
+        (2, 1, 1),
+        group=2,
+        activation="LeakyRelu",
+        activation_params=Floats([0.5]),
+    ),
+    "nhwc_max_compares_the_channel_tail_unsigned": single(
+        "NhwcMaxPool", data(1, 2, 17, dtype="int8", start=-3), kernel_shape=(2,)
+    ),
+    "quantised_nhwc_average_loses_its_last_channel": single(
+        "QLinearAveragePool",
+        data(1, 1, 1, 1, dtype="int8"),
+        *_SAME * 2,
+        kernel_shape=(1, 1),
+        strides=(1, 2),
+        channels_last=1,
+    ),
+    "quantised_global_average_keeps_the_zero_point": single(
+        "QLinearGlobalAveragePool", data(1, 1, 1, dtype="int8"), *_SAME, _SAME[0], exactly(5, "int8")
+    ),
+    "unfold_reverses_overlapping_slices_of_the_first_axis": single("UnfoldTensor", (2,), size=2),
     "col2im_does_not_clear_between_images": single(
         "Col2Im", (3, 1, 2), exactly([1, 1]), exactly([1, 1]), pads=(0, 0, 0, 1), dilations=(1, 2)
     ),
