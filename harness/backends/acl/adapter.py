@@ -13,7 +13,7 @@ from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles.model import Arithmetic, Case, Invalid, Rule, Verdict
 from convfuzz.oracles.operators import traits_of
 
-from . import limits, movement, quantisation, vendor, windows
+from . import limits, movement, quantisation, relatives, vendor, windows
 from .call import Call, Layout, need
 from .messages import PATTERNS, gist
 from .node import inputs
@@ -34,6 +34,7 @@ _TRANSLATORS: dict[str, Translator] = {
     "Reshape": movement.reshape,
     "QuantizeLinear": quantisation.quantize,
     "DequantizeLinear": quantisation.dequantize,
+    **relatives.TRANSLATORS,
 }
 _WINDOW_RULES = {Rule.STRIDE_POSITIVE, Rule.OUTPUT_NEGATIVE}
 _OPERAND_RULES = {Rule.DTYPE_MATCH, Rule.CHANNEL_MATCH, Rule.BIAS_SHAPE}

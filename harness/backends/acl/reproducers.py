@@ -20,8 +20,8 @@ _ELEMENTS = {"float32": "float", "float64": "double", "float16": "half", "bfloat
 _NOT_FINITE = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
 # What validate() and configure() take; a role stands for its tensor. The default is x, y.
 _SIGNATURES = {
-    "ConvolutionLayer": "x w bias y window WeightsInfo() dilation ActivationLayerInfo() false groups",
-    "DepthwiseConvolutionLayer": "x w bias y window multiplier ActivationLayerInfo() dilation",
+    "ConvolutionLayer": "x w bias y window WeightsInfo() dilation activation false groups",
+    "DepthwiseConvolutionLayer": "x w bias y window multiplier activation dilation",
     "DeconvolutionLayer": "x w bias y window",
     "Conv3D": "x w bias y settings",
     "PoolingLayer": "x y pool",

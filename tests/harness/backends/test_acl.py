@@ -11,7 +11,7 @@ from convfuzz.harness.adapter.base import Build, Symptom
 from convfuzz.harness.backends.acl.adapter import AclCl, AclNeon
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase
-from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.oracles import Case, Floats, Node, Tensor
 from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.strategies.batches import draw_batch
 
@@ -64,6 +64,22 @@ SHARED = {
     "max pool": case("MaxPool", IMAGE, kernel_shape=(3, 2), strides=(2, 1), pads=(1, 0, 0, 1), ceil_mode=1),
     "average pool": case("AveragePool", IMAGE, kernel_shape=(2, 3), pads=(0, 1, 1, 2), count_include_pad=1),
     "pool 3-D": case("AveragePool", data(2, 3, 4, 5, 6), kernel_shape=(2, 3, 4), pads=(1, 0, 2, 0, 1, 1)),
+    "global pool": case("GlobalAveragePool", IMAGE),
+    "8-bit global pool": case(
+        "QLinearGlobalAveragePool",
+        data(2, 3, 5, 4, dtype="int8") * 9,
+        *(np.float32(0.5), np.int8(3), np.float32(0.125), np.int8(-7)),
+        domain="com.microsoft",
+        channels_last=1,
+    ),
+    "fused conv": case(
+        "FusedConv",
+        IMAGE,
+        data(5, 4, 3, 2),
+        domain="com.microsoft",
+        activation="Clip",
+        activation_params=Floats((-9, 30)),
+    ),
     "pad": PAD,
     "reflect": case("Pad", IMAGE, [0, 0, 2, 3, 0, 0, 1, 0], mode="reflect"),
     "depth to space": case("DepthToSpace", data(2, 8, 3, 5, dtype="int16"), blocksize=2),

@@ -1,6 +1,8 @@
 // The functions that NEON and OpenCL both have. A driver defines LAYER to name the classes of one of them.
 #pragma once
 
+#include <map>
+
 #include "arm_compute/core/PixelValue.h"
 #include "arm_compute/core/utils/misc/ShapeCalculator.h"
 #include "call.h"
@@ -21,6 +23,18 @@ inline PadStrideInfo pad_stride(const Json &arguments) {
     const auto stride = integers(arguments.get("stride")), pads = integers(arguments.get("pads"));
     return PadStrideInfo(stride.at(0), stride.at(1), pads.at(0), pads.at(1), pads.at(2), pads.at(3),
                          rounding(arguments));
+}
+
+inline ActivationLayerInfo activation(const Json &arguments) {
+    if (!arguments.contains("activation")) return ActivationLayerInfo();
+    using Function = ActivationLayerInfo::ActivationFunction;
+    static const std::map<std::string, Function> functions = {
+        {"RELU", Function::RELU},         {"LU_BOUNDED_RELU", Function::LU_BOUNDED_RELU},
+        {"LOGISTIC", Function::LOGISTIC}, {"LEAKY_RELU", Function::LEAKY_RELU},
+        {"TANH", Function::TANH},         {"HARD_SWISH", Function::HARD_SWISH}};
+    const List &ab = arguments.get("activation_ab").get<List>();
+    return ActivationLayerInfo(functions.at(arguments.get("activation").to_str()), ab.at(0).get<double>(),
+                               ab.at(1).get<double>());
 }
 
 inline PaddingList padding_list(const Json &pairs) {
@@ -93,11 +107,11 @@ void bind_layer(Call<Tensor> &call) {
         call.output().init(shape);
         const unsigned factor = call.integer(depthwise ? "multiplier" : "groups");
         if (depthwise)
-            call.template bind<LAYER(DepthwiseConvolutionLayer)>(x, w, bias, y, window, factor, ActivationLayerInfo(),
+            call.template bind<LAYER(DepthwiseConvolutionLayer)>(x, w, bias, y, window, factor, activation(arguments),
                                                                  dilation);
         else
             call.template bind<LAYER(ConvolutionLayer)>(x, w, bias, y, window, WeightsInfo(), dilation,
-                                                        ActivationLayerInfo(), false, factor);
+                                                        activation(arguments), false, factor);
     } else if (function == "DeconvolutionLayer") {
         const PadStrideInfo window = pad_stride(arguments);
         const auto sizes =
