@@ -11,6 +11,8 @@ from .messages import is_native
 
 _MOST_STEPS = 100_000
 """The reference loops over windows and taps in Python. Beyond this, slowness could pass for a hang."""
+_SAMPLING_STEPS = 100
+"""Its DeformConv evaluates a GridSample node for each input channel of each output element."""
 
 _SAID_OF_SOUND_CASES = ("ceil_mode is not supported with auto_pad", "Reflect padding cannot exceed")
 
@@ -29,6 +31,8 @@ def of_reference(case: Case, verdict: Verdict, message: str) -> str | None:
         return "it has no implementation of this operator at this opset"
     if "Not implemented yet" in message and any(len(shape) > 5 for shape in verdict.shapes.values()):
         return "it has no strided MaxPool of more than three spatial axes"
+    if "DeformConv" in case.ops and message.endswith("is not implemented yet."):
+        return "its DeformConv has two spatial axes"
     if isinstance(verdict, Invalid) and any(words in message for words in _SAID_OF_SOUND_CASES):
         return ort_limits.STOPS_ELSEWHERE
     return None
@@ -45,6 +49,8 @@ def too_slow_for_reference(case: Case, verdict: Verdict) -> bool:
             pads = [abs(entry) for value in node.attrs.values() if isinstance(value, tuple) for entry in value]
             outputs = prod(verdict.shapes.get(node.outputs[0], ()))
             steps += max(prod(x), outputs, *pads) * max(taps, 1)
+            if node.op == "DeformConv" and others:
+                steps += _SAMPLING_STEPS * outputs * prod(others[0][1:])
     return steps > _MOST_STEPS
 
 

@@ -43,6 +43,10 @@ def of_refusal(case: Case, message: str) -> str | None:
             return "Col2Im has two spatial axes"
         if node.attrs.get("mode") == "wrap" and case.opset >= 19 and "mode: [wrap]" in message:
             return "Pad has no wrap mode"
+        if node.op == "DeformConv" and first and first.rank in (3, 5) and "Input must be of rank 4" in message:
+            return "DeformConv has two spatial axes"
+        if f"Not supported: {node.attrs.get('activation')} activation" in message:
+            return "FusedConv lacks this activation"
         if node.attrs.get("block_size") and "cannot operate with dynamic" in message:
             return "blocks need a static input shape"
     return None

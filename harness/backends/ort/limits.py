@@ -33,7 +33,7 @@ def _is_dilated_same(case: Case, node: Node) -> bool:
 def _has_wide_pads(case: Case, node: Node) -> bool:
     """A Pad in front may be fused into the pool's own pads."""
     widest, narrowest = max(_ints(node, "pads"), default=0), min(_ints(node, "kernel_shape"), default=0)
-    return _is_pool(node) and (widest >= narrowest or "Pad" in case.ops)
+    return traits_of(node).family in (Family.POOL, Family.MAX_UNPOOL) and (widest >= narrowest or "Pad" in case.ops)
 
 
 def _has_axes(case: Case, node: Node) -> bool:
@@ -48,6 +48,15 @@ def _has_float16(case: Case, node: Node) -> bool:
     return any(tensor.dtype == "float16" for tensor in case.tensors.values())
 
 
+def _has_int32_target(case: Case, node: Node) -> bool:
+    target = case.tensors.get("".join(node.inputs[1:2]))
+    return node.op == "CenterCropPad" and target is not None and target.dtype == "int32"
+
+
+def _omits_a_zero_point(case: Case, node: Node) -> bool:
+    return node.op == "QLinearAveragePool" and not (len(node.inputs) == 5 and all(node.inputs))
+
+
 _Excuses = Mapping[str, Callable[[Case, Node], bool]]
 
 # Valid cases are refused in these words too, and those refusals are findings. An invalid case that gets them, and has
@@ -60,6 +69,8 @@ _SAID_OF_VALID_CASES: _Excuses = {
     "for operator QLinear": lambda case, node: node.op == "DequantizeLinear" and len(case.nodes) > 1,
     "block_size must be 0 for per-tensor": lambda case, node: bool(node.attrs.get("block_size")),
     "InsertedPrecisionFreeCast": _has_float16,
+    "of Optype (Max) bound to different types": _has_int32_target,
+    "Input data type does not match the expected": _omits_a_zero_point,
 }
 # Said of reflections and empty axes that break no rule, and of right pads beside `axes` of undeclared shape.
 _SAID_OF_SOUND_PADS: _Excuses = {
@@ -85,6 +96,9 @@ def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     is_planar = all(node.op != "DeformConv" or _spatial_axes(node, verdict) in (2, 0) for node in case.nodes)
     if not is_planar and "must be 4D" in message:
         return "DeformConv has two spatial axes"
+    # Its releases and providers each fuse other activations.
+    if any(f"unimplemented activation: {node.attrs.get('activation')}" in message for node in case.nodes):
+        return "FusedConv lacks this activation"
     if CUDNN_DECLINES.search(message):
         if any(len(shape) > _MAX_CUDNN_RANK for shape in verdict.shapes.values()):
             return "cuDNN takes at most three spatial axes"

@@ -41,7 +41,7 @@ _PATTERNS: tuple[tuple[str, ErrorClass], ...] = (
     (
         r"[Cc]omputed output|Calculated output|Explicit output|sliding blocks|Padded image extent|'image_shape' values"
         r"|is not compatible with W shape|divisible by|multiple of|[Oo]verflow|Value tensor|zero.point|[Ss]cale"
-        r"|Non per-tensor|'input' tensor must be",
+        r"|Non per-tensor|'input' tensor must be|must match weight spatial|is expected to have shape",
         ErrorClass.SHAPE,
     ),
     (
