@@ -233,3 +233,25 @@ def test_a_convolution_also_comes_with_all_that_may_be_folded_into_it(tmp_path):
     path = resnet18([1, 3, 32, 32]).save(tmp_path)
     chains, graphs = ({case.ops for _, case in lift(path, {}, CHAINS, graphs=on).cases} for on in (False, True))
     assert graphs - chains == {("Conv", "BatchNormalization", "Relu"), ("Conv", "BatchNormalization", "Add", "Relu")}
+
+
+def test_an_optimised_model_gives_its_fused_nhwc_and_many_output_nodes(tmp_path):
+    net = Builder([1, 2, 4, 6])
+
+    def contrib(op, *inputs, **attrs):
+        return net.add(op, *inputs, domain="com.microsoft", **attrs)
+
+    x = contrib("FusedConv", "in", net.weights(3, 2, 1, 1), activation="Clip", activation_params=[0.0, 6.0])
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    x = net.add("MaxPool", x, **window)
+    net.graph.node[-1].output.append("places")
+    x = net.add("DynamicQuantizeLinear", net.add("MaxUnpool", x, "places", **window))
+    net.graph.node[-1].output.extend(["scale", "zero"])
+    x = contrib("NhwcMaxPool", x, kernel_shape=[3, 1])
+    contrib("QLinearGlobalAveragePool", x, "scale", "zero", np.float32(0.5), np.uint8(3), channels_last=1)
+    lifted = lift(net.save(tmp_path), {}, CHAINS)
+    results = {case.ops[0]: judge(case).outputs["y"] for _, case in lifted.cases}
+    assert (lifted.skipped, results["QLinearGlobalAveragePool"].shape) == ({}, (1, 1, 1, 6))
+    assert results["FusedConv"].values.min() == 0
+    # The made-up indices name each place once, and stay in their own planes.
+    assert np.count_nonzero(results["MaxUnpool"].values, axis=(0, 2, 3)).tolist() == [6, 6, 6]

@@ -1,5 +1,6 @@
 """The operators' tables say what the installed onnx package says, and the manual lists what the code has."""
 
+from functools import cache
 from pathlib import Path
 
 import onnx
@@ -62,3 +63,22 @@ def test_the_manual_lists_each_rule():
 
 def test_the_manual_lists_each_reason():
     assert [reason for reason, _ in rows("Unspecified cases")] == [*Zone, NOT_A_NORM]
+
+
+@pytest.mark.parametrize("name", [name for domain, name in OPERATORS if domain == "com.microsoft"])
+def test_table_matches_onnxruntime_s_schema(name):
+    """It has more attributes for CausalConvWithState, which only its CUDA kernel reads or which change the layout."""
+    (schema,) = [each for each in contrib_schemas() if each.name == name]
+    ours = signature(OPERATORS["com.microsoft", name], NEWEST_OPSET)
+    assert set(ours.attrs) <= set(schema.attributes)
+    assert name == "CausalConvWithState" or len(ours.attrs) == len(schema.attributes)
+    assert set(ours.required) == {name for name, attr in schema.attributes.items() if attr.required}
+    assert [entry.optional for entry in ours.inputs] == [each.option.name == "Optional" for each in schema.inputs]
+    assert ours.allowed["x"] == {TYPE_NAMES[each] for each in schema.inputs[0].types if each in TYPE_NAMES}
+
+
+@cache
+def contrib_schemas():
+    from onnxruntime.capi import _pybind_state  # noqa: PLC0415
+
+    return [schema for schema in _pybind_state.get_all_operator_schema() if schema.domain == "com.microsoft"]

@@ -114,3 +114,30 @@ def test_a_fault_in_a_quantised_pool_does_not_shrink_into_one_in_requantising(tm
     assert len({replay.cause for replay in results.replays}) == 2
     needs = [{cure.feature for cure in finding.cures} for finding in results.findings]
     assert sorted("QuantizeLinear requantisation" in each for each in needs) == [False, True]
+
+
+def test_a_failure_that_needs_channels_keeps_them_on_the_last_axis_and_is_cured_there():
+    def fails(case):
+        is_valid = isinstance(judge(case, values=False), Valid)
+        return is_valid and case.ops == ("NhwcFusedConv",) and case.tensors["x"].shape[-1] >= 3
+
+    small = simplest(next(filter(fails, draw_batch(3, 0, 20, [("NhwcFusedConv",)], "valid"))), fails)
+    assert (small.tensors["x"].shape, small.tensors["w"].shape) == ((1, 1, 3), (1, 3, 1))
+    measures = Measures(JudgedCase(small))
+    assert (measures.get("NhwcFusedConv channels"), measures.get("NhwcFusedConv extent")) == (3, 1)
+    longer = next(measures.changed("NhwcFusedConv extent", 5))
+    assert judge(longer).outputs["y"].shape == (1, 5, 1)
+    (plain,) = mutations_of(longer)["ONNX's own operator"].candidates(None)
+    assert (plain.ops, plain.tensors["x"].layout) == (("Conv",), "channels_last")
+    assert (judge(plain).outputs["y"].values == judge(longer).outputs["y"].values.transpose(0, 2, 1)).all()
+
+
+@pytest.mark.parametrize("op", ["DeformConv", "CausalConvWithState", "FusedConv", "MaxUnpool"])
+def test_offsets_states_addends_and_indices_follow_a_cure_of_the_sizes(op):
+    cases = [case for case in draw_batch(3, 0, 12, [(op,)], "valid") if len(case.tensors) > 2 and not case.rerun]
+    assert cases
+    for case in cases:
+        measures = Measures(JudgedCase(case))
+        for name, value in ("batch", 4), ("extent", measures.get(f"{op} extent") + 1):
+            changed = next(measures.changed(f"{op} {name}", value))
+            assert isinstance(judge(changed, values=False), Valid), (name, case)
