@@ -52,7 +52,9 @@ _FILL |= {"output_size": 1, "crop_shape": 1, "unpooled_shape": 1}
 def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutation]:
     if case.rerun:
         yield action("no second run", lambda: [replace(case, rerun={}), case.second_run()], restates=True)
-    if any(view.operator.extends for view in node_views):
+    # Without its fused steps a convolution is another computation, and might meet another defect. They go first.
+    is_fused = any("activation" in view.node.attrs or "addend" in view.inputs for view in node_views)
+    if any(view.operator.extends for view in node_views) and not is_fused:
         yield action("ONNX's own operator", lambda: [in_onnx_terms(case)], restates=True)
     if case.style.given:
         yield action("the plain style", lambda: [replace(case, style=PLAIN_STYLE)], restates=True)
