@@ -40,5 +40,9 @@ GLOBAL_MAX_POOL = replace(
     GLOBAL_AVERAGE_POOL, name="GlobalMaxPool", check=partial(check_global, MAX_POOL.check), linear=False
 )
 GLOBAL_LP_POOL = replace(
-    GLOBAL_MAX_POOL, name="GlobalLpPool", check=partial(check_global, LP_POOL.check), attrs={"p": Attr(int)}
+    GLOBAL_MAX_POOL,
+    name="GlobalLpPool",
+    check=partial(check_global, LP_POOL.check),
+    attrs={"p": Attr(int)},
+    exponent="p",
 )

@@ -1,12 +1,15 @@
 """The operators that are defined by others, or by a few lines of text, give what those say."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 from small_cases import admits, exact, ints, line, of, ones, ramp, result, single, then
 
 from convfuzz.corpus.onnx.model import to_model
-from convfuzz.oracles import Floats, judge
+from convfuzz.oracles import Floats, Style, Tensor, judge
+from convfuzz.oracles.model import second_gradient_name
 
 RANDOM = np.random.default_rng(0)
 STATE, QUANTISED = ("y", "state"), ("y", "scale", "zero_point")
@@ -31,6 +34,11 @@ def test_a_global_pool_is_over_each_whole_plane():
     assert exact(single("GlobalMaxPool", x)).tolist() == [[[[3]], [[0]]]]
     assert result(single("GlobalLpPool", x)).values.ravel().tolist() == [5, 12]
     assert result(single("GlobalLpPool", x, p=1)).values.ravel().tolist() == [7, 12]
+
+
+def test_a_global_norm_s_second_derivative_is_left_open_as_lp_pool_s_is():
+    case = replace(single("GlobalLpPool", line(1, 2)), upstream=Tensor(ones(1)), style=Style(derivative="second"))
+    assert result(case, second_gradient_name("i0")).values is None
 
 
 def test_max_unpool_counts_through_all_planes_and_admits_any_value_written_twice():
