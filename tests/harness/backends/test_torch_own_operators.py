@@ -6,16 +6,19 @@ from math import prod
 import numpy as np
 import pytest
 from faulty import campaign, started
-from small_cases import line, single
+from small_cases import line, of, ones, single
 
+from convfuzz.harness.adapter import Outcome, Output, Variant
 from convfuzz.harness.backends.registry import BUILT_IN, BackendSpec
 from convfuzz.harness.backends.torch.translate import translate
 from convfuzz.harness.backends.torch.worker.steps import placement, statement
-from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.execution.judging import Failure, JudgedCase
+from convfuzz.harness.triage.identify.error_patterns import Errors, value_claim
 from convfuzz.harness.triage.identify.measures import Measures
 from convfuzz.harness.triage.shrink.mutations import mutations_of
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles import Valid, judge
+from convfuzz.oracles.model import Expected
 from convfuzz.oracles.operators import OPERATORS
 from convfuzz.strategies.batches import draw_batch
 
@@ -125,3 +128,18 @@ def test_unpooling_indices_follow_a_change_of_size():
     smaller = next(mutation.candidates(3))
     assert smaller.tensors["indices"].shape[-1] == 3
     assert isinstance(judge(smaller), Valid)
+
+
+@pytest.mark.parametrize(("got", "claim"), [([np.inf] * 3, "non-finite"), ([101, 202, 303], ""), ([0] * 3, "zeros")])
+def test_a_16_bit_sum_that_drifts_or_overflows_bears_out_no_other_pattern(got, claim):
+    right = Expected("bfloat16", (3,), np.array([100.0, 200, 300]), np.full(3, 0.5))
+    outcome = Outcome("ok", outputs={"y": Output("bfloat16", (3,), of(got, "bfloat16"))})
+    assert (
+        value_claim([Errors(Failure("wrong_value", Variant("native"), outcome, output="y", expected=right))]) == claim
+    )
+
+
+def test_a_kernel_of_zero_is_mended_without_growing_the_input():
+    case = single("FractionalMaxPool", ones(1, 1, 1, 1), ones(1, 1, 2) / 2, kernel_shape=(0, 0), output_size=(1, 1))
+    mended = list(mutations_of(case)["FractionalMaxPool's kernel_shape[1]"].candidates(1))
+    assert {each.tensors["i0"].shape for each in mended} == {(1, 1, 1, 1)}
