@@ -53,6 +53,9 @@ def ordinary(case):
         return False
     if any("lp_pool" in step.function and step.options.get("ceil_mode") for step in steps):
         return False
+    indices = case.tensors.get("indices")
+    if case.upstream and indices and indices.layout in ("transposed", "channels_last"):
+        return False  # An unpooling's gradient refuses these.
     x = case.tensors.get("x")
     is_channels_last = x is not None and (x.layout == "channels_last" or case.ops == ("NhwcMaxPool",))
     odd = x is None or not 0 < x.data.size < 5000 or (x.data.itemsize == 1 and is_channels_last)
