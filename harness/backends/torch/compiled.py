@@ -99,6 +99,10 @@ class TorchCompile(FloatPaths):
             *(Variant(f"inductor{rest}", part * _COMPILED_SHARE, optimised=True) for rest, part in shares.items()),
         ]
 
+    def gist(self, message: str) -> str:
+        """Every failure of inductor's rewrites has this first line."""
+        return message.removeprefix("BackendCompilerFailed: backend='inductor' raised:\n")
+
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         return reproducers(case, verdict, symptom, self.request(case, verdict), self.device)
 
