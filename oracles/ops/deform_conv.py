@@ -44,7 +44,7 @@ def check(call: Call) -> Plan | None:
         y = products(contract, columns, w, bias, call.form, arithmetic=call.arithmetic, when_special=None, **counts)
         # A kernel may skip the taps that lie outside, or multiply their zeros by an infinite weight.
         special = ~np.isfinite(w.values.astype(np.float64)).reshape(conv.w[0], -1).all(axis=1)
-        return y.freed(conv.per_channel(special))._replace(groups=conv.group)
+        return y.freed(conv.per_channel(np.asarray(special)))._replace(groups=conv.group)
 
     return Plan(conv.feature_shape, compute, conv.cost * 2**rank)
 

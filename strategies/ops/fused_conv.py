@@ -34,7 +34,7 @@ def valid(op: str, c: Choices) -> Draft:
     if "activation" in step.operator.attrs and c.chance(85):
         name = step.attrs["activation"] = c.weighted(_SHARES)
         if name in _PARAMETERS:
-            step.attrs["activation_params"] = Floats(tuple(np.float32(c.pick(_PARAMETERS[name])).tolist()))
+            step.attrs["activation_params"] = Floats(np.array(c.pick(_PARAMETERS[name]), np.float32).tolist())
         if name in _SATURATING and data.style != "real":
             _scale_down(draft, data.dtype, layer.terms)
     return draft

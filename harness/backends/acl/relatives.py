@@ -36,6 +36,8 @@ def pooling(case: Case, verdict: Verdict, layout: Layout) -> Call:
             need(0 < float(scale.data) < float("inf"), "a scale is positive")
             offset = int(zero_point.data) if zero_point else 0
             operands[role] = replace(operands[role], scales=[float(scale.data)], offset=offset)
+    x, y = ((list(operands[role].scales), operands[role].offset) for role in "xy")
+    need(x == y, "the library does not say how a pool rounds on its way to another scale or zero point")
     if given.last_channels:
         operands["y"] = replace(operands["y"], axes=channels_last(operands["y"].axes))
     return replace(call, operands=operands)

@@ -68,7 +68,7 @@ SHARED = {
     "8-bit global pool": case(
         "QLinearGlobalAveragePool",
         data(2, 3, 5, 4, dtype="int8") * 9,
-        *(np.float32(0.5), np.int8(3), np.float32(0.125), np.int8(-7)),
+        *(np.float32(0.5), np.int8(3)) * 2,
         domain="com.microsoft",
         channels_last=1,
     ),
