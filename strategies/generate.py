@@ -94,9 +94,8 @@ def valid_case(c: Choices, chain: Chain) -> Case:
     c = for_training(c, chain)
     draft = ENTRIES[chain].recipe(c)
     case = None
-    if chain in GRAPHS:
-        pass  # Its nodes' sizes all hang together, and its windows are meant to be ordinary.
-    elif c.chance(10):
+    is_plain = chain in GRAPHS  # Its nodes' sizes all hang together, and its windows are meant to be ordinary.
+    if not is_plain and c.chance(10):
         # Recipes keep clear of the boundaries of validity. Step towards one, and stay if the oracle allows it.
         bolder, greys = draft.copy(), _grey_faults(chain)
         if greys and c.chance(60):
@@ -105,7 +104,7 @@ def valid_case(c: Choices, chain: Chain) -> Case:
         else:
             _disturb(c, bolder, chain)
         case = deliver(c, bolder)
-    elif c.chance(70 if c.small else 12) and has_corners(draft):
+    elif not is_plain and c.chance(70 if c.small else 12) and has_corners(draft):
         draft = _in_a_corner(c, draft)
     if case is None or not _still_valid(case):
         case = deliver(c, draft)

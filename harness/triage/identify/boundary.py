@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from convfuzz.corpus.conditions import Condition
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage.probing import Probe, Prober
-from convfuzz.harness.triage.shrink.quantisers import requantises
+from convfuzz.harness.triage.shrink.quantisers import has_unequal_pair, requantises
 
 from .curing import with_other_values
 from .diagnosis import ROOM, Diagnosis
@@ -18,7 +18,7 @@ from .recognition import matches
 class Boundary:
     """A smaller case must keep a plain pattern of values, and stay out of known defects that the first one is not.
 
-    Nor may it begin to requantise, as it would if only one of two equal zero points were taken away.
+    Nor may it begin to requantise, or split a pair, as it would if only one of two equal zero points were taken away.
     """
 
     def __init__(self, prober: Prober, known: Iterable[Fingerprint]) -> None:
@@ -31,10 +31,13 @@ class Boundary:
         self._others = [each for each in known if not (each.admits(start) and self._is_like(each, prober, first))]
         self._met: list[Fingerprint] = []
         self._requantises = _requantises(prober.judged)
+        self._has_unequal_pair = has_unequal_pair(prober.judged.case)
 
     def allows(self, probe: Probe) -> bool:
         assert probe.failure is not None
         if _requantises(probe.judged) and not self._requantises:
+            return False
+        if has_unequal_pair(probe.judged.case) and not self._has_unequal_pair:
             return False
         errors, measures = Errors(probe.failure), Measures(probe.judged)
         met = [each for each in self._others if each.admits(measures) and matches(each, probe.failure, errors)]

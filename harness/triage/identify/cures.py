@@ -210,7 +210,7 @@ _FIRST = (
     ),
     Cure(
         "unequal pair",
-        quantisers.has_unequal_pair,
+        lambda view: quantisers.has_unequal_pair(view.case),
         quantisers.with_equal_pairs,
         0,
         "other parameters to dequantise than to quantise",

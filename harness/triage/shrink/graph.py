@@ -107,7 +107,8 @@ def _skipping(view: NodeView) -> Iterator[Case]:
     for _ in range(_LONGEST_BYPASS - 1):
         if source is None or "x" not in source.inputs or view.position == len(view.case.nodes) - 1:
             return
-        if source.shape("x") == view.output:
+        # Codes of another quantiser would mean other numbers.
+        if source.shape("x") == view.output and not view.operator.quantises:
             yield rewired(view.case, view.node.outputs[0], source.inputs["x"])
         source = source.source("x")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from convfuzz.oracles.model import Array, Case, limits
-from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.node_view import NodeView, node_views
 from convfuzz.oracles.operators import Family
 from convfuzz.strategies.edits.editing import pruned, views_of, with_node, with_shape, with_tensors
 
@@ -48,15 +48,24 @@ def with_the_inputs_parameters(view: NodeView, _: int = 0) -> Iterator[Case]:
 
 
 def _pairs(case: Case) -> Iterator[tuple[NodeView, NodeView]]:
-    for view in views_of(case):
+    for view in node_views(case, {}):
         source = view.source("x") if view.operator.dequantises else None
         if source and source.operator.family is Family.QUANTISATION and source.operator.quantises:
             yield source, view
 
 
-def has_unequal_pair(view: NodeView) -> int | None:
+def has_unequal_pair(case: Case) -> int | None:
     """Whether codes are dequantised with other parameters than they were made with."""
-    return max((int(_parameters(first) != _parameters(second)) for first, second in _pairs(view.case)), default=None)
+    return max((int(_parameters(first) != _parameters(second)) for first, second in _pairs(case)), default=None)
+
+
+def without_zero_points_in_pairs(case: Case) -> Iterator[Case]:
+    """One pair at a time, and both its halves together."""
+    for pair in _pairs(case):
+        changed = case
+        for view in pair:
+            changed = with_node(changed, view.position, replace(view.node, inputs=view.node.inputs[:2]))
+        yield pruned(changed)
 
 
 def with_equal_pairs(view: NodeView, _: int = 0) -> Iterator[Case]:

@@ -38,6 +38,7 @@ from .quantisers import (
     with_the_inputs_parameters,
     with_the_sums_scale,
     with_unit_scale,
+    without_zero_points_in_pairs,
 )
 
 # Opset 19 has nearly every feature and old releases load it, so a shrunk case can be traced through many of them.
@@ -69,8 +70,9 @@ def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Muta
     yield choice("the opset", case.opset, _OPSETS, partial(at_opset, case))
     if is_graph(case):
         yield from size_mutations(case, node_views)
-        if has_unequal_pair(node_views[0]) is not None:
+        if has_unequal_pair(case) is not None:
             yield action("each pair's parameters alike", partial(with_equal_pairs, node_views[0]))
+            yield action("no zero point for a pair", partial(without_zero_points_in_pairs, case))
     for view in node_views:
         yield from _scales(view)
         yield from _inputs(view)
