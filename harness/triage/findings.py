@@ -11,7 +11,7 @@ from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import pack_case
 from convfuzz.reports.record import Finding
-from convfuzz.strategies.catalog import chain_of
+from convfuzz.strategies.catalog import chain_of, is_graph
 
 from .identify import titles, wording
 from .identify.cures import DECLARED_SHAPE, OF_THE_WIRING
@@ -100,8 +100,9 @@ def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool, confin
         # The nodes around a rule's pattern, and the sizes and values that show its mistake, are chance.
         cures = tuple(each for each in fingerprint.cures if each.feature in (SWITCH, *OF_THE_WIRING))
         return replace(fingerprint, ops=(), cures=cures, limits=(), any_values=True)
-    # By how many codes a wrong bias moves the results depends on nothing but its size.
-    return replace(fingerprint, any_values=any(each.feature.endswith(" bias scale") for each in fingerprint.cures))
+    # How far a wrong bias, or a wrong link of a graph, moves the results depends on nothing but their parameters.
+    has_wrong_bias = any(each.feature.endswith(" bias scale") for each in fingerprint.cures)
+    return replace(fingerprint, any_values=has_wrong_bias or is_graph(judged.case))
 
 
 def _decisive_cures(finding: Finding) -> tuple[Condition, ...]:

@@ -9,6 +9,7 @@ from convfuzz.corpus.conditions import Condition, all_hold
 from convfuzz.corpus.features import absurd_features
 from convfuzz.harness.adapter.base import RULE
 from convfuzz.harness.execution.judging import FATAL, JudgedCase
+from convfuzz.harness.triage.shrink.graph import shared_in
 from convfuzz.oracles.operators import Family, operator_named
 from convfuzz.strategies.catalog import is_graph
 
@@ -151,6 +152,10 @@ def _graph_cause(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis)
     if outcome == "error":
         return _id(name, [*links, "refused"], diagnosis.signature)
     mechanisms = sorted(set(mechanisms_of(diagnosis.cures)))
+    if "shared" in mechanisms:
+        # The other reader may be any node, and is kept by being an output or by a join.
+        links = sorted(shared_in(judged.case) - {"x"}) or links
+        mechanisms = [each for each in mechanisms if each != "exposed"]
     return _id(name, [*links, *mechanisms[:2]], [*mechanisms, outcome])
 
 

@@ -90,6 +90,9 @@ def _without_node(view: NodeView) -> Iterator[Case]:
     rest = replace(case, nodes=(*case.nodes[: view.position], *case.nodes[view.position + 1 :]))
     if view.position == len(rest.nodes):
         yield pruned(rest)
+        if len(node.inputs) > 1 and (view.operator.commutative or view.operator.variadic):
+            # Two branches may be needed, but not what joins them.
+            yield pruned(replace(rest, exposed=(*case.exposed, *node.inputs)))
         return
     if tensor := _result(view):
         yield pruned(replace(rest, tensors={node.outputs[0]: tensor, **case.tensors}))
@@ -139,12 +142,16 @@ def _data_reads(case: Case) -> list[tuple[NodeView, str]]:
     ]
 
 
+def shared_in(case: Case) -> set[str]:
+    """What is read twice: the role of a parameter or a given input, or else the operator that computes it."""
+    reads = _data_reads(case)
+    counts = Counter(view.inputs[role] for view, role in reads)
+    shared = [(view.source(role), role) for view, role in reads if counts[view.inputs[role]] > 1]
+    return {role if role in ("w", "bias") else source.node.op if source else "x" for source, role in shared}
+
+
 def shares(view: NodeView) -> int | None:
-    """Whether some data, weight or result is read twice."""
-    if len(view.case.nodes) == 1:
-        return None
-    reads = Counter(each.inputs[role] for each, role in _data_reads(view.case))
-    return int(max(reads.values(), default=0) > 1)
+    return None if len(view.case.nodes) == 1 else int(bool(shared_in(view.case)))
 
 
 def unshared(view: NodeView, _: int = 0) -> Iterator[Case]:
