@@ -83,7 +83,7 @@ class Builder:
         self.draft.fed.add(name)
         return Value(name, shape, self.level)
 
-    def step(self, op: str, inputs: Sequence[str], stem: str = "", **attrs: Attribute) -> str:
+    def step(self, op: str, inputs: Sequence[str], stem: str = "", /, **attrs: Attribute) -> str:
         """Add a node, and give the name of its result."""
         return self.add(Step(op, list(inputs), attrs), stem)
 

@@ -10,7 +10,7 @@ from convfuzz.oracles.model import Array, Attribute, Shape
 from convfuzz.strategies.engine import Axis, Step, Window, cast, integers, sample, uniform
 from convfuzz.strategies.engine.windows import spell
 from convfuzz.strategies.families.convolution import Convolution
-from convfuzz.strategies.near_misses import distance, near, near_zero
+from convfuzz.strategies.near_misses import Distance, distance, near, near_zero
 from convfuzz.strategies.ops.pad import add_pad, padded_shape
 
 from .builder import Builder, Value, power_of_two
@@ -195,7 +195,7 @@ def arithmetic(g: Builder, x: Value, op: str, axis: int = 1) -> Value:
         shape = c.pick([each for each in others if _broadcasts(each, x.shape)])
     values: Array
     if c.chance(12):
-        how = "beside" if c.chance(50) else "on"
+        how: Distance = "beside" if c.chance(50) else "on"
         shape = c.pick(((), shape))
         values = np.full(shape, near_zero(c, x.spread, how) if op == "Add" else near(c, 1, how))
     elif op == "Add":

@@ -95,7 +95,8 @@ def quantised_weight(g: Builder, shape: Shape, spread: float, axis: int | None) 
     if axis is not None and g.opset >= _PER_AXIS_OPSET and c.chance(40):
         scale = (scale * sample(c, np.array([1, 0.5, 2, 0.75, 1.25]), (shape[axis],))).astype(np.float32)
         attrs, along[axis] = {"axis": axis if not c.chance(15) else axis - len(shape)}, -1
-    codes, zero_point = integers(c, shape, "int8", -_WEIGHT_PEAK, _WEIGHT_PEAK), np.zeros(scale.shape, np.int8)
+    codes = integers(c, shape, "int8", -_WEIGHT_PEAK, _WEIGHT_PEAK)
+    zero_point: Array = np.zeros(scale.shape, np.int8)
     if form == "paired":
         name = g.number("w", codes * scale.reshape(along))
     else:
