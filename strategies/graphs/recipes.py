@@ -64,7 +64,8 @@ def _graph(g: Builder, blocks: Mapping[Block, int], filler: Block) -> Draft:
 def _if_it_fits(g: Builder, block: Callable[[Builder, Value], Value], x: Value) -> Value:
     trial = replace(g, draft=g.draft.copy())
     y = block(trial, x)
-    if _size(trial.draft) > MOST_NODES or prod(y.shape) > _MOST_ELEMENTS:
+    reads_x = any("x" in step.inputs for step in trial.draft.steps)
+    if _size(trial.draft) > MOST_NODES or prod(y.shape) > _MOST_ELEMENTS or not reads_x:
         return x
     g.draft, g.dtype = trial.draft, trial.dtype
     _expose_unread(g.draft, y)

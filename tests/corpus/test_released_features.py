@@ -179,6 +179,9 @@ def test_the_roles_after_which_features_are_named_keep_their_names():
         "Reshape": "x shape",
         "Add": "x operand",
         "Mul": "x operand",
+        "Clip": "x min max",
+        "Concat": "x part_2 part_3 part_4 part_5 part_6 part_7 part_8",
+        "Slice": "x starts ends axes steps",
         "BatchNormalization": "x scale bias mean variance",
         "WeightsReshape": "x bias",
     }

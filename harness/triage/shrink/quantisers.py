@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convfuzz.oracles.model import Array, Case, limits
+from convfuzz.oracles.model import INTEGERS, Array, Case, limits
 from convfuzz.oracles.node_view import NodeView, node_views
 from convfuzz.oracles.operators import Family
 from convfuzz.strategies.edits.editing import pruned, views_of, with_node, with_shape, with_tensors
@@ -104,7 +104,9 @@ def _bias_scales(view: NodeView) -> tuple[Array, Array] | None:
     if not all(names):
         return None
     x, w, bias = (view.case.tensors[name].data for name in names)
-    return (bias, np.asarray(x * w)) if x.size == 1 and w.shape == bias.shape and bias.dtype == np.float32 else None
+    if x.size != 1 or w.size not in (1, bias.size) or bias.dtype != np.float32:
+        return None
+    return bias, np.resize(x * w, bias.shape)
 
 
 def has_other_bias_scale(view: NodeView) -> int | None:
@@ -115,14 +117,14 @@ def has_other_bias_scale(view: NodeView) -> int | None:
 def with_the_sums_scale(view: NodeView, _: int = 0) -> Iterator[Case]:
     """The same bias, as nearly as that scale can say it."""
     scales, source = _bias_scales(view), view.source("bias")
-    if scales and source and (codes := source.tensor("x")) and codes.dtype == "int32" and scales[1].all():
+    if scales and source and (codes := source.tensor("x")) and codes.dtype in INTEGERS and scales[1].all():
         own, due = scales
         with np.errstate(all="ignore"):
-            data = np.nan_to_num(np.rint(codes.data * (own.astype(np.float64) / due))).clip(*limits("int32"))
+            data = np.nan_to_num(np.rint(codes.data * (own.astype(np.float64) / due))).clip(*limits(codes.dtype))
         scale = view.case.tensors[source.inputs["scale"]]
         changed = {
-            source.inputs["x"]: replace(codes, data=data.astype(np.int32)),
-            source.inputs["scale"]: replace(scale, data=due.reshape(own.shape)),
+            source.inputs["x"]: replace(codes, data=data.astype(codes.data.dtype)),
+            source.inputs["scale"]: replace(scale, data=due),
         }
         yield with_tensors(view.case, changed)
 
