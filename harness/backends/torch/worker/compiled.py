@@ -79,8 +79,8 @@ class Compiled(Eager):
         if not self._traits:
             return super()._results(job, values)
         source = source_of(job, self._traits)
-        counters = member("torch._dynamo.utils.counters")["inductor"]
-        counters.clear()
+        counters = member("torch._dynamo.utils.counters")  # Inductor replaces its own entry when it loads its patterns.
+        counters["inductor"].clear()
         try:
             scope = {**values, "compiled": self._model(job, source, values)}
             results = dict(zip(job["outputs"], eval(source.call("compiled"), scope)))
@@ -89,7 +89,7 @@ class Compiled(Eager):
         except Exception as error:
             raise verdict_on(error, tested=True, phase="forward") from error
         if is_frozen(job, self._traits):
-            self._fusions = {name: bool(counters[counter]) for name, counter in _REWRITES.items()}
+            self._fusions = {name: bool(counters["inductor"][counter]) for name, counter in _REWRITES.items()}
         return results
 
     def _model(self, job: Job, source: Source, values: Values) -> Any:
