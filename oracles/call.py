@@ -41,8 +41,19 @@ _ABSENT = Operand()
 class Call:
     """An input that is missing, or whose node failed, has no shape; each check goes on with the rules that remain."""
 
-    __slots__ = ("arithmetic", "attrs", "consequences", "faults", "fill", "inputs", "opset", "result", "zones")
-    __slots__ += ("admitted", "forks")
+    __slots__ = (
+        "admitted",
+        "arithmetic",
+        "attrs",
+        "consequences",
+        "faults",
+        "fill",
+        "forks",
+        "inputs",
+        "opset",
+        "result",
+        "zones",
+    )
 
     def __init__(self, attrs: Mapping[str, Any], opset: int, arithmetic: Arithmetic) -> None:
         self.attrs = attrs

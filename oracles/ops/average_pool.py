@@ -37,7 +37,8 @@ def check(call: Call) -> Plan | None:
         if len(divisors) == 1:
             return y.one_of(Zone.EMPTY_WINDOW.value, is_empty, 0.0, np.nan)
         clipped, whole = (times(sums, _reciprocals([each]), call.form, roundings=_DIVISION) for each in divisors)
-        bound = np.maximum(*(0.0 if each.error is None else each.error for each in (clipped, whole)))
+        errors = [0.0 if each.error is None else each.error for each in (clipped, whole)]
+        bound = np.asarray(np.maximum(errors[0], errors[1]))
         means = np.where(is_empty, np.nan, clipped.values), whole.values
         either = Numbers(y.values, bound).one_of(_TWO_DIVISORS, divisors[0] != divisors[1], *means)
         return y.freed(is_empty)._replace(alternatives=either.alternatives)

@@ -105,8 +105,8 @@ def _resized(
         pads = call.choose(Zone.SAME_NEGATIVE if wanted is None else Zone.OUTPUT_SHAPE_GROWS, options)
     if not modern:
         options = {
-            side: [pair if at in growing else _odd_first(pair)[::step] for at, pair in enumerate(pads)]
-            for side, step in ((Convention.ODD_AT_START, 1), (Convention.ODD_AT_END, -1))
+            side: [pair if at in growing else _odd_to(side, *pair) for at, pair in enumerate(pads)]
+            for side in (Convention.ODD_AT_START, Convention.ODD_AT_END)
         }
         pads = call.choose(Zone.OLD_ODD_PADDING, options)
     return [
@@ -115,8 +115,9 @@ def _resized(
     ]
 
 
-def _odd_first(pads: tuple[int, int]) -> tuple[int, int]:
-    return pads if abs(pads[0]) >= abs(pads[1]) else pads[::-1]
+def _odd_to(side: Convention, begin: int, end: int) -> tuple[int, int]:
+    less, more = sorted((begin, end), key=abs)
+    return (more, less) if side is Convention.ODD_AT_START else (less, more)
 
 
 CONV_TRANSPOSE = Operator(

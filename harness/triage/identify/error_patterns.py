@@ -16,7 +16,7 @@ from convfuzz.oracles.model import Array, limits
 BY_NO_CHANCE = ("zeros", "negated")
 
 LOWEST = "lowest"
-"""The type's lowest number, or a wider type's, stands where NaN or -inf is right: a running maximum still has its starting value."""
+"""A running maximum kept its starting value, the lowest number of this type or a wider one, for NaN or -inf."""
 
 _REGIONS = {
     f"{end} {part}": (axis, index)
