@@ -93,7 +93,7 @@ def test_an_int8_result_may_be_rounded_after_its_zero_point_has_moved_to_uint8(q
 
 
 def test_a_result_with_no_fixed_element_is_too_loose_but_an_answer_of_zeros_is_not():
-    assert result(single("MaxPool", line(np.nan, 1), kernel_shape=(2,))).too_loose
+    assert result(single("AveragePool", line(3e38, 3e38), kernel_shape=(2,))).too_loose
     assert not result(single("Conv", line(0, 0), line(0.1)), arithmetic=Arithmetic(transform=True)).too_loose
 
 

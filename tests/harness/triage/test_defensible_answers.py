@@ -128,7 +128,7 @@ for at in range(count):
         (
             replace(SKIPPING, tensors={"i0": Tensor(ramp(2, 2, 9))}),
             "start = x.shape[2] - (count - 1) * s - k if same else 0",
-            "with a stride beyond the kernel, SAME",
+            "MaxPool returns wrong values with a stride beyond the kernel",
             3,
         ),
         (
