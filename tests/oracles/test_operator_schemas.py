@@ -79,6 +79,6 @@ def test_table_matches_onnxruntime_s_schema(name):
 
 @cache
 def contrib_schemas():
-    from onnxruntime.capi import _pybind_state  # noqa: PLC0415
+    from onnxruntime.capi import _pybind_state
 
     return [schema for schema in _pybind_state.get_all_operator_schema() if schema.domain == "com.microsoft"]
