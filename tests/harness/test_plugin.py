@@ -26,10 +26,10 @@ def test_a_suite_gets_readable_items_whose_failures_show_the_finding(tmp_path):
 def test_a_backend_with_corpus_entries_passes_on_its_known_defects(tmp_path):
     (tmp_path / "test_runtime.py").write_text(
         "from convfuzz.harness.testing import conformance_tests\n"
-        "test_ops = conformance_tests('ort-cpu', ops=['Flatten', 'Pad+MaxPool'], cases=20, fail_on='wrong_dtype')\n"
+        "test_ops = conformance_tests('ort-cpu', ops=['Flatten', 'Col2Im'], cases=20, fail_on='wrong_dtype')\n"
     )
     assert "4 passed" in pytest_in(tmp_path, "--convfuzz-out=kept")
-    assert results_in(tmp_path / "kept" / "test_ops-ort-cpu-Pad+MaxPool-valid")["replays"]
+    assert results_in(tmp_path / "kept" / "test_ops-ort-cpu-Col2Im-valid")["replays"]
 
 
 def test_a_suite_that_does_not_ask_for_convfuzz_loads_only_the_flags(tmp_path):

@@ -56,7 +56,7 @@ def test_the_first_case_is_a_single_element(case):
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():
-    quick = settings(phases=[Phase.generate, Phase.shrink])
+    quick = settings(phases=[Phase.generate, Phase.shrink], max_examples=300)
     case = find(valid_cases("DepthToSpace"), lambda case: case.nodes[0].attrs["blocksize"] == 3, settings=quick)
     assert case.nodes[0].attrs == {"blocksize": 3}
     assert (case.tensors["x"].dtype, case.tensors["x"].shape) == ("float32", (1, 9, 1, 1))
