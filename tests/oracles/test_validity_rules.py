@@ -126,7 +126,7 @@ BROKEN = {
         single("FractionalMaxPool", ones(2, 1, 4, 4), ones(*shape) / 2, kernel_shape=(2, 2), output_size=(3, 3))
         for shape in ((1, 1, 2), (2, 2, 2), (2, 1, 3), (2, 2), ())
     ],
-    Rule.DIVISOR_NONZERO: [single("TorchAvgPool", IMAGE, kernel_shape=(1, 1), divisor_override=0)],
+    Rule.DIVISOR_NONZERO: [single("TorchAvgPool", IMAGE, kernel_shape=(1, 1), divisor_override=0, domain="torch")],
     Rule.NORM_NONZERO: [single("TorchLpPool", ones(1, 1, 2), kernel_shape=(2,), norm_type=0.0)],
     Rule.UNPOOL_INDICES_SHAPE: [single("TorchMaxUnpool", ones(1, 2), ints(0, 2), kernel_shape=(2,))],
     Rule.UNPOOL_INDEX_RANGE: [
