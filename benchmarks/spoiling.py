@@ -81,7 +81,8 @@ def _with_a_tap_skipped(case: Case, place: float) -> Answer:
 
     def gather_fewer(taps: Taps, x: Array, fill: float = 0) -> Array:
         columns = gather(taps, x, fill)
-        columns[:, int(place * len(taps.table))] = fill
+        # A maximum pads with -inf, which no integer type holds. The least element loses to all others too.
+        columns[:, int(place * len(taps.table))] = x.min() if fill == -np.inf and x.size else fill
         return columns
 
     def scatter_fewer(taps: Taps, columns: Array) -> Array:
