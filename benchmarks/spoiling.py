@@ -25,6 +25,8 @@ def answer(case: Case) -> Answer:
     with np.errstate(all="ignore"):
         for name, expected in verdict.outputs.items():
             if (values := expected.values) is not None:
+                if others := expected.alternatives:  # Their middle is no right answer.
+                    values = np.where(others.where, others.values[0], values)
                 is_between_integers = expected.bound is not None and "int" in expected.dtype
                 results[name] = (np.rint(values) if is_between_integers else values).astype(DTYPES[expected.dtype])
     return results
