@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations, count, islice, product
 
 from convfuzz.oracles import Case, Valid, judge
-from convfuzz.oracles.node_view import NodeView, node_views
-from convfuzz.oracles.operators import operator_named
+from convfuzz.oracles.node_view import LooseAxis, NodeView, node_views
+from convfuzz.oracles.operators import Family, operator_named
 from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.sweeps import SWEEPABLE, Bounds, SweepPlan, sweep_of
 
@@ -44,6 +44,11 @@ _OF_A_MARGIN: tuple[tuple[str, str | int], ...] = (
     ("size", 1),
 )
 _OF_AN_AXIS: tuple[tuple[str, str | int], ...] = (("size", 0), ("size", 1), ("output", 0), ("output", 1))
+_OF_A_RESIZED_AXIS: tuple[tuple[str, str | int], ...] = (*_OF_AN_AXIS, ("output", "size"), ("odd change", 0))
+
+
+def _sliding(axis: LooseAxis) -> dict[str, int]:
+    return {"padded": axis.size + axis.begin + axis.end, "unread": axis.room % axis.stride}
 
 
 def _axis_facts(view: NodeView) -> list[list[str]]:
@@ -58,17 +63,22 @@ def _axis_facts(view: NodeView) -> list[list[str]]:
             if view.transposed:
                 held |= {"output_padding": extra, "natural": (axis.size - 1) * axis.stride + axis.span + extra}
             else:
-                held |= {"padded": axis.size + axis.begin + axis.end, "unread": axis.room % axis.stride}
+                held |= _sliding(axis)
             facts.append(list(_compared(held, _OF_A_WINDOW)))
     elif view.margins:
         for axis in view.margins[::-1]:
             held = {**axis._asdict(), "output": axis.size + axis.begin + axis.end}
             held["kept"] = axis.size + min(axis.begin, 0) + min(axis.end, 0)
             facts.append(list(_compared(held, _OF_A_MARGIN)))
+    elif view.operator.family is Family.SLICES and shape:
+        size = shape[view.number("axis", view.number("dim", -1))]
+        axis = LooseAxis(size, view.number("size", 1), view.number("step", 1), 1, 0, 0)
+        held = {"size": size, "span": axis.span, "stride": axis.stride, "output": axis.positions, **_sliding(axis)}
+        facts.append(list(_compared(held, _OF_A_WINDOW)))
     else:
-        pairs = (*_OF_AN_AXIS, ("output", "size")) if view.windowed else _OF_AN_AXIS
+        pairs = _OF_A_RESIZED_AXIS if view.windowed or view.operator.family is Family.CROP else _OF_AN_AXIS
         for size, output in zip(shape[::-1], view.output[::-1], strict=False):
-            facts.append(list(_compared({"size": size, "output": output}, pairs)))
+            facts.append(list(_compared({"size": size, "output": output, "odd change": (output - size) % 2}, pairs)))
     return facts or [[]]
 
 
@@ -83,10 +93,12 @@ def _settings(view: NodeView) -> Iterator[str]:
             yield f"{name}={value or 'NOTSET'}"
         elif name == "mode":
             yield f"{name}={value or operator.modes[0]}"
-        elif name == "axis" and isinstance(value, int):
+        elif name in ("axis", "dim") and isinstance(value, int):
             yield f"{name}={'negative' if value < 0 else 'positive' if value else 0}"
-        elif name in ("output_shape", "output_size") and value is not None:
+        elif name in ("output_shape", "output_size", "activation", "axes") and value is not None:
             yield f"{name}=given"
+    for role in {entry.role for entry in operator.takes if entry.optional} & view.inputs.keys():
+        yield f"{role}=given"
     for entry in {0, -1}.intersection(view.lists.get("shape", ())):
         yield f"shape=[{entry}, ...]"
     if not (view.shape("x") and view.output):
@@ -126,8 +138,10 @@ def corners_of(facts: Facts, *, every_pair: bool) -> set[Corner]:
 def hopeful_sweep(op: str, bounds: Bounds) -> SweepPlan:
     """Without the values that break a rule whatever the others are."""
     least = dict.fromkeys(("kernel", "stride", "dilation", "step", "blocksize"), 1)
-    if operator_named(op.rpartition("+")[2]).windowed:
-        least |= {"size": int("+" not in op), "pad": 0, "pad begin": 0, "pad end": 0, "output_padding": 0}
+    last = operator_named(op.rpartition("+")[2])
+    if last.windowed:
+        may_be_empty = "+" in op or last.whole_image or last.family is Family.CAUSAL_CONVOLUTION
+        least |= {"size": int(not may_be_empty), "pad": 0, "pad begin": 0, "pad end": 0, "output_padding": 0}
     return sweep_of(op, bounds).from_least(least)
 
 

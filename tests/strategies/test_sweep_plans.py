@@ -31,6 +31,13 @@ def test_a_sweep_holds_every_geometry_that_it_states():
     assert found == set(product(range(3), range(3), range(-1, 3), range(-1, 2), paddings))
 
 
+@pytest.mark.parametrize("op", ["DeformConv", "FusedConv", "NhwcFusedConv", "NhwcConv"])
+def test_offsets_masks_and_addends_fit_each_window(op):
+    plan = sweep_of(op, Bounds(size=3, kernel=2, stride=2, dilation=1, pad=1))
+    plan = plan.from_least({"size": 2, "kernel": 2, "stride": 1, "dilation": 1, "pad begin": 0, "pad end": 0})
+    assert {type(judge(case, values=False)) for case in plan.cases(0, plan.total)} == {Valid}
+
+
 def test_any_slice_is_that_part_of_the_whole():
     plan = sweep_of("ConvTranspose", TINY)
     assert [case for start in range(0, plan.total, 97) for case in plan.cases(start, start + 97)] == plan.cases(
@@ -43,7 +50,7 @@ def test_more_axes_are_reached_without_listing_them(op):
     plan = sweep_of(op, Bounds(axes=2))
     (case,) = plan.cases(plan.total - 1, plan.total)
     x = case.tensors["x"].data
-    assert len(np.unique(x)) == x.size > 1
+    assert len(np.unique(x)) == min(x.size, 256**x.itemsize) > 1
     assert 1_000 < sweep_of(op, Bounds()).total < 100_000
 
 
