@@ -1,5 +1,6 @@
 """The parts that every backend has, on the harness's side. An adapter never imports its runtime."""
 
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -7,12 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from convfuzz.corpus.formats.spelling import suggestion
+from convfuzz.harness.worker import declared
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles import Case
 from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Arithmetic, Verdict
 from convfuzz.oracles.model.zones import Convention
+from convfuzz.strategies.support import UNLIMITED, BadDeclaration, Support
 
 from .outcome import Outcome
 
@@ -186,6 +189,10 @@ class Adapter(ABC):
     """CPU seconds after which a small case is suspected of hanging. Confirmation allows several times as long."""
     share: float = 1.0
     """The fraction of generated cases that this backend takes when it runs beside a faster one."""
+    supports: Support = UNLIMITED
+    """The cases that it can take. It is read after `started`, and the user's settings and flags narrow it."""
+    assumes: Support = UNLIMITED
+    """Further limits, each of which holds only if nobody states another, as float32 does for a plain function."""
 
     def __init__(self, build: Build) -> None:
         self.build = build
@@ -199,7 +206,12 @@ class Adapter(ABC):
 
     def started(self, details: Mapping[str, str]) -> None:
         """Learn what the worker's `describe` gave, before the first request. `details` become the backend's."""
-        self.details = details
+        self.details = {name: text for name, text in details.items() if name != declared.DETAIL}
+        if declared.DETAIL in details:
+            try:
+                self.supports &= Support.from_plain(json.loads(details[declared.DETAIL]))
+            except BadDeclaration as error:
+                raise Unavailable(f"{declared.ATTRIBUTE}: {error}") from None
 
     def launch_worker(self, name: str) -> Launch:
         """The worker that a variant names, when it is first needed. `Unavailable` takes its variants out."""

@@ -43,6 +43,8 @@ class BackendSpec:
     env: dict[str, str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     optional: bool = False
+    supports: dict[str, Any] = field(default_factory=dict)
+    """What the user's settings, flags or keywords declare, as `Support.to_plain` gives it."""
 
     @property
     def adapter_class(self) -> type[Adapter]:

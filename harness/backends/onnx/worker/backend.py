@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from convfuzz.harness.worker.declared import declared_by
 from convfuzz.harness.worker.guard import fenced, require_unchanged
 from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, model_of, runs_of
@@ -181,6 +182,8 @@ def start(options: Mapping[str, Any]) -> StandardBackend:
         "version": str(getattr(module, "__version__", getattr(package, "__version__", "unknown"))),
         "library": str(getattr(module, "__file__", options["module"])),
         "entry": entry,
+        **declared_by(module),
+        **declared_by(owner),
     }
     is_compatible: _OfModel = getattr(owner, "is_compatible", lambda model: True)
     if _takes_device(is_compatible):

@@ -1,0 +1,172 @@
+"""What a declaration can rule out by name, and how to tell that a case has it. A case may be malformed."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from convfuzz.corpus.features import ABSURD
+from convfuzz.oracles.model import Case, Tensor, is_float
+from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.operators import Family
+
+_HAVE_IMAGES = (Family.PAD, Family.CROP)
+
+
+class Feature(NamedTuple):
+    words: str
+    """What such cases are called where they are left out."""
+    is_in: Callable[[NodeView], bool]
+
+
+def _amounts(view: NodeView) -> Iterator[tuple[int, int]]:
+    return ((axis.begin, axis.end) for axis in view.axes or view.margins)
+
+
+def _pools(view: NodeView) -> bool:
+    return view.operator.family is Family.POOL and not view.operator.whole_image
+
+
+def _has_wide_pads(view: NodeView) -> bool:
+    if _pools(view):
+        return any(max(axis.begin, axis.end) > max(axis.kernel, 0) // 2 for axis in view.axes)
+    wraps = view.node.attrs.get("mode") == "wrap"
+    for axis in view.margins:
+        left = axis.size + min(axis.begin, 0) + min(axis.end, 0)
+        if left < 0 <= axis.size + axis.begin + axis.end or (wraps and max(axis.begin, axis.end) > left >= 0):
+            return True
+    return False
+
+
+def _has_pad_value(view: NodeView) -> bool:
+    if view.operator.family is not Family.PAD:
+        return False
+    value = view.tensor("value")
+    return bool(view.node.attrs.get("value")) or (value is not None and bool(value.data.astype(bool).any()))
+
+
+def _averages_pads(view: NodeView, *, counted: bool) -> bool:
+    if "count_include_pad" not in view.operator.attrs or bool(view.number("count_include_pad", 0)) != counted:
+        return False
+    return any(begin or end for begin, end in _amounts(view))
+
+
+def _has_unequal_axes(view: NodeView) -> bool:
+    return not view.operator.whole_image and len({axis[1:] for axis in view.axes}) > 1
+
+
+def _is_unbatched(view: NodeView) -> bool:
+    if view.case.style.unbatched:
+        return True
+    if "image_shape" in view.roles:
+        return len(view.shape("x")) == 2
+    return view.spatial_rank is not None and len(view.shape("x")) == view.spatial_rank + 1
+
+
+def _is_empty(view: NodeView) -> bool:
+    return 0 in view.shape("x") or 0 in view.shape("w") or 0 in view.output
+
+
+def _given(view: NodeView) -> list[Tensor]:
+    tensors = view.case.tensors
+    return [tensors[name] for name in view.node.inputs if name in tensors]
+
+
+def _has_fed_parameters(view: NodeView) -> bool:
+    tensors = view.case.tensors
+    return any(name in tensors and not tensors[name].constant for name in view.node.inputs[1:])
+
+
+def _has_layouts(view: NodeView) -> bool:
+    upstream = view.case.upstream
+    return any(tensor.layout != "contiguous" for tensor in (*_given(view), *([upstream] if upstream else [])))
+
+
+FEATURES = {
+    "strides": Feature("strides", lambda view: any(axis.stride != 1 for axis in view.axes)),
+    "pool_strides": Feature(
+        "pools whose stride is not their kernel",
+        lambda view: _pools(view) and any(axis.stride != axis.kernel for axis in view.axes),
+    ),
+    "dilation": Feature("dilation", lambda view: any(axis.dilation != 1 for axis in view.axes)),
+    "pads": Feature("padded windows", lambda view: any(axis.begin or axis.end for axis in view.axes)),
+    "wide_pads": Feature("pads beyond half a pool's kernel, or that wrap or crop beyond the axis", _has_wide_pads),
+    "auto_pad": Feature("auto_pad", lambda view: view.node.attrs.get("auto_pad", "NOTSET") != "NOTSET"),
+    "unequal_axes": Feature("windows that differ between axes", _has_unequal_axes),
+    "groups": Feature("groups", lambda view: view.number("group", 1) != 1),
+    "bias": Feature("a bias", lambda view: view.windowed and "bias" in view.inputs),
+    "output_padding": Feature("output_padding", lambda view: any(view.lists.get("output_padding", ()))),
+    "output_shape": Feature("output_shape", lambda view: "output_shape" in view.lists),
+    "ceil_mode": Feature("ceil_mode", lambda view: bool(view.number("ceil_mode", 0))),
+    "count_include_pad": Feature("averages that count their pads", lambda view: _averages_pads(view, counted=True)),
+    "count_exclude_pad": Feature("averages that omit their pads", lambda view: _averages_pads(view, counted=False)),
+    "indices": Feature(
+        "a pool's indices", lambda view: bool(view.operator.indices_since) and any(view.node.outputs[1:])
+    ),
+    "storage_order": Feature("column-major indices", lambda view: bool(view.number("storage_order", 0))),
+    "negative_pads": Feature("a Pad that crops", lambda view: any(min(m.begin, m.end) < 0 for m in view.margins)),
+    "leading_pads": Feature(
+        "a Pad of the batch or the channels", lambda view: any(axis.begin or axis.end for axis in view.margins[:2])
+    ),
+    "pad_value": Feature("a Pad whose value is not 0", _has_pad_value),
+    "pad_axes": Feature("a Pad with axes", lambda view: view.operator.family is Family.PAD and "axes" in view.inputs),
+    "empty": Feature("empty tensors", _is_empty),
+    "unbatched": Feature("inputs without a batch axis", _is_unbatched),
+    "layouts": Feature("tensors that are not contiguous", _has_layouts),
+    "fed_parameters": Feature("weights and arguments that are not constant", _has_fed_parameters),
+    "dynamic_shapes": Feature(
+        "symbolic and unknown shapes", lambda view: any(tensor.declared != "static" for tensor in _given(view))
+    ),
+    "gradients": Feature("gradients", lambda view: view.case.upstream is not None),
+    "second_runs": Feature("second runs of a model", lambda view: bool(view.case.rerun)),
+    "chains": Feature("cases of several nodes", lambda view: len(view.case.nodes) > 1),
+}
+
+
+def spatial_rank_of(view: NodeView) -> int | None:
+    """None for a node that merely follows or prepares another's work."""
+    if view.windowed:
+        return len(view.spatial)
+    if len(view.case.nodes) == 1 or view.operator.family in _HAVE_IMAGES:
+        return max(len(view.shape("x")) - 2, 0)
+    return None
+
+
+def has_asymmetric_pads(view: NodeView) -> bool:
+    return any(begin != end for begin, end in _amounts(view))
+
+
+def has_extreme_argument(view: NodeView) -> bool:
+    scalars = [value for value in view.node.attrs.values() if isinstance(value, int)]
+    return any(abs(entry) >= ABSURD for entries in (scalars, *view.lists.values()) for entry in entries)
+
+
+def has_special_values(view: NodeView) -> bool:
+    """NaN, an infinity, or a number so large that a sum of a few would be one."""
+    value = view.node.attrs.get("value")
+    if isinstance(value, float) and not abs(value) < _largest("float32"):
+        return True
+    case = view.case
+    again = [case.rerun[name] for name in view.node.inputs if name in case.rerun]
+    return any(map(_is_special, (*_given(view), *again)))
+
+
+def _largest(dtype: str) -> float:
+    return 2.0**15 if dtype == "float16" else 2.0**100
+
+
+def _is_special(tensor: Tensor) -> bool:
+    if not is_float(tensor.dtype) or not tensor.data.size:
+        return False
+    with np.errstate(invalid="ignore"):
+        data = tensor.data if tensor.data.itemsize > 2 else tensor.data.astype(np.float32)
+        return not float(np.abs(data).max()) < _largest(tensor.dtype)
+
+
+def input_type(case: Case) -> str | None:
+    """That of the data, from which the last node's first input descends."""
+    name = "".join(case.nodes[-1].inputs[:1])
+    for node in reversed(case.nodes[:-1]):
+        if name in node.outputs and node.inputs:
+            name = node.inputs[0]
+    return case.tensors[name].dtype if name in case.tensors else None
