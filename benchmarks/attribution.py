@@ -50,13 +50,13 @@ def attribute(findings: list[Finding], folder: Path) -> Iterator[Attribution]:
     with closing(started("unplanted.py")) as plain:
         for finding in findings:
             case = read_case(folder / finding.path / "case.json")
-            if _fails_without_faults(plain, finding, case):
+            if fails_without_faults(plain, finding, case):
                 yield Attribution(finding, inherited=True)
             else:
                 yield _attribute_in_a_child(finding, case)
 
 
-def _fails_without_faults(plain: Backend, finding: Finding, case: Case) -> bool:
+def fails_without_faults(plain: Backend, finding: Finding, case: Case) -> bool:
     # A failure that comes and goes gets more chances to show that it is onnxruntime's own.
     attempts = 10 if finding.flaky else 1
     for _ in range(attempts):

@@ -1,4 +1,4 @@
-"""How soon convfuzz finds real defects (`real`) and planted faults (`planted`), starting from nothing.
+"""How soon convfuzz finds real defects (`real`) and planted faults (`planted`, `planted-torch`), starting from nothing.
 
 Each campaign is the real command, with `--no-corpus` and any further flags, such as `--budget 300s`.
 Tables go to stdout as Markdown.
@@ -14,9 +14,10 @@ from functools import partial
 from pathlib import Path
 from statistics import mean
 
-from attribution import attribute
+import attribution
+import planted
+import torch_attribution
 from merged import merged_cases
-from planted import FAULTS
 from real_defects import DEFECTS
 
 from convfuzz.corpus.formats.case_file import read_case
@@ -33,10 +34,14 @@ _CONVFUZZ = sys.executable, "-c", "from convfuzz.harness.cli import main; main()
 
 def campaign(spec, seed, run_flags, root):
     name = "planted" if spec == PLANTED else spec.replace("==", "-")
-    folder = root / f"{name}-seed-{seed}"
+    folder = root.absolute() / f"{name}-seed-{seed}"
     flags = ["--backend", spec, "--seed", str(seed), "--out", str(folder), *run_flags]
     print("convfuzz run --no-corpus", *flags, file=sys.stderr)
-    status = subprocess.run([*_CONVFUZZ, "run", "--no-corpus", *flags], stdout=subprocess.DEVNULL).returncode
+    with tempfile.TemporaryDirectory() as project:
+        Path(project, "pyproject.toml").write_text(torch_attribution.SETTINGS, encoding="utf-8")
+        where = project if spec == torch_attribution.NAME else None
+        command = *_CONVFUZZ, "run", "--no-corpus", *flags
+        status = subprocess.run(command, stdout=subprocess.DEVNULL, cwd=where).returncode
     if status == 3 and (folder / FILE_NAME).exists():
         print("That run had harness errors; what it found is scored all the same.", file=sys.stderr)
     elif status not in (0, 1):
@@ -87,18 +92,18 @@ def _covered(paths):
     return _share(sum(count >= _ENOUGH for count in paths.values()), len(paths)) if paths else "none is named"
 
 
-def planted_tables(spec, folders):
+def planted_tables(faults, attribute, spec, folders):
     runs = [read_results(folder) for folder in folders]
     scored = [list(attribute(_findings(run, spec), folder)) for run, folder in zip(runs, folders, strict=True)]
     labels = [_label(run) for run in runs]
-    summaries = [_summary(attributions) for attributions in scored]
+    summaries = [_summary(attributions, len(faults)) for attributions in scored]
     rows = [[name, *(summary[name] for summary in summaries)] for name in summaries[0]]
     yield _table(["Planted faults", *labels], rows + _effort(runs, spec))
     yield _table(
         ["Fault", "Operators", "Kind", *labels],
         [
             [fault.name.replace("_", " "), "+".join(fault.ops), fault.kind, *(_cell(fault, each) for each in scored)]
-            for fault in FAULTS
+            for fault in faults
         ],
     )
     alarms = [
@@ -116,7 +121,7 @@ def _times_found(defects, findings, folder):
     return [_first(finding for finding, case in cases if defect.is_shown_by(finding, case)) for defect in defects]
 
 
-def _summary(attributions):
+def _summary(attributions, total):
     found = {name for each in attributions for name in each.faults}
     isolated = {each.faults[0] for each in attributions if len(each.faults) == 1}
     counts = [sum(name in each.faults for each in attributions) for name in found]
@@ -126,15 +131,15 @@ def _summary(attributions):
         if len(each.faults) == 1:
             faults[each.finding.cause].add(each.faults[0])
     return {
-        "Found": _share(len(found), len(FAULTS)),
-        "Isolated in a finding of its own": _share(len(isolated), len(FAULTS)),
+        "Found": _share(len(found), total),
+        "Isolated in a finding of its own": _share(len(isolated), total),
         "Findings per fault found": f"{mean(counts):.2f}, at most {max(counts)}" if counts else "none",
         "Causes per fault isolated": f"{mean(causes):.2f}, at most {max(causes)}" if causes else "none",
         "Causes that merge two faults": sum(len(names) > 1 for names in faults.values()),
         "Causes whose cases all need two faults": len(
             {each.finding.cause for each in attributions if each.faults} - faults.keys()
         ),
-        "Findings that are onnxruntime's own": sum(each.inherited for each in attributions),
+        "Findings that are the runtime's own": sum(each.inherited for each in attributions),
         "False alarms": sum(each.is_false_alarm for each in attributions),
     }
 
@@ -205,7 +210,7 @@ def _show(tables):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("part", choices=["real", "planted"])
+    parser.add_argument("part", choices=["real", "planted", torch_attribution.NAME])
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N")
     parser.add_argument("--backend", action="append", choices=REAL_BACKENDS, help="for real; repeatable (default: all)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep each campaign's output in a folder here")
@@ -218,8 +223,10 @@ def main():
         specs, tables = options.backend or REAL_BACKENDS, partial(real_tables, probing=not options.no_probes)
     elif options.backend:
         parser.error("--backend is for real: the planted faults have a backend of their own")
+    elif options.part == "planted":
+        specs, tables = [PLANTED], partial(planted_tables, planted.FAULTS, attribution.attribute)
     else:
-        specs, tables = [PLANTED], planted_tables
+        specs, tables = [options.part], partial(planted_tables, torch_attribution.FAULTS, torch_attribution.attribute)
     if options.score:
         try:
             for spec, folders in _runs_by_backend(options.score, specs).items():

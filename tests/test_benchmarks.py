@@ -3,6 +3,8 @@ from dataclasses import replace
 
 import comparator
 import pytest
+import torch_attribution
+import witnesses_of_torch
 from attribution import attribute, faults_of, started
 from faulty import conv
 from merged import merged_cases
@@ -51,6 +53,14 @@ def test_a_witness_fails_only_with_the_faults_planted(fault, with_faults, withou
     variant = "guard-end" if fault.kind == "memory" else "plain"
     assert without_faults.probe(judged, variant=variant).result == "pass"
     assert with_faults.probe(judged, variant=variant).result == fault.kind
+
+
+def test_a_witness_in_torch_fails_by_its_fault_alone():
+    with torch_attribution.started() as torch:
+        for fault in torch_attribution.FAULTS:
+            case = witnesses_of_torch.WITNESSES[fault.name]
+            variant = "native+gradients" if case.upstream else "native"
+            assert torch.faults_of(case, fault.kind, variant) == (fault.name,)
 
 
 def test_a_fault_whose_effect_the_data_hides_is_not_triggered():
