@@ -253,4 +253,5 @@ class _Call:
 
 
 def _shortened(value: Any) -> Any:
-    return value[0] if isinstance(value, tuple) and len(set(value)) == 1 and type(value[0]) is int else value
+    is_one_number = isinstance(value, tuple) and len(set(value)) == 1 and type(value[0]) in (int, float)
+    return value[0] if is_one_number else value

@@ -120,6 +120,13 @@ def test_a_style_changes_the_call_and_leaves_every_result_right(cpu, words, case
     assert trial.runs[-1][1].outputs.keys() == judged.verdict.outputs.keys()
 
 
+def test_short_arguments_give_one_ratio_for_all_axes(cpu):
+    attrs, samples = {"kernel_shape": (1, 1), "output_ratio": 0.5}, Tensor(np.zeros((1, 1, 2), np.float32))
+    pool = case_of("FractionalMaxPool", attrs, domain="torch", x=counting(1, 1, 2, 2), samples=samples)
+    judged = JudgedCase(in_style(pool, short_arguments=True))
+    assert "(x, 1, None, 0.5," in cpu.adapter.call(judged.case, judged.verdict).text
+
+
 def test_only_the_tensors_that_the_style_picks_get_a_gradient(cpu):
     trial = cpu.probe(JudgedCase(in_style(CONV, gradients="parameters")), variant="native+gradients")
     assert (trial.result, list(trial.runs[-1][1].outputs)) == ("pass", ["y", "gradient: w", "gradient: bias"])
