@@ -15,7 +15,8 @@ from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.oracles import Valid
 from convfuzz.strategies.catalog import is_graph
-from convfuzz.strategies.edits.editing import in_onnx_terms, pruned
+from convfuzz.strategies.edits.channel_order import as_onnx_operators
+from convfuzz.strategies.edits.editing import pruned
 
 from .confirming import FAILURES_TO_DIAGNOSE, FAILURES_TO_SHRINK, Rate, confirm
 from .entries import Entries, Standing
@@ -24,7 +25,7 @@ from .identify import wording
 from .identify.boundary import Boundary
 from .identify.describe import one_line
 from .identify.diagnosis import Diagnosis, diagnose, mended_neighbour, try_cure, undiagnosed
-from .identify.error_patterns import BY_NO_CHANCE, Errors, fails_alike, split_pattern, value_claim
+from .identify.error_patterns import BY_NO_CHANCE, Errors, errs_elsewhere, fails_alike, split_pattern, value_claim
 from .identify.fingerprint import Fingerprint
 from .identify.measures import Measures
 from .identify.pending import PendingFailure
@@ -65,7 +66,7 @@ class Triager:
             plain = self.backend.probe(failure.meaning, variant=failure.variant.name).failure(failure.kind)
             if plain:
                 judged, failure = failure.meaning, plain
-        if (in_onnx := in_onnx_terms(judged.case)) is not judged.case:
+        if (in_onnx := as_onnx_operators(judged.case)) is not judged.case:
             # Nor is what torch adds to an operator, and known defects go by ONNX's name for it.
             judged, failure = self._if_it_fails_too(JudgedCase(in_onnx), judged, failure)
         prober = self._prober(judged, plainest(self.backend, judged, failure), shared)
@@ -109,7 +110,7 @@ class Triager:
     def _if_it_fails_too(self, other: JudgedCase, judged: JudgedCase, failure: Failure) -> tuple[JudgedCase, Failure]:
         if other.rules == judged.rules:
             found = self.backend.probe(other, variant=failure.variant.name).failure(failure.kind)
-            if found and found.signature == failure.signature:
+            if found and found.signature == failure.signature and not errs_elsewhere(failure, found):
                 return other, found
         return judged, failure
 

@@ -7,7 +7,7 @@ from convfuzz.oracles.model import Case, Tensor
 from convfuzz.oracles.model.layouts import channels_first, channels_last
 from convfuzz.oracles.node_view import NodeView
 
-from .editing import with_attribute, with_tensors
+from .editing import in_onnx_terms, views_of, with_attribute, with_tensors
 
 
 def needs_turning(view: NodeView) -> bool:
@@ -34,6 +34,14 @@ def with_channels_first(view: NodeView, _: int = 0) -> Iterator[Case]:
     """For an operator that takes either order."""
     if needs_turning(view):
         yield _in_the_same_memory(view, with_attribute(upright(view).case, 0, "channels_last", None))
+
+
+def as_onnx_operators(case: Case) -> Case:
+    """As `in_onnx_terms`, for a case whose channels may come last."""
+    plain = in_onnx_terms(case)
+    if plain is case or not needs_turning(view := views_of(case)[0]):
+        return plain
+    return _in_the_same_memory(view, in_onnx_terms(upright(view).case))
 
 
 def _in_the_same_memory(view: NodeView, case: Case) -> Case:

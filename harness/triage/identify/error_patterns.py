@@ -140,6 +140,21 @@ def includes(pattern: str, other: str) -> bool:
     return values == other_values and set(regions) <= set(other_regions)
 
 
+def errs_elsewhere(failure: Failure, other: Failure) -> bool:
+    """Whether two cases have the same right values, in any order, and yet different ones of them come out wrong."""
+    if failure.kind != "wrong_value" or failure.expected is None or other.expected is None:
+        return False
+
+    def are_same(one: Array | None, another: Array | None) -> bool:
+        assert one is not None
+        assert another is not None
+        first, second = (np.sort(each.astype(np.float64), axis=None) for each in (one, another))
+        return np.array_equal(first, second, equal_nan=True)
+
+    is_same_answer = are_same(failure.expected.values, other.expected.values)
+    return is_same_answer and not are_same(Errors(failure).right, Errors(other).right)
+
+
 def fails_alike(failure: Failure, trial: Trial) -> bool:
     """Whether another build fails on the same case in the same way. Its messages may be worded otherwise."""
     if (other := trial.failure(failure.kind)) is None:

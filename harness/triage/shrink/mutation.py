@@ -25,6 +25,8 @@ class Mutation:
     others: Sequence[Any]
     apply: Callable[[Any], Iterable[Case]]
     restates: bool = False
+    changes_kernel: bool = False
+    """Another kernel may have a defect of its own, so the same elements must stay wrong."""
 
     def candidates(self, value: Any) -> Iterator[Case]:
         """The case with this value, in each way that is possible."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from convfuzz.harness.triage.identify.error_patterns import errs_elsewhere
 from convfuzz.harness.triage.probing import Answer, Probe, Prober
 
 from .mutation import Mutation
@@ -38,6 +39,10 @@ def _simpler(prober: Prober, mutation: Mutation, visited: set[bytes], alike: Cal
     for value in mutation.simpler:
         for case in mutation.candidates(value):
             probe = None if case.digest in visited else prober.ask(case)
-            if probe and probe.answer is Answer.FAILS and (mutation.restates or alike(probe)):
+            if not (probe and probe.answer is Answer.FAILS):
+                continue
+            assert probe.failure is not None
+            is_another_defect = mutation.changes_kernel and errs_elsewhere(prober.failure, probe.failure)
+            if not is_another_defect and (mutation.restates or alike(probe)):
                 return probe
     return None

@@ -56,7 +56,7 @@ def structure_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Muta
     # Without its fused steps a convolution is another computation, and might meet another defect. They go first.
     is_fused = any("activation" in view.node.attrs or "addend" in view.inputs for view in node_views)
     if any(view.operator.extends for view in node_views) and not is_fused:
-        yield action("ONNX's own operator", lambda: [in_onnx_terms(case)], restates=True)
+        yield replace(action("ONNX's own operator", lambda: [in_onnx_terms(case)], restates=True), changes_kernel=True)
     if case.style.given:
         yield action("the plain style", lambda: [replace(case, style=PLAIN_STYLE)], restates=True)
         for name, value in case.style.given.items():

@@ -1,7 +1,9 @@
 """Real defects that are the same on every processor, as causes."""
 
 import numpy as np
+import planted
 import pytest
+import witnesses
 from extra_backends import ramp, single
 from faulty import campaign, conv
 
@@ -67,3 +69,14 @@ def test_the_layout_that_leads_onto_a_librarys_kernel_does_not_split_a_specific_
         return {cause_id("torch-cpu", JudgedCase(conv()), "wrong_value", each) for each in diagnoses}
 
     assert (len(ids("stride", "pads")), len(ids("stride"))) == (1, 3)
+
+
+def test_a_channels_last_pool_goes_by_the_plain_ones_name_only_for_a_defect_that_they_share(tmp_path):
+    """With so many int8 channels both have a planted fault. Both also have onnxruntime's own, of SAME padding."""
+    codes = witnesses.data(1, 2, 17, dtype="int8", start=-4).data.copy()
+    codes[0, :, 0], codes[0, :, -1] = -5, (-1, 1)
+    own = witnesses.single("NhwcMaxPool", Tensor(codes), kernel_shape=(2,))
+    window = {"kernel_shape": (2,), "dilations": (2,), "auto_pad": "SAME_UPPER"}
+    shared = witnesses.single("NhwcMaxPool", witnesses.data(1, 6, 1, dtype="int8"), **window)
+    findings = campaign(f"onnx:{planted.__file__}", tmp_path, replay=[own, shared]).findings
+    assert {each.kind: each.ops for each in findings} == {"wrong_value": ["NhwcMaxPool"], "wrong_shape": ["MaxPool"]}
