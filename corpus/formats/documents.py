@@ -71,6 +71,8 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
             return file.read(size)
     except OSError as error:
         raise unreadable(path, error) from None
+    except MemoryError:
+        raise BadInput(f"{path}: is too large for the memory that this process may use") from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

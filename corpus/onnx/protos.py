@@ -15,10 +15,13 @@ from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted, reading
 from convfuzz.oracles.model import DTYPES, Array, Attribute, Floats, Node
 from convfuzz.oracles.operators import operator_of
 
+from . import extent
 from .model import ELEMENT_TYPES
 
 MAX_MODEL_BYTES = (2 << 30) - 1
 """Protobuf's own limit, which a real model may need. A saved case has the limit of any other file."""
+MAX_LIST = 1 << 16
+"""Entries in an attribute of an operator that convfuzz checks."""
 
 DTYPE_NAMES: dict[int, str] = {code: name for name, code in ELEMENT_TYPES.items()}
 
@@ -29,6 +32,8 @@ def read_model(path: Path, limit: int = MAX_BYTES) -> ModelProto:
     model = _parsed(ModelProto(), path, limit, "model")
     if not model.graph.node:
         raise BadInput(f"{path}: is not an ONNX model with nodes: it is truncated, or has an empty graph")
+    with reading(path):
+        extent.check_parts(model)
     return model
 
 
@@ -45,9 +50,13 @@ def _parsed(proto: Proto, path: Path, limit: int, what: str) -> Proto:
         raise BadInput(f"{path}: is empty")
     if data.startswith(b"version https://git-lfs"):
         raise BadInput(f"{path}: is a Git LFS pointer; fetch the {what} with `git lfs pull`")
+    with reading(path):
+        extent.check_memory(lambda: proto.ParseFromString(data), len(data))
     try:
         proto.ParseFromString(data)
-    except (DecodeError, UnicodeDecodeError):
+    except (DecodeError, UnicodeDecodeError, MemoryError) as error:
+        if extent.lacks_memory(error):
+            raise BadInput(f"{path}: is too large for the memory that this process may use") from None
         raise BadInput(f"{path}: is not an ONNX {what}: it is truncated, malformed or nested too deeply") from None
     return proto
 
@@ -96,8 +105,8 @@ def declared_sizes(value: ValueInfoProto) -> list[int | str] | None:
 
 def array_of(tensor: TensorProto, folder: Path) -> Array:
     try:
+        check_shape(tensor.dims)
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
-        check_shape(shape)
         # Types narrower than a byte are packed, but for bool.
         bits = 8 if dtype == "bool" else bit_width(dtype)
         size = math.ceil(math.prod(shape) * bits / 8)
@@ -128,7 +137,7 @@ def _decoded(tensor: TensorProto, dtype: str, size: int) -> Array:
 
 
 def _external_bytes(tensor: TensorProto, folder: Path, size: int) -> bytes:
-    entries = {entry.key: text_of(entry.value) for entry in tensor.external_data}
+    entries = {entry.key: text_of(entry.value) for entry in tensor.external_data[:MAX_LIST]}
     location = entries.get("location", "")
     try:
         offset, length = int(entries.get("offset", 0)), int(entries.get("length", size))
@@ -198,6 +207,8 @@ def node_of(proto: NodeProto) -> Node:
 
 
 def _attribute(attribute: AttributeProto) -> Attribute:
+    if len(attribute.ints) + len(attribute.floats) > MAX_LIST:
+        raise Mismatch(f"the attribute {quoted(attribute.name)} has more entries than the limit of {MAX_LIST:,}")
     match attribute.type:
         case AttributeProto.INT:
             return int(attribute.i)
