@@ -161,6 +161,11 @@ class Symptom:
     preamble: str = ""
     """What `Adapter.preamble` gave."""
 
+    @property
+    def raised(self) -> str:
+        """The type of the exception, where the runtime refused the case."""
+        return self.outcome.message.partition(":")[0] if self.outcome.status == "rejected" else ""
+
 
 class Adapter(ABC):
     name: str

@@ -17,7 +17,10 @@ _SPELLED_OUT = 400
 """Larger arrays are written compactly."""
 _LONGEST_PERIOD = 64
 _NOT_FINITE = {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}
-_STANDARD_MODULES = ("base64", "ctypes", "faulthandler", "mmap", "os", "subprocess", "sys", "tempfile", "types", "zlib")
+_STANDARD_MODULES = (
+    *("base64", "ctypes", "faulthandler", "mmap", "os", "pathlib"),
+    *("subprocess", "sys", "tempfile", "types", "zlib"),
+)
 
 
 def comment(text: str) -> str:
@@ -39,6 +42,14 @@ def slash_comment(text: str) -> str:
 def excerpt(message: str) -> str:
     """As much of a runtime's message as an opening comment quotes."""
     return message[:_SHOWN_CHARACTERS].strip()
+
+
+def text_literal(content: bytes) -> str:
+    """A file as a readable string literal. Encoded with `surrogateescape`, it gives the same bytes back."""
+    text = content.decode(errors="surrogateescape").replace("\\", "\\\\")
+    text = re.sub(r"'(?=''|'?\Z)", r"\\'", text)
+    text = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    return f"'''\\\n{text}'''"
 
 
 def with_standard_imports(source: str) -> str:

@@ -8,9 +8,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY
 from convfuzz.oracles.model import Invalid, Unspecified, Valid, is_float
 
-from .script import comment, distinct, excerpt, literal, rounded_up, slash_comment, with_standard_imports
+from .script import comment, distinct, excerpt, literal, rounded_up, slash_comment, text_literal, with_standard_imports
 
-_FILTERS = ascii, comment, distinct, excerpt, literal, rounded_up, slash_comment, with_standard_imports
+_FILTERS = ascii, comment, distinct, excerpt, literal, rounded_up, slash_comment, text_literal, with_standard_imports
 _TESTS = {
     "valid": lambda verdict: isinstance(verdict, Valid),
     "invalid": lambda verdict: isinstance(verdict, Invalid),

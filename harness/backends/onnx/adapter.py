@@ -1,6 +1,6 @@
 """Anything that offers ONNX's standard backend API, and the onnx package's reference evaluator and shape inference."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from convfuzz.harness.adapter import (
     check_keys,
 )
 from convfuzz.harness.adapter.onnx_request import onnx_request
+from convfuzz.harness.adapter.portable import project_of
 from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.backends.ort import messages as ort_messages
@@ -57,6 +58,10 @@ class OnnxBackend(Spreading):
         module = f"{__package__}.worker.backend"
         return self.spread.main(Launch(module, self.build.options, python=self.build.python, env=self.build.env))
 
+    def started(self, details: Mapping[str, str]) -> None:
+        super().started(details)
+        self._project = project_of(self._module, details, self.build.env)
+
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         return self._with_guarded_heap if is_for_kernels(case, verdict) else _VARIANTS
 
@@ -75,10 +80,10 @@ class OnnxBackend(Spreading):
         entry = symptom.details.get("entry", "")
         if not all(step.removesuffix("()").isidentifier() for step in entry.split(".")):
             entry = "prepare"
-        own = {"name": self.name, "module": self._module, "is_file": self._is_file, "entry": entry}
+        own = {"name": self.name, "project": self._project, "entry": entry}
         wanted = self.build.options.get("device")
         device = {"device": wanted or symptom.details.get("device"), "by_name": not wanted}
-        return reproducers("backend", case, verdict, symptom, **own, **device)
+        return reproducers("backend", case, verdict, self._project.scrubbed(symptom), **own, **device)
 
 
 class _OnnxTool(Adapter):

@@ -115,11 +115,12 @@ def test_a_planted_fault_is_found_and_its_reproducer_fails_until_it_is_fixed(pla
     variant = "guard-end" if kind == "memory" else "plain"
     assert trial(planted, case, variant=variant).result == kind
     script = reproducers(planted, case, kind, variant)["repro.py"]
-    assert execute(script.replace("_later(10,", "_later(0.2,"), tmp_path).returncode != 0
+    assert str(folder) not in script
+    assert execute(script.replace("_later(10,", "_later(0.2,"), tmp_path).returncode not in (0, 125)
     fixed = folder / "my backend.py.fixed"
     fixed.touch()
     try:
-        result = execute(script, tmp_path)
+        result = execute(script, folder)
     finally:
         fixed.unlink()
     assert result.returncode == 0, result.stderr

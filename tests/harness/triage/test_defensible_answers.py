@@ -1,5 +1,7 @@
 """A result that no reading of the specification gives is found from nothing, and handed over like any other."""
 
+import runpy
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -141,7 +143,7 @@ for at in range(count):
     ids=["one reading", "several readings", "alternatives"],
 )
 def test_it_shrinks_and_gets_a_title_and_a_script_that_passes_once_it_is_fixed(
-    tmp_path, case, fault, title, most_elements
+    tmp_path, monkeypatch, case, fault, title, most_elements
 ):
     spec = plant(tmp_path, _POOL.replace("FAULT", fault), declines=False)
     (finding,) = campaign(spec, tmp_path / "out", replay=[case]).findings
@@ -150,8 +152,11 @@ def test_it_shrinks_and_gets_a_title_and_a_script_that_passes_once_it_is_fixed(
     smallest = read_case(tmp_path / "out" / "findings" / finding.id / "case.json")
     assert smallest.tensors["i0"].data.size <= most_elements
     assert type(judge(smallest)) is type(judge(case))
-    script = compile(finding.reproducers["repro.py"], "repro.py", "exec")
+    script = str(tmp_path / "out" / finding.path / "repro.py")
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"argv": [script], "path": [*sys.path], "excepthook": None, "dont_write_bytecode": True}.items():
+        monkeypatch.setattr(sys, name, value)  # The script changes them.
     with pytest.raises(AssertionError):
-        exec(script, {})
+        runpy.run_path(script)
     plant(tmp_path, _POOL.replace("FAULT", "pass  # fixed"), declines=False)
-    exec(script, {})
+    runpy.run_path(script)

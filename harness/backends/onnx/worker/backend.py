@@ -8,11 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import importlib.util
 import inspect
-import os
-import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +18,7 @@ import onnx
 from convfuzz.harness.worker.declared import declared_by
 from convfuzz.harness.worker.guard import fenced, require_unchanged
 from convfuzz.harness.worker.kernel_log import KernelLog
+from convfuzz.harness.worker.loading import declined, described, load
 from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, model_of, runs_of
 from convfuzz.harness.worker.ort_errors import meaning
 from convfuzz.harness.worker.runtime import Reply, Unavailable, Unsupported
@@ -32,8 +29,6 @@ _FENCES = {"guard-end": True, "guard-start": False}
 
 _DEVICES = "CPU", "CUDA"
 _OfModel = Callable[..., Any]
-
-_DECLINING = {"NotImplementedError", "BackendIsNotSupposedToImplementIt", "SkipTest", "RuntimeImplementationError"}
 
 
 class StandardBackend:
@@ -95,11 +90,9 @@ def library_call(phase: str) -> Iterator[None]:
     except (MemoryError, SystemExit, KeyboardInterrupt):
         raise
     except BaseException as error:
-        kind = type(error)
-        if _DECLINING.intersection(base.__name__ for base in kind.__mro__):
-            reason = str(error).partition("\n")[0][:120]
-            raise Unsupported(f"the backend declines: {reason or kind.__name__}", phase=phase) from None
-        raise meaning(f"{kind.__name__}: {error}", phase) from None
+        if reason := declined(error):
+            raise Unsupported(f"the backend declines: {reason}", phase=phase) from None
+        raise meaning(f"{type(error).__name__}: {error}", phase) from None
 
 
 def _numpy_type(dtype: str) -> Any:
@@ -122,29 +115,8 @@ def _in_order(results: Any, names: Sequence[str]) -> Sequence[Any]:
 @functools.cache
 def _load(source: str) -> tuple[Any, str]:
     """The module, and the expression that leads from it to `prepare`."""
-    try:
-        module = _import(source)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
-            raise Unavailable(f"{sys.executable} has no module {source}, nor has the current folder") from None
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = "" if place.filename.startswith("<") else f" ({place.filename}, line {place.lineno})"
-        raise Unavailable(f"importing {source} failed: {type(error).__name__}: {error}{where}") from None
+    module = load(source)
     return module, _entry(module, source)
-
-
-def _import(source: str) -> Any:
-    if not os.path.isabs(source):
-        sys.path.append(os.getcwd())
-        return importlib.import_module(source)
-    sys.path.append(os.path.dirname(source))
-    # Under its own name, a file called onnx.py or torch.py would replace the library that it wraps.
-    spec = importlib.util.spec_from_file_location("_backend_under_test", source)
-    if spec is None or spec.loader is None:
-        raise ImportError("it is not a Python file")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def _entry(module: Any, source: str) -> str:
@@ -177,14 +149,7 @@ def start(options: Mapping[str, Any]) -> StandardBackend:
     if name := entry.rpartition(".")[0]:
         owner = getattr(module, name[:-2])() if name.endswith("()") else getattr(module, name)
     device = _device(owner, options.get("device"))
-    package = sys.modules.get(module.__name__.partition(".")[0])
-    details = {
-        "version": str(getattr(module, "__version__", getattr(package, "__version__", "unknown"))),
-        "library": str(getattr(module, "__file__", options["module"])),
-        "entry": entry,
-        **declared_by(module),
-        **declared_by(owner),
-    }
+    details = {**described(module, options["module"]), "entry": entry, **declared_by(module), **declared_by(owner)}
     is_compatible: _OfModel = getattr(owner, "is_compatible", lambda model: True)
     if _takes_device(is_compatible):
         is_compatible = functools.partial(is_compatible, device=device)
