@@ -18,6 +18,7 @@ setup: .venv/ready
 setup-all: setup
 	$(PIP) --editable '.[dev,openvino,example]'
 	.ci/debian-packages $(DEBIAN)
+	.ci/actionlint
 	$(BIN)/convfuzz backends --setup $(OPTIONAL)
 
 # Status 1 means new defects, which depend on the processor. The campaign ran, so make succeeds.

@@ -35,6 +35,7 @@ def junit_xml(results: Results) -> str:
     for element in (root, *root):
         for name, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
             element.set(name, str(len(element.findall(f".//{tag}"))))
+    del root.attrib["skipped"]  # Jenkins's schema has it on a suite alone.
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 

@@ -169,7 +169,7 @@ def try_convfuzz(words, folder):
 
 
 def test_every_block_is_in_a_language_that_is_tried_or_says_that_it_is_text():
-    known = *SHELLS, "python", "toml", "json", "text"
+    known = *SHELLS, "python", "toml", "json", "yaml", "text"  # test_github_action.py has the workflows.
     assert [block.place for block in BLOCKS if block.language not in known] == []
 
 

@@ -68,8 +68,11 @@ class Inputs:
         return list(dict.fromkeys(layer.parent for layer in self.layers if layer.chain in options.chains))
 
     def select_replays(self, options: Options) -> None:
-        """What a fuzzing run replays first: its share of the corpus, the previous run's new findings and the layers."""
-        items = list(self._corpus_items(options))
+        """What a fuzzing run replays first: its share of the previous run's new findings, the corpus and the layers.
+
+        A short budget skips the last of them, so those that would fail the run go first.
+        """
+        items: list[Item] = []
         if options.previous:
             self.previous = read_results(options.previous)
             closed = closed_by(self.previous)
@@ -81,6 +84,7 @@ class Inputs:
                 folder = options.previous / finding.path
                 if finding.status == "new" and folder.exists():
                     items += [replace(item, origin=finding.id) for item in self.stored_cases([str(folder)], options)]
+        items += self._corpus_items(options)
         items += [Item(layer.source, pack_case(layer.case)) for layer in self.layers if layer.chain in options.chains]
         self.items = items[options.shard - 1 :: options.shards]
 

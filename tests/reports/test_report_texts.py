@@ -34,8 +34,24 @@ class Page(HTMLParser):
         self.text += data
 
 
+# Of Jenkins's junit-10.xsd, which pytest follows too: each element's required attributes, further ones, and children.
+JUNIT_SCHEMA = {
+    "testsuites": ("", "name time tests failures errors", "testsuite"),
+    "testsuite": ("name tests failures errors", "time skipped", "properties testcase"),
+    "properties": ("", "", "property"),
+    "property": ("name value", "", ""),
+    "testcase": ("name", "classname time", "skipped error failure system-out"),
+    "system-out": ("", "", ""),
+} | dict.fromkeys(["skipped", "error", "failure"], ("", "type message", ""))
+
+
 def junit_outcomes(results):
     root = ElementTree.fromstring(junit_xml(results).encode())
+    for element in root.iter():
+        required, further, children = (set(names.split()) for names in JUNIT_SCHEMA[element.tag])
+        assert required <= set(element.attrib) <= required | further
+        assert {child.tag for child in element} <= children
+    assert len(root.get("time").partition(".")[2]) <= 3
     return root, {
         (case.get("classname"), case.get("name")): next((n.tag for n in case if n.tag != "system-out"), "passed")
         for case in root.iter("testcase")
@@ -53,7 +69,8 @@ def test_junit_fails_once_for_each_new_cause_and_passes_only_what_passed():
         ("convfuzz", "harness"): "passed",
     }
     assert outcomes["ort-cpu", "c3"] == outcomes["ort-cuda", "backend"] == "skipped"
-    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["16", "3", "0", "10"]
+    assert [root.get(name) for name in ("tests", "failures", "errors")] == ["16", "3", "0"]
+    assert sum(int(suite.get("skipped")) for suite in root) == 10
     for needed in ("conv(x, w, dilation=2)", "Use float32.", "findings/a1/repro.py", "findings/a2", "vary from run"):
         assert needed in root.find(".//failure").text
 

@@ -1,0 +1,1 @@
+"""The scripts of the GitHub Action, `action.yml`."""
