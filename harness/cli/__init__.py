@@ -1,6 +1,5 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
-import io
 import os
 import sys
 import time
@@ -12,7 +11,7 @@ BEGAN = time.monotonic()
 def main() -> None:
     """Python's own status for an exception is 1, which here means new causes, so every import happens in the `try`."""
     try:
-        _run()
+        _run_guarded()
     except SystemExit as ending:
         # Typer turns an EOFError into status 1, and any module may call `sys.exit` while it loads.
         if ending.code in (0, 2, 3) or ending.code == getattr(ending.__context__, "exit_code", None):
@@ -22,14 +21,23 @@ def main() -> None:
         _fail(error)
 
 
+def _run_guarded() -> None:
+    from . import streams
+
+    streams.guard()
+    try:
+        _run()
+    except SystemExit as ending:
+        if streams.explain_lost_output() and not ending.code:
+            sys.exit(2)
+        raise
+
+
 def _run() -> None:
     from .app import app
 
     # The oracle's matrices are small, and the workers already fill the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="convfuzz")
     except Exception as error:

@@ -15,7 +15,7 @@ from convfuzz.reports.record import Finding, Results
 from convfuzz.reports.results_file import read_results, results_path
 from convfuzz.reports.text import counted
 
-from . import console
+from . import console, streams
 
 _RELEASE = re.compile(r"\d+(\.\d+)+")
 
@@ -38,6 +38,7 @@ def accept_causes(run: Path, ids: Sequence[str], corpus: Path | None, note: str,
             write_defect(corpus, defect)
     except OSError as error:
         raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
+    streams.note_saved(corpus)
     causes = counted(len({defect.cause for defect in accepted.values()}), "cause")
     console.say(f"Accepted {causes}, with {counted(len(accepted), 'finding')}, into {corpus}.")
     for defect in closed.values():

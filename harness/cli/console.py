@@ -1,6 +1,5 @@
 """What the terminal shows. Foreign text is never read as markup or as control codes."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +20,8 @@ from convfuzz.reports.status import failing, history_key
 from convfuzz.reports.text import counted, duration, printable
 from convfuzz.reports.validity import cut_short, headline, problems, too_loose_share
 
+from . import streams
+
 if TYPE_CHECKING:
     from convfuzz.harness.campaign.campaign import Campaign
     from convfuzz.harness.options.parsing import Options
@@ -32,16 +33,8 @@ _SINCE = {"corpus": "in your corpus", "baseline": "the baseline has it", "previo
 _LOG_SECONDS = 10.0
 _STYLES = {"broken": "bold red", "failed": "bold red", "partial": "bold yellow", "passed": "bold green"}
 
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        """Carry on unheard, as after `| head`. Rich would exit with status 1, which here means new findings."""
-        self.quiet = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
-
-
-_out = _Console(highlight=False, soft_wrap=True)
-_err = _Console(stderr=True, highlight=False, soft_wrap=True)
+_out = Console(highlight=False, soft_wrap=True)
+_err = Console(stderr=True, highlight=False, soft_wrap=True)
 
 
 def say(text: str, style: str = "") -> None:
@@ -96,6 +89,7 @@ def progress(campaign: "Campaign", options: "Options") -> Iterator[Callable[[], 
 
 
 def summarise(results: Results, out: Path, already_said: Sequence[str] = ()) -> None:
+    streams.note_saved(out)
     found = Counter((cause.backend, cause.status) for cause in results.causes)
     fixed = Counter(entry.backend for entry in vanished(results.fixed, results))
     rows = [

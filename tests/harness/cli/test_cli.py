@@ -172,12 +172,30 @@ def test_a_terminal_without_unicode_gets_escapes(tmp_path):
     assert r"\u2265" in done.stdout
 
 
-def test_a_closed_pipe_does_not_change_the_exit_status(tmp_path):
-    (tmp_path / "results.json").write_text(json.dumps(results_in(SAVED_RUN) | {"findings": []}))
+def redirected(redirection, *arguments):
+    """Its standard output is a pipe without a reader, unless the redirection says otherwise."""
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer) as closed:
-        assert subprocess.run([CONVFUZZ, "report", tmp_path], stdout=closed, check=False).returncode == 0
+    with open(writer) as pipe:
+        command = ["bash", "-c", f'exec "$@" {redirection}', "bash", CONVFUZZ, *arguments]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True, check=False)
+    return done.returncode, done.stderr
+
+
+def test_lost_output_is_explained_and_leaves_the_results_and_the_exit_status(tmp_path):
+    (tmp_path / "results.json").write_text(json.dumps(results_in(SAVED_RUN) | {"findings": []}))
+    said = "convfuzz: cannot write to standard output: No space left on device."
+    assert redirected(">/dev/full", "report", tmp_path) == (0, f"{said} The results are saved in {tmp_path}.\n")
+    assert (tmp_path / "index.html").is_file()
+
+
+def test_an_answer_that_is_saved_nowhere_goes_to_standard_error_unless_its_reader_has_left():
+    said = "convfuzz: cannot write to standard output:"
+    assert redirected("", "--help") == (0, f"{said} its reader has gone.\n")
+    status, errors = redirected(">&-", "--help")
+    assert status == 2
+    assert errors.startswith(f"{said} it is closed. It would have held:\nUsage: convfuzz")
+    assert redirected(">/dev/full 2>&1", "--help") == redirected("<&- >&- 2>&-", "no-such-command") == (2, "")
 
 
 def test_help_imports_nothing_heavy():
