@@ -10,7 +10,7 @@ from .causes import by_circumstance, essentials, findings_by_cause, fold_label, 
 from .coverage import RULES
 from .kernels import summary as kernel_summary
 from .matrix import MARKS, STATE_MEANINGS, Standing, matrix
-from .record import BackendResults, Cause, Excerpt, Finding, Fixed, Results
+from .record import BackendResults, Cause, Excerpt, Finding, Fixed, Quotation, Results
 from .status import failing, grouped, history_key
 from .text import change_and_lines, clipped, counted, duration, is_web_address, printable
 from .validity import cut_short, headline, too_loose_share
@@ -39,7 +39,7 @@ def finding_report(finding: Finding, results: Results) -> str:
     rule = ""
     if finding.rule in RULES and RULES[finding.rule].text not in finding.expected:
         rule = f"The input breaks the rule that {_text(RULES[finding.rule].text)} ({_code(finding.rule)})."
-    blocks += _section("Expected", _text(finding.expected), rule)
+    blocks += _section("Expected", _text(finding.expected), rule, *map(_quotation, finding.specification))
     blocks += _section("Observed", *_explained(finding.observed), *_excerpt(finding.excerpt), *_death(finding))
     change, lines = change_and_lines(finding.neighbour)
     blocks += _section("Nearest input that passes", _text(change), _fenced(lines))
@@ -144,6 +144,15 @@ def _essentials(finding: Finding) -> list[str]:
         form = _code if name in ("call", "kernel", "reproduce") else _text
         lines.append(f"{name.capitalize()}: {form(clipped(text, _LONGEST_FACT))}")
     return lines
+
+
+def _quotation(quoted: Quotation) -> str:
+    """Backticks in the specification mark code, as they do here."""
+    pieces = quoted.text.split("`")
+    words = (_code(piece) if index % 2 else _text(piece) for index, piece in enumerate(pieces))
+    text = re.sub(r"(?<=`) (?=[.,)])|(?<=\() (?=`)", "", " ".join(filter(None, words)))
+    part = f", on {_code(quoted.part)}" if quoted.part else ""
+    return f"ONNX's specification of {_text(quoted.op)}-{quoted.version}{part}:\n\n> {text}"
 
 
 def _other_symptoms(finding: Finding, results: Results) -> Iterable[str]:

@@ -1,7 +1,10 @@
 """The results of a run, as `results.json` holds them. Reports read this record and nothing else."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from operator import not_
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.formats.schema import AnyCase, Boolean, DictOf, Integer, ListOf, Number
@@ -132,6 +135,16 @@ class Excerpt:
 
 
 @dataclass
+class Quotation:
+    """A sentence of ONNX's specification of that `version` of an operator. `part` is empty for its main text."""
+
+    text: str
+    op: str
+    version: Integer
+    part: str = ""
+
+
+@dataclass
 class Finding:
     """One symptom of a cause. Several builds of a backend may each have a finding with the same id."""
 
@@ -198,6 +211,8 @@ class Finding:
     workaround: str = ""
     varies: Boolean = False
     """The wrong values differ from run to run."""
+    specification: Annotated[ListOf[Quotation], Field(exclude_if=not_)] = field(default_factory=list)
+    """The sentences that it breaks."""
 
 
 @dataclass

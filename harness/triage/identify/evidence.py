@@ -16,6 +16,7 @@ from convfuzz.reports.record import Excerpt, Finding
 from . import wording
 from .describe import describe, number, one_line
 from .faults import fault_of
+from .specification import broken_sentences
 from .survey import INSTRUCTION_SET, Survey
 
 _ROWS, _COLUMNS = 8, 12
@@ -52,6 +53,7 @@ def with_evidence(finding: Finding, backend: Backend, trial: Trial, found: Surve
         finding,
         case=describe(judged.case),
         expected=wording.expectation(judged, failure),
+        specification=broken_sentences(judged, failure) if backend.adapter.takes_models else [],
         observed=wording.observation(failure, wrong),
         excerpt=excerpt(failure.output, expected, output) if output and expected else None,
         variants=list(dict.fromkeys(failing)) or [failure.variant.name],
