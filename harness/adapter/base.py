@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import metadata
 from typing import Any, ClassVar, NamedTuple
 
 from convfuzz.corpus.formats.spelling import suggestion
@@ -202,8 +203,22 @@ class Adapter(ABC):
     def __init__(self, build: Build) -> None:
         self.build = build
 
+    @property
+    def has_unknown_speed(self) -> bool:
+        """Whether deadlines must grow with the times that it takes. So they must for a user's own backend, whose name
+        has a prefix, and for a user's own build, which may be one for debugging.
+        """
+        return ":" in self.name or bool(self.build.python and not self.build.version)
+
     def setup(self) -> None:  # noqa: B027 - most backends need nothing
         """Install what the backend needs and can be had without root, or raise `Unavailable`."""
+
+    def installed_version(self) -> str | None:
+        """A glance that loads no runtime. It may raise `Unavailable`, and gives None if only a start can tell."""
+        try:
+            return metadata.version(self.package) if self.package else None
+        except metadata.PackageNotFoundError:
+            return None  # A build may go by another name, or by none.
 
     @abstractmethod
     def launch(self) -> Launch:

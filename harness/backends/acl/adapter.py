@@ -18,7 +18,7 @@ from .call import Call, Layout, need
 from .messages import PATTERNS, gist
 from .node import inputs
 from .reproducers import Setting, reproducers
-from .toolchain import OPENCL_FLAGS, STAND_IN_FLAGS, Toolchain, toolchain
+from .toolchain import DEFAULT_RELEASE, OPENCL_FLAGS, STAND_IN_FLAGS, Toolchain, toolchain
 
 Translator = Callable[[Case, Verdict, Layout], Call]
 
@@ -75,6 +75,10 @@ class _Acl(Adapter):
     def setup(self) -> None:
         """Fetch the library and build the driver."""
         self._command(toolchain(self.build, self.name, fetch=True))
+
+    def installed_version(self) -> str:
+        self._toolchain()
+        return DEFAULT_RELEASE
 
     def launch(self) -> Launch:
         check_keys(self.build.options, self.options)

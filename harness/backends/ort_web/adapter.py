@@ -51,6 +51,10 @@ class _OrtWeb(Adapter):
     def setup(self) -> None:
         install.install(self.build)
 
+    def installed_version(self) -> str:
+        self.launch()
+        return install.DEFAULT_VERSION
+
     def launch(self) -> Launch:
         browser_options = ("chromium", "gpu_flags") if self.in_browser else ()
         check_keys(self.build.options, ("package", "node", "npm", *browser_options))

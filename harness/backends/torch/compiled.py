@@ -1,5 +1,7 @@
 """PyTorch under torch.compile, on the CPU."""
 
+import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -28,6 +30,9 @@ class TorchCompile(FloatPaths):
     module = "compiled"
     deadline = 120.0
     share = 0.01
+
+    def installed_version(self) -> str | None:
+        return super().installed_version() if shutil.which(os.environ.get("CXX", "g++")) else None
 
     def _environment(self) -> dict[str, str]:
         # Inductor keeps its precompiled header in the temporary folder, wherever its cache is.

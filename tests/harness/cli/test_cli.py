@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,6 +12,8 @@ from faulty import CONVFUZZ, conv, convfuzz, plant, results_in
 from convfuzz.corpus.formats.case_file import case_text
 from convfuzz.corpus.onnx.folder import write_test_data
 from convfuzz.corpus.onnx.model import to_model
+from convfuzz.harness.cli import listing
+from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.oracles import Expected
 
 SAVED_RUN = Path(__file__).parents[2] / "reports" / "samples" / "format-1"
@@ -140,6 +143,23 @@ def test_a_backend_can_be_registered_by_entry_point(tmp_path):
     (metadata / "entry_points.txt").write_text("[convfuzz.backends]\nacme = acme_runtime\n")
     done = convfuzz("backends", "acme", env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert done.stdout.splitlines()[1].split()[:3] == ["acme", "ready", "7.7"]
+
+
+def test_the_list_of_all_backends_starts_only_those_that_a_glance_cannot_judge(monkeypatch, capsys):
+    started = []
+
+    def start(spec, adapter):
+        started.append(spec)
+        raise Unavailable("it was started")
+
+    monkeypatch.setattr(listing, "Backend", start)
+    monkeypatch.setattr(listing, "has_nvidia_driver", lambda: False)
+    assert listing.list_backends([], setup=False) == 0
+    rows = {name: rest for name, *rest in map(str.split, capsys.readouterr().out.splitlines())}
+    assert rows["torch-meta"][:2] == ["installed", version("torch")]
+    assert rows["torch-cuda"][:3] == ["unavailable", "no", "NVIDIA"]
+    assert {"ort-cpu", "torch-cpu"} <= set(started)
+    assert not [spec for spec in started if spec.startswith(("ort-web", "acl", "onnx", "torch-meta")) or "cuda" in spec]
 
 
 def test_a_requested_backend_that_judged_nothing_is_not_green(tmp_path):
