@@ -42,7 +42,7 @@ def tally(results: Results, trials: Mapping[str, list[Trial]]) -> None:
             chain, tags = traits[judged]
             rows[chain].append((_COLUMNS.get(trial.result, _FAILED), tags))
             _count(results, backend, trial)
-            if trial.result == "inconclusive" and not trial.is_too_loose and _is_tiny(judged):
+            if trial.result == "inconclusive" and not (trial.is_too_loose or trial.is_too_slow) and _is_tiny(judged):
                 starved[chain] += 1
             if trial.result in _ANSWERS and _choice(judged.verdict):
                 by_case[judged][spec] = trial

@@ -16,6 +16,7 @@ from .blame import Task
 from .bundling import Bundler
 from .isolation import Run
 from .judging import JudgedCase, Trial, assess
+from .pace import Pace, Timer
 from .workers import MAIN, Watched, Workers
 
 _RUNS_PER_MESSAGE = 64
@@ -38,6 +39,7 @@ class Backend:
         self._worker = self._workers[MAIN].worker
         self.restarts_quickly = self._workers[MAIN].restarts_quickly
         self._bundler = Bundler(adapter, self._worker)
+        self._pace = Pace() if adapter.has_unknown_speed else None
         self._missing_kernels: dict[Hashable, str] = {}
         self.details: dict[str, str] = {}
 
@@ -182,7 +184,8 @@ class Backend:
         trial.emulated = request.emulated
         work = trial.judged.elements / _ELEMENTS_PER_DEADLINE + trial.judged.products / _PRODUCTS_PER_DEADLINE
         deadline = self.adapter.deadline * patience * (1 + work)
-        return [Task(trial, variants, Run(request, [variant.name for variant in variants], deadline))]
+        timer = self._pace and Timer(self._pace, trial.judged, patience)
+        return [Task(trial, variants, Run(request, [variant.name for variant in variants], deadline, timer))]
 
     def _conclude(self, trial: Trial) -> None:
         """Judge a trial that ran alone, and learn from it what need not run alone, or at all, in future."""

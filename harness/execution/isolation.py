@@ -24,7 +24,8 @@ from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.harness.worker.wire import LENGTHS, Payload, unpack
 from convfuzz.oracles.model import DTYPES
 
-from .meter import BLOCKED, Meter, resident_memory
+from .meter import BLOCKED, TOO_SLOW, Meter, resident_memory
+from .pace import Timer
 
 MEMORY_CAP = 2 << 30
 """Bytes that a worker may use beyond what it holds when it has started."""
@@ -40,11 +41,12 @@ Frame = tuple[dict[str, Any], bytes]
 
 
 class Run(NamedTuple):
-    """A request, the variants to run it under, and the CPU seconds that each may take."""
+    """A request, the variants to run it under, and the CPU seconds that each may take. A `timer` may allow more."""
 
     request: Request
     variants: Sequence[str]
     deadline: float
+    timer: Timer | None = None
 
 
 class _Lost(Exception):
@@ -71,6 +73,7 @@ class Worker:
         self._kernel_log = _log_file()
         self._details: dict[str, str] = {}
         self._resident_at_start: int | None = None
+        self._meter: Meter | None = None
         self.generation = 0
         """Counts the workers started, so that callers can tell which requests shared a process."""
         self._spawn_supervisor()
@@ -114,7 +117,7 @@ class Worker:
             for variant in run.variants:
                 slowdown = self._launch.slowdown * (1 + traits.read(variant).threads // _THREADS_PER_DEADLINE)
                 try:
-                    header, data = self._receive(run.deadline * slowdown)
+                    header, data = self._answer(run, slowdown)
                 except _Lost as lost:
                     yield replace(lost.outcome, paths=kernels.read(unfinished=True))
                     return
@@ -250,6 +253,20 @@ class Worker:
         if self._resident_at_start is None:
             self._resident_at_start = resident_memory(self._pid) or None
 
+    def _answer(self, run: Run, slowdown: float) -> Frame:
+        if run.timer is None:
+            return self._receive(run.deadline * slowdown)
+        deadline, self._meter = max(run.deadline, run.timer.deadline()), None
+        try:
+            header, data = self._receive(deadline * slowdown)
+        except _Lost as lost:
+            if lost.outcome.status == "hang" and run.timer.explains(deadline):
+                lost.outcome.phase = TOO_SLOW
+            raise
+        if header["status"] == "ok":
+            run.timer.finished((_POLL_SECONDS + (self._meter.own_time if self._meter else 0)) / slowdown)
+        return header, data
+
     def _receive(self, deadline: float) -> Frame:
         buffer = self._buffer
         while True:
@@ -277,7 +294,7 @@ class Worker:
         poll.register(self._channel, select.POLLIN)
         meter, interval = None, min(_POLL_SECONDS, deadline / 4)
         while not poll.poll(interval * 1000):
-            meter = meter or Meter(self._pid, interval)
+            meter = self._meter = meter or Meter(self._pid, interval)
             if not meter.sample():  # A child of the worker may still hold the socket open.
                 raise self._death(self.retire())
             if self._resident_at_start is not None and meter.resident > self._resident_at_start + MEMORY_CAP:

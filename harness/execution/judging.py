@@ -15,7 +15,7 @@ from convfuzz.oracles.model import Arithmetic, ErrorClass, Reading, Verdict, rig
 from convfuzz.oracles.node_view import node_views
 
 from . import compare, deaths
-from .meter import BLOCKED
+from .meter import BLOCKED, TOO_SLOW
 
 FATAL = frozenset({"crash", "hang", "memory"})
 """The kinds that are failures whatever the oracle says."""
@@ -174,6 +174,10 @@ class Trial:
         """Whether it would have passed, but for a tolerance that proves nothing."""
         return self.result == "inconclusive" and bool(self.loose_variants)
 
+    @property
+    def is_too_slow(self) -> bool:
+        return self.result == "inconclusive" and any(outcome.phase == TOO_SLOW for _, outcome in self.runs)
+
 
 _RESULTS = ("harness_error", *KINDS, "pass", "unspecified", "inconclusive", "unsupported")
 
@@ -233,6 +237,9 @@ def _assess_run(trial: Trial, variant: Variant, outcome: Outcome, adapter: Adapt
     if status == "unsupported":
         trial.reason = trial.reason or outcome.message
         return status
+    if outcome.phase == TOO_SLOW:
+        trial.reason = "at its measured speed, the backend needs too long for this case"
+        return "inconclusive"
     if status == "resource" or (status == "hang" and (judged.is_large or _may_be_starved(variant, outcome))):
         return "inconclusive"
     if status != "crash":

@@ -5,10 +5,12 @@ from contextlib import suppress
 
 import psutil
 
-# A worker that is merely waiting for a busy core is runnable, and is left alone until it is slow by this factor.
 BLOCKED = "blocked"
 """The phase of a hang in which no thread could run."""
+TOO_SLOW = "too slow"
+"""That of a case which, at its backend's pace, needs more time than any case gets."""
 
+# A worker that is merely waiting for a busy core is runnable, and is left alone until it is slow by this factor.
 _STARVED_FACTOR = 60
 # Finding children reads the whole process table.
 _SAMPLES_PER_CENSUS = 8
@@ -47,10 +49,13 @@ class Meter:
     def is_blocked_beyond(self, deadline: float) -> bool:
         return self._blocked > deadline
 
+    @property
+    def own_time(self) -> float:
+        """What the worker has spent computing, or else blocked."""
+        return max(sum(now - first for first, now in self._cpu.values()), self._blocked)
+
     def exceeds(self, deadline: float) -> bool:
-        """A worker's own time is what it has spent computing, or else blocked."""
-        computing = sum(now - first for first, now in self._cpu.values())
-        return max(computing, self._blocked) > deadline or time.monotonic() - self._began > deadline * _STARVED_FACTOR
+        return self.own_time > deadline or time.monotonic() - self._began > deadline * _STARVED_FACTOR
 
 
 def _is_runnable(process: psutil.Process) -> bool:

@@ -63,6 +63,7 @@ def test_a_case_with_both_defects_is_not_mistaken_for_one_alone(tmp_path):
 @pytest.mark.parametrize(("fault", "kind"), [("ctypes.string_at(8)", "crash"), ("time.sleep(1000)", "hang")])
 def test_an_imported_crash_or_hang_is_shrunk(tmp_path, monkeypatch, fault, kind):
     monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.deadline", 0.4)
+    monkeypatch.setattr("convfuzz.harness.execution.pace.FIRST_ANSWER_SECONDS", 0)
     spec = plant(tmp_path, f"if x.shape[1] >= 3 and max(strides) > 1: {fault}")
     (finding,) = campaign(spec, tmp_path / "out", replay=[conv(**LARGE, strides=(3, 2))]).findings
     case = read_case(tmp_path / "out" / finding.path / "case.json")
@@ -87,8 +88,8 @@ def test_a_crash_has_its_signal_and_native_frames(tmp_path):
     assert "_multiarray_umath" in finding.backtrace[0]
 
 
-def test_a_slow_case_is_no_hang(tmp_path, monkeypatch):
-    monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.deadline", 0.3)
+def test_a_slow_case_is_no_hang_even_before_its_backend_has_been_timed(tmp_path, monkeypatch):
+    monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.deadline", 0.05)
     results = campaign(plant(tmp_path, "time.sleep(0.5)"), tmp_path / "out", replay=[conv()])
     assert (results.findings, results.replays[0].result) == ([], "pass")
 
