@@ -19,6 +19,11 @@ SANITIZER_FLAGS = ("--padding", "512", "--report-api-errors", "no", "--print-lim
 DEVICE_FILL = bytes([cuda_memory.POISON])
 
 _SANITIZER_SLOWDOWN = 6
+_NVIDIA_DRIVER = ("/dev/nvidiactl", "/proc/driver/nvidia/version", "/dev/dxg")
+
+
+def has_nvidia_driver() -> bool:
+    return any(map(os.path.exists, _NVIDIA_DRIVER))
 
 
 def under_sanitizer(launch: Launch) -> Launch:

@@ -1,7 +1,6 @@
 """The values that the shared templates of an ONNX model and of its `repro.py` need."""
 
 import math
-import re
 from keyword import iskeyword
 from typing import Any
 
@@ -12,7 +11,7 @@ from convfuzz.oracles.model import Attribute, Case, Floats, Invalid, Node, Valid
 
 from .base import Symptom
 from .onnx_request import fits_numpy
-from .script import number
+from .script import longest_phrase, number
 from .templating import Templates
 
 _PARAMETERS = ("op_type", "inputs", "outputs", "name", "doc_string", "domain", "overload")
@@ -33,7 +32,7 @@ def script_values(case: Case, verdict: Verdict, symptom: Symptom, gist: str, *, 
         "model": model_source(case, verdict if typed else None),
         "reruns": bool(case.rerun),
         "results": list(enumerate(results)),
-        "phrase": _longest_phrase(gist or symptom.outcome.message),
+        "phrase": longest_phrase(gist or symptom.outcome.message),
     }
 
 
@@ -61,11 +60,6 @@ def _expectation(verdict: Verdict, symptom: Symptom) -> str:
     if verdict.readings and symptom.kind.startswith("wrong"):
         return f"an error, or a result that the specification can be read to give where {verdict.reason}."
     return f"an error, or one consistent result. The specification fixes none: {verdict.reason}"
-
-
-def _longest_phrase(message: str) -> str:
-    """The part of a message that is likeliest to stay the same on another machine and release."""
-    return max(re.split(r"[\d\n]+|\S*/\S*", message), key=len).strip()[:120]
 
 
 def _element_type(dtype: str) -> str:

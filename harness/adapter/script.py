@@ -44,6 +44,11 @@ def excerpt(message: str) -> str:
     return message[:_SHOWN_CHARACTERS].strip()
 
 
+def longest_phrase(message: str) -> str:
+    """The part of a message that is likeliest to stay the same on another machine and release."""
+    return max(re.split(r"[\d\n]+|\S*/\S*", message), key=len).strip()[:120]
+
+
 def text_literal(content: bytes) -> str:
     """A file as a readable string literal. Encoded with `surrogateescape`, it gives the same bytes back."""
     text = content.decode(errors="surrogateescape").replace("\\", "\\\\")

@@ -1,6 +1,5 @@
 """The built-in backends, and how a resolved SPEC becomes an adapter."""
 
-import os
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -25,11 +24,19 @@ BUILT_IN = {
     "onnx-reference": "onnx.adapter:OnnxReference",
     "onnx-shape-inference": "onnx.adapter:OnnxShapeInference",
 }
+OF_A_MODULE = {"onnx": "onnx.adapter:OnnxBackend", "fn": "fn.adapter:Functions"}
+"""By the prefix of a SPEC that names the user's own module or file."""
+FORMS = {
+    "fn:FILE.py": "your own functions with torch.nn.functional's names; or fn:MODULE",
+    "onnx:FILE.py": "your own runtime behind ONNX's backend API; or onnx:MODULE",
+    "SPEC@PYTHON": "any backend under another interpreter, such as ort-cpu@/path/to/python",
+    "NAME==VERSION": "another release, installed for you",
+}
+"""What a SPEC can be, beside a name."""
 DEFAULT = ("ort-cpu", "torch-cpu")
 DEFAULT_IF_WORKING = ("ort-cuda", "torch-cuda")
 
 _ENTRY_POINTS = "convfuzz.backends"
-_NVIDIA_DRIVER = ("/dev/nvidiactl", "/proc/driver/nvidia/version", "/dev/dxg")
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class BackendSpec:
 
     @property
     def adapter_class(self) -> type[Adapter]:
-        module, name = BUILT_IN.get(self.adapter, "onnx.adapter:OnnxBackend").split(":")
+        module, name = (BUILT_IN | OF_A_MODULE).get(self.adapter, OF_A_MODULE["onnx"]).split(":")
         found: type[Adapter] = getattr(import_module(f".{module}", __package__), name)
         return found
 
@@ -65,7 +72,3 @@ class BackendSpec:
 def registered() -> dict[str, str]:
     """The ONNX backend modules that installed packages offer, by name."""
     return {entry.name: entry.value for entry in entry_points(group=_ENTRY_POINTS)}
-
-
-def has_nvidia_driver() -> bool:
-    return any(map(os.path.exists, _NVIDIA_DRIVER))

@@ -10,7 +10,7 @@ from convfuzz.corpus.features import features
 from convfuzz.corpus.formats.errors import BadInput, quoted
 from convfuzz.corpus.formats.spelling import suggestion
 from convfuzz.corpus.known import SHIPPED, Defect, read_corpus
-from convfuzz.harness.backends.registry import BUILT_IN
+from convfuzz.harness.backends.registry import BUILT_IN, OF_A_MODULE
 from convfuzz.harness.execution.compare import disagreement
 from convfuzz.harness.execution.packing import pack_case
 from convfuzz.harness.options.parsing import Options
@@ -123,7 +123,7 @@ class Inputs:
 
 def _typo(defect: Defect) -> str:
     """A mistyped name would silently make a known defect new. It is no error: a later release may know the name."""
-    if defect.backend not in BUILT_IN and not defect.backend.startswith("onnx:"):
+    if defect.backend not in BUILT_IN and defect.backend.partition(":")[0] not in OF_A_MODULE:
         return f"no backend is called {quoted(defect.backend)}{suggestion(defect.backend, BUILT_IN, most_listed=0)}"
     known = features(defect.case, judge(defect.case, values=False))
     for name in (condition.feature for condition in defect.conditions):

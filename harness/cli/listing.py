@@ -6,8 +6,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from convfuzz.harness.adapter.cuda import has_nvidia_driver
 from convfuzz.harness.adapter.processor import usable_cores
-from convfuzz.harness.backends.registry import BUILT_IN, DEFAULT, BackendSpec, has_nvidia_driver, registered
+from convfuzz.harness.backends.registry import BUILT_IN, DEFAULT, FORMS, BackendSpec, registered
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.options.settings import load_settings
 from convfuzz.harness.options.specs import resolve
@@ -36,6 +37,8 @@ def list_backends(specs: Sequence[str], setup: bool) -> int:
         waiting = {build.spec: pool.submit(_state, build, setup, build.spec in glanced) for build in builds}
         states = {spec: state.result() for spec, state in waiting.items()}
     rows = [(spec, state.word, state.details.get("version", ""), state.text) for spec, state in states.items()]
+    if not specs:
+        rows += [(form, "", "", about) for form, about in FORMS.items()]
     console.table(("backend", "state", "version", ""), rows)
     if any(state.word == "installed" for state in states.values()):
         console.say("`convfuzz backends NAME` starts one that is installed, to show that it works.")

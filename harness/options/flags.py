@@ -35,8 +35,8 @@ class Flags:
         list[str] | None,
         Option(
             metavar="SPEC",
-            help="NAME, NAME==VERSION, NAME@/path/to/python, onnx:MODULE, or cuda for the CUDA backends that work; "
-            "repeatable. "
+            help="NAME, NAME==VERSION, fn:FILE.py or fn:MODULE for your functions, onnx:FILE.py or onnx:MODULE for "
+            "your runtime, SPEC@/path/to/python, or cuda for the CUDA backends that work; repeatable. "
             "Default: ort-cpu, torch-cpu, and their CUDA siblings where they work.",
         ),
     ] = None

@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from convfuzz.harness.adapter.cuda import has_nvidia_driver
 from convfuzz.harness.backends.registry import (
     BUILT_IN,
     DEFAULT,
     DEFAULT_IF_WORKING,
+    FORMS,
+    OF_A_MODULE,
     BackendSpec,
-    has_nvidia_driver,
     registered,
 )
 from convfuzz.harness.errors import UsageError, spelled
@@ -84,16 +86,22 @@ def resolve(spec: str, settings: Settings, *, local: bool = True) -> BackendSpec
 
 
 def _parse(spec: str, root: Path, local: bool, named: tuple[str, ...]) -> BackendSpec:
-    if spec[: len(_ONNX) + 1].lower() == f"{_ONNX}:":
-        target = spec[len(_ONNX) + 1 :]
+    prefix, colon, target = spec.partition(":")
+    if colon and (prefix := prefix.lower()) in OF_A_MODULE:
         module, python = (target, "") if target.endswith(".py") or "@" not in target else target.rsplit("@", 1)
-        options = {"module": _module(module, root, local)}
-        return BackendSpec(spec, _ONNX, _interpreter(python, root, local) if python else None, options=options)
+        options = {"module": _module(prefix, module, root, local)}
+        return BackendSpec(spec, prefix, _interpreter(python, root, local) if python else None, options=options)
     name, separator, detail = (*re.split("(@|==)", spec, maxsplit=1), "", "")[:3]
     if separator and not detail:
         raise UsageError(f"backend {spec!r} lacks {'an interpreter' if separator == '@' else 'a version'} at its end")
     outside: Mapping[str, str] = {} if name.lower() in BUILT_IN else registered()
-    name = spelled(name, [*BUILT_IN, *outside, *named], "backend")
+    try:
+        name = spelled(name, [*BUILT_IN, *outside, *named], "backend")
+    except UsageError as error:
+        if name.endswith(".py") and not colon:
+            raise UsageError(f"backend {spec!r}: write fn:{spec} for functions, or onnx:{spec} for a runtime") from None
+        forms = ", ".join(FORMS)
+        raise UsageError(f"{error}{'' if str(error).endswith('?') else '.'} A backend may also be {forms}") from None
     if name in named and name not in BUILT_IN:
         raise UsageError(f"backend {spec!r}: give the interpreter or version in [tool.convfuzz.backends.{name}]")
     interpreter = _interpreter(detail, root, local) if separator == "@" else None
@@ -104,13 +112,13 @@ def _parse(spec: str, root: Path, local: bool, named: tuple[str, ...]) -> Backen
     return BackendSpec(spec, _ONNX, interpreter, options={"module": outside[name]})
 
 
-def _module(module: str, root: Path, local: bool) -> str:
+def _module(prefix: str, module: str, root: Path, local: bool) -> str:
     if not module:
-        raise UsageError("backend 'onnx:' lacks a module's name or a file's path")
+        raise UsageError(f"backend '{prefix}:' lacks a module's name or a file's path")
     if not local or not (module.endswith(".py") or os.sep in module):
         return module
     if not os.path.isfile(path := root / os.path.expanduser(module)):
-        raise UsageError(f"backend onnx:{module}: there is no such file")
+        raise UsageError(f"backend {prefix}:{module}: there is no such file")
     return str(path.absolute())
 
 

@@ -146,6 +146,8 @@ def _does(judged: JudgedCase, failure: Failure, diagnosis: Diagnosis) -> str:
     if failure.kind == "crash" and diagnosis.survey and diagnosis.survey.failure.variant.guards_heap:
         access = stray_access(diagnosis.survey.failure.outcome)
         return f"{access}s outside a heap buffer" if access else "overruns a heap buffer"
+    if failure.kind == "memory" and re.fullmatch("input .+ was changed", failure.outcome.message):
+        return "changes its input"
     if failure.kind != "wrong_value":
         return _DOES[failure.kind]
     if (isinstance(judged.verdict, Unspecified) and not failure.reading) or not failure.output:

@@ -1,0 +1,1 @@
+"""Plain functions with the names and arguments of torch.nn.functional."""
