@@ -72,12 +72,15 @@ def derivatives(chain: Sequence[Link], dy: Numbers, dx: Numbers, moving: Contain
         if tangent is None:
             return UNKNOWN
         if "w" in link.inputs:
-            return _of_convolution(link, tangent, dy, dx, moving)
+            found = _of_convolution(link, tangent, dy, dx, moving)
+            return found if second else found._replace(second={k: v for k, v in found.second.items() if k != "x"})
         if "indices" in link.inputs and dx.error is not None and np.isinf(dx.error).any():
             return UNKNOWN  # Where several indices name one place, the derivatives are as open as the gradient.
         if link.operator.linear or link.operator.moves:
             is_negated_result &= link.call.fill is None or not link.call.fill.any()
             tangent = _without_fill(link, tangent)
+        elif "x" not in moving:
+            tangent = _zeros(link.result)
         elif not is_negated_result:
             return UNKNOWN
         elif link.operator.exponent:

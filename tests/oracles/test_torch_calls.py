@@ -69,6 +69,12 @@ def test_a_complex_convolution_multiplies_complex_numbers(mode, part):
     assert transposed["y"].ravel().tolist() == part(np.convolve(x, w) + bias).tolist()
 
 
+def behind_a_maximum(case):
+    (node,) = case.nodes
+    pool = Node("MaxPool", ("x",), ("pooled",), {"kernel_shape": (2,)})
+    return replace(case, nodes=(pool, replace(node, inputs=("pooled", *node.inputs[1:]))))
+
+
 def behind_a_fill(case):
     pad = Node("Pad", ("x", "pads", "fill"), ("t",))
     node = replace(case.nodes[0], inputs=("t", *case.nodes[0].inputs[1:]))
@@ -93,6 +99,8 @@ WINDOW = {"kernel_shape": (3,), "strides": (2,)}
         with_constant("x", case_of("Conv", {}, x=X, w=W)),
         behind_a_fill(case_of("Conv", {}, x=X, w=W)),
         behind_a_fill(case_of("AveragePool", WINDOW, x=X)),
+        behind_a_maximum(with_constant("x", case_of("Conv", {}, x=X, w=W))),
+        behind_a_maximum(case_of("Conv", {}, x=X, w=W)),
         case_of("MaxPool", WINDOW, x=X),
         case_of("AdaptiveMaxPool", {"output_size": (3,)}, x=X),
         case_of("TorchLpPool", WINDOW | {"norm_type": 3.0}, x=X),

@@ -9,6 +9,8 @@ from convfuzz.oracles.families.quantisation import ONNX_TYPES
 
 from .program import TorchNode, Translation, scalar
 
+_LARGEST_HALF = 65504.0
+
 
 def _unary(function: str, node: TorchNode) -> None:
     node.require_valid()
@@ -19,9 +21,19 @@ def _number(node: TorchNode, name: str, default: float) -> float:
     return float(np.float32(node.attribute(name, float, default)))
 
 
+def clamp_bound(node: TorchNode, bound: float) -> float:
+    """torch refuses a finite bound that the tensor's type cannot hold. It becomes what rounding would make of it."""
+    with np.errstate(over="ignore"):
+        return float(np.float16(bound)) if node.dtype(0) == "float16" and abs(bound) > _LARGEST_HALF else bound
+
+
+def emulate_hard_sigmoid(node: TorchNode, x: str, alpha: float, beta: float) -> None:
+    node.emulate("torch.clamp", node.emulate("torch.add", node.emulate("torch.mul", x, alpha), beta), 0, 1)
+
+
 def _clip(node: TorchNode) -> None:
     node.require_valid()
-    bounds = {name: _number(node, name, 0.0) for name in node.attrs}
+    bounds = {name: clamp_bound(node, _number(node, name, 0.0)) for name in node.attrs}
     bounds |= {name: scalar(node.data(position)) for position, name in ((1, "min"), (2, "max")) if node.name(position)}
     if bounds:
         node.call("torch.clamp", node.input(0), **bounds)
@@ -40,8 +52,7 @@ def _hard_sigmoid(node: TorchNode) -> None:
     if (alpha, beta) == (float(np.float32(1 / 6)), 0.5):
         node.call("F.hardsigmoid", node.input(0))
     else:
-        line = node.emulate("torch.add", node.emulate("torch.mul", node.input(0), alpha), beta)
-        node.emulate("torch.clamp", line, 0, 1)
+        emulate_hard_sigmoid(node, node.input(0), alpha, beta)
 
 
 def _cast(node: TorchNode) -> None:

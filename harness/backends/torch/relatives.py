@@ -15,6 +15,7 @@ from convfuzz.oracles.model import Floats, Shape
 from convfuzz.oracles.model.layouts import channels_first, channels_last
 from convfuzz.oracles.operators import traits_of
 
+from .links import clamp_bound, emulate_hard_sigmoid
 from .program import TorchNode, Translation, pad_pairs
 from .windows import WINDOWED, convolve
 
@@ -79,12 +80,9 @@ def _unfold_tensor(node: TorchNode) -> None:
 def _activate(node: TorchNode) -> None:
     name, parameters = node.attrs.get("activation"), node.attribute("activation_params", Floats, Floats(())).values
     if name == "HardSigmoid":
-        line = node.emulate("torch.add", node.emulate("torch.mul", node.target, parameters[0]), parameters[1])
-        node.emulate("torch.clamp", line, 0, 1)
+        emulate_hard_sigmoid(node, node.target, *parameters)
     elif name == "Clip":
-        # torch refuses a bound that the tensor's type cannot hold.
-        largest = 65504.0 if node.dtype(0) == "float16" else np.inf
-        node.emulate("torch.clamp", node.target, *(min(max(bound, -largest), largest) for bound in parameters))
+        node.emulate("torch.clamp", node.target, *(clamp_bound(node, bound) for bound in parameters))
     elif isinstance(name, str) and name in _ACTIVATIONS:
         node.emulate(_ACTIVATIONS[name], node.target, *parameters[: name == "LeakyRelu"])
 

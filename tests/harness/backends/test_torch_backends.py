@@ -120,6 +120,13 @@ def test_a_style_changes_the_call_and_leaves_every_result_right(cpu, words, case
     assert trial.runs[-1][1].outputs.keys() == judged.verdict.outputs.keys()
 
 
+def test_a_clip_whose_bound_float16_cannot_hold_is_no_refusal(cpu):
+    """Exporters write float32's largest number for an open end."""
+    clip = Node("Clip", ("x",), attrs={"min": 2.0, "max": 3.4028234663852886e38})
+    case = Case((clip,), {"x": Tensor(np.array([1, 3, 65504], np.float16))}, 9)
+    assert cpu.probe(JudgedCase(case)).result == "pass"
+
+
 def test_short_arguments_give_one_ratio_for_all_axes(cpu):
     attrs, samples = {"kernel_shape": (1, 1), "output_ratio": 0.5}, Tensor(np.zeros((1, 1, 2), np.float32))
     pool = case_of("FractionalMaxPool", attrs, domain="torch", x=counting(1, 1, 2, 2), samples=samples)
