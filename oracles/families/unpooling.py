@@ -18,6 +18,16 @@ def least_output(window: Window, image: Shape) -> Shape:
     return tuple((size - 1) * stride + taps - begin - end for size, taps, stride, _, begin, end in window.along(image))
 
 
+def check_operands(call: Call, x: Shape, window: Window | None) -> Window | None:
+    """The window, if it gives an output size."""
+    call.require(call.shape("indices") in (x, None), Rule.UNPOOL_INDICES_SHAPE)
+    if window is None or min(window.pads) < 0:
+        # The size that such a window gives may be negative, or too small for the indices.
+        call.consequences += Rule.OUTPUT_NEGATIVE, Rule.UNPOOL_INDEX_RANGE
+        return None
+    return window
+
+
 def check_indices(call: Call, count: int) -> None:
     given = call.inputs.get("indices")
     if given and given.dtype == "int64" and not call.zones and (held := call.data("indices")) is not None and held.size:

@@ -1,6 +1,6 @@
 """Values with their error bounds, and the choice between the exact and the bounded tier."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import expm1, inf, isfinite, log1p
 from typing import NamedTuple
@@ -105,6 +105,15 @@ class Numbers(NamedTuple):
             return self
         stacked = np.stack([np.broadcast_to(np.asarray(each, np.float64), shape) for each in values])
         return self.freed(where)._replace(alternatives=Alternatives(reason, where, stacked, bound))
+
+
+def joined(parts: Sequence[Numbers], axis: int) -> Numbers:
+    is_alike = len({part.values.dtype for part in parts}) == 1
+    values = np.concatenate([part.values if is_alike else part.values.astype(np.float64) for part in parts], axis)
+    if all(part.error is None for part in parts):
+        return Numbers(values)
+    errors = [np.zeros(part.values.shape) if part.error is None else part.error for part in parts]
+    return Numbers(values, np.concatenate(errors, axis))
 
 
 class Profile(NamedTuple):

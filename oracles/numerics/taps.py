@@ -54,6 +54,10 @@ class Taps:
         np.add.at(target.ravel(), places.ravel(), columns.ravel())
         return target[:, :-1]
 
+    def spread(self, shares: Array) -> Array:
+        """Each window's share, added to every position that it reads."""
+        return self.scatter(shares.reshape(-1, 1, self.table.shape[1]).repeat(len(self.table), axis=1))
+
 
 def table_cost(axes: tuple[Axis, ...], rows: int, *, compact: bool = False) -> int:
     """The scratch elements that gathering or scattering `rows` rows needs."""

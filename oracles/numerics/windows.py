@@ -1,6 +1,7 @@
 """The arithmetic of sliding windows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import prod
 from typing import NamedTuple
 
 from convfuzz.oracles.model import Shape
@@ -54,6 +55,11 @@ class Window(NamedTuple):
                 windows = (size + begin + end - span + (stride - 1 if ceil else 0)) // stride + 1
             axes.append(Axis(size, kernel, stride, dilation, begin, end, windows))
         return tuple(axes)
+
+
+def overlap(axes: Iterable[Axis]) -> int:
+    """At most so many windows hold one element."""
+    return prod(min(axis.kernel, axis.windows) for axis in axes)
 
 
 def split(padding: int, auto_pad: str) -> tuple[int, int]:

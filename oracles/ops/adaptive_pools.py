@@ -72,8 +72,7 @@ def check_average(call: Call) -> Plan | None:
         regions = pool.regions()
 
         def add_up(shares: Array) -> Array:
-            columns = shares.reshape(pool.planes.rows, 1, -1).repeat(len(regions.table), axis=1)
-            return regions.scatter(columns).reshape(inputs["x"].values.shape)
+            return regions.spread(shares).reshape(inputs["x"].values.shape)
 
         shares, stores = divided(dy._replace(terms=None), regions), call.arithmetic.overlap_stores(pool.overlap)
         return {"x": total(add_up, shares, call.form, count=pool.overlap, stores=stores)}

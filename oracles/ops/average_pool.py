@@ -1,14 +1,13 @@
 """AveragePool: the mean of each window, with or without its padding."""
 
 from functools import reduce
-from math import prod
 
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.pooling import POOL_ATTRS, Pool, check_pool
 from convfuzz.oracles.model import Array, Zone
-from convfuzz.oracles.numerics import OUTSIDE, Axis, Numbers, Taps, times, total
+from convfuzz.oracles.numerics import OUTSIDE, Axis, Numbers, Taps, overlap, times, total
 from convfuzz.oracles.schema import WINDOW_TYPES, Attr, Family, Input, Operator
 
 _DIVISION = 3
@@ -47,12 +46,11 @@ def check(call: Call) -> Plan | None:
         taps = Taps(pool.axes, compact=True)
 
         def add_up(shares: Array) -> Array:
-            rows = shares.reshape(shape[0] * shape[1], 1, -1)
-            return taps.scatter(rows.repeat(len(taps.table), axis=1)).reshape(pool.x)
+            return taps.spread(shares).reshape(pool.x)
 
         reciprocals = _reciprocals(_divisors(pool, taps, with_pads))
         shares = times(dy._replace(terms=None), reciprocals, call.form, roundings=_DIVISION)
-        count = prod(min(axis.kernel, axis.windows) for axis in pool.axes)
+        count = overlap(pool.axes)
         return {"x": total(add_up, shares, call.form, count=count, stores=call.arithmetic.overlap_stores(count))}
 
     return Plan(shape, compute, pool.cost, adjoint)

@@ -8,7 +8,7 @@ import numpy as np
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.convolution import Convolution, float_plan
 from convfuzz.oracles.model import Rule, Shape, Zone
-from convfuzz.oracles.numerics import Axis, Numbers
+from convfuzz.oracles.numerics import Axis, Numbers, joined
 from convfuzz.oracles.schema import Attr, Family, Input, Operator, Output
 
 from .activations import check_silu
@@ -49,12 +49,7 @@ def _plan(call: Call, x: Shape, w: Shape, state: Shape) -> Plan:
     activation = check_silu(call) if call.attrs.get("activation", "none") != "none" else None
 
     def samples(inputs: Inputs) -> Numbers:
-        parts = [inputs[role] for role in ("past_state", "x") if role in inputs]
-        values = np.concatenate([part.values.astype(np.float64) for part in parts], axis=2)
-        if all(part.error is None for part in parts):
-            return Numbers(values)
-        errors = [np.zeros(part.values.shape) if part.error is None else part.error for part in parts]
-        return Numbers(values, np.concatenate(errors, axis=2))
+        return joined([inputs[role] for role in ("past_state", "x") if role in inputs], axis=2)
 
     def compute(inputs: Inputs) -> Numbers | None:
         assert convolution.compute is not None

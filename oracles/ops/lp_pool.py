@@ -1,6 +1,5 @@
 """LpPool: the Lp norm of each window, (sum of |x|^p)^(1/p). Padding adds nothing to it."""
 
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.pooling import POOL_ATTRS, Pool, check_pool
 from convfuzz.oracles.model import Array
-from convfuzz.oracles.numerics import Numbers, Taps, profile, total
+from convfuzz.oracles.numerics import Numbers, Taps, overlap, profile, total
 from convfuzz.oracles.schema import WINDOW_TYPES, Attr, Family, Input, Operator
 
 NOT_A_NORM = "p is not positive, so there is no Lp norm"
@@ -99,7 +98,7 @@ class _Norms:
         def add_up(columns: Array) -> Array:
             return self.taps.scatter(columns).reshape(self.pool.x)
 
-        count = prod(min(axis.kernel, axis.windows) for axis in self.pool.axes)
+        count = overlap(self.pool.axes)
         terms = Numbers(np.where(unknown, 0.0, shares), np.where(unknown, np.inf, error))
         # A slope that overflows may be multiplied by zero, even where no window reads its element.
         steep = p * np.abs(x.values.astype(np.float64)) ** (p - 1) > largest / 2

@@ -1,7 +1,5 @@
 """MaxPool: the largest input element of each window, and where it lies."""
 
-from math import prod
-
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
@@ -11,6 +9,7 @@ from convfuzz.oracles.model import Array, Convention, Zone, is_float, limits
 from convfuzz.oracles.numerics.numbers import Numbers, subnormal_sizes
 from convfuzz.oracles.numerics.sums import total
 from convfuzz.oracles.numerics.taps import OUTSIDE, Taps
+from convfuzz.oracles.numerics.windows import overlap
 from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
 
 _NAN_AMONG_NUMBERS = "the maximum of NaN and numbers is NaN, or the largest of the numbers"
@@ -66,7 +65,7 @@ def check(call: Call) -> Plan | None:
             columns = np.where(candidates, gradient.reshape(len(candidates), 1, -1), 0.0)
             return taps.scatter(columns).reshape(pool.x)
 
-        count = prod(min(axis.kernel, axis.windows) for axis in pool.axes)
+        count = overlap(pool.axes)
         dx = total(add_up, dy, call.form, count=count, stores=call.arithmetic.overlap_stores(count))
         return {"x": dx.freed(taps.scatter(tied.astype(np.float64)).reshape(pool.x) > 0)}
 

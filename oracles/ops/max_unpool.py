@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from convfuzz.oracles.call import Call, Plan
-from convfuzz.oracles.families.unpooling import check_indices, least_output, scatter_plan
+from convfuzz.oracles.families.unpooling import check_indices, check_operands, least_output, scatter_plan
 from convfuzz.oracles.families.window import read_window
 from convfuzz.oracles.model import DTYPES, Rule, Shape, Zone
 from convfuzz.oracles.schema import IEEE_FLOATS, Attr, Family, Input, Operator
@@ -19,10 +19,7 @@ def check(call: Call) -> Plan | None:
     window = read_window(call, call.attrs.get("kernel_shape"), (len(x) - 2,) if x else ())
     if x is None:
         return None
-    call.require(call.shape("indices") in (x, None), Rule.UNPOOL_INDICES_SHAPE)
-    if window is None or min(window.pads) < 0:
-        # The size that such a window gives may be negative, or too small for the indices.
-        call.consequences += Rule.OUTPUT_NEGATIVE, Rule.UNPOOL_INDEX_RANGE
+    if (window := check_operands(call, x, window)) is None:
         return None
     call.doubt(0 in x[1:], Zone.EMPTY_AXIS)
     shape = _asked(call, x) if "unpooled_shape" in call.inputs else (*x[:2], *least_output(window, x[2:]))

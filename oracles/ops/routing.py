@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from convfuzz.oracles.call import Call, Inputs, Plan
+from convfuzz.oracles.call import Call, Plan
 from convfuzz.oracles.families.rearrange import rearrange
 from convfuzz.oracles.model import Zone
-from convfuzz.oracles.numerics import Numbers
+from convfuzz.oracles.numerics import joined
 from convfuzz.oracles.schema import CLASSIC_TYPES, FLOAT8, NEWER_TYPES, Attr, Family, Input, Operator, Types
 
 _MOST_PARTS = 8
@@ -28,16 +28,8 @@ def _check_concat(call: Call) -> Plan | None:
     if call.doubt(len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1, Zone.OPERAND_SHAPE):
         return None
 
-    def compute(inputs: Inputs) -> Numbers:
-        parts = list(inputs.values())
-        is_alike = len({part.values.dtype for part in parts}) == 1
-        values = np.concatenate([part.values if is_alike else part.values.astype(np.float64) for part in parts], axis)
-        if all(part.error is None for part in parts):
-            return Numbers(values)
-        errors = [np.zeros(part.values.shape) if part.error is None else part.error for part in parts]
-        return Numbers(values, np.concatenate(errors, axis))
-
-    return Plan((*first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :]), compute)
+    whole = (*first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :])
+    return Plan(whole, lambda inputs: joined(list(inputs.values()), axis))
 
 
 def _check_transpose(call: Call) -> Plan | None:

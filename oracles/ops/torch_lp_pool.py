@@ -4,7 +4,7 @@ Unlike ONNX's LpPool it keeps signs, so that p = 1 is a plain sum and an odd roo
 A negative number has no real fractional power, so there its magnitude counts, as in the documented limit p = inf.
 """
 
-from math import isinf, isnan, prod
+from math import isinf, isnan
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from convfuzz.oracles.families.maxima import Maxima
 from convfuzz.oracles.families.planes import ANY_DIMS, DIMS_ATTR, TORCH_FLOATS, read_planes
 from convfuzz.oracles.families.window import output_sizes, read_window
 from convfuzz.oracles.model import DTYPES, Array, Rule, Shape, Zone
-from convfuzz.oracles.numerics import Axis, Numbers, Taps, profile, table_cost, total
+from convfuzz.oracles.numerics import Axis, Numbers, Taps, overlap, profile, table_cost, total
 from convfuzz.oracles.schema import Attr, Family, Input, Operator
 
 _POW = 4
@@ -46,15 +46,11 @@ def check(call: Call) -> Plan | None:
     )
 
 
-def _overlap(axes: tuple[Axis, ...]) -> int:
-    return prod(min(axis.kernel, axis.windows) for axis in axes)
-
-
 class _Limit:
     """The largest magnitude at p = inf, and the smallest at p = -inf."""
 
     def __init__(self, call: Call, axes: tuple[Axis, ...], shape: Shape, p: float, inputs: Inputs) -> None:
-        self.sign, self.x, self.overlap = np.sign(p), inputs["x"].values.astype(np.float64), _overlap(axes)
+        self.sign, self.x, self.overlap = np.sign(p), inputs["x"].values.astype(np.float64), overlap(axes)
         self.flushed = call.form.flushed
         sizes = Numbers(self.sign * np.abs(self.x), inputs["x"].error)
         self.maxima = Maxima(call, Taps(axes, compact=True), sizes, shape)
@@ -159,7 +155,7 @@ class _Roots:
         def add_up(columns: Array) -> Array:
             return self.taps.scatter(columns).reshape(x.values.shape)
 
-        count = _overlap(self.axes)
+        count = overlap(self.axes)
         dx = total(add_up, terms, form, count=count, stores=self.call.arithmetic.overlap_stores(count))
         # A slope that overflows may be multiplied by zero, even where no window reads its element.
         return dx.freed((abs(p) * steepness > form.largest / 2) & (add_up(silent.astype(np.float64)) == 0))

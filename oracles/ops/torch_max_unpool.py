@@ -6,7 +6,7 @@ import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.planes import ANY_DIMS, DIMS_ATTR, TORCH_FLOATS, Planes, check_output_size, read_planes
-from convfuzz.oracles.families.unpooling import check_indices, least_output, scatter_plan
+from convfuzz.oracles.families.unpooling import check_indices, check_operands, least_output, scatter_plan
 from convfuzz.oracles.families.window import read_window
 from convfuzz.oracles.model import DTYPES, Array, Rule, Shape
 from convfuzz.oracles.numerics import Window
@@ -20,10 +20,7 @@ def check(call: Call) -> Plan | None:
     if planes is None:
         return None
     x = (*planes.lead, *planes.image)
-    call.require(call.shape("indices") in (x, None), Rule.UNPOOL_INDICES_SHAPE)
-    if window is None or min(window.pads) < 0:
-        # The size that such a window gives may be negative, or too small for the indices.
-        call.consequences += Rule.OUTPUT_NEGATIVE, Rule.UNPOOL_INDEX_RANGE
+    if (window := check_operands(call, x, window)) is None:
         return None
     if (output := _output_size(call, planes, window)) is None:
         return None

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 from functools import reduce
-from math import prod
 
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.pooling import POOL_ATTRS, Pool, check_pool
 from convfuzz.oracles.model import FLOATS, Array, Rule
-from convfuzz.oracles.numerics import Axis, Numbers, Taps, times, total, unless_wrapped
+from convfuzz.oracles.numerics import Axis, Numbers, Taps, overlap, times, total, unless_wrapped
 from convfuzz.oracles.schema import Attr, Input
 
 from .average_pool import AVERAGE_POOL
@@ -41,10 +40,9 @@ def check_average(call: Call) -> Plan | None:
         taps = Taps(pool.axes, compact=True)
 
         def add_up(shares: Array) -> Array:
-            rows = shares.reshape(prod(pool.x[:2]), 1, -1)
-            return taps.scatter(rows.repeat(len(taps.table), axis=1)).reshape(pool.x)
+            return taps.spread(shares).reshape(pool.x)
 
-        count = prod(min(axis.kernel, axis.windows) for axis in pool.axes)
+        count = overlap(pool.axes)
         stores = call.arithmetic.overlap_stores(count)
         return {"x": total(add_up, divided(dy._replace(terms=None)), call.form, count=count, stores=stores)}
 
