@@ -10,6 +10,10 @@ class UsageError(Exception):
     """Bad usage or input: a message and exit status 2, with no traceback."""
 
 
+class NothingSupported(UsageError):
+    """A backend's declaration of support leaves no case of the run's operators."""
+
+
 class HarnessFailure(Exception):
     """convfuzz itself could not go on: exit status 3."""
 

@@ -9,6 +9,7 @@ from typing import get_args
 import pytest
 
 from convfuzz.reports.causes import findings_by_cause, particulars
+from convfuzz.reports.left_out import commonest_reason
 from convfuzz.reports.record import Results
 from convfuzz.reports.status import failing, history_key
 from convfuzz.reports.text import printable
@@ -21,7 +22,7 @@ from .campaign.inline import run_inline
 from .campaign.inputs import Inputs
 from .campaign.messages import Hello, Setup
 from .campaign.pool import BackendPool
-from .errors import UsageError
+from .errors import NothingSupported, UsageError
 from .execution.backend import Backend
 from .execution.judging import JudgedCase
 from .options.flags import Flags
@@ -97,6 +98,8 @@ def conformance_tests(
             pools[backend.spec] = pool, pool.start()
         try:
             results = run_inline(options, inputs, *pools[backend.spec])
+        except NothingSupported as error:
+            pytest.skip(f"unsupported: {error}")
         except UsageError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         _conclude(results, options.out)
@@ -127,7 +130,7 @@ def _declined(results: Results) -> str:
     (backend,) = results.backends.values()
     if backend.executions or any(cell.starved for cell in backend.operators.values()):
         return ""
-    return max(backend.unsupported, key=backend.unsupported.__getitem__, default="")
+    return commonest_reason(backend)
 
 
 def _computes_nothing(backend: Backend, chains: Sequence[Chain]) -> bool:

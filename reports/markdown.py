@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from convfuzz.corpus.severity import MINOR, SEVERITIES
 
+from . import left_out
 from .causes import by_circumstance, essentials, findings_by_cause, fold_label, leading, title, vanished
 from .coverage import RULES
 from .kernels import summary as kernel_summary
@@ -80,6 +81,7 @@ def job_summary(results: Results) -> str:
     blocks += _listed("Known", groups["known"], results)
     blocks += _listed("On the baseline", groups["baseline"], results)
     blocks += ["### Conformance", conformance_table(results), _text(kernel_summary(results)), *_extensions(results)]
+    blocks += _left_out(results)
     for heading, lines in {"Harness errors": results.errors, "Warnings": results.warnings}.items():
         if lines:
             blocks += [f"### {heading}", _fenced("\n".join(line[-2000:] for line in lines[:MOST_LISTED]))]
@@ -159,6 +161,11 @@ def _other_symptoms(finding: Finding, results: Results) -> Iterable[str]:
     for other in results.findings:
         if other.cause == finding.cause and other.backend == finding.backend and other.id != finding.id:
             yield f"- {_text(title(other))}: {_code(other.call or other.id)}"
+
+
+def _left_out(results: Results) -> list[str]:
+    lines = [f"- {_code(spec)}: {_text(text)}" for spec, text in left_out.summaries(results).items()]
+    return ["### Left out", left_out.ABOUT, "\n".join(lines)] if lines else []
 
 
 def _extensions(results: Results) -> list[str]:

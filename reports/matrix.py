@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .left_out import lacks
 from .record import Cause, Cell, Results, Tally
 
 State = Literal["failed", "passed", "partial", "unjudged", "unsupported", "untested"]
@@ -54,10 +55,13 @@ class Standing:
 
     cell: Cell = field(default_factory=Cell)
     causes: list[Cause] = field(default_factory=list)
+    is_left_out: bool = False
 
     @property
     def state(self) -> State:
         state = "failed" if self.causes else state_of(self.cell.total)
+        if state == "untested" and self.is_left_out:
+            return "unsupported"
         if state not in ("passed", "partial"):
             return state
         # Refusing bad input is no pass for an operator that the backend cannot compute.
@@ -75,7 +79,7 @@ def matrix(results: Results) -> dict[str, dict[str, Standing]]:
     ran = {op for backend in results.backends.values() for op in backend.operators} | {op for op, _ in found}
     return {
         op: {
-            spec: Standing(backend.operators.get(op, Cell()), found.get((op, spec), []))
+            spec: Standing(backend.operators.get(op, Cell()), found.get((op, spec), []), lacks(backend, op))
             for spec, backend in results.backends.items()
         }
         for op in dict.fromkeys([*results.operators, *sorted(ran)])

@@ -10,7 +10,7 @@ from typing import TypeVar
 from convfuzz.corpus.severity import THRESHOLDS, reaches
 
 from .causes import regroup
-from .record import BackendResults, Cell, Extension, Finding, Fixed, Fusion, Results, RuleTally, Tally
+from .record import BackendResults, Cell, Extension, Finding, Fixed, Fusion, LeftOut, Results, RuleTally, Tally
 from .repeats import without_repeats
 from .status import gone, history_key
 from .text import listed
@@ -142,6 +142,9 @@ def _add_backend(total: BackendResults, part: BackendResults, bits: list[int] | 
     for reason, number in part.unsupported.items():
         fits = reason in total.unsupported or len(total.unsupported) < MOST_REASONS
         _add_counts(total.unsupported, {reason if fits else OTHER_REASONS: number})
+    if part.left_out:
+        total.left_out = total.left_out or LeftOut()
+        _add_left_out(total.left_out, part.left_out)
     for op, cell in part.operators.items():
         _add_cell(total.operators.setdefault(op, Cell()), cell, bits)
     for rule, tally in part.rules.items():
@@ -152,6 +155,13 @@ def _add_backend(total: BackendResults, part: BackendResults, bits: list[int] | 
         kept = total.fusions.setdefault(name, Fusion())
         kept.sampled += fusion.sampled
         kept.fired += fusion.fired
+
+
+def _add_left_out(total: LeftOut, part: LeftOut) -> None:
+    _extend_distinct(total.features, part.features)
+    _extend_distinct(total.operators, part.operators)
+    total.by_operator = part.by_operator | total.by_operator
+    _add_counts(total.cases, part.cases)
 
 
 def _add_cell(total: Cell, part: Cell, bits: list[int] | None) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from convfuzz.corpus.conditions import Condition
-from convfuzz.corpus.formats.schema import AnyCase, Boolean, DictOf, Integer, ListOf, Number
+from convfuzz.corpus.formats.schema import AnyCase, Boolean, DictOf, IfPresent, Integer, ListOf, Number
 from convfuzz.corpus.severity import KINDS
 
 FORMAT = 1
@@ -85,6 +85,18 @@ class Extension:
 
 
 @dataclass
+class LeftOut:
+    """What a backend's declaration of support kept from it."""
+
+    features: ListOf[str] = field(default_factory=list)
+    by_operator: DictOf[str] = field(default_factory=dict)
+    operators: ListOf[str] = field(default_factory=list)
+    """Those of the run, and the chains, of which it takes no case."""
+    cases: DictOf[Integer] = field(default_factory=dict)
+    """By reason, those that came its way all the same: stored ones, and those that were drawn for others."""
+
+
+@dataclass
 class BackendResults:
     version: str = ""
     executions: Integer = 0
@@ -114,6 +126,7 @@ class BackendResults:
     rules: DictOf[RuleTally] = field(default_factory=dict)
     fusions: DictOf[Fusion] = field(default_factory=dict)
     extensions: DictOf[Extension] = field(default_factory=dict)
+    left_out: IfPresent[LeftOut | None] = None
 
 
 @dataclass

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from typing import Literal
 
+from .left_out import commonest_reason
 from .record import BackendResults, Cell, Results, Session, Tally
 from .status import failing
 from .text import counted, listed, percent
@@ -147,9 +148,8 @@ def _why_idle(backend: BackendResults, results: Results) -> str:
 
 
 def _commonest_reason(backend: BackendResults) -> str:
-    if not backend.unsupported:
-        return ""
-    return f" ({max(backend.unsupported, key=backend.unsupported.__getitem__)})"
+    reason = commonest_reason(backend)
+    return f" ({reason})" if reason else ""
 
 
 def _valid_cases(backend: BackendResults) -> Tally:

@@ -2,9 +2,8 @@
 
 from bisect import bisect
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from random import Random
-from typing import Literal
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
@@ -14,12 +13,16 @@ from convfuzz.oracles.model import Case
 
 from .catalog import ENTRIES, GRAPHS, Chain
 from .engine import OPSETS, Choices, Swarm, swarms
-from .generate import adversarial_case, faults_of, valid_case
+from .generate import faults_of
 from .mutation import mutated
 from .networks import draw_layer
+from .support import UNLIMITED, Support
+from .within import Sort, case_within, pick_form, takes
 
 _SWARM_SIZE = 64
 _VALID_SHARE = 60
+_BEYOND_SHARE = 4
+_ATTEMPTS = 200
 _WIDELY_LOADED = tuple(opset for opset in OPSETS if opset <= 26)
 
 
@@ -67,9 +70,18 @@ def _schedule(chains: Sequence[Chain], index: int, count: int, offset: float) ->
 
 
 def draw_batch(
-    seed: int, index: int, count: int, chains: Sequence[Chain], only: Literal["valid", "adversarial"] | None = None
+    seed: int | str,
+    index: int,
+    count: int,
+    chains: Sequence[Chain],
+    only: Sort | None = None,
+    supports: Sequence[Support] = (UNLIMITED,),
+    beyond: Support | None = None,
 ) -> list[Case]:
     """Batch `index` of the campaign `seed`: `count` cases, the same wherever Hypothesis's version is.
+
+    Each case lies within one of `supports`. A chain that none of them takes is left out, and if that is all, so are
+    the cases. A few are drawn within the wider `beyond` instead, so that what a runtime has gained is not missed.
 
     The recipes are those of the public strategies. Hypothesis draws the swarms; the choices within a swarm come from a
     seeded generator, because a Hypothesis draw for each would cost several times as much as running the case.
@@ -80,6 +92,11 @@ def draw_batch(
         raise ValueError(f"there is no strategy for {'+'.join(unknown[0])}")
     if only == "adversarial":
         chains = [chain for chain in chains if chain not in GRAPHS] or chains
+    chains = [
+        chain for chain in chains if any(takes(each, chain, only if faults_of(chain) else None) for each in supports)
+    ]
+    if not chains:
+        return []
     # Of this generator's methods, only `random` keeps its stream across versions of Python.
     random = Random(f"{seed} {index} {only}").random
     c = Choices(lambda n: int(random() * n), np.random.PCG64(int(random() * 2**53)), frozenset())
@@ -88,25 +105,30 @@ def draw_batch(
     cases: list[Case] = []
     for at, chain in enumerate(c.shuffled(_schedule(chains, index, count, random()))):
         c.swarm = drawn[at * len(drawn) // count]
-        case = None
+        sort: Sort = "valid"
         if only != "valid" and faults_of(chain) and (only == "adversarial" or not c.chance(_VALID_SHARE)):
-            c.opsets = _WIDELY_LOADED if c.chance(40) else few
-            while case is None:
-                case = adversarial_case(c, chain)
-        c.opsets = few
-        cases.append(case or valid_case(c, chain))
+            sort = "adversarial"
+        if not any(takes(each, chain, sort) for each in supports):
+            sort = "adversarial" if sort == "valid" else "valid"
+        c.opsets = _WIDELY_LOADED if sort == "adversarial" and c.chance(40) else few
+        support = pick_form(c, tuple(each for each in supports if takes(each, chain, sort)))
+        if beyond and c.chance(_BEYOND_SHARE) and takes(beyond, chain, sort):
+            support = beyond
+        cases += islice(filter(None, (case_within(c, support, chain, sort) for _ in range(_ATTEMPTS))), 1)
     return cases
 
 
-def draw_layers(seed: int, index: int, count: int, chains: Sequence[Chain]) -> list[Case]:
+def draw_layers(
+    seed: int | str, index: int, count: int, chains: Sequence[Chain], supports: Sequence[Support] = (UNLIMITED,)
+) -> list[Case]:
     """The layers of real networks that go with batch `index`. There are none if no network has any of `chains`."""
     rng = Random(f"{seed} {index} layers")
-    drawn = (draw_layer(rng, chains) for _ in range(count))
+    drawn = (draw_layer(rng, chains, supports[(index + at) % len(supports)]) for at in range(count))
     return [case for case in drawn if case is not None]
 
 
-def draw_mutants(parent: Case, seed: str, count: int) -> list[Case]:
+def draw_mutants(parent: Case, seed: str, count: int, support: Support = UNLIMITED) -> list[Case]:
     """Up to `count` valid neighbours of a valid case."""
     rng = Random(seed)
-    drawn = (mutated(parent, rng) for _ in range(count))
+    drawn = (mutated(parent, rng, support) for _ in range(count))
     return [case for case in drawn if case is not None]

@@ -8,8 +8,8 @@ import numpy as np
 from convfuzz.oracles.model import Array, Shape
 from convfuzz.oracles.operators import Family
 
-from .engine import Choices, Data, Draft, Fault, Step, draw_dtype, has_attribute, sizes
-from .engine.values import cast, sample, special_values
+from .engine import Choices, Data, Draft, Fault, Step, draw_dtype, has_attribute, rarely_other_dtype, sizes
+from .engine.values import cast, sample, special_value
 from .engine.windows import Window, draw_window, spatial_rank
 from .families.convolution import Convolution, draw_convolution
 from .families.pooling import Pool, draw_pooling
@@ -20,13 +20,13 @@ from .ops.pad import Margins, add_pad, draw_fill, draw_margins, draw_mode, padde
 
 
 def _data(c: Choices, opset: int, *ops: str) -> Data:
-    return Data.draw(c, draw_dtype(c, opset, *ops) if c.training_dtype or c.chance(60) else "float32")
+    return Data.draw(c, draw_dtype(c, opset, *ops) if c.training_dtype else rarely_other_dtype(c, 60, opset, *ops))
 
 
 def _pad_opset(c: Choices) -> int:
     """A fusion reads Pad's attribute form with code of its own, so bad pads often come in that form."""
     opset = c.opset()
-    return 10 if c.chance(15) and c.small else opset
+    return 10 if c.chance(15) and c.small and c.allows_opset(10) else opset
 
 
 def _consumer_window(c: Choices, *, dilates: bool = True) -> Window:
@@ -50,6 +50,8 @@ def _carve(c: Choices, shape: Shape, mode: str, twist: str, kernel: Sequence[int
         end = min(begin if symmetric else c.between(0, most), spare - begin)
         limit = kernel[axis - 2] - 1 if kernel and axis >= 2 else most
         margins[axis] = (min(begin, limit), min(end, limit))
+        if c.support.symmetric_pads:
+            margins[axis] = (min(begin, limit, spare // 2),) * 2
     if twist == "crop":
         axis = c.between(2, len(shape) - 1)
         margins[axis] = c.pick(((-1, margins[axis][1]), (margins[axis][0], -1), (-1, -2)))
@@ -66,22 +68,28 @@ def _fill_beside_zero(c: Choices, draft: Draft) -> Array:
 
 def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
     """Put a Pad in front of a draft's one step, taking the margins out of its input."""
-    twist = c.weighted({"none": 62, "mode": 12, "fill": 14, "crop": 7, "leading axes": 5})
-    mode = draw_mode(c, draft.opset) if twist == "mode" else "constant"
+    crops = c.allows("negative_pads") and not c.support.symmetric_pads
+    twists = {"none": 62, "mode": 12, "fill": 14, "crop": 7 * crops, "leading axes": 5 * c.allows("leading_pads")}
+    twist = c.weighted(twists)
+    mode = draw_mode(c, draft.opset) if twist == "mode" or not c.allows_mode("constant") else "constant"
     consumer = draft.steps.pop()
     kernel: list[int] = []
     if c.chance(55) and consumer.operator.family is Family.POOL:
         # A pool takes in a Pad only if it could have had those pads itself, and they leave its rounding alone.
         kernel = consumer.ints("kernel_shape")
         consumer.attrs.pop("ceil_mode", None)
-        if "count_include_pad" in consumer.operator.attrs and any(consumer.ints("pads")):
+        if (
+            "count_include_pad" in consumer.operator.attrs
+            and any(consumer.ints("pads"))
+            and c.allows("count_include_pad")
+        ):
             consumer.attrs["count_include_pad"] = 1
     margins = _carve(c, draft.shape("x"), mode, twist, kernel)
     draft.resize("x", padded_shape(draft.shape("x"), [(-begin, -end) for begin, end in margins]))
     fill = cast(np.array(c.pick((0.0, 0.0, -0.0))), data.dtype) if c.chance(45) else None
     if twist == "fill":
         lowest = consumer.op == max_pool.POOL.op and c.chance(30)
-        fill = sample(c, special_values(data.dtype, finite=True), ()) if lowest else data.plain(c, (), 3)
+        fill = special_value(c, data.dtype, finite=True) if lowest else data.plain(c, (), 3)
         if not lowest and data.dtype == "float32" and c.chance(55):
             fill = _fill_beside_zero(c, draft)
     draft.steps.append(add_pad(c, draft, margins, mode, fill, axes_rate=20))
@@ -89,10 +97,14 @@ def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
     return draft
 
 
+def _copying_modes(opset: int) -> tuple[str, ...]:
+    return ("reflect", "edge", "wrap") if opset >= 19 else ("reflect", "edge")
+
+
 def _with_padding_mode(c: Choices, opset: int, data: Data) -> Draft:
     """As a convolution with a `padding_mode` is exported: a Pad makes all of its padding, be that equal or "same"."""
-    mode = c.pick(("reflect", "edge", "wrap") if opset >= 19 else ("reflect", "edge"))
-    window, is_same = draw_window(c, c.pick((1, 2, 2, 3)), auto_pads=False), c.chance(40)
+    mode = c.among(_copying_modes(opset), c.allows_mode)
+    window, is_same = draw_window(c, c.rank((1, 2, 2, 3)), auto_pads=False), c.chance(40)
     for axis in window.axes:
         axis.begin = axis.end = 0
         axis.size += axis.span
@@ -102,7 +114,8 @@ def _with_padding_mode(c: Choices, opset: int, data: Data) -> Draft:
     for axis in window.axes:
         same = (axis.span - 1) // 2, axis.span // 2
         most = (axis.size - 1) // 3  # What is left of the axis is longer than either pad.
-        margins.append(same if is_same and same[1] <= most else (c.between(0, min(most, 4)),) * 2)
+        fits = same[1] <= most and (same[0] == same[1] or not c.support.symmetric_pads)
+        margins.append(same if is_same and fits else (c.between(0, min(most, 4)),) * 2)
     draft.resize("x", padded_shape(draft.shape("x"), [(-begin, -end) for begin, end in margins]))
     convolution = draft.steps.pop()
     draft.steps.append(add_pad(c, draft, margins, mode, None, axes_rate=20))
@@ -113,7 +126,7 @@ def _with_padding_mode(c: Choices, opset: int, data: Data) -> Draft:
 def pad_conv(c: Choices) -> Draft:
     opset = _pad_opset(c)
     data = _data(c, opset, "Conv", "Pad")
-    if c.chance(15):
+    if c.chance(15) and any(map(c.allows_mode, _copying_modes(opset))):
         return _with_padding_mode(c, opset, data)
     return _behind_pad(c, conv_draft(c, opset, data, draw_convolution(c, _consumer_window(c))), data)
 
@@ -125,7 +138,7 @@ def pad_pool(pool: Pool, c: Choices) -> Draft:
         data = Data(data.dtype, data.style, "negative")
     pooling = draw_pooling(c, pool, opset, _consumer_window(c, dilates=has_attribute(op, opset, "dilations")))
     indices_since = pooling.step.operator.indices_since
-    if indices_since and c.chance(15) and opset >= indices_since:
+    if indices_since and c.may("indices", 15) and opset >= indices_since:
         pooling.step.outputs = ("y", "indices")
     return _behind_pad(c, Draft(opset, [pooling.step], {"x": pool.values(c, data, pooling.x)}), data)
 
@@ -133,11 +146,11 @@ def pad_pool(pool: Pool, c: Choices) -> Draft:
 def pad_pad(c: Choices) -> Draft:
     opset = c.opset()
     data = _data(c, opset, "Pad")
-    shape = sizes.any_shape(c, c.between(1, 5))
+    shape = sizes.any_shape(c, c.tensor_rank(range(1, 6)))
     draft = Draft(opset, [], {"x": data.input(c, shape)})
     mode, fill = "constant", None
     for suffix in "", "2":
-        if c.chance(40):
+        if c.chance(40) or not c.allows_mode(mode):
             mode = draw_mode(c, opset)
         if c.chance(40):
             fill = draw_fill(c, data)

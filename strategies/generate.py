@@ -1,7 +1,7 @@
 """One valid or adversarial case of a chain, from any source of choices."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 
 from convfuzz.oracles import Case, Invalid, Rule, Tensor, Valid, judge
@@ -9,10 +9,11 @@ from convfuzz.oracles.model import Verdict
 from convfuzz.oracles.operators import Family, operator_named
 
 from .catalog import ENTRIES, GRAPHS, Chain, chain_of
-from .engine import UNIVERSAL_FAULTS, Change, Choices, Draft, Fault, deliver, extremes, nudge, second_runs
+from .engine import UNIVERSAL_FAULTS, Change, Choices, Draft, Fault, NoChoice, deliver, extremes, nudge, second_runs
 from .engine.corners import has_corners, redraw_an_axis
 from .engine.delivery import in_their_order
 from .engine.sizes import MOST_ELEMENTS
+from .support import Support
 from .training import for_training
 
 # An allocation of this many elements fails at once, where a smaller one would fill the memory first.
@@ -38,6 +39,20 @@ def faults_of(chain: Chain, rule: Rule | None = None) -> tuple[tuple[str, Fault]
     return tuple(found)
 
 
+@lru_cache(maxsize=4096)
+def _supported_faults(support: Support, chain: Chain, rule: Rule | None) -> tuple[tuple[str, Fault], ...]:
+    def allows(declared: Support, fault: Fault) -> bool:
+        if fault.rule is Rule.SIZE_OVERFLOW and declared.ordinary_sizes:
+            return False
+        return fault.rule is None or declared.rules is None or fault.rule in declared.rules
+
+    return tuple(
+        (op, fault)
+        for op, fault in faults_of(chain, rule)
+        if allows(support, fault) and any(allows(form, fault) for form in support.forms(op))
+    )
+
+
 @cache
 def _grey_faults(chain: Chain) -> tuple[tuple[str, Fault], ...]:
     return tuple((op, fault) for op, fault in faults_of(chain) if fault.rule is None)
@@ -49,7 +64,7 @@ def _apply(c: Choices, draft: Draft, op: str, change: Change) -> None:
 
 def _disturb(c: Choices, draft: Draft, chain: Chain) -> None:
     """A change that aims at no rule, and assumes nothing of the draft."""
-    _apply(c, draft, c.pick(chain), c.pick((nudge, nudge, extremes)))
+    _apply(c, draft, c.pick(chain), c.pick((nudge, nudge, nudge if c.support.ordinary_sizes else extremes)))
 
 
 def _affordable(case: Case, verdict: Verdict, *, hopeless: bool = False) -> bool:
@@ -74,9 +89,9 @@ def _has_large_attribute(case: Case) -> bool:
     return any(2**16 < entry < _HOPELESS for entries in lists for entry in entries)
 
 
-def _still_valid(case: Case) -> bool:
+def _still_valid(c: Choices, case: Case) -> bool:
     verdict = judge(case, values=False)
-    return isinstance(verdict, Valid) and _affordable(case, verdict)
+    return isinstance(verdict, Valid) and _affordable(case, verdict) and not c.support.outside(case, verdict)
 
 
 def _in_a_corner(c: Choices, draft: Draft) -> Draft:
@@ -84,13 +99,14 @@ def _in_a_corner(c: Choices, draft: Draft) -> Draft:
     for _ in range(_ATTEMPTS):
         cornered = draft.copy()
         redraw_an_axis(c, cornered)
-        tensors = {name: Tensor(data) for name, data in in_their_order(cornered).items()}
-        if _still_valid(Case(tuple([step.node() for step in cornered.steps]), tensors, cornered.opset)):
+        tensors = {name: Tensor(data, constant=True) for name, data in in_their_order(cornered).items()}
+        if _still_valid(c, Case(tuple([step.node() for step in cornered.steps]), tensors, cornered.opset)):
             return cornered
     return draft
 
 
 def valid_case(c: Choices, chain: Chain) -> Case:
+    """Raises `NoChoice` where `c.support` leaves a choice no option."""
     c = for_training(c, chain)
     draft = ENTRIES[chain].recipe(c)
     case = None
@@ -106,17 +122,20 @@ def valid_case(c: Choices, chain: Chain) -> Case:
         case = deliver(c, bolder)
     elif not is_plain and c.chance(70 if c.small else 12) and has_corners(draft):
         draft = _in_a_corner(c, draft)
-    if case is None or not _still_valid(case):
+    if case is None or not _still_valid(c, case):
         case = deliver(c, draft)
-    if c.chance(8):
-        return next((twice for twice in second_runs(c, case) if _still_valid(twice.second_run())), case)
+    if c.may("second_runs", 8):
+        return next((twice for twice in second_runs(c, case) if _still_valid(c, twice.second_run())), case)
     return case
 
 
 def adversarial_case(c: Choices, chain: Chain, rule: Rule | None = None) -> Case | None:
     """A case that is not valid, or breaks `rule` and no other. None if a few attempts gave none."""
-    kind = "one" if rule else c.weighted({"one": 72, "nudge": 4, "extreme": 10, "several": 6, "corner": 8})
-    op, fault = c.pick(faults_of(chain, rule))
+    kinds = {"one": 72, "nudge": 4, "extreme": 0 if c.support.ordinary_sizes else 10, "several": 6, "corner": 8}
+    kind = "one" if rule else c.weighted(kinds)
+    if not (faults := _supported_faults(c.support, chain, rule)):
+        raise NoChoice
+    op, fault = c.pick(faults)
     aim = fault.rule if kind == "one" else None
     change = {"extreme": extremes, "nudge": nudge}.get(kind, fault.apply)
     c = replace(c, small=not c.chance(15))
@@ -135,6 +154,8 @@ def adversarial_case(c: Choices, chain: Chain, rule: Rule | None = None) -> Case
         verdict = judge(case, values=False)
         if isinstance(verdict, Valid) or chain_of(case) != chain or not _affordable(case, verdict, hopeless=True):
             continue
+        if c.support.outside(case, verdict):
+            break  # This fault may never fit, and another will.
         if aim is None or (isinstance(verdict, Invalid) and verdict.rules == (aim,)):
             return case
         if rule is None and fallback is not None:

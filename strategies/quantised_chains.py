@@ -67,7 +67,7 @@ def _convolution(c: Choices, op: str, layer: Convolution, arrays: dict[str, Arra
 def conv(followers: tuple[str, ...], c: Choices) -> Draft:
     # Networks add a shortcut to images, and that is where torch fuses it.
     adds = "Add" in followers
-    layer = draw_integer_layer(c, rank=2 if adds and c.chance(90) else None)
+    layer = draw_integer_layer(c, rank=2 if adds and c.chance(90) and c.allows_rank(2) else None)
     arrays = quantised_operands(c, layer, symmetric=85 if adds else 50)
     draft = _convolution(c, "Conv", layer, arrays)
     for op in followers:
@@ -90,14 +90,14 @@ def conv_transpose(c: Choices) -> Draft:
     arrays["w"] = arrays["w"].reshape(layer.x[1], layer.filters, *layer.window.kernel)
     # Before opset 11 the text disagrees with itself on which side loses the odd element.
     draft = _convolution(c, "ConvTranspose", layer, arrays, since=11)
-    if c.chance(30):
+    if c.may("output_padding", 30):
         draft.steps[0].attrs["output_padding"] = tuple(c.below(min(axis.stride, 8)) for axis in axes)
     return between_quantisers(draft, weight_axis=1)
 
 
 def _activation(c: Choices, shape: Shape, requantises: int) -> dict[str, Array]:
     """`requantises` is the percentage of cases in which the result has parameters of its own."""
-    dtype = c.pick(("uint8", "uint8", "int8"))
+    dtype = c.dtype(("uint8", "uint8", "int8"))
     scale = np.asarray(scales(c, ()) * np.float32(magnitude(c) * (-1 if c.chance(3) else 1)))
     arrays = {"x": full_range(c, shape, dtype), "x_scale": scale, "x_zero_point": zero_points(c, (), dtype)}
     if c.chance(requantises):
@@ -119,8 +119,8 @@ def adaptive_pool(c: Choices) -> Draft:
 
 def pad(c: Choices) -> Draft:
     opset = c.opset(10)
-    shape = sizes.any_shape(c, c.weighted({3: 25, 4: 50, 5: 15, 2: 10}))
-    mode = c.weighted({"constant": 48, "reflect": 36, "edge": 8, "wrap": 8 if opset >= 19 else 0})
+    shape = sizes.any_shape(c, c.tensor_rank({3: 25, 4: 50, 5: 15, 2: 10}))
+    mode = c.among({"constant": 48, "reflect": 36, "edge": 8, "wrap": 8 if opset >= 19 else 0}, c.allows_mode)
     draft = Draft(opset, [], _activation(c, shape, 15))
     fill = cast(uniform(c, (), -150, 150) * draft.arrays["x_scale"], "float32") if c.chance(50) else None
     if fill is not None and c.chance(35):

@@ -32,6 +32,8 @@ def for_training(c: Choices, chain: Chain) -> Choices:
     """For a share of cases, choices that are held to one float type and ask for gradients. Otherwise `c`."""
     if not _share(chain) or not c.chance(_share(chain)):
         return c
-    dtype = c.weighted(_DTYPES)
+    if not c.allows("gradients") or not any(map(c.allows_dtype, _DTYPES)):
+        return c
+    dtype = c.dtype(_DTYPES)
     opsets = [opset for opset in c.opsets if _allows(chain, opset, dtype)]
     return replace(c, opsets=opsets, training_dtype=dtype) if opsets else c

@@ -123,6 +123,9 @@ ListOf = Annotated[list[T], Field(fail_fast=True)]
 TupleOf = Annotated[tuple[T, ...], Field(fail_fast=True)]
 DictOf = Annotated[dict[str, T], GetPydanticSchema(lambda hint, handler: handler(hint) | {"fail_fast": True})]
 
+IfPresent = Annotated[T, Field(exclude_if=lambda value: value is None)]
+"""A field that is not written while it is None."""
+
 AnyCase = Annotated[T, _before(_respell_value)]
 """A `Literal` whose values may be in any letter case."""
 Closed = Annotated[T, _before(_respell_keys)]

@@ -199,6 +199,8 @@ class Adapter(ABC):
     """The cases that it can take. It is read after `started`, and the user's settings and flags narrow it."""
     assumes: Support = UNLIMITED
     """Further limits, each of which holds only if nobody states another, as float32 does for a plain function."""
+    prefers: Support = UNLIMITED
+    """Where cases are drawn for it. Others are still sent, and it or its runtime must decline them by itself."""
 
     def __init__(self, build: Build) -> None:
         self.build = build

@@ -10,9 +10,13 @@ from convfuzz.corpus.onnx.model import ELEMENT_TYPES, can_say, to_bundle, to_mod
 from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, FIRST, MODEL, SECOND
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
-from convfuzz.oracles.model import Case, Tensor, Verdict, rerun_name
+from convfuzz.oracles.model import Case, Rule, Tensor, Verdict, rerun_name
+from convfuzz.strategies.support import Support
 
 from .base import Request
+
+IN_MODELS = Support(domains=["onnx", "com.microsoft"], rules=list(Rule))
+"""The cases that a model can hold."""
 
 _BEYOND_NUMPY_CODES = frozenset(ELEMENT_TYPES[name] for name in BEYOND_NUMPY)
 

@@ -11,6 +11,7 @@ from copy import deepcopy
 
 from convfuzz.corpus.severity import reaches, severity_of
 from convfuzz.harness.errors import UsageError
+from convfuzz.harness.execution.limits import Limits
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.harness.options.parsing import Options
 from convfuzz.harness.triage.identify.pending import PendingFailure
@@ -26,6 +27,7 @@ from .inputs import Inputs
 from .messages import Forecast, Hello, UnexplainedHang, UnitResult, WorkUnit
 from .results_writer import ResultsWriter
 from .search import Search
+from .sharing import Sharing
 from .work import Position, Work
 
 _LEAST_ROUND_UNITS, _MOST_ROUND_UNITS = 2, 64
@@ -77,16 +79,18 @@ class Campaign:
         if all(backend.spec == self._options.lineup.baseline for backend in backends):
             reasons = "; ".join(f"{spec}: {why}" for spec, why in first.unavailable.items())
             raise UsageError(f"no backend can start. {reasons}")
-        self._hello = first
         self._specs = [backend.spec for backend in backends]
+        sharing = Sharing(self._options, {spec: Limits.restored(first.limits.get(spec, [])) for spec in self._specs})
+        sharing.check()
+        self._hello = first
         shares = {backend.spec: backend.sketch().share for backend in backends}
-        self.work = Work(self._options, self._inputs.items, self._position, max(shares.values()))
+        self.work = Work(self._options, self._inputs.items, self._position, max(shares.values()), sharing)
         self._search = Search(self._options, self._progress, self._inputs.parents(self._options), shares)
         if self._resumed:
             self.writer.add_digests(self.writer.folder.rewind_digests(self._resumed.digest_bytes))
         else:
             self.writer.folder.clear()
-        self.writer.open(first, self._specs)
+        self.writer.open(first, self._specs, sharing)
         self._budget.begin()
         self.checkpoint()
 

@@ -1,6 +1,7 @@
 """One unit of work while it is being done: fuzz, sweep, replay or triage."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -15,10 +16,10 @@ from convfuzz.harness.triage.probing import Spent
 from convfuzz.harness.triage.triager import Triager
 from convfuzz.oracles.model import Case, Invalid, Valid
 from convfuzz.reports.history import as_fixed
-from convfuzz.reports.record import BackendResults, Replay, Sweep
-from convfuzz.strategies.batches import draw_batch, draw_layers, draw_mutants
+from convfuzz.reports.record import BackendResults, LeftOut, Replay, Sweep
+from convfuzz.strategies.batches import draw_mutants
 from convfuzz.strategies.styles import styled
-from convfuzz.strategies.sweeps import sweep_of
+from convfuzz.strategies.support import UNLIMITED
 
 from .aiming import aimed_variants
 from .avoidance import Avoidance
@@ -26,6 +27,7 @@ from .feedback import path_records
 from .messages import Brood, Item, Sighting, UnitResult, WorkUnit
 from .pairing import Pairing
 from .parents import unpack_parent
+from .sharing import Sharing
 from .tally import tally
 
 _STEPS_PER_TRIAGE_UNIT = 1500
@@ -47,6 +49,7 @@ class Job:
         self.result = UnitResult()
         self.backends = {spec: backends[spec] for spec in unit.backends}
         self.pairing = Pairing(self.backends, options.lineup.baseline)
+        self._sharing = Sharing(options, {spec: backend.limits for spec, backend in self.backends.items()})
         self._deadline = None if unit.seconds is None else time.monotonic() + unit.seconds
         known = list(unit.known)
         self._triagers = {
@@ -61,28 +64,47 @@ class Job:
         return self.result.results.backends.setdefault(spec, BackendResults())
 
     def fuzz(self) -> None:
-        unit, options = self.unit, self.options
-        seed = options.seed or 0
+        unit, sharing = self.unit, self._sharing
         mutants = {
             case: brood
-            for brood in unit.broods
-            for case in draw_mutants(unpack_parent(brood.parent.case), brood.seed, brood.size)
+            for number, brood in enumerate(unit.broods)
+            for case in draw_mutants(
+                unpack_parent(brood.parent.case), brood.seed, brood.size, sharing.for_mutants(brood.backend, number)
+            )
         }
-        cases = draw_layers(seed, unit.index, unit.layers, options.chains)
+        cases = sharing.layers(unit.index, unit.layers)
         if fresh := unit.count - len(cases) - sum(brood.size for brood in unit.broods):
-            cases = draw_batch(seed, unit.index, fresh, options.chains, options.only) + cases
+            cases = sharing.batch(unit.index, fresh) + cases
         if unit.adversarial:
-            cases += draw_batch(seed, unit.index, unit.adversarial, options.chains, "adversarial")
-        if any(backend.adapter.takes_styles for backend in self.backends.values()):
-            cases = styled(cases, f"{seed} {unit.index}")
-        trials = self._generated(list(dict.fromkeys([*cases, *mutants])), mutants, sampled=True)
+            cases += sharing.batch(unit.index, unit.adversarial, adversarial=True)
+        drawn = list(map(JudgedCase, dict.fromkeys(self._styled(cases))))
+        further = self._further(drawn)
+        known = {judged.case for judged in drawn}
+        drawn += [JudgedCase(case) for case in {**further, **mutants} if case not in known]
+        trials = self._generated(drawn, mutants, further, sampled=True)
         self.result.paths = {spec: path_records(spec, unit, done, mutants) for spec, done in trials.items()}
 
+    def _styled(self, cases: list[Case]) -> list[Case]:
+        if not any(backend.adapter.takes_styles for backend in self.backends.values()):
+            return cases
+        return styled(cases, f"{self.options.seed or 0} {self.unit.index}")
+
+    def _further(self, drawn: Sequence[JudgedCase]) -> dict[Case, str]:
+        """Cases for the backends that take little of what was drawn, each with the name of its backend."""
+        fastest = max(backend.adapter.share for backend in self.backends.values())
+        return {
+            case: backend.adapter.name
+            for spec, backend in self.backends.items()
+            for case in self._styled(
+                self._sharing.further(spec, self.unit.index, drawn, backend.adapter.share / fastest)
+            )
+        }
+
     def sweep(self) -> None:
-        assert self.options.bounds is not None
         op = self.unit.op
-        plan = sweep_of(op, self.options.bounds)
-        ran = _ran(self._generated(plan.cases(self.unit.index, self.unit.index + self.unit.count), {}, sampled=False))
+        plan = self._sharing.sweep(op)
+        cases = plan.cases(self.unit.index, self.unit.index + self.unit.count)
+        ran = _ran(self._generated(list(map(JudgedCase, cases)), {}, {}, sampled=False))
         valid, invalid = (sum(isinstance(judged.verdict, kind) for judged in ran) for kind in (Valid, Invalid))
         self.result.results.sweeps = [Sweep(op, plan.bounds, plan.total, valid, invalid, len(ran) - valid - invalid)]
 
@@ -120,13 +142,17 @@ class Job:
                 result = trial.result if trial.is_judged or trial.is_too_loose else "unsupported"
                 self.result.results.replays.append(Replay(item.source, spec, result, _detail(trial), item.origin))
                 self._file(spec, trial, item.source, settled=self._check_entry(spec, item, trial))
-        tally(self.result.results, trials)
+        self._tally(trials)
 
     def _generated(
-        self, cases: Sequence[Case], broods: Mapping[Case, Brood], *, sampled: bool
+        self,
+        judged_cases: Sequence[JudgedCase],
+        broods: Mapping[Case, Brood],
+        further: Mapping[Case, str],
+        *,
+        sampled: bool,
     ) -> dict[str, list[Trial]]:
-        """Every backend takes its share of the cases, and besides the mutants that are aimed at one of its paths."""
-        judged_cases = list(map(JudgedCase, cases))
+        """Every backend takes its share of the cases, and besides those that were drawn or mutated for it."""
         fastest = max(backend.adapter.share for backend in self.backends.values())
         trials = {}
         for spec, backend in sorted(self.backends.items(), key=lambda entry: -entry[1].adapter.share):
@@ -139,16 +165,36 @@ class Job:
                 for judged in judged_cases
                 if judged.case in broods and broods[judged.case].backend in namesakes
             }
-            offered = [judged for judged in judged_cases if judged in forced or takes_share(judged.case, name, share)]
+            offered = [
+                judged
+                for judged in judged_cases
+                if judged in forced or further.get(judged.case) == name or takes_share(judged.case, name, share)
+            ]
             avoidance = Avoidance(spec, self.unit.known, self.unit.hanging, self.unit.forecasts, broods)
             trials[spec] = self._examine(backend, offered, forced, avoidance, sampled)
         self.pairing.remember(trials)
         for spec, done in trials.items():
             for trial in dict.fromkeys((*done, *self.backends[spec].take_culprits())):
                 self._file(spec, trial)
-        tally(self.result.results, trials)
+        self._tally(trials)
         self.result.digests = b"".join(judged.case.digest + judged.case.geometry for judged in _ran(trials)).hex()
         return trials
+
+    def _tally(self, trials: Mapping[str, list[Trial]]) -> None:
+        """A case that a backend's limits foretell it will not run counts as left out, and not as unsupported."""
+        counted: dict[str, list[Trial]] = {spec: [] for spec in trials}
+        for spec, done in trials.items():
+            aim = self._sharing.aims[spec] if self.options.chains else UNLIMITED
+            reasons: Counter[str] = Counter()
+            for trial in done:
+                judged, is_declined = trial.judged, trial.result == "unsupported"
+                if is_declined and (reason := aim.outside(judged.case, judged.verdict, judged.node_views)):
+                    reasons[reason] += 1
+                else:
+                    counted[spec].append(trial)
+            if reasons:
+                self.results(spec).left_out = LeftOut(cases=dict(reasons))
+        tally(self.result.results, counted)
 
     def _examine(
         self,

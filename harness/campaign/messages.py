@@ -1,7 +1,7 @@
 """What passes between the campaign and the processes that do its work. It is all plain data."""
 
 from dataclasses import dataclass, field, fields
-from typing import Literal
+from typing import Any, Literal
 
 from convfuzz.corpus.known import Defect, Description
 from convfuzz.harness.execution.packing import pack_case, unpack_case
@@ -40,6 +40,7 @@ class Hello:
 
     names: dict[str, str] = field(default_factory=dict)
     details: dict[str, dict[str, str]] = field(default_factory=dict)
+    limits: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
 

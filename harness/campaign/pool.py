@@ -14,6 +14,7 @@ from convfuzz.harness.options.parsing import Options
 from convfuzz.harness.triage.entries import Entries
 from convfuzz.harness.triage.identify.describe import describe
 from convfuzz.harness.worker.runtime import Unavailable
+from convfuzz.strategies.support import Support
 
 from .job import Job
 from .messages import Hello, Setup, UnitResult, WorkUnit
@@ -32,13 +33,14 @@ class BackendPool:
         hello = Hello(versions=versions())
         for wanted in self._lineup.backends:
             try:
-                self.backends[wanted.spec] = Backend(wanted.spec, wanted.make())
+                self.backends[wanted.spec] = Backend(wanted.spec, wanted.make(), Support.restored(wanted.supports))
             except Unavailable as error:
                 hello.unavailable[wanted.spec] = str(error)
         for spec, backend in list(self.backends.items()):
             try:
                 backend.start()
                 hello.names[spec], hello.details[spec] = backend.adapter.name, backend.details
+                hello.limits[spec] = backend.limits.to_plain()
                 self._entries[spec] = Entries(backend, self._defects)
             except Unavailable as error:
                 hello.unavailable[spec] = str(error)

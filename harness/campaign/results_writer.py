@@ -18,6 +18,7 @@ from .budget import Effort
 from .digests import Distinct
 from .folder import Folder
 from .messages import Hello, UnitResult
+from .sharing import Sharing
 
 
 class ResultsWriter:
@@ -42,12 +43,12 @@ class ResultsWriter:
     def elapsed(self) -> float:
         return time.monotonic() - self._began
 
-    def open(self, hello: Hello, specs: list[str]) -> None:
+    def open(self, hello: Hello, specs: list[str], sharing: Sharing) -> None:
         options, results = self._options, self.results
         self.session.versions = hello.versions
         results.sessions.append(self.session)
         results.baseline, results.fail_on = options.lineup.baseline, options.fail_on
-        results.operators = ["+".join(chain) for chain in options.chains]
+        results.operators = ["+".join(chain) for chain in options.chains if sharing.is_declared(chain)]
         results.unavailable = options.lineup.absent | hello.unavailable
         optional = {backend.spec for backend in options.lineup.backends if backend.optional}
         for spec in specs:
@@ -59,6 +60,8 @@ class ResultsWriter:
                 details=details,
                 may_idle=options.lineup.by_default or spec in optional,
             )
+            if left_out := sharing.left_out(spec):
+                absorb(results, Results(backends={spec: BackendResults(left_out=left_out)}))
             if "clash" in details:
                 self.warn(f"{spec}: {details['clash']}")
 

@@ -6,9 +6,9 @@ from itertools import islice
 from math import ceil
 
 from convfuzz.harness.options.parsing import Options
-from convfuzz.strategies.sweeps import sweep_of
 
 from .messages import Item, WorkUnit
+from .sharing import Sharing
 
 _UNIT_CASES = 256
 _LEAST_UNIT_CASES = 8
@@ -30,7 +30,9 @@ class Position:
 class Work:
     """Units are numbered across shards, so each shard takes every N-th and none is done twice."""
 
-    def __init__(self, options: Options, items: Iterable[Item], position: Position, share: float) -> None:
+    def __init__(
+        self, options: Options, items: Iterable[Item], position: Position, share: float, sharing: Sharing
+    ) -> None:
         """`share` is that of the fastest backend."""
         self._options, self._position = options, position
         self._again = list(position.open)
@@ -39,7 +41,7 @@ class Work:
         self._size = max(_LEAST_UNIT_CASES, min(int(_UNIT_CASES * share), self.wanted or _UNIT_CASES))
         self._sweep: list[tuple[str, int]] = []
         if options.bounds:
-            totals = {op: sweep_of(op, options.bounds).total for op in map("+".join, options.chains)}
+            totals = {op: sharing.sweep(op).total for op in map("+".join, options.chains)}
             self._sweep = [(op, start) for op, total in totals.items() for start in range(0, total, self._size)]
             self.wanted = ceil(sum(totals.values()) / options.shards)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from convfuzz.harness.options.flags import BOUNDS, Flags, Previous
+from convfuzz.harness.options.flags import BOUNDS, SUPPORT, Flags, Previous
 
 _SHARED = ("backend", "workers", "out", "corpus", "no_corpus", "fail_on")
 
@@ -57,7 +57,9 @@ def _about(
     """
 
 
-@_campaign("only", "cases", "budget", "seed", "like", "dim", "op", "baseline", "previous", "shard", "tx", "resume")
+@_campaign(
+    *SUPPORT, "only", "cases", "budget", "seed", "like", "dim", "op", "baseline", "previous", "shard", "tx", "resume"
+)
 def run(flags: Flags) -> int:
     """Fuzz backends and write a conformance report."""
     from . import campaigns
@@ -76,7 +78,7 @@ def replay(
     return campaigns.replay(flags, paths)
 
 
-@_campaign(*BOUNDS, "op", "baseline", "shard", "tx", "resume")
+@_campaign(*BOUNDS, *SUPPORT, "op", "baseline", "shard", "tx", "resume")
 def sweep(flags: Flags) -> int:
     """Try every geometry of an operator up to bounds, valid or not."""
     from . import campaigns

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from convfuzz.corpus.severity import MINOR
-from convfuzz.reports import kernels
+from convfuzz.reports import kernels, left_out
 from convfuzz.reports.causes import findings_by_cause, particulars, vanished
 from convfuzz.reports.record import Results
 from convfuzz.reports.status import failing, history_key
@@ -145,6 +145,8 @@ def _details(results: Results) -> None:
     """What only some runs have to say."""
     if loose := [f"{spec} {too_loose_share(each)}" for spec, each in results.backends.items() if each.too_loose]:
         say(f"Valid cases inconclusive, since their tolerance would also pass a wrong result: {', '.join(loose)}")
+    for spec, text in left_out.summaries(results).items():
+        say(f"Left out on {spec}: {text}")
     if results.cases and (reached := kernels.summary(results)):
         say(reached)
     for sweep in results.sweeps:

@@ -11,11 +11,13 @@ from convfuzz.harness.adapter import Adapter, Outcome, Variant
 from convfuzz.harness.adapter.processor import instruction_sets
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles.model import Case, Valid
+from convfuzz.strategies.support import UNLIMITED, Support
 
 from .blame import Task
 from .bundling import Bundler
 from .isolation import Run
 from .judging import JudgedCase, Trial, assess
+from .limits import Limits
 from .pace import Pace, Timer
 from .workers import MAIN, Watched, Workers
 
@@ -31,8 +33,8 @@ def takes_share(case: Case, name: str, share: float) -> bool:
 
 
 class Backend:
-    def __init__(self, spec: str, adapter: Adapter) -> None:
-        """Begin to load the runtime; `start` waits for it."""
+    def __init__(self, spec: str, adapter: Adapter, asked: Support = UNLIMITED) -> None:
+        """Begin to load the runtime; `start` waits for it. `asked` is the user's declaration of support."""
         self.spec = spec
         self.adapter = adapter
         self._workers = Workers(adapter)
@@ -42,15 +44,22 @@ class Backend:
         self._pace = Pace() if adapter.has_unknown_speed else None
         self._missing_kernels: dict[Hashable, str] = {}
         self.details: dict[str, str] = {}
+        self._asked = asked
+        self.limits = Limits()
 
     def start(self) -> None:
         self.adapter.started(self._worker.start())
+        self.limits = Limits.of(self.adapter, self._asked)
         self.details = {**self.adapter.details, "processor": instruction_sets({**os.environ, **self.adapter.build.env})}
 
     @property
     def missing_workers(self) -> dict[str, str]:
         """Further details: the workers that were needed so far and could not start, each with the reason."""
         return {f"not run: {name}": reason for name, reason in self._workers.unavailable.items()}
+
+    def outside(self, judged: JudgedCase) -> str | None:
+        """Why the backend may not be sent this case."""
+        return self.limits.strict.outside(judged.case, judged.verdict, judged.node_views)
 
     def is_warm(self, variant: Variant) -> bool:
         return self._worker.is_up and bool(self._startable([variant])) and self._workers[variant.worker].worker.is_up
@@ -97,11 +106,14 @@ class Backend:
         Valid cases go first, since a runtime that accepts bad input may damage its own memory.
         """
         trials = [Trial(judged) for judged in judged_cases]
-        skipped = {trial for trial in trials if skip(trial.judged)}
+        for trial in trials:
+            if reason := self.outside(trial.judged):
+                trial.reason = f"its declaration leaves out {reason}"
+        skipped = {trial for trial in trials if not trial.reason and skip(trial.judged)}
         wanted = {
             trial: self._variants(trial.judged, every_variant, forced.get(trial.judged, ()))
             for trial in sorted(trials, key=lambda trial: not isinstance(trial.judged.verdict, Valid))
-            if trial not in skipped
+            if trial not in skipped and not trial.reason
         }
         for trial, variants in wanted.items():
             if trial.judged in only:

@@ -7,6 +7,14 @@ from typing import Annotated
 from typer import Option
 
 BOUNDS = ("size", "kernel", "stride", "dilation", "pad", "axes")
+SUPPORT = {
+    "dtype": "dtypes",
+    "rank": "ranks",
+    "opset": "opsets",
+    "pad_mode": "pad_modes",
+    **{name: name for name in ("without", "symmetric_pads", "finite", "ordinary_sizes")},
+}
+"""The flags that declare support, and the key of a declaration that each gives."""
 
 Previous = Annotated[
     Path | None, Option(metavar="DIR", help="The run before this one, to show what is new, fixed and still failing.")
@@ -43,6 +51,27 @@ class Flags:
     op: Annotated[
         list[str] | None, Option(metavar="NAME", help="An operator, or a chain such as Pad+Conv; repeatable.")
     ] = None
+    dtype: Annotated[
+        list[str] | None, Option(metavar="TYPE", help="Only inputs of this type, such as float32; repeatable.")
+    ] = None
+    rank: Annotated[
+        list[str] | None, Option(metavar="N", help="Only N spatial axes, such as 2 for conv2d; repeatable.")
+    ] = None
+    opset: Annotated[list[str] | None, Option(metavar="N|N-M", help="Only these ONNX opsets; repeatable.")] = None
+    pad_mode: Annotated[
+        list[str] | None, Option(metavar="MODE", help="Only this mode of Pad, such as constant; repeatable.")
+    ] = None
+    without: Annotated[
+        list[str] | None,
+        Option(metavar="FEATURE", help="Leave out dilation, groups, bias, auto_pad, gradients, ...; repeatable."),
+    ] = None
+    symmetric_pads: Annotated[
+        bool, Option("--symmetric-pads", help="Only pads that are equal at both ends of an axis.")
+    ] = False
+    finite: Annotated[bool, Option("--finite", help="No NaN, no infinity, and not a type's largest numbers.")] = False
+    ordinary_sizes: Annotated[
+        bool, Option("--ordinary-sizes", help="No stride, pad or other argument of 2^24 or more.")
+    ] = False
     workers: Annotated[
         int | None, Option("-n", "--workers", metavar="WORKERS", help="Local workers. Default: one per core, up to 8.")
     ] = None

@@ -14,9 +14,11 @@ from convfuzz.harness.errors import UsageError, spelled
 from convfuzz.oracles.operators import OPERATORS
 from convfuzz.reports.results_file import FILE_NAME, read_results
 from convfuzz.strategies.catalog import CHAINS, GRAPHS, VENDOR_CHAINS, Chain
+from convfuzz.strategies.support import UNLIMITED, Support
 from convfuzz.strategies.sweeps import SWEEPABLE, Bounds
 
-from .flags import BOUNDS, Flags
+from .declaring import declared_by
+from .flags import BOUNDS, SUPPORT, Flags
 from .settings import Settings, check_number, seconds_of, sizes_of
 from .specs import Lineup, line_up
 
@@ -76,10 +78,30 @@ def parse_options(name: str, flags: Flags, settings: Settings, command: str) -> 
         command=command,
     )
     if name == "run":
-        return _for_fuzzing(options, flags, settings)
+        return _with_support(_for_fuzzing(options, flags, settings), flags, settings)
     if name == "sweep":
-        return _for_sweeping(options, flags)
+        return _with_support(_for_sweeping(options, flags), flags, settings)
     return options
+
+
+def narrowed(options: Options, support: Support) -> Options:
+    """With a declaration that holds for every backend, beside its own."""
+    backends = [
+        replace(backend, supports=(Support.restored(backend.supports) & support).to_plain())
+        for backend in options.lineup.backends
+    ]
+    return replace(options, lineup=replace(options.lineup, backends=backends))
+
+
+def _with_support(options: Options, flags: Flags, settings: Settings) -> Options:
+    # Asking for adversarial cases overrules a backend's assumption that only valid ones are wanted.
+    support = Support(only=get_args(Only)) if options.only == "adversarial" else UNLIMITED
+    for name in SUPPORT:
+        try:
+            support &= declared_by(name, getattr(flags, name) or getattr(settings, name))
+        except UsageError as error:
+            raise UsageError(f"--{name.replace('_', '-')}: {error}") from None
+    return narrowed(options, support)
 
 
 def chains_left_out(chosen: Sequence[Chain]) -> list[Chain]:

@@ -11,10 +11,13 @@ from typing import Any, Literal
 
 from convfuzz.corpus.formats.documents import read_toml
 from convfuzz.corpus.formats.errors import Mismatch
-from convfuzz.corpus.formats.schema import AnyCase, Closed, DictOf, Integer, ListOf, check_format, from_plain
+from convfuzz.corpus.formats.schema import AnyCase, Boolean, Closed, DictOf, Integer, ListOf, check_format, from_plain
 from convfuzz.corpus.severity import THRESHOLDS
 from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.errors import UsageError, spelled
+
+from .declaring import checked, declared_by
+from .flags import SUPPORT
 
 FORMAT = 1
 
@@ -29,6 +32,7 @@ class NamedBackend:
     python: str | None = None
     env: DictOf[str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
+    supports: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -38,6 +42,14 @@ class Settings:
     backend: ListOf[str] = field(default_factory=list)
     op: ListOf[str] = field(default_factory=list)
     only: AnyCase[Literal["valid", "adversarial"]] | None = None
+    dtype: Any = None
+    rank: Any = None
+    opset: Any = None
+    pad_mode: Any = None
+    without: Any = None
+    symmetric_pads: Boolean | None = None
+    finite: Boolean | None = None
+    ordinary_sizes: Boolean | None = None
     like: ListOf[str] = field(default_factory=list)
     dim: ListOf[str] = field(default_factory=list)
     cases: Integer | None = None
@@ -138,7 +150,12 @@ def _check(settings: Settings) -> None:
     if settings.fail_on is not None:
         with settings.blamed("fail-on"):
             spelled(settings.fail_on, THRESHOLDS, "kind or severity")
+    for key in SUPPORT:
+        with settings.blamed(key.replace("_", "-")):
+            declared_by(key, getattr(settings, key))
     for name, backend in settings.backends.items():
+        with settings.blamed(f"backends.{name}.supports"):
+            checked(backend.supports)
         with settings.blamed(f"backends.{name}.options"):
             try:
                 json.dumps(backend.options, allow_nan=False)

@@ -19,6 +19,7 @@ from convfuzz.harness.backends.registry import (
 )
 from convfuzz.harness.errors import UsageError, spelled
 
+from .declaring import checked
 from .settings import Settings
 
 _ONNX = "onnx"
@@ -78,7 +79,14 @@ def resolve(spec: str, settings: Settings, *, local: bool = True) -> BackendSpec
         with settings.blamed(f"backends.{name}"):
             backend = _parse(entry.spec or name, root, local, ())
             python = _interpreter(entry.python, root, local) if entry.python else backend.python
-        return replace(backend, spec=spec, python=python, env=entry.env, options=backend.options | entry.options)
+        return replace(
+            backend,
+            spec=spec,
+            python=python,
+            env=entry.env,
+            options=backend.options | entry.options,
+            supports=checked(entry.supports).to_plain(),
+        )
     if spec in settings.backend:
         with settings.blamed("backend"):
             return _parse(spec, settings.file.parent, local, tuple(settings.backends))

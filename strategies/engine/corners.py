@@ -44,7 +44,8 @@ def _set_pair(draft: Draft, step: Step, name: str, from_end: int, begin: int, en
 
 def _redraw_margins(c: Choices, draft: Draft, step: Step, from_end: int) -> None:
     widths = (0, 1, -1, 2, -2, 1, -1, 3, -3, 4, -4)
-    _set_pair(draft, step, step.input(1), from_end, c.pick(widths), c.pick(widths))
+    begin, end = (c.among(widths, lambda width: width >= 0 or c.allows("negative_pads")) for _ in range(2))
+    _set_pair(draft, step, step.input(1), from_end, begin, begin if c.support.symmetric_pads else end)
 
 
 def _redraw_window(c: Choices, draft: Draft, step: Step, axis: int) -> None:
@@ -52,26 +53,26 @@ def _redraw_window(c: Choices, draft: Draft, step: Step, axis: int) -> None:
     known = operator.attributes(draft.opset)
     set_kernel(draft, step, axis, c.between(1, 3))
     for name, values in ("strides", (1, 2, 2, 3)), ("dilations", (1, 1, 2, 2, 3)), ("output_padding", (0, 0, 1, 1, 2)):
-        if name in known:
+        if name in known and c.allows("dilation" if name == "dilations" else name):
             entries = listed(step, name)
             entries[axis] = c.pick(values)
             step.attrs[name] = tuple(entries)
     for name in "ceil_mode", "count_include_pad":
-        if name in known:
+        if name in known and c.allows(name):
             step.attrs[name] = c.below(2)
 
     is_dynamic = "pads" in operator.controls
-    if "auto_pad" in known and not is_dynamic and c.chance(35):
+    if "auto_pad" in known and not is_dynamic and c.may("auto_pad", 35):
         step.attrs.pop("pads", None)
         step.attrs["auto_pad"] = c.pick(("VALID", *SAME))
-    elif is_dynamic or "pads" in known:
+    elif (is_dynamic or "pads" in known) and c.allows("pads"):
         step.attrs.pop("auto_pad", None)
         begin = c.pick((0, 0, 1, 1, 2, 3))
-        end = begin if c.chance(25) else c.pick((0, 0, 1, 1, 2, 3))
+        end = begin if c.chance(25) or c.support.symmetric_pads else c.pick((0, 0, 1, 1, 2, 3))
         _set_pair(draft, step, "pads" if is_dynamic else "", step.spatial - axis, begin, end)
 
     step.attrs.pop("output_shape", None)
-    if "output_shape" in known and step.input(0) in draft.arrays and c.chance(30):
+    if "output_shape" in known and step.input(0) in draft.arrays and c.may("output_shape", 30):
         shape = natural_sizes(draft, step)
         shape[axis] += c.between(-3, 1)
         step.attrs["output_shape"] = tuple(min(size, INT64_MAX) for size in shape)

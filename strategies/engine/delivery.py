@@ -25,7 +25,7 @@ def _frozen(data: Array) -> Array:
 
 def _declaration(c: Choices, hostile: bool) -> Declared | None:
     """What all feeds declare, or None if each decides for itself."""
-    if hostile:
+    if hostile and c.allows("dynamic_shapes"):
         # Shape inference hides the checks that a kernel lacks.
         weights: dict[Declared | None, int] = {"static": 3, "symbolic": 1, "unknown": 5, None: 1}
         return c.weighted(weights)
@@ -40,7 +40,7 @@ def _layout(c: Choices, name: str, rank: int) -> Layout:
 
 
 def _asks_for_gradients(c: Choices, draft: Draft) -> bool:
-    if draft.fed:
+    if draft.fed or not c.allows("gradients"):
         return False
     return bool(c.training_dtype or c.chance(18)) and all(step.operator.has_backward_kernel for step in draft.steps)
 
@@ -59,6 +59,7 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
     read = {name for step in draft.steps for name in step.inputs}
     # The percentage of parameters that are fed. A fusion needs them constant.
     feeding = c.weighted({0: 78, 25: 16, 100: 6} if len(draft.steps) > 1 else {0: 45, 50: 25, 100: 30})
+    feeding *= c.allows("fed_parameters")
     declared = _declaration(c, hostile)
     rearranged = c.uses(Aspect.LAYOUTS, 10 if hostile else 42)
     tensors = {}
@@ -101,11 +102,11 @@ def second_runs(c: Choices, case: Case) -> Iterator[Case]:
             data = _other_values(name, tensor.data)
             if data is not None:
                 others[name] = replace(tensor, data=data)
-    if (pads := others.get("pads")) is not None and pads.data.size and c.chance(60):
+    if (pads := others.get("pads")) is not None and pads.data.size and c.chance(60) and not c.support.symmetric_pads:
         wider = pads.data.copy()
         wider[-1:] += 1
         others["pads"] = replace(pads, data=wider)
-    if x.rank and x.data.size < 20_000:
+    if x.rank and x.data.size < 20_000 and c.allows("dynamic_shapes"):
         loose = replace(x, declared=x.declared if x.declared != "static" else "symbolic")
         image = tuple(max(1, size + c.pick((1, 2, 3, 0, -1, -2))) for size in x.shape[2:])
         batch = c.pick([size for size in (1, 2, 3) if size != x.shape[0]])

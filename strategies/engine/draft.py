@@ -115,6 +115,16 @@ def draw_dtype(c: Choices, opset: int, *ops: str) -> str:
     others = _other_dtypes(ops, opset)
     if c.training_dtype in ("float32", *others):
         return c.training_dtype
-    if c.uses(Aspect.OTHER_TYPES, 22 if c.small else 47) and others:
-        return c.pick(others)
+    return float32_unless(c, c.uses(Aspect.OTHER_TYPES, 22 if c.small else 47), others)
+
+
+def float32_unless(c: Choices, wants_other: bool, others: Sequence[str]) -> str:
+    """The input's type: one of `others` if that is wanted, or if float32 is not supported."""
+    if not c.allows_dtype("float32") or (wants_other and any(map(c.allows_dtype, others))):
+        return c.dtype(others)
     return "float32"
+
+
+def rarely_other_dtype(c: Choices, percent: int, opset: int, *ops: str) -> str:
+    """As `draw_dtype` in `percent` of draws, and otherwise float32."""
+    return draw_dtype(c, opset, *ops) if c.chance(percent) or not c.allows_dtype("float32") else "float32"

@@ -39,7 +39,7 @@ def _large(c: Choices) -> int:
 def batch(c: Choices) -> int:
     if c.uses(Aspect.LARGE_BATCH, 15) and not c.small:
         return c.pick((c.between(4, 9), 16, 17, c.between(16, 40), _large(c)))
-    return c.weighted({1: 48, 2: 30, 3: 17, 0: 5})
+    return c.weighted({1: 48, 2: 30, 3: 17, 0: 5 * c.allows("empty")})
 
 
 def channels(c: Choices, *, typical: bool = False) -> int:
@@ -58,7 +58,7 @@ def fit(c: Choices, sizes: Sequence[int], floors: Sequence[int], cost: Callable[
     One size is spared for as long as possible, so that each can be large while the others are small. Now and then
     that size is made giant.
     """
-    sizes = list(sizes)
+    sizes = list(sizes) if c.allows("empty") else [size or 1 for size in sizes]
     spared = c.below(len(sizes))
     budget = _USUAL_ELEMENTS
     if not c.small and c.chance(6):

@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from convfuzz.oracles.model import DTYPES, FLOATS, Array, Shape, is_float, limits
+from convfuzz.strategies.support.features import ordinary_values
 
 from .choices import Aspect, Choices
 
@@ -71,9 +72,16 @@ def special_values(dtype: str, finite: bool = False) -> Array:
     return cast(np.array(values if finite or dtype not in FLOATS else [*values, np.nan, np.inf, -np.inf] * 2), dtype)
 
 
+def special_value(c: Choices, dtype: str, *, finite: bool = False) -> Array:
+    table = special_values(dtype, finite)
+    return sample(c, ordinary_values(table) if c.support.finite else table, ())
+
+
 def sprinkle(c: Choices, data: Array, table: Array) -> Array:
     """Overwrite a few elements, or now and then many, with entries of `table`."""
-    if data.size:
+    if c.support.finite:
+        table = ordinary_values(table)
+    if data.size and table.size:
         count = data.size if c.chance(15) else c.between(1, 3)
         places = (c.noise.random_raw(count) % data.size).astype(np.intp)
         data = np.array(data)

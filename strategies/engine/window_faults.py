@@ -22,7 +22,7 @@ def listed(step: Step, name: str) -> list[int]:
 def set_some(c: Choices, step: Step, name: str, value: int) -> None:
     """Put `value` into some entries of an attribute. Pads often stay symmetric, as some runtimes need."""
     values = listed(step, name)
-    symmetric = name == "pads" and len(values) == 2 * step.spatial and c.chance(55)
+    symmetric = name == "pads" and len(values) == 2 * step.spatial and (c.chance(55) or c.support.symmetric_pads)
     for at in c.some(step.spatial if symmetric else len(values)):
         values[at] = value
     if symmetric:

@@ -58,7 +58,7 @@ class Window:
 
 
 def spatial_rank(c: Choices) -> int:
-    return c.weighted({1: 25, 2: 56, 3: 18, 4: 1})
+    return c.rank({1: 25, 2: 56, 3: 18, 4: 1})
 
 
 def _kernels(c: Choices, rank: int) -> list[int]:
@@ -109,7 +109,7 @@ def _network_window(c: Choices, rank: int, auto_pads: bool) -> Window:
     half = kernel // 2
     begin, end = c.pick(((0, 0), (half, half), (half, half), (half, half), (0, 1)))
     axes = [Axis(sizes.length(c) + kernel, kernel, stride, 1, begin, end) for _ in range(rank)]
-    if c.chance(15) and auto_pads:
+    if c.may("auto_pad", 15) and auto_pads:
         return Window([replace(axis, begin=0, end=0) for axis in axes], c.pick(SAME), typical=True)
     return Window(axes, typical=True)
 
@@ -138,9 +138,52 @@ def draw_window(c: Choices, rank: int, *, dilates: bool = True, auto_pads: bool 
     return _network_window(c, rank, auto_pads) if c.chance(12) else window
 
 
+def confine(c: Choices, window: Window, *, pools: bool = False) -> None:
+    """Take out of a window what is not supported. Its sizes are yet to be fitted to it."""
+    support = c.support
+    if not (support.without or support.symmetric_pads):
+        return
+    for axis in window.axes:
+        _confine_axis(c, axis, pools)
+    if not c.allows("unequal_axes"):
+        window.axes = [replace(window.axes[0], size=axis.size) for axis in window.axes]
+    if not c.allows("auto_pad"):
+        window.auto_pad = "NOTSET"
+    if window.auto_pad in SAME and not all(_may_pad_to_same(c, axis, pools) for axis in window.axes):
+        window.auto_pad = "VALID"
+        for axis in window.axes:
+            axis.begin = axis.end = 0
+
+
+def _confine_axis(c: Choices, axis: Axis, pools: bool) -> None:
+    if not c.allows("strides"):
+        axis.stride = 1
+    if pools and not c.allows("pool_strides"):
+        axis.kernel = axis.stride = axis.kernel if c.allows("strides") else 1
+    if not c.allows("dilation"):
+        axis.dilation = 1
+    if not c.allows("pads"):
+        axis.begin = axis.end = 0
+    if pools and not c.allows("wide_pads"):
+        axis.begin, axis.end = min(axis.begin, axis.kernel // 2), min(axis.end, axis.kernel // 2)
+    if c.support.symmetric_pads and axis.begin != axis.end:
+        axis.begin = axis.end = (axis.begin + axis.end + 1) // 2
+
+
+def _may_pad_to_same(c: Choices, axis: Axis, pools: bool) -> bool:
+    """Whether SAME gives supported pads at every size."""
+    if not c.allows("pads"):
+        return axis.span == 1
+    if pools and not c.allows("wide_pads") and axis.dilation > 1:
+        return False
+    if c.support.symmetric_pads and axis.span % 2 == 0:
+        return False
+    return axis.stride == 1 or (c.allows("unequal_axes") and not c.support.symmetric_pads)
+
+
 def stretch(c: Choices, window: Window, *, pads: bool = True) -> None:
     """Give some axes extreme attributes that still leave a tiny output."""
-    if window.auto_pad in SAME:
+    if window.auto_pad in SAME or c.support.ordinary_sizes:
         return
     for at in c.some(len(window.axes)):
         axis, huge = window.axes[at], c.pick(sizes.EXTREMES)
@@ -166,12 +209,14 @@ def fit_window(
     *,
     dense: bool = False,
     spare: int = 0,
+    pools: bool = False,
 ) -> list[int]:
     """Settle the image sizes and `counts` (batch, channels and the like), and return the latter.
 
     `cost` takes the counts and the number of input and output positions. `dense` keeps each padded axis as long as its
     dilation, so that no window steps over all of the data. SAME's windows leave at most `spare` elements unread.
     """
+    confine(c, window, pools=pools)
     same = window.auto_pad in SAME
     floors = [1 if same else axis.least_size for axis in window.axes]
     if dense:

@@ -3,7 +3,7 @@
 from math import prod
 
 from convfuzz.oracles.model import FLOATS
-from convfuzz.strategies.engine import Aspect, Choices, Draft, Step, sizes
+from convfuzz.strategies.engine import Aspect, Choices, Draft, Step, float32_unless, sizes
 from convfuzz.strategies.engine.windows import Window, draw_window, fit_window, stretch
 
 
@@ -25,7 +25,7 @@ def draw_blocks(c: Choices, rank: int, symmetric: bool) -> tuple[Window, int, in
 
 
 def torch_dtype(c: Choices) -> str:
-    return c.pick(FLOATS[1:]) if c.uses(Aspect.OTHER_TYPES, 45) else "float32"
+    return float32_unless(c, c.uses(Aspect.OTHER_TYPES, 45), FLOATS[1:])
 
 
 def wrong_rank(c: Choices, draft: Draft, step: Step) -> None:

@@ -12,8 +12,9 @@ from .quantisation import full_range, zero_points
 
 
 def integer_operands(c: Choices, layer: Convolution, per_channel: bool) -> dict[str, Array]:
-    x_type, w_type = c.weighted(
-        {("uint8", "uint8"): 30, ("uint8", "int8"): 35, ("int8", "int8"): 30, ("int8", "uint8"): 5}
+    x_type, w_type = c.among(
+        {("uint8", "uint8"): 30, ("uint8", "int8"): 35, ("int8", "int8"): 30, ("int8", "uint8"): 5},
+        lambda types: c.allows_dtype(types[0]),
     )
     parameters = layer.w[:1] if per_channel else ()
     # Without VNNI, x86 kernels saturate on pairs of uint8 by larger int8 products; that is documented.

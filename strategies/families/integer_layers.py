@@ -3,7 +3,7 @@
 from math import prod
 
 from convfuzz.strategies.engine import Axis, Choices, Window
-from convfuzz.strategies.engine.windows import draw_window, spatial_rank
+from convfuzz.strategies.engine.windows import confine, draw_window, spatial_rank
 
 from .convolution import Convolution, draw_convolution
 from .transposed import draw_transposed
@@ -32,7 +32,8 @@ def _counts(c: Choices, kind: str) -> tuple[int, int, int]:
 
 
 def _tuned(c: Choices, *, transposed: bool, rank: int) -> Convolution:
-    kind = c.weighted({"dense": 60 if transposed else 35, "depthwise": 35, "grouped": 30})
+    kinds = {"dense": 60 if transposed else 35, "depthwise": 35, "grouped": 30}
+    kind = c.among(kinds, lambda kind: kind == "dense" or c.allows("groups"))
     group, channels, filters = _counts(c, kind)
     if transposed:
         kernel, stride = c.pick(((2, 2), (2, 2), (3, 2), (4, 2), (3, 1), (2, 1), (1, 1)))
@@ -46,6 +47,8 @@ def _tuned(c: Choices, *, transposed: bool, rank: int) -> Convolution:
         # A special case must also know where it ends.
         axis = c.pick(axes)
         setattr(axis, c.pick(("stride", "stride", "kernel", "dilation")), c.between(1, 3))
+    confine(c, window := Window(axes))
+    axes = window.axes
     while group * channels * filters * prod(axis.kernel for axis in axes) > _MOST_WEIGHTS:
         group, channels = (group // 2, channels) if group > 1 else (1, channels // 2)
     batch = c.pick((1, 1, 2, 3))
@@ -57,16 +60,16 @@ def _tuned(c: Choices, *, transposed: bool, rank: int) -> Convolution:
         longest.size //= 2
     for axis in axes:
         if transposed:
-            axis.begin = axis.end = min(pad, (axis.span - 1) // 2)
+            axis.begin = axis.end = min(axis.begin, (axis.span - 1) // 2)
         else:
             axis.size = max(axis.size, axis.least_size)
-    return Convolution(Window(axes), batch, group, channels, filters)
+    return Convolution(window, batch, group, channels, filters)
 
 
 def draw_integer_layer(c: Choices, *, transposed: bool = False, rank: int | None = None) -> Convolution:
     """Half are like any other convolution's. A transposed layer's `w` and `y` are not its own."""
-    if c.chance(50) and not c.small:
-        return _tuned(c, transposed=transposed, rank=rank or c.weighted({1: 15, 2: 65, 3: 20}))
+    if c.chance(50) and not c.small and any(map(c.allows_rank, (1, 2, 3))):
+        return _tuned(c, transposed=transposed, rank=rank or c.rank({1: 15, 2: 65, 3: 20}))
     if transposed:
         return draw_transposed(c, draw_window(c, rank or spatial_rank(c)))
     return draw_convolution(c, draw_window(c, rank) if rank else None)

@@ -15,13 +15,13 @@ _MOST_DISTINCT = {"bfloat16": 256, "float16": 2048}
 
 
 def draw_dims(c: Choices, supported: Sequence[int] = (1, 2, 3)) -> int:
-    return c.weighted({dims: _DIMS[dims] for dims in supported})
+    return c.rank({dims: _DIMS[dims] for dims in supported})
 
 
 def planes_step(c: Choices, op: str, x: Shape, attrs: dict[str, Attribute], *inputs: str) -> tuple[Step, Shape]:
     """The node for a batched input `x`, and that input's shape, which now and then loses its batch axis."""
     dims = len(x) - 2
-    if c.chance(15):
+    if c.may("unbatched", 15):
         x, attrs = x[1:], {**attrs, "dims": dims}
     return Step(op, ["x", *inputs], attrs, "torch", spatial=dims), x
 
@@ -35,7 +35,7 @@ def maxima_values(c: Choices, data: Data, shape: Shape) -> Array:
             (ranks % max(count, 1) - (count if data.sign == "negative" else count // 2)).astype(float), data.dtype
         )
     values = data.input(c, shape, c.pick((120, 120, 3)))
-    if data.style == "special" and data.dtype in FLOATS and c.chance(30):
+    if data.style == "special" and data.dtype in FLOATS and c.chance(30) and not c.support.finite:
         fill = cast(np.array(c.pick((-np.inf, np.nan))), data.dtype)
         return np.where(uniform(c, shape, 0, 1) < c.pick((0.6, 1)), fill, values)
     return values

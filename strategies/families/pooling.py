@@ -1,7 +1,7 @@
 """What the pools share: windows that each hold a real element, and the faults of such windows."""
 
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
 from typing import NamedTuple
@@ -68,6 +68,11 @@ def _shorten_below_window(c: Choices, window: Window) -> None:
             axis.size = min(axis.size, max(size, axis.dilation))
 
 
+def counts_pads(c: Choices, percent: int) -> bool:
+    """Whether an average has `count_include_pad`."""
+    return c.may("count_include_pad", percent) or not c.allows("count_exclude_pad")
+
+
 def draw_pooling(c: Choices, pool: Pool, opset: int, window: Window | None = None) -> Pooling:
     op = pool.op
     dilates = has_attribute(op, opset, "dilations")
@@ -77,9 +82,13 @@ def draw_pooling(c: Choices, pool: Pool, opset: int, window: Window | None = Non
         if c.chance(3) and dilates:
             stretch(c, window, pads=False)
     _limit_pads(c, window)
+    if "count_include_pad" in _flags(op) and not (c.allows("count_include_pad") or c.allows("count_exclude_pad")):
+        window = Window([replace(axis, begin=0, end=0) for axis in window.axes], typical=window.typical)
     if opset in pool.unstrided_auto_pad and window.auto_pad != "NOTSET":
         for axis in window.axes:
             axis.stride = 1
+        if not c.allows("pool_strides"):
+            window.auto_pad = "NOTSET"
     taps = prod(window.kernel)
     counts = fit_window(
         c,
@@ -87,6 +96,7 @@ def draw_pooling(c: Choices, pool: Pool, opset: int, window: Window | None = Non
         [sizes.batch(c), sizes.channels(c, typical=window.typical)],
         lambda counts, inputs, outputs: prod(counts) * max(inputs, outputs, outputs * taps // 4),
         dense=True,
+        pools=True,
     )
     attrs = {"kernel_shape": window.kernel, **spell(c, window, dilations=dilates)}
     settled = opset in pool.settled_ceil or window.auto_pad in SAME
@@ -99,8 +109,11 @@ def draw_pooling(c: Choices, pool: Pool, opset: int, window: Window | None = Non
     overhangs = "ceil_mode" in attrs and any(
         _last_start(axis) < axis.size and _last_start(axis) + axis.span > axis.size + axis.end for axis in window.axes
     )
-    if has_attribute(op, opset, "count_include_pad") and c.chance(50) and (settled or not overhangs):
-        attrs["count_include_pad"] = 1
+    if has_attribute(op, opset, "count_include_pad") and counts_pads(c, 50):
+        if not c.allows("count_exclude_pad") and overhangs and not settled:
+            attrs.pop("ceil_mode")
+        if settled or not overhangs or "ceil_mode" not in attrs:
+            attrs["count_include_pad"] = 1
     spell_defaults(c, attrs, auto_pad="NOTSET", **{name: 0 for name in _flags(op) if has_attribute(op, opset, name)})
     return Pooling(Step(op, ["x"], attrs, spatial=len(window.axes)), (*counts, *window.image))
 

@@ -6,6 +6,7 @@ from convfuzz.oracles.families.quantisation import ONNX_TYPES
 from convfuzz.oracles.model import DTYPES, Array, Rule, Shape, is_float, limits
 from convfuzz.strategies.engine import Aspect, Choices, Draft, Fault, Step, cast, integers, sample, sizes, uniform
 from convfuzz.strategies.engine.invalid_values import near
+from convfuzz.strategies.support.features import ordinary_values
 
 # The first opset and the share of cases of each quantised type.
 _QUANTISED = {
@@ -35,7 +36,8 @@ def scales(c: Choices, shape: Shape, dtype: str = "float32") -> Array:
 
 def full_range(c: Choices, shape: Shape, dtype: str) -> Array:
     if is_float(dtype):
-        return sample(c, np.arange(16 if "float4" in dtype else 256, dtype=np.uint8).view(DTYPES[dtype]), shape)
+        codes = np.arange(16 if "float4" in dtype else 256, dtype=np.uint8).view(DTYPES[dtype])
+        return sample(c, ordinary_values(codes) if c.support.finite else codes, shape)
     return integers(c, shape, dtype, *limits(dtype), zeros=0)
 
 
@@ -57,8 +59,9 @@ def zero_points(c: Choices, shape: Shape, dtype: str) -> Array:
     return integers(c, shape, dtype, end, end, zeros=0)
 
 
-def quantised_dtype(c: Choices, opset: int) -> str:
-    return c.weighted({name: share for name, (since, share) in _QUANTISED.items() if since <= opset})
+def quantised_dtypes(opset: int) -> dict[str, int]:
+    """With their shares."""
+    return {name: share for name, (since, share) in _QUANTISED.items() if since <= opset}
 
 
 def real_dtype(c: Choices, opset: int) -> str:
@@ -67,7 +70,7 @@ def real_dtype(c: Choices, opset: int) -> str:
 
 def granularity(c: Choices, opset: int, step: Step) -> tuple[Shape, Shape]:
     """Choose the shapes of the input and of the parameters, and set the attributes that relate them."""
-    shape = sizes.any_shape(c, c.weighted({1: 20, 2: 22, 3: 18, 4: 30, 5: 7, 0: 3}))
+    shape = sizes.any_shape(c, c.tensor_rank({1: 20, 2: 22, 3: 18, 4: 30, 5: 7, 0: 3}))
     kind = c.weighted({"tensor": 40, "axis": 40 if opset >= 13 else 0, "blocked": 30 if opset >= 21 else 0})
     # From opset 21 the text has a vector quantised per tensor only.
     if kind == "tensor" or not shape or (kind == "axis" and len(shape) == 1 and opset >= 21):

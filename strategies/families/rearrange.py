@@ -9,7 +9,7 @@ def moving_draft(c: Choices, opset: int, step: Step, shape: Shape) -> Draft:
 
 
 def draw_shape(c: Choices) -> Shape:
-    shape = list(sizes.any_shape(c, c.weighted({2: 20, 1: 10, 3: 22, 4: 30, 5: 10, 6: 4, 0: 4})))
-    if c.chance(5) and shape:
+    shape = list(sizes.any_shape(c, c.tensor_rank({2: 20, 1: 10, 3: 22, 4: 30, 5: 10, 6: 4, 0: 4})))
+    if c.may("empty", 5) and shape:
         shape[c.below(len(shape))] = 0
     return tuple(shape)

@@ -8,6 +8,7 @@ from convfuzz.oracles.operators import operator_named
 from convfuzz.strategies.engine import Aspect, Axis, Choices, Data, Draft, Fault, Step, Window, sizes, vector
 from convfuzz.strategies.engine.invalid_values import negative
 from convfuzz.strategies.engine.window_faults import WINDOW_FAULTS, listed, natural_sizes, set_some, wrong_length
+from convfuzz.strategies.engine.windows import confine
 
 from .convolution import BIAS_FAULT, WEIGHT_FAULTS, Convolution, draw_counts, weight_cost
 
@@ -17,6 +18,7 @@ def _uncropped(axis: Axis, size: int) -> int:
 
 
 def draw_transposed(c: Choices, window: Window) -> Convolution:
+    confine(c, window)
     if window.auto_pad in SAME:
         for axis in window.axes:
             axis.stride = min(axis.stride, axis.span)
@@ -37,8 +39,13 @@ def draw_transposed(c: Choices, window: Window) -> Convolution:
         spare = _uncropped(axis, size) - 1
         if axis.begin + axis.end > spare:
             axis.begin, axis.end = min(axis.begin, spare // 2), min(axis.end, spare // 2)
-    if c.chance(3) and window.auto_pad not in SAME:
+    if not c.allows("unequal_axes"):
+        begin, end = min(axis.begin for axis in window.axes), min(axis.end for axis in window.axes)
+        for axis in window.axes:
+            axis.begin, axis.end = begin, end
+    if c.chance(3) and window.auto_pad not in SAME and not c.support.ordinary_sizes:
         _stretch(c, window)
+        confine(c, window)
     return Convolution(window, batch, group, channels, filters)
 
 
@@ -67,7 +74,7 @@ def transposed_draft(c: Choices, op: str, opset: int, dtype: str, window: Window
         arrays["bias"] = data.plain(c, (layer.group * layer.filters,), 20)
     step = layer.step(c, op, list(arrays), pads="pads" in operator.attrs)
     step.domain = operator.domain
-    if c.chance(55):
+    if c.may("output_padding", 55):
         step.attrs["output_padding"] = tuple(
             c.pick((min(axis.stride, 8) - 1, c.below(min(axis.stride, 8)))) for axis in window.axes
         )

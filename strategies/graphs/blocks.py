@@ -27,13 +27,14 @@ def source(g: Builder, shape: Shape) -> Value:
 
 def _follower(g: Builder, x: Value) -> Value:
     """What an optimiser may fold into the node before. If quantised, only an activation comes before the pair."""
-    op = g.c.weighted({"activation": 46, "Add": 18, "Mul": 18, "norm": 4 if g.codes else 18})
+    shares = {"activation": 46, "Add": 18, "Mul": 18, "BatchNormalization": 4 if g.codes else 18}
+    op = g.c.among(shares, lambda op: op == "activation" or g.c.allows_op(op))
     is_open = g.codes and x.grid is None
     if op == "activation":
         y = layers.activation(g, settled(g, x, 30) if is_open else x)
         return layers.activation(g, y) if g.c.chance(8) else y
     x = settled(g, x) if is_open else x
-    return layers.batch_normalization(g, x) if op == "norm" else layers.arithmetic(g, x, op)
+    return layers.batch_normalization(g, x) if op == "BatchNormalization" else layers.arithmetic(g, x, op)
 
 
 def _finished(g: Builder, x: Value, most: int = 3) -> Value:
@@ -156,7 +157,7 @@ def _shared_weight(g: Builder, x: Value) -> Value:
         del other.inputs[1:]
     if kind == "in a row":
         return _finished(g, layers.convolve(g, first, other), most=1)
-    if kind == "twins" and c.chance(35):
+    if kind == "twins" and c.chance(35) and not c.support.symmetric_pads:
         # Equal nodes are merged, and these are equal but for one attribute.
         for axis in other.layer.window.axes:
             axis.begin, axis.end = axis.begin + axis.end, 0
@@ -174,8 +175,8 @@ def _padded(g: Builder, x: Value) -> Value:
     if not g.codes and c.chance(15):
         # Pad is fused through a Cast too.
         other = "float16" if g.dtype == "float32" and 2**-6 < g.level < 2**6 else "float32"
-        g.dtype = other
-        return _window(g, g.move("Cast", padded, padded.shape, to=_TYPE_NUMBERS[other]))
+        g.dtype = c.either(g.dtype, other, True, c.allows_dtype)
+        return _window(g, g.move("Cast", padded, padded.shape, to=_TYPE_NUMBERS[g.dtype]))
     first = _window(g, padded)
     return _joined(g, first, _window(g, padded)) if c.chance(45) else first
 
@@ -200,6 +201,8 @@ def _detour(g: Builder, x: Value) -> Value:
         match c.weighted({"activation": 25, "Add": 18, "Mul": 14, "pad": 23, "concat": 10, "residual": 10}):
             case "activation":
                 x = layers.activation(g, x)
+            case "pad" if not c.allows("leading_pads"):
+                pass  # Here the first spatial axis lies where the channels would.
             case "pad":
                 x = layers.pad(g, x, range(1, rank - 1))
             case "concat":

@@ -8,7 +8,7 @@ import numpy as np
 
 from convfuzz.oracles.model import Array, Attribute, Shape
 from convfuzz.oracles.operators import operator_named
-from convfuzz.strategies.engine import Choices, Draft, Step, cast, integers, uniform
+from convfuzz.strategies.engine import Choices, Draft, NoChoice, Step, cast, integers, uniform
 
 
 class Grid(NamedTuple):
@@ -59,7 +59,7 @@ class Builder:
         return self.draft.opset
 
     def has(self, op: str) -> bool:
-        return self.dtype in operator_named(op).dtypes(self.opset)
+        return self.c.allows_op(op) and self.dtype in operator_named(op).dtypes(self.opset)
 
     def constant(self, stem: str, data: Array) -> str:
         name = f"{stem}_{len(self.draft.steps) + 1}" if self.draft.arrays else stem
@@ -88,6 +88,8 @@ class Builder:
         return self.add(Step(op, list(inputs), attrs), stem)
 
     def add(self, step: Step, stem: str = "") -> str:
+        if not self.c.allows_op(step.op):
+            raise NoChoice
         # Triage takes words with a digit out of a runtime's messages, and so whatever name is made from this one.
         step.outputs = (f"{stem or step.op.lower()}{len(self.draft.steps) + 1}",)
         self.draft.steps.append(step)

@@ -10,6 +10,7 @@ from convfuzz.oracles.model import Array, Attribute, Shape
 from convfuzz.strategies.engine import Axis, Step, Window, cast, integers, sample, uniform
 from convfuzz.strategies.engine.windows import spell
 from convfuzz.strategies.families.convolution import Convolution
+from convfuzz.strategies.families.pooling import counts_pads
 from convfuzz.strategies.near_misses import Distance, distance, near, near_zero
 from convfuzz.strategies.ops.pad import add_pad, padded_shape
 
@@ -30,16 +31,26 @@ def draw_channels(g: Builder) -> int:
 def draw_window(g: Builder, image: Shape, *, keeps_size: bool, pools: bool = False) -> Window:
     """One of a network's, which runtimes run without complaint."""
     c, rank = g.c, len(image)
-    kernel = c.pick((2, 3, 3) if pools else (1, 3, 3, 1, 2 if rank > 1 else 5))
-    stride = 1 if keeps_size else c.pick((1, 2, 1))
-    dilation = 2 if kernel > 1 and not pools and c.chance(12) else 1
+    is_even = c.support.symmetric_pads
+
+    def is_allowed(kernel: int) -> bool:
+        if not c.allows("pads"):
+            return kernel <= (1 if keeps_size else min(image))
+        return kernel % 2 == 1 or not is_even
+
+    kernel = c.among((2, 3, 3) if pools else (1, 3, 3, 1, 2 if rank > 1 else 5), is_allowed)
+    stride = 1 if keeps_size else c.among((1, 2, 1), lambda stride: stride == 1 or c.allows("strides"))
+    if pools and not c.allows("pool_strides"):
+        stride = c.among([kernel], lambda stride: not keeps_size and c.allows("strides"))
+    dilation = 2 if kernel > 1 and not pools and c.may("dilation", 12) and c.allows("pads") else 1
     total = (kernel - 1) * dilation
-    begin = c.pick((0, total)) if c.chance(12) else total // 2
+    is_one_sided = c.chance(12) and not is_even and (c.allows("wide_pads") or not pools)
+    begin = c.pick((0, total)) if is_one_sided else total // 2
     window = Window([Axis(size, kernel, stride, dilation, begin, total - begin) for size in image])
-    if not keeps_size and min(image) > total and c.chance(45):
+    if (not keeps_size and min(image) > total and c.chance(45)) or not c.allows("pads"):
         for axis in window.axes:
             axis.begin = axis.end = 0
-    elif dilation == stride == 1 and c.chance(10):
+    elif dilation == stride == 1 and c.may("auto_pad", 10):
         window.auto_pad = c.pick(("SAME_UPPER", "SAME_LOWER"))
     return window
 
@@ -56,9 +67,9 @@ class Filters:
 def draw_filters(g: Builder, x: Value, channels: int | None = None, *, keeps_size: bool = False) -> Filters:
     c, window = g.c, draw_window(g, x.image, keeps_size=keeps_size)
     count, group = channels or c.pick((x.channels, draw_channels(g))), 1
-    if count == x.channels and c.chance(25):
+    if count == x.channels and c.may("groups", 25):
         group = count
-    elif count % 2 == x.channels % 2 == 0 and c.chance(8):
+    elif count % 2 == x.channels % 2 == 0 and c.may("groups", 8):
         group = 2
     layer = Convolution(window, x.shape[0], group, x.channels // group, count // group)
     if prod(layer.w) > _MOST_WEIGHTS:
@@ -71,19 +82,19 @@ def _parameters(g: Builder, x: Value, shape: Shape, terms: int, count: int, targ
     c, spread = g.c, target / x.spread / sqrt(terms)
     if g.codes:
         name, scale = quantised_weight(g, shape, spread, axis)
-        return [name, quantised_bias(g, x, scale, count, target / 2)] if c.chance(55) else [name]
+        return [name, quantised_bias(g, x, scale, count, target / 2)] if c.may("bias", 55) else [name]
     share = min(1, _NARROW_TERMS / terms) if g.dtype == "float16" else 1
     weight = g.data(shape, spread / sqrt(share))
     if share < 1:
         weight = np.where(uniform(c, shape, 0, 1) < share, weight, np.zeros((), weight.dtype))
-    if c.chance(6):
+    if c.chance(6) and c.allows_op("Transpose"):
         # As from a channels-last framework. It becomes a constant only once the Transpose is folded.
         order = (*range(2, len(shape)), 1, 0)
         stored = g.constant("w", np.ascontiguousarray(weight.transpose(order)))
         name = g.step("Transpose", [stored], "w_moved", perm=tuple(np.argsort(order).tolist()))
     else:
         name = g.constant("w", weight)
-    return [name, g.constant("bias", g.data((count,), target / 2))] if c.chance(55) else [name]
+    return [name, g.constant("bias", g.data((count,), target / 2))] if c.may("bias", 55) else [name]
 
 
 def convolve(g: Builder, x: Value, filters: Filters) -> Value:
@@ -97,7 +108,8 @@ def conv(g: Builder, x: Value, channels: int | None = None, *, keeps_size: bool 
 
 
 def conv_transpose(g: Builder, x: Value) -> Value:
-    kernel, stride, pad = g.c.pick(((2, 2, 0), (3, 1, 1), (1, 1, 0)))
+    windows = {(2, 2, 0): g.c.allows("strides"), (3, 1, 1): g.c.allows("pads"), (1, 1, 0): True}
+    kernel, stride, pad = g.c.among(list(windows), windows.__getitem__)
     count, rank = g.c.pick((x.channels, draw_channels(g))), len(x.image)
     terms = x.channels * (kernel // stride) ** rank
     inputs = _parameters(g, x, (x.channels, count, *(kernel,) * rank), terms, count, g.level, axis=1)
@@ -106,10 +118,10 @@ def conv_transpose(g: Builder, x: Value) -> Value:
 
 
 def pool(g: Builder, x: Value, *, keeps_size: bool = False) -> Value:
-    c, op = g.c, g.c.pick(("MaxPool", "AveragePool"))
+    c, op = g.c, g.c.among(("MaxPool", "AveragePool"), g.c.allows_op)
     window = draw_window(g, x.image, keeps_size=keeps_size, pools=True)
     attrs: dict[str, Attribute] = {"kernel_shape": window.kernel, **spell(c, window, dilations=False)}
-    if op == "AveragePool" and c.chance(50):
+    if op == "AveragePool" and counts_pads(c, 50):
         attrs["count_include_pad"] = 1
     y = g.move(op, x, (*x.shape[:2], *window.output(x.image)), **attrs)
     return y if op == "MaxPool" or c.chance(50) else replace(y, grid=None)
@@ -117,7 +129,9 @@ def pool(g: Builder, x: Value, *, keeps_size: bool = False) -> Value:
 
 def global_pool(g: Builder, x: Value) -> Value:
     shape = (*x.shape[:2], *(1,) * len(x.image))
-    op = g.c.pick(("GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool", "AveragePool"))
+    ops = "GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool", "AveragePool"
+    is_any_window = g.c.allows("unequal_axes") and g.c.allows("pool_strides")
+    op = g.c.among(ops, lambda op: g.c.allows_op(op) and (is_any_window or op != "AveragePool"))
     if op.startswith("Global") and g.has(op):
         return replace(g.move(op, x, shape), grid=x.grid if op == "GlobalMaxPool" else None)
     return replace(g.move("AveragePool", x, shape, kernel_shape=x.image), grid=None)
@@ -129,8 +143,12 @@ def pad(g: Builder, x: Value, axes: Sequence[int] = ()) -> Value:
     margin = c.pick(((1, 1), (0, 1), (1, 0), (1, 1), (0, 0)))
     for axis in axes or range(2, len(x.shape)):
         margins[axis] = c.pick(((1, 1), (0, 1), (2, 0))) if c.chance(15) else margin
+        if c.support.symmetric_pads:
+            margins[axis] = (max(margins[axis]),) * 2
     fits = all(max(pads) < size for pads, size in zip(margins, x.shape, strict=True))
-    mode = c.pick(("reflect", "edge")) if fits and c.chance(12) else "constant"
+    modes = [mode for mode in ("reflect", "edge") if fits and c.allows_mode(mode)]
+    copies = (fits and c.chance(12) and modes) or not c.allows_mode("constant")
+    mode = c.among(modes, c.allows_mode) if copies else "constant"
     how = distance(c, 70)
     fill = cast(np.array(near_zero(c, x.spread, how)), g.dtype) if how != "on" or c.chance(40) else None
     step = add_pad(c, g.draft, margins, mode, fill, axes_rate=0, suffix=f"_{len(g.draft.steps) + 1}")
@@ -143,7 +161,7 @@ def activation(g: Builder, x: Value) -> Value:
     shares = {"Relu": 30, "Clip": 26, "LeakyRelu": 10}
     if 0.1 < x.spread < 20:  # These have thresholds of their own, beyond which they hide what comes in.
         shares |= {"HardSwish": 11 * g.has("HardSwish"), "HardSigmoid": 7, "Sigmoid": 6, "Tanh": 4, "gated": 8}
-    match op := c.weighted(shares):
+    match op := c.among(shares, lambda op: c.allows_op("Mul" if op == "gated" else op)):
         case "Relu":
             return Value(g.step(op, [x.name]), x.shape, x.spread, (0, np.inf))
         case "Clip":

@@ -31,7 +31,7 @@ def paired(g: Builder, x: Value) -> Value:
 def quantised_input(g: Builder, shape: Shape) -> Value:
     """An input that is quantised in the graph, or that comes as codes."""
     x = g.input(shape)
-    if g.c.chance(35):
+    if g.c.chance(35) and g.c.allows_dtype(g.dtype):
         return paired(g, x)
     grid = _grid_for(g, x)
     scale, zero_point = _parameters(g, grid)
@@ -70,7 +70,7 @@ def _grid_for(g: Builder, x: Value) -> Grid:
     if x.grid:
         return _beside(g, x.grid, on=55)
     c = g.c
-    dtype = g.codes if not c.chance(4) else c.pick(("uint8", "int8"))
+    dtype = g.codes if not c.chance(4) else c.dtype(("uint8", "int8"))
     least, most = limits(dtype)
     reach = x.spread * c.pick((3, 2, 4))
     low, high = (bound if np.isfinite(bound) else side * reach for side, bound in zip((-1, 1), x.bounds, strict=True))

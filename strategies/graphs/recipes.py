@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import prod
 
-from convfuzz.strategies.engine import Aspect, Choices, Draft
+from convfuzz.strategies.engine import Aspect, Choices, Draft, NoChoice
 from convfuzz.strategies.near_misses import magnitude
 
 from . import layers
@@ -21,7 +21,7 @@ _WIDE_CODES_OPSET = 21
 
 
 def float_graph(c: Choices) -> Draft:
-    dtype = "float16" if c.uses(Aspect.OTHER_TYPES, 10) else "float32"
+    dtype = c.either("float32", "float16", c.uses(Aspect.OTHER_TYPES, 10), c.allows_dtype)
     level = 2 * (magnitude(c) if dtype == "float32" and c.chance(50) else 1)
     g = Builder(c, Draft(c.opset(), [], {}), dtype, level, exact=not c.uses(Aspect.REAL_DATA, 20))
     return _graph(g, BLOCKS, lambda g, x: layers.activation(g, layers.conv(g, x)))
@@ -30,7 +30,7 @@ def float_graph(c: Choices) -> Draft:
 def quantised_graph(c: Choices) -> Draft:
     opset = c.opset(10)
     wide = 4 if opset >= _WIDE_CODES_OPSET else 0
-    codes = c.weighted({"uint8": 58, "int8": 34, "uint16": wide, "int16": wide})
+    codes = c.dtype({"uint8": 58, "int8": 34, "uint16": wide, "int16": wide})
     g = Builder(c, Draft(opset, [], {}), "float32", 2 * magnitude(c), exact=False, codes=codes)
     return _graph(g, QUANTISED_BLOCKS, lambda g, x: paired(g, layers.conv(g, x)))
 
@@ -38,9 +38,9 @@ def quantised_graph(c: Choices) -> Draft:
 def _graph(g: Builder, blocks: Mapping[Block, int], filler: Block) -> Draft:
     """`filler` is a short block, for a graph that would otherwise be one of the chains."""
     c = g.c
-    rank = c.weighted({2: 86, 1: 9, 3: 5})
+    rank = c.rank({2: 86, 1: 9, 3: 5})
     shape = c.pick((1, 1, 2)), layers.draw_channels(g), *(c.between(1, 6 if rank < 3 else 3) for _ in range(rank))
-    is_channels_last = c.chance(15)
+    is_channels_last = c.chance(15) and c.allows_op("Transpose")
     if is_channels_last:
         x = channels_first(g, source(g, tuple(shape[axis] for axis in channels_last(len(shape)))))
     else:
@@ -63,7 +63,10 @@ def _graph(g: Builder, blocks: Mapping[Block, int], filler: Block) -> Draft:
 
 def _if_it_fits(g: Builder, block: Callable[[Builder, Value], Value], x: Value) -> Value:
     trial = replace(g, draft=g.draft.copy())
-    y = block(trial, x)
+    try:
+        y = block(trial, x)
+    except NoChoice:
+        return x
     reads_x = any("x" in step.inputs for step in trial.draft.steps)
     if _size(trial.draft) > MOST_NODES or prod(y.shape) > _MOST_ELEMENTS or not reads_x:
         return x
@@ -109,6 +112,6 @@ def _with_outputs(g: Builder, y: Value) -> Draft:
     if inner and c.chance(28):
         draft.exposed += c.shuffled(inner)[: c.pick((1, 1, 2))]
     draft.steps[-1].outputs = ("y",)
-    if c.chance(12):
+    if c.may("fed_parameters", 12):
         draft.fed.add(c.pick(list(draft.arrays)))
     return draft

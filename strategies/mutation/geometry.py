@@ -134,7 +134,7 @@ def _set_strides(c: Choices, layer: Layer) -> list[Size]:
     axes = layer.window.axes
     for axis, stride in zip(axes, _steps(c, len(axes), 30), strict=True):
         axis.stride = stride
-    return _set_output_padding(c, layer) if layer.transposed else []
+    return _set_output_padding(c, layer) if layer.transposed and c.allows("output_padding") else []
 
 
 def _set_output_padding(c: Choices, layer: Layer) -> list[Size]:
@@ -184,7 +184,19 @@ def _pad_beyond_half(c: Choices, layer: Layer) -> list[Size]:
     return []
 
 
-def moves_of(view: NodeView) -> Mapping[Move, int]:
+_NEEDS: Mapping[Move, tuple[str, ...]] = {
+    _set_strides: ("strides",),
+    _set_pads: ("pads",),
+    _set_dilations: ("dilation",),
+    _set_output_padding: ("output_padding",),
+    _set_groups: ("groups",),
+    _pad_beyond_kernel: ("pads",),
+    _pad_beyond_half: ("pads", "wide_pads"),
+}
+"""The features without which a change is not made."""
+
+
+def moves_of(c: Choices, view: NodeView) -> Mapping[Move, int]:
     """The changes that suit a windowed node, with their shares."""
     moves: dict[Move, int] = {
         _set_width: 18,
@@ -200,17 +212,20 @@ def moves_of(view: NodeView) -> Mapping[Move, int]:
     if "output_padding" in view.attributes:
         moves[_set_output_padding] = 3
     if "w" in view.roles:
-        return moves | {_set_channels: 17, _set_groups: 8, _pad_beyond_kernel: 5}
-    return moves | {_set_depth: 15, _pad_beyond_half: 3}
+        moves |= {_set_channels: 17, _set_groups: 8, _pad_beyond_kernel: 5}
+    else:
+        moves |= {_set_depth: 15, _pad_beyond_half: 3}
+    return {move: share for move, share in moves.items() if all(map(c.allows, _NEEDS.get(move, ())))}
 
 
-def flag_edits(views: Sequence[NodeView]) -> Mapping[Edit, int]:
+def flag_edits(c: Choices, views: Sequence[NodeView]) -> Mapping[Edit, int]:
     """A pool's switches, such as `ceil_mode`, with their shares."""
     return {
         partial(_toggle_flag, view, name): 4
         for view in views
         for name, attr in view.operator.attrs.items()
         if view.windowed and attr.kind is bool and name in view.attributes and name != "channels_last"
+        if c.allows(name) and (name != "count_include_pad" or c.allows("count_exclude_pad"))
     }
 
 
@@ -281,7 +296,11 @@ def with_other_size(c: Choices, case: Case, view: NodeView, budget: int) -> Case
     if name is None or not (shape := list(case.tensors[name].shape)):
         raise Impossible
     if view.operator.family is Family.PAD and (pads := list(view.lists.get("pads", ()))) and c.chance(35):
-        pads[c.pick((-1, len(pads) // 2 - 1, c.below(len(pads))))] = c.pick((0, 0, 1, 1, 2, 3, 4, 7, 8))
+        amount = c.pick((0, 0, 1, 1, 2, 3, 4, 7, 8))
+        at = c.pick((-1, len(pads) // 2 - 1, c.below(len(pads))))
+        pads[at] = amount
+        if c.support.symmetric_pads:
+            pads[(at + len(pads) // 2) % len(pads)] = amount
         return with_list(case, view, "pads", pads)
     if not view.transposed and (output := list(view.lists.get("output_size", ()))) and c.chance(35):
         axis = c.below(len(output))

@@ -107,8 +107,9 @@ _EDITS: Mapping[Edit, int] = {
 
 def changed_graph(c: Choices, case: Case, views: Sequence[NodeView]) -> Case:
     """One to three changes. Each tensor's data is drawn again from its own, which the scales around it suit."""
+    needs = {_toggle_constant: "fed_parameters", _toggle_static_shapes: "dynamic_shapes"}
     for _ in range(c.weighted({1: 45, 2: 35, 3: 20})):
-        case = c.weighted(_EDITS)(c, case, views)
+        case = c.among(_EDITS, lambda edit: edit not in needs or c.allows(needs[edit]))(c, case, views)
     names = dict.fromkeys(name for view in views for role, name in view.inputs.items() if role in _DATA_ROLES)
     fresh = {}
     for name in names:

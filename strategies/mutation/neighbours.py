@@ -6,13 +6,16 @@ from random import Random
 
 from convfuzz.oracles import Case, Valid, judge
 from convfuzz.oracles.node_view import NodeView, node_views
-from convfuzz.strategies.catalog import chain_of, is_graph
+from convfuzz.strategies.catalog import ENTRIES, chain_of, is_graph
 from convfuzz.strategies.edits.channel_order import needs_turning, turned_back, upright
 from convfuzz.strategies.edits.dependent_sizes import refitted
 from convfuzz.strategies.edits.editing import Impossible
-from convfuzz.strategies.engine import Choices
+from convfuzz.strategies.engine import Choices, NoChoice
 from convfuzz.strategies.engine.sizes import MOST_ELEMENTS
+from convfuzz.strategies.engine.windows import confine
 from convfuzz.strategies.families.layer import Layer, Size, cut_down
+from convfuzz.strategies.support import UNLIMITED, Support
+from convfuzz.strategies.within import forms_of, held_to, pick_form
 
 from .geometry import flag_edits, layer_of, moves_of, with_layer, with_other_size
 from .graph import changed_graph
@@ -23,7 +26,7 @@ _ATTEMPTS = 12
 _BUDGETS = {4_000: 50, 15_000: 32, 50_000: 15, 150_000: 3}
 
 
-def mutated(case: Case, rng: Random) -> Case | None:
+def mutated(case: Case, rng: Random, support: Support = UNLIMITED) -> Case | None:
     """A valid neighbour of a valid case, of the same chain and fixed by `rng`. None if a few attempts gave none."""
     c = Choices.of(rng)
     parent = replace(case, rerun={})
@@ -33,19 +36,33 @@ def mutated(case: Case, rng: Random) -> Case | None:
     views = node_views(parent, verdict.shapes)
     largest = max(map(prod, verdict.shapes.values()))
     change = changed_graph if is_graph(case) else _changed
+    forms = _forms(support, parent, verdict)
     for _ in range(_ATTEMPTS):
         try:
-            child = change(c, parent, views)
-        except Impossible:
+            child = change(held_to(c, pick_form(c, forms)), parent, views)
+        except (Impossible, NoChoice):
             continue
-        if _acceptable(child, max(2 * MOST_ELEMENTS, largest)) and chain_of(child) == chain_of(case) and child != case:
+        if (
+            _acceptable(child, support, max(2 * MOST_ELEMENTS, largest))
+            and chain_of(child) == chain_of(case)
+            and child != case
+        ):
             return child
     return None
 
 
-def _acceptable(case: Case, most: int) -> bool:
+def _forms(support: Support, parent: Case, verdict: Valid) -> tuple[Support, ...]:
+    """The ways in which the parent's operators are supported, and that the parent keeps to."""
+    chain = chain_of(parent)
+    forms = forms_of(support, chain, "valid", None) if chain in ENTRIES else ()
+    return tuple(form for form in forms if not form.outside(parent, verdict)) or (support,)
+
+
+def _acceptable(case: Case, support: Support, most: int) -> bool:
     verdict = judge(case, values=False)
-    return isinstance(verdict, Valid) and all(prod(shape) <= most for shape in verdict.shapes.values())
+    if not isinstance(verdict, Valid) or any(prod(shape) > most for shape in verdict.shapes.values()):
+        return False
+    return not support.outside(case, verdict)
 
 
 def _budget(c: Choices, parent: int) -> int:
@@ -58,7 +75,7 @@ def _changed(c: Choices, parent: Case, views: list[NodeView]) -> Case:
     if needs_turning(views[0]):
         turned = upright(views[0])
         return next(turned_back(views[0], [_changed(c, turned.case, [turned])]))
-    edits = {**edits_of(parent, views), **flag_edits(views)}
+    edits = {**edits_of(c, parent, views), **flag_edits(c, views)}
     count = c.weighted({1: 45, 2: 35, 3: 20})
     share = sum(edits.values())
     resizes = sum(not c.chance(100 * share // (share + 85)) for _ in range(count))
@@ -82,7 +99,8 @@ def _with_moved_layer(
         return parent
     chosen: list[Size] = []
     for _ in range(count):
-        chosen += c.weighted(moves_of(view))(c, layer)
+        chosen += c.weighted(moves_of(c, view))(c, layer)
+        confine(c, layer.window, pools="w" not in view.roles)
         layer.make_room()
     cut_down(c, layer, budget, chosen)
     if layer.cost > max(budget, MOST_ELEMENTS):

@@ -52,7 +52,12 @@ def _toggle_gradients(c: Choices, case: Case) -> Case:
     if case.upstream is not None:
         return replace(case, upstream=None)
     dtype = case.tensors[case.nodes[0].inputs[0]].dtype
-    return replace(case, upstream=Tensor(upstream_for(c, case, dtype), layout=c.weighted(_LAYOUTS)))
+    return replace(
+        case,
+        upstream=Tensor(
+            upstream_for(c, case, dtype), layout=c.weighted(_LAYOUTS) if c.allows("layouts") else "contiguous"
+        ),
+    )
 
 
 def _toggle_constant_weights(c: Choices, case: Case) -> Case:
@@ -102,9 +107,9 @@ def _with_dequantised_bias(case: Case, views: Sequence[NodeView], view: NodeView
 
 def _set_float_type(c: Choices, case: Case) -> Case:
     old = case.tensors[case.nodes[0].inputs[0]].dtype
-    new = c.weighted({dtype: share for dtype, share in _FLOAT_TYPES.items() if dtype != old})
+    new = c.dtype({dtype: share for dtype, share in _FLOAT_TYPES.items() if dtype != old})
     operators = [traits_of(node) for node in case.nodes]
-    opsets = range(case.opset, NEWEST_OPSET + 1)
+    opsets = filter(c.allows_opset, range(case.opset, NEWEST_OPSET + 1))
     opset = next((opset for opset in opsets if all(new in each.dtypes(opset) for each in operators)), case.opset)
     changed = {name: replace(t, data=cast(t.data, new)) for name, t in case.tensors.items() if t.dtype == old}
     return replace(with_tensors(case, changed), opset=opset)
@@ -128,7 +133,7 @@ def _flip_signedness(c: Choices, case: Case) -> Case:
     return with_tensors(case, changed)
 
 
-def edits_of(case: Case, views: Sequence[NodeView]) -> Mapping[Edit, int]:
+def edits_of(c: Choices, case: Case, views: Sequence[NodeView]) -> Mapping[Edit, int]:
     """The changes that suit a case, with their shares."""
     edits: dict[Edit, int] = {_set_layout: 20, _toggle_static_shape: 2}
     dtype = case.tensors[case.nodes[0].inputs[0]].dtype
@@ -145,7 +150,16 @@ def edits_of(case: Case, views: Sequence[NodeView]) -> Mapping[Edit, int]:
             edits[toggle_per_channel] = 4
     elif dtype in FLOATS and not any(view.operator.family is Family.QUANTISATION for view in views):
         edits[_set_float_type] = 4
-    return edits
+    allowed = {
+        _set_layout: c.allows("layouts"),
+        _toggle_static_shape: c.allows("dynamic_shapes"),
+        _toggle_gradients: c.allows("gradients"),
+        _toggle_bias: c.allows("bias"),
+        _toggle_constant_weights: c.allows("fed_parameters"),
+        _flip_signedness: c.allows_dtype("uint8") and c.allows_dtype("int8"),
+        _set_float_type: sum(map(c.allows_dtype, _FLOAT_TYPES)) > 1,
+    }
+    return {edit: share for edit, share in edits.items() if allowed.get(edit, True)}
 
 
 def _values(c: Choices, data: Data, tensor: Tensor, parent: Tensor | None, peak: int) -> Array:

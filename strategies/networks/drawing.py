@@ -1,16 +1,19 @@
 """Which layer to try, in which form, and how large."""
 
 from collections.abc import Collection, Mapping
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from random import Random
 
 from convfuzz.oracles.model import Case
 from convfuzz.strategies.catalog import Chain
-from convfuzz.strategies.engine import Choices
+from convfuzz.strategies.engine import Choices, NoChoice
 from convfuzz.strategies.families.layer import Layer, cut_down
+from convfuzz.strategies.support import UNLIMITED, Support
+from convfuzz.strategies.within import forms_of, held_to, pick_form
 
 from .architectures import NETWORKS
-from .forms import build, draw_dtype, suits
+from .forms import build, draw_dtype, is_supported, suits
 from .tracing import NetworkLayer, Trace
 
 _DQ, _Q = "DequantizeLinear", "QuantizeLinear"
@@ -38,6 +41,7 @@ FORMS: Mapping[Chain, int] = {
 }
 """The chains in which layers are run, with their shares."""
 
+_ATTEMPTS = 6
 _BATCHES = {1: 50, 2: 20, 3: 4, 4: 8, 8: 8, 16: 5, 32: 5}
 _BUDGETS = {15_000: 50, 50_000: 40, 150_000: 10}
 _FAIR_COST = 60_000
@@ -58,25 +62,44 @@ def network_layers() -> tuple[NetworkLayer, ...]:
     return tuple(dict.fromkeys(layers))
 
 
-@cache
-def _by_network(chain: Chain) -> list[list[NetworkLayer]]:
+@lru_cache(maxsize=1024)
+def _by_network(chain: Chain, form: Support) -> list[list[NetworkLayer]]:
+    c = held_to(Choices.of(Random(0)), form)
     suited: dict[str, list[NetworkLayer]] = {}
     for layer in network_layers():
-        if suits(layer, chain):
+        if suits(layer, chain) and (form.is_unlimited or is_supported(c, layer, chain)):
             suited.setdefault(layer.network, []).append(layer)
     return list(suited.values())
 
 
-def draw_layer(rng: Random, chains: Collection[Chain]) -> Case | None:
-    """A valid case of one of `chains`, fixed by `rng`. None if no network has a layer of any of them."""
-    forms = {chain: share for chain, share in FORMS.items() if chain in chains}
-    if not forms:
-        return None
+@lru_cache(maxsize=1024)
+def _forms_with_layers(support: Support, chain: Chain) -> tuple[Support, ...]:
+    if support.is_unlimited:
+        return (support,)
+    return tuple(form for form in forms_of(support, chain, "valid", None) if _by_network(chain, form))
+
+
+def has_layers(support: Support, chain: Chain) -> bool:
+    return chain in FORMS and bool(_forms_with_layers(support, chain))
+
+
+def draw_layer(rng: Random, chains: Collection[Chain], support: Support = UNLIMITED) -> Case | None:
+    """A valid case of one of `chains`, fixed by `rng`. None if no network has a supported layer of any of them."""
+    shares = {chain: share for chain, share in FORMS.items() if chain in chains and has_layers(support, chain)}
     c = Choices.of(rng)
-    chain = c.weighted(forms)
+    for _ in range(_ATTEMPTS if shares else 0):
+        chain = c.weighted(shares)
+        with suppress(NoChoice):
+            case = _layer(held_to(c, pick_form(c, _forms_with_layers(support, chain))), chain)
+            if not support.outside(case):
+                return case
+    return None
+
+
+def _layer(c: Choices, chain: Chain) -> Case:
     dtype = draw_dtype(c, chain)
     # A network's share grows with its layers, but so slowly that one with a single unusual layer is not lost.
-    networks = _by_network(chain)
+    networks = _by_network(chain, c.support)
     source = c.pick(networks[c.weighted({at: 3 + len(layers) // 2 for at, layers in enumerate(networks)})])
     layer = source.sizes(c.weighted(_BATCHES))
     if c.below(_cost(layer, dtype)) >= _FAIR_COST:

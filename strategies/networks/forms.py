@@ -1,5 +1,6 @@
 """A layer as the nodes and tensors that frameworks and exporters make of it."""
 
+from dataclasses import replace
 from math import log2, sqrt
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from convfuzz.oracles.model import Array, Attribute, Case, Layout, Tensor
 from convfuzz.oracles.operators import Family, operator_named
 from convfuzz.strategies.catalog import Chain
-from convfuzz.strategies.engine import Choices, Data, Draft, Step, cast, integers, sample
+from convfuzz.strategies.engine import Choices, Data, Draft, Step, Window, cast, integers, sample
 from convfuzz.strategies.engine.sizes import MOST_ELEMENTS
 from convfuzz.strategies.engine.upstream import dense_upstream
+from convfuzz.strategies.engine.windows import confine
 from convfuzz.strategies.families.gradients import exact_upstream
 from convfuzz.strategies.families.layer import Layer
+from convfuzz.strategies.families.pooling import counts_pads
 from convfuzz.strategies.families.quantisation import full_range, scales
 from convfuzz.strategies.ops.pad import add_pad, padded_shape
 from convfuzz.strategies.quantised_chains import append_step, between_quantisers
@@ -45,9 +48,39 @@ def suits(source: NetworkLayer, chain: Chain) -> bool:
     return chain[0] != "Pad" or any(pads)
 
 
+def is_supported(c: Choices, source: NetworkLayer, chain: Chain) -> bool:
+    """Whether its sizes are. A bias or `auto_pad` that is not is left off."""
+    layer = source.sizes()
+    axes = layer.window.axes
+    if not c.allows_rank(len(axes)) or any(map(c.support.without.__contains__, _features(source, layer))):
+        return False
+    if chain[0] == "Pad":
+        is_even = all(axis.begin == axis.end for axis in axes)
+        if not c.allows_mode(source.mode) or (c.support.symmetric_pads and not is_even):
+            return False
+    if chain[0] == "Pad" or source.mode != "constant":
+        axes = [replace(axis, begin=0, end=0) for axis in axes]
+    confined = Window([replace(axis) for axis in axes])
+    confine(c, confined, pools=operator_named(source.op).family is Family.POOL)
+    return confined.axes == axes
+
+
+def _features(source: NetworkLayer, layer: Layer) -> list[str]:
+    is_grouped = layer.group > 1 and operator_named(source.op).family is not Family.POOL
+    present = {"groups": is_grouped, "ceil_mode": source.ceil_mode, "output_padding": source.output_padding}
+    return [feature for feature, has in present.items() if has]
+
+
+def _opset(c: Choices, dtype: str = "") -> int:
+    if dtype == "bfloat16":
+        return c.fixed_opset(_BFLOAT16_OPSET)
+    usual = list(filter(c.allows_opset, _OPSETS))
+    return c.pick(usual) if usual else c.opset(11)
+
+
 def draw_dtype(c: Choices, chain: Chain) -> str:
     """That of the input."""
-    return c.weighted(_CODE_TYPES if chain[0] in (*_INTEGER_FORMS, *_QUANTISERS) else _TYPES)
+    return c.dtype(_CODE_TYPES if chain[0] in (*_INTEGER_FORMS, *_QUANTISERS) else _TYPES)
 
 
 def build(c: Choices, source: NetworkLayer, layer: Layer, chain: Chain, dtype: str) -> Case:
@@ -60,7 +93,7 @@ def build(c: Choices, source: NetworkLayer, layer: Layer, chain: Chain, dtype: s
     step = Step(source.op, ["x"], _attributes(c, source, layer))
     if dtype in _CODE_TYPES:
         return _delivered(c, _quantised(c, layer, step, chain, dtype), None)
-    draft = Draft(_BFLOAT16_OPSET if dtype == "bfloat16" else c.pick(_OPSETS), [step], {})
+    draft = Draft(_opset(c, dtype), [step], {})
     x = padded_shape(layer.x, [(-begin, -end) for begin, end in margins]) if chain[0] == "Pad" else layer.x
     data = Data(dtype)
     followers = chain[chain.index(source.op) + 1 :] if source.op in chain else ()
@@ -69,7 +102,7 @@ def build(c: Choices, source: NetworkLayer, layer: Layer, chain: Chain, dtype: s
     else:
         draft.arrays["x"], draft.arrays["w"] = data.factors(c, x, layer.w, layer.terms, 4 if followers else 1)
         # For inference a normalisation is folded into the convolution, which gives it a bias.
-        if source.bias or ("BatchNormalization" not in chain and c.chance(50)):
+        if (source.bias or ("BatchNormalization" not in chain and c.chance(50))) and c.allows("bias"):
             draft.arrays["bias"] = data.plain(c, layer.y[1:2], 3)
         step.inputs = list(draft.arrays)
     if chain[0] == "Pad":
@@ -84,13 +117,13 @@ def build(c: Choices, source: NetworkLayer, layer: Layer, chain: Chain, dtype: s
 def _attributes(c: Choices, source: NetworkLayer, layer: Layer) -> dict[str, Attribute]:
     window = layer.window
     attrs: dict[str, Attribute] = {"kernel_shape": window.kernel, "strides": tuple(axis.stride for axis in window.axes)}
-    if source.same and any(window.pads) and c.chance(30):
+    if source.same and any(window.pads) and c.may("auto_pad", 30):
         attrs["auto_pad"] = "SAME_UPPER"
     else:
         attrs["pads"] = window.pads
     if operator_named(source.op).family is not Family.POOL:
         attrs |= {"dilations": tuple(axis.dilation for axis in window.axes), "group": layer.group}
-    elif source.op == "AveragePool" and c.chance(70):
+    elif source.op == "AveragePool" and counts_pads(c, 70):
         attrs["count_include_pad"] = 1
     if source.ceil_mode:
         attrs["ceil_mode"] = 1
@@ -112,7 +145,7 @@ def _follower(c: Choices, draft: Draft, data: Data, layer: Layer, op: str) -> St
 
 
 def _upstream(c: Choices, draft: Draft, layer: Layer, dtype: str) -> Array | None:
-    if not c.chance(40) or not all(step.operator.differentiable for step in draft.steps):
+    if not c.may("gradients", 40) or not all(step.operator.differentiable for step in draft.steps):
         return None
     if "w" not in draft.arrays:
         return dense_upstream(c, dtype)
@@ -122,7 +155,8 @@ def _upstream(c: Choices, draft: Draft, layer: Layer, dtype: str) -> Array | Non
 def _delivered(c: Choices, draft: Draft, upstream: Array | None) -> Case:
     """A model is converted to channels-last as a whole, or only its input is, or only its weights are."""
     rearranged = c.weighted({(): 40, (*_IMAGES, "upstream"): 36, _IMAGES: 6, ("x", "upstream"): 12, ("w",): 6})
-    dynamic = c.chance(25)
+    rearranged = rearranged if c.allows("layouts") else ()
+    dynamic = c.may("dynamic_shapes", 25)
 
     def tensor(name: str, data: Array) -> Tensor:
         layout: Layout = "channels_last" if name in rearranged else "contiguous"
@@ -149,11 +183,13 @@ def _quantised(c: Choices, layer: Layer, step: Step, chain: Chain, dtype: str) -
         per_channel = c.chance(60) and chain != ("ConvInteger",) and not (layer.transposed and layer.group > 1)
         arrays |= _quantised_weights(c, layer, arrays, w_most, per_channel)
         arrays["y_zero_point"] = _zero_point(c, dtype, central="Relu" not in chain)
-        step.inputs += "w", "bias"
+        step.inputs += ("w", "bias") if c.allows("bias") else ("w",)
     if chain[0] in _INTEGER_FORMS:
-        inputs = list(operator_named(chain[0]).inputs)
-        return Draft(c.pick(_OPSETS), [Step(chain[0], inputs, step.attrs)], {name: arrays[name] for name in inputs})
-    draft = Draft(c.pick(_OPSETS), [step], arrays)
+        inputs = [role for role in operator_named(chain[0]).inputs if role != "bias" or c.allows("bias")]
+        return Draft(_opset(c), [Step(chain[0], inputs, step.attrs)], {name: arrays[name] for name in inputs})
+    if not c.allows("bias"):
+        arrays = {name: data for name, data in arrays.items() if not name.startswith("bias")}
+    draft = Draft(_opset(c), [step], arrays)
     for op in chain[2:-1]:
         append_step(draft, Step(op, ["", "operand"] if op == "Add" else [""]))
     if "Add" in chain:

@@ -8,7 +8,7 @@ from convfuzz.strategies.engine.invalid_values import input_of_other_rank, near,
 
 
 def _layer(c: Choices, op: str, shapes: dict[str, Shape], **attrs: Attribute) -> Draft:
-    data = Data(c.weighted({"float32": 60, "float16": 25, "uint8": 8, "int32": 7}))
+    data = Data(c.dtype({"float32": 60, "float16": 25, "uint8": 8, "int32": 7}))
     arrays = {name: data.input(c, shape) for name, shape in shapes.items()}
     return Draft(c.opset(), [Step(op, list(arrays), attrs, "acl")], arrays)
 
@@ -34,7 +34,7 @@ def batch_to_space(c: Choices) -> Draft:
 
 
 def elementwise_unary(c: Choices) -> Draft:
-    return _layer(c, "ElementwiseUnary", {"x": _nonempty(c, c.between(1, 4))})
+    return _layer(c, "ElementwiseUnary", {"x": _nonempty(c, c.tensor_rank(range(1, 5)))})
 
 
 def _wrong_bias(c: Choices, draft: Draft, step: Step) -> None:

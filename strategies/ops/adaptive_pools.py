@@ -73,7 +73,7 @@ def average(c: Choices) -> Draft:
 
 def maximum(c: Choices) -> Draft:
     step, x = draw_adaptive(c, "AdaptiveMaxPool")
-    if c.chance(50):
+    if c.may("indices", 50):
         step.outputs = ("y", "indices")
     return Draft(c.opset(), [step], {"x": maxima_values(c, Data.draw(c, torch_dtype(c)), x)})
 

@@ -11,7 +11,7 @@ from convfuzz.strategies.families.rearrange import moving_draft
 def valid(op: str, c: Choices) -> Draft:
     opset, block = c.opset(), c.weighted({2: 45, 1: 10, 3: 25, 4: 12, 5: 4, 8: 4})
     # A batch seldom has the opset that gave SpaceToDepth a mode.
-    if c.chance(20) and not has_attribute(op, 27, "mode"):
+    if c.chance(20) and not has_attribute(op, 27, "mode") and c.allows_opset(28):
         opset = 28
     wishes = [sizes.batch(c), sizes.channels(c), sizes.length(c), sizes.length(c)]
     if c.chance(3):

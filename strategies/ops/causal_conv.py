@@ -35,8 +35,9 @@ def valid(c: Choices) -> Draft:
         step.attrs["activation"] = c.pick(("silu", "silu", "swish", "none"))
     if dilation > 1:
         step.attrs["dilation"] = dilation
-    if c.chance(50):
-        return Draft(_DILATES if dilation > 1 else c.pick((27, 27, 28, _DILATES)), [step], arrays)
+    opsets = [opset for opset in ((_DILATES,) if dilation > 1 else (27, 27, 28, _DILATES)) if c.allows_opset(opset)]
+    if (c.chance(50) or not c.allows_domain("com.microsoft")) and c.allows_domain("") and opsets:
+        return Draft(opsets[0] if dilation > 1 else c.pick(opsets), [step], arrays)
     step.domain = "com.microsoft"
     if c.chance(50):
         step.attrs["ndim"] = 1

@@ -18,6 +18,7 @@ def valid(c: Choices) -> Draft:
     for axis in axes:
         size = shape[axis]
         output[axis] = max(c.pick((size + c.between(-3, 3), size + c.between(-3, 3), size // 2, 2 * size + 1, 1)), 0)
+        output[axis] = output[axis] or int(not c.allows("empty"))
         if prod(filter(None, output)) > sizes.MOST_ELEMENTS:
             output[axis] = size
     draft = moving_draft(c, c.opset(18), step, shape)

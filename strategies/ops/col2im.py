@@ -3,7 +3,7 @@
 from math import prod
 
 from convfuzz.oracles.model import FLOATS, Rule
-from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, draw_dtype, sizes, vector
+from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, rarely_other_dtype, sizes, vector
 from convfuzz.strategies.engine.invalid_values import entry, near, not_positive, other_length
 from convfuzz.strategies.engine.window_faults import STEP_FAULTS, listed, negative_pads, set_some, wrong_length
 from convfuzz.strategies.engine.windows import spell
@@ -11,17 +11,14 @@ from convfuzz.strategies.families.columns import draw_blocks, empty_axis, torch_
 
 
 def valid(c: Choices) -> Draft:
-    opset, torch = c.opset(18), c.chance(40)
-    rank = 2 if torch else c.weighted({2: 60, 3: 37, 4: 3})
+    opset = c.opset(18)
+    torch = c.either("", "torch", c.chance(40) and c.allows_rank(2), c.allows_domain) == "torch"
+    rank = 2 if torch else c.rank({2: 60, 3: 37, 4: 3})
     window, batch, channels = draw_blocks(c, rank, symmetric=torch)
-    dtype = "float32"
-    if torch:
-        dtype = torch_dtype(c)
-    elif c.chance(60):
-        dtype = draw_dtype(c, opset, "Col2Im")
+    dtype = torch_dtype(c) if torch else rarely_other_dtype(c, 60, opset, "Col2Im")
     taps = prod(window.kernel)
     columns = channels * taps, prod(window.output(window.image))
-    shape = columns if torch and c.chance(35) else (batch, *columns)
+    shape = columns if torch and c.may("unbatched", 35) else (batch, *columns)
     data = Data.draw(c, dtype if dtype != "bool" else "float32")
     if data.dtype not in FLOATS:
         data = Data(data.dtype)

@@ -16,14 +16,14 @@ _PERIODS = (7, 13, 61, 251)
 
 
 def valid(op: str, c: Choices) -> Draft:
-    operator, dtype = operator_named(op), c.pick(("float32", "float32", "float64"))
+    operator, dtype = operator_named(op), c.dtype(("float32", "float32", "float64"))
     data = Data.draw(c, dtype)
     data = replace(data, style="real" if data.style == "real" else "integers")
-    window = draw_window(c, c.pick((1, 2, 2, 3)))
+    window = draw_window(c, c.rank((1, 2, 2, 3)))
     if operator.transposed:
-        draft = transposed_draft(c, operator.extends, _OPSET, dtype, window)
+        draft = transposed_draft(c, operator.extends, c.fixed_opset(_OPSET), dtype, window)
     else:
-        draft = conv_draft(c, _OPSET, data, draw_convolution(c, window), headroom=8)
+        draft = conv_draft(c, c.fixed_opset(_OPSET), data, draw_convolution(c, window), headroom=8)
     (step,) = draft.steps
     step.op, step.domain = op, operator.domain
     for role in list(draft.arrays):

@@ -18,8 +18,8 @@ def valid(c: Choices) -> Draft:
         # Before opset 11 the text disagrees with itself on which side loses the odd element.
         draft.opset = c.opset(11)
     natural = natural_sizes(draft, step)
-    if c.chance(20) and max(natural) < 2**20 and window.auto_pad != "VALID":
-        unit = 1 if draft.opset >= 11 else 2
+    if c.may("output_shape", 20) and max(natural) < 2**20 and window.auto_pad != "VALID":
+        unit = 1 if draft.opset >= 11 and not c.support.symmetric_pads else 2
         step.attrs["output_shape"] = tuple(size - unit * c.below(min(5, (size - 1) // unit + 1)) for size in natural)
         if c.chance(80):
             step.attrs.pop("pads", None)

@@ -15,7 +15,7 @@ _FAR = np.array([1e4, -1e4, 2.0**31, -(2.0**31), 2.0**32, 2.0**63, 1e30, -1e30, 
 
 
 def _layer(c: Choices) -> Convolution:
-    window = draw_window(c, c.weighted({2: 88, 1: 6, 3: 6}), auto_pads=False)
+    window = draw_window(c, c.rank({2: 88, 1: 6, 3: 6}), auto_pads=False)
     taps = prod(window.kernel)
 
     def cost(counts: list[int], inputs: int, outputs: int) -> int:

@@ -10,7 +10,7 @@ from convfuzz.strategies.families.quantisation import (
     full_range,
     granularity,
     parameter_names,
-    quantised_dtype,
+    quantised_dtypes,
     real_dtype,
     scales,
     zero_points,
@@ -19,7 +19,7 @@ from convfuzz.strategies.families.quantisation import (
 
 def valid(c: Choices) -> Draft:
     opset = c.opset(10)
-    quantised = "int32" if c.chance(10) else quantised_dtype(c, opset)
+    quantised = "int32" if c.chance(10) and c.allows_dtype("int32") else c.dtype(quantised_dtypes(opset))
     step = Step("DequantizeLinear", ["x", "scale"])
     shape, parameters = granularity(c, opset, step)
     x = integers(c, shape, quantised, -999, 999) if quantised == "int32" else full_range(c, shape, quantised)

@@ -2,7 +2,7 @@
 
 from convfuzz.oracles.model import Rule
 from convfuzz.oracles.numerics import SAME
-from convfuzz.strategies.engine import MIXED_TYPES, Choices, Draft, Fault, Step, draw_dtype, vector
+from convfuzz.strategies.engine import MIXED_TYPES, Choices, Draft, Fault, Step, rarely_other_dtype, vector
 from convfuzz.strategies.engine.invalid_values import negative, other_length
 from convfuzz.strategies.engine.windows import draw_window, spatial_rank
 from convfuzz.strategies.families.transposed import TRANSPOSED_FAULTS, transposed_draft
@@ -13,7 +13,7 @@ _OP = "ConvTransposeWithDynamicPads"
 def valid(c: Choices) -> Draft:
     opset = c.opset()
     window = draw_window(c, spatial_rank(c), auto_pads=False)
-    dtype = draw_dtype(c, opset, _OP) if c.chance(50) else "float32"
+    dtype = rarely_other_dtype(c, 50, opset, _OP)
     return transposed_draft(c, _OP, opset, dtype, window)
 
 

@@ -15,7 +15,7 @@ def _on_a_grid(c: Choices, shape: Shape) -> Array:
 
 
 def valid(c: Choices) -> Draft:
-    shape = tuple(size or 1 for size in sizes.any_shape(c, c.weighted({1: 25, 2: 22, 3: 18, 4: 30, 5: 3, 0: 2})))
+    shape = tuple(size or 1 for size in sizes.any_shape(c, c.tensor_rank({1: 25, 2: 22, 3: 18, 4: 30, 5: 3, 0: 2})))
     match c.weighted({"drawn": 35, "grid": 35, "scaled": 22, "constant": 8}):
         case "drawn":
             x = Data.draw(c, "float32").input(c, shape)

@@ -24,7 +24,8 @@ def _samples(c: Choices, shape: Shape, dtype: str) -> Array:
 
 def valid(c: Choices) -> Draft:
     dims = draw_dims(c, (2, 3))
-    kernel = (c.pick((2, 2, 3)),) * dims if c.chance(40) else tuple(c.pick((1, 2, 2, 3, 3, 4, 6)) for _ in range(dims))
+    is_square = c.chance(40) or not c.allows("unequal_axes")
+    kernel = (c.pick((2, 2, 3)),) * dims if is_square else tuple(c.pick((1, 2, 2, 3, 3, 4, 6)) for _ in range(dims))
     wishes = [sizes.batch(c), sizes.channels(c), *(taps + sizes.length(c) - c.chance(15) for taps in kernel)]
     x = tuple(sizes.fit(c, wishes, [1, 1, *kernel], lambda shape: prod(shape) * max(prod(kernel) // 8, 1)))
     most = [size - taps + 1 for size, taps in zip(x[2:], kernel, strict=True)]
@@ -35,7 +36,7 @@ def valid(c: Choices) -> Draft:
     else:
         attrs["output_size"] = tuple(count if c.chance(4) else c.between(1, max(count - 1, 1)) for count in most)
     step, shape = planes_step(c, "FractionalMaxPool", x, attrs, "samples")
-    if c.chance(50):
+    if c.may("indices", 50):
         step.outputs = ("y", "indices")
     data = Data.draw(c, torch_dtype(c))
     rows = (x[0] if shape == x else 1) + c.chance(5)

@@ -4,7 +4,7 @@ import numpy as np
 
 from convfuzz.oracles.model import Floats, Rule
 from convfuzz.oracles.ops.fused_conv import ACTIVATIONS
-from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, cast, draw_dtype
+from convfuzz.strategies.engine import Choices, Data, Draft, Fault, Step, cast, rarely_other_dtype
 from convfuzz.strategies.engine.windows import draw_window
 from convfuzz.strategies.families.convolution import draw_convolution, misshapen
 
@@ -23,8 +23,8 @@ _SATURATING = ("HardSigmoid", "Sigmoid", "Tanh")
 
 def valid(op: str, c: Choices) -> Draft:
     opset = c.opset()
-    data = Data.draw(c, draw_dtype(c, opset, op) if c.chance(40) else "float32")
-    layer = draw_convolution(c, draw_window(c, 2) if op != "FusedConv" and c.chance(80) else None)
+    data = Data.draw(c, rarely_other_dtype(c, 40, opset, op))
+    layer = draw_convolution(c, draw_window(c, 2) if op != "FusedConv" and c.chance(80) and c.allows_rank(2) else None)
     draft = conv.conv_draft(c, opset, data, layer, headroom=2)
     (step,) = draft.steps
     step.op, step.domain = op, "com.microsoft"

@@ -11,7 +11,7 @@ from .lp_pool import draw_p
 
 def draw_images(c: Choices) -> Shape:
     """Half are the last maps of a classifier or of a squeeze-and-excitation block: square, with many channels."""
-    rank, typical = spatial_rank(c), c.chance(50)
+    rank, typical = spatial_rank(c), c.chance(50) and c.allows_rank(2)
     image = [c.pick((7, 7, 1, 2, 4, 8, 13, 14, 28))] * 2 if typical else [sizes.length(c) for _ in range(rank)]
     wishes = [sizes.batch(c), sizes.channels(c, typical=typical), *image]
     return tuple(sizes.fit(c, wishes, [1] * len(wishes)))

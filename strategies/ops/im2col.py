@@ -9,7 +9,7 @@ from convfuzz.strategies.families.columns import draw_blocks, empty_axis, torch_
 
 def valid(c: Choices) -> Draft:
     window, batch, channels = draw_blocks(c, 2, symmetric=True)
-    shape = (channels, *window.image) if c.chance(25) else (batch, channels, *window.image)
+    shape = (channels, *window.image) if c.may("unbatched", 25) else (batch, channels, *window.image)
     step = Step("Im2Col", ["x"], {"kernel_shape": window.kernel, **spell(c, window)}, "torch", spatial=2)
     return Draft(c.opset(), [step], {"x": Data.draw(c, torch_dtype(c)).input(c, shape)})
 

@@ -10,7 +10,7 @@ from convfuzz.strategies.families.pooling import POOL_FAULTS, Pool, pool_draft
 
 def _values(c: Choices, data: Data, shape: Shape) -> Array:
     x = data.input(c, shape, c.pick((120, 120, 120, 3)))
-    if c.chance(8) and data.dtype in FLOATS and not c.training_dtype:
+    if c.chance(8) and data.dtype in FLOATS and not (c.training_dtype or c.support.finite):
         # An earlier layer's NaN, or a mask's -inf, fills a region and so whole windows.
         region = uniform(c, shape, 0, 1) < c.pick((0.9, 0.5, 0.1))
         x = np.where(region, cast(np.array(c.pick((np.nan, np.nan, -np.inf))), data.dtype), x)
@@ -22,9 +22,9 @@ POOL = Pool("MaxPool", _values, settled_ceil=range(22, NEWEST_OPSET + 1))
 
 def valid(c: Choices) -> Draft:
     draft = pool_draft(c, POOL)
-    if c.chance(30) and draft.opset >= 8:
+    if c.may("indices", 30) and draft.opset >= 8:
         draft.steps[0].outputs = ("y", "indices")
-        if c.chance(30):
+        if c.may("storage_order", 30):
             draft.steps[0].attrs["storage_order"] = 1
     return draft
 

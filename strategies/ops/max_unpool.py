@@ -20,13 +20,18 @@ def _axis(c: Choices, overlaps: bool, pads: bool) -> LooseAxis:
     begin = c.below(kernel) if pads else 0
     end = c.below(kernel) if pads and c.uses(Aspect.ASYMMETRY, 40) else begin
     stride = c.between(1, kernel + 2) if overlaps else kernel
+    stride = stride if c.allows("strides") else 1
     least = 1 + max(0, -(-(begin + end + 1 - kernel) // stride))
     return LooseAxis(least, kernel, stride, 1, begin, end)
 
 
 def valid(c: Choices) -> Draft:
     rank, traits = spatial_rank(c), (c.uses(Aspect.STRIDE, 50), c.uses(Aspect.PADS, 40))
-    axes = [_axis(c, *traits)] * rank if c.chance(40) else [_axis(c, *traits) for _ in range(rank)]
+    axes = (
+        [_axis(c, *traits)] * rank
+        if c.chance(40) or not c.allows("unequal_axes")
+        else [_axis(c, *traits) for _ in range(rank)]
+    )
     floors = [1, 1, *(axis.size for axis in axes)]
     wishes = [sizes.batch(c), sizes.channels(c), *(max(sizes.length(c), floor) for floor in floors[2:])]
     x = tuple(sizes.fit(c, wishes, floors, lambda shape: prod(shape) * prod(max(axis[1:3]) for axis in axes)))

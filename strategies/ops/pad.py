@@ -8,14 +8,14 @@ import numpy as np
 from convfuzz.oracles.model import NAMES, Array, Rule, Shape
 from convfuzz.strategies.engine import MIXED_TYPES, Aspect, Change, Choices, Data, Draft, Fault, Step, draw_dtype, sizes
 from convfuzz.strategies.engine.invalid_values import omit, other_length
-from convfuzz.strategies.engine.values import cast, integers, sample, special_values, vector
+from convfuzz.strategies.engine.values import cast, integers, special_value, vector
 
 Margins = list[tuple[int, int]]
 """The begin and end pad of every axis."""
 
 
 def draw_mode(c: Choices, opset: int) -> str:
-    return c.weighted({"constant": 34, "reflect": 22, "edge": 20, "wrap": 32 if opset >= 19 else 0})
+    return c.among({"constant": 34, "reflect": 22, "edge": 20, "wrap": 32 if opset >= 19 else 0}, c.allows_mode)
 
 
 def _margin(c: Choices, size: int, mode: str, crops: bool, wide: bool) -> tuple[int, int]:
@@ -30,7 +30,7 @@ def _margin(c: Choices, size: int, mode: str, crops: bool, wide: bool) -> tuple[
     if mode == "reflect":
         most = left - 1
     elif mode == "wrap":
-        most = 3 * left + 1 if wide else left
+        most = 3 * left + 1 if wide and c.allows("wide_pads") else left
     if mode != "constant" and left == 0:
         most = 0
     most = min(most, 40 if wide else 5)
@@ -45,8 +45,12 @@ def draw_margins(c: Choices, shape: Shape, mode: str) -> Margins:
     margins = [(0, 0)] * rank
     room = max(4 * prod(shape), 20_000)
     for axis in padded:
+        if axis < 2 and not c.allows("leading_pads"):
+            continue
         begin, end = _margin(c, shape[axis], mode, crops, wide)
         margins[axis] = (begin, begin if symmetric and min(begin, end) >= 0 else end)
+        if c.support.symmetric_pads and min(begin, end) < 0:
+            margins[axis] = (-min(-min(begin, end), (shape[axis] - 1) // 2),) * 2
         if prod(size or 1 for size in padded_shape(shape, margins)) > min(room, sizes.MOST_ELEMENTS):
             margins[axis] = (0, 0)
     return margins
@@ -58,7 +62,7 @@ def padded_shape(shape: Shape, margins: Margins) -> Shape:
 
 def draw_fill(c: Choices, data: Data) -> Array:
     if data.style == "special" and c.chance(60):
-        return sample(c, special_values(data.dtype), ())
+        return special_value(c, data.dtype)
     return data.plain(c, ()) if c.chance(85) else integers(c, (), data.dtype, 0, 0)
 
 
@@ -67,10 +71,12 @@ def add_pad(
 ) -> Step:
     """A Pad step whose operands are put into the draft, in one of the forms that its opset has."""
     step = Step("Pad", ["x"])
+    if fill is not None and not c.allows("pad_value"):
+        fill = np.zeros_like(fill)
     if mode != "constant" or c.chance(40):
         step.attrs["mode"] = mode
     axes: Sequence[int] = range(len(margins))
-    if draft.opset >= 18 and c.chance(axes_rate):
+    if draft.opset >= 18 and c.may("pad_axes", axes_rate):
         axes = [axis for axis in axes if margins[axis] != (0, 0) or c.chance(25)] or [0]
         axes = c.shuffled(axes) if c.chance(50) else axes
         negative = c.pick((0, 50, 100))
@@ -91,17 +97,23 @@ def add_pad(
     return step
 
 
+def _may_shift(c: Choices) -> bool:
+    """Whether any axis may lose at one end what it gains at the other, be that more than it holds."""
+    return all(map(c.allows, ("negative_pads", "wide_pads", "leading_pads"))) and not c.support.symmetric_pads
+
+
 def valid(c: Choices) -> Draft:
     opset = c.opset()
     data = Data.draw(c, draw_dtype(c, opset, "Pad"))
-    shape = sizes.any_shape(c, c.weighted({1: 10, 2: 16, 3: 24, 4: 32, 5: 14, 6: 4}))
+    shape = sizes.any_shape(c, c.tensor_rank({1: 10, 2: 16, 3: 24, 4: 32, 5: 14, 6: 4}))
     mode = draw_mode(c, opset)
-    if c.chance(3):
+    if c.may("empty", 3):
         empty = c.below(len(shape))
         shape = (*shape[:empty], 0, *shape[empty + 1 :])
     margins = draw_margins(c, shape, mode)
-    if mode == "constant" and c.chance(4):
-        shift = c.pick((c.between(1, 12), c.pick(sizes.EXTREMES)))
+    if mode == "constant" and c.chance(4) and _may_shift(c):
+        shifts = c.between(1, 12), c.pick(sizes.EXTREMES)
+        shift = shifts[0] if c.support.ordinary_sizes else c.pick(shifts)
         margins[c.below(len(shape))] = c.pick(((shift, -shift), (-shift, shift)))
     fill = draw_fill(c, data) if c.chance(65 if mode == "constant" else 12) else None
     draft = Draft(opset, [], {"x": data.input(c, shape)})

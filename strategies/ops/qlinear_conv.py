@@ -31,7 +31,7 @@ def quantised_operands(
 
     The percentages are those of weights with a scale per channel, and of operands as quantisers make them.
     """
-    operands = _symmetric_operands if c.chance(symmetric) else integer_operands
+    operands = _symmetric_operands if c.chance(symmetric) and c.allows_dtype("uint8") else integer_operands
     arrays = operands(c, layer, c.chance(per_channel))
     x_scale = arrays["x_scale"] = scales(c, ())
     w_scale = arrays["w_scale"] = scales(c, arrays["w_zero_point"].shape)

@@ -19,7 +19,7 @@ def max_pool(c: Choices) -> Draft:
     opset = c.opset()
     pooling = draw_pooling(c, _pool("NhwcMaxPool"), opset)
     pooling.step.domain = "com.microsoft"
-    return Draft(opset, [pooling.step], {"x": full_range(c, pooling.x, c.pick(("uint8", "int8")))})
+    return Draft(opset, [pooling.step], {"x": full_range(c, pooling.x, c.dtype(("uint8", "int8")))})
 
 
 def average_pool(c: Choices) -> Draft:
@@ -40,7 +40,7 @@ def global_average_pool(c: Choices) -> Draft:
 
 
 def _quantised(c: Choices, opset: int, step: Step, shape: Shape) -> Draft:
-    dtype = c.pick(("uint8", "int8"))
+    dtype = c.dtype(("uint8", "int8"))
     x = full_range(c, shape, dtype)
     if c.chance(60):
         # The mean of many random codes is always near the middle, so each plane gets a level of its own.

@@ -11,7 +11,7 @@ from convfuzz.strategies.families.quantisation import (
     TYPE_NUMBERS,
     granularity,
     parameter_names,
-    quantised_dtype,
+    quantised_dtypes,
     real_dtype,
     scales,
     zero_points,
@@ -48,7 +48,10 @@ def _reals(c: Choices, shape: Shape, scale: Array, dtype: str, quantised: str) -
 
 def valid(c: Choices) -> Draft:
     opset = c.opset(10)
-    quantised, real = quantised_dtype(c, opset), real_dtype(c, opset)
+    quantised = c.among(quantised_dtypes(opset), c.allows_dtype)
+    real = real_dtype(c, opset)
+    if not c.allows_dtype(real):
+        real = c.dtype(REALS if opset >= 19 else REALS[:1])
     step = Step("QuantizeLinear", ["x", "scale"])
     shape, parameters = granularity(c, opset, step)
     scale = scales(c, parameters, real)
@@ -56,7 +59,8 @@ def valid(c: Choices) -> Draft:
         scale = np.asarray(-scale)
     source = "int32" if c.chance(6) and real == "float32" and not 19 <= opset < 23 else real
     if c.chance(15) and opset >= 23:
-        source = c.pick(REALS)
+        source = c.dtype(REALS)
+    source = source if c.allows_dtype(source) else real
     if c.chance(12) and opset >= 23:
         step.attrs["precision"] = TYPE_NUMBERS[c.pick(REALS)]
     arrays = {"x": _reals(c, shape, _spread(scale, shape, step), source, quantised), "scale": scale}

@@ -8,16 +8,18 @@ from convfuzz.strategies.engine.invalid_values import negative, omit, scalar_not
 
 
 def valid(c: Choices) -> Draft:
-    shape = list(sizes.any_shape(c, c.weighted({1: 20, 2: 25, 3: 25, 4: 20, 5: 6, 0: 4})))
+    shape = list(sizes.any_shape(c, c.tensor_rank({1: 20, 2: 25, 3: 25, 4: 20, 5: 6, 0: 4})))
     rank = max(len(shape), 1)
     axis = c.pick((rank - 1, c.below(rank)))
-    if shape and c.chance(3):
+    if shape and c.may("empty", 3):
         shape[axis] = 0
     length = shape[axis] if shape else 1
     most = max(1, sizes.MOST_ELEMENTS // (4 * max(prod(shape), 1)))
     size = c.weighted({c.between(min(length, 1), min(length, most)): 85, length: 10, 0: 5})
     step = c.pick((1, max(size, 1), max(size // 2, 1), c.between(1, size + 3)))
-    attrs = {"axis": axis - rank * c.chance(40), "size": size, "step": c.pick(sizes.EXTREMES) if c.chance(3) else step}
+    attrs = {"axis": axis - rank * c.chance(40), "size": size or int(not c.allows("empty")), "step": step}
+    if c.chance(3) and not c.support.ordinary_sizes:
+        attrs["step"] = c.pick(sizes.EXTREMES)
     opset = c.opset()
     x = Data.draw(c, draw_dtype(c, opset, "TensorUnfold")).input(c, tuple(shape))
     return Draft(opset, [Step("TensorUnfold", ["x"], {**attrs}, "torch")], {"x": x})

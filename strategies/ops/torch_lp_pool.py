@@ -41,6 +41,7 @@ def valid(c: Choices) -> Draft:
         window,
         [sizes.batch(c), sizes.channels(c, typical=window.typical)],
         lambda counts, inputs, outputs: prod(counts) * max(inputs, outputs * taps // 2),
+        pools=True,
     )
     p = c.between(20, 600) / 100 if c.chance(20) else c.weighted(_NORMS)
     attrs: dict[str, Attribute] = {"norm_type": p, "kernel_shape": window.kernel}

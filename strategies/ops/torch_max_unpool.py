@@ -28,6 +28,7 @@ def _window(c: Choices, overlaps: bool, pads: bool) -> tuple[int, int, int]:
     """One axis's kernel, stride and pad."""
     kernel = c.pick((2, 2, 2, 3, 3, 1, 4, 5))
     stride = c.between(1, kernel + 2) if overlaps else kernel
+    stride = stride if c.allows("strides") else 1
     return kernel, stride, c.between(0, (kernel - 1) // 2 if c.chance(70) else kernel // 2) if pads else 0
 
 
@@ -42,7 +43,11 @@ def _values(c: Choices, data: Data, indices: Array, plane: int, dims: int) -> Ar
 
 def valid(c: Choices) -> Draft:
     dims, traits = draw_dims(c), (c.uses(Aspect.STRIDE, 50), c.uses(Aspect.PADS, 40))
-    windows = [_window(c, *traits)] * dims if c.chance(40) else [_window(c, *traits) for _ in range(dims)]
+    windows = (
+        [_window(c, *traits)] * dims
+        if c.chance(40) or not c.allows("unequal_axes")
+        else [_window(c, *traits) for _ in range(dims)]
+    )
     kernel, strides, pads = zip(*windows, strict=True)
     floors = [1, 1, *(1 + (taps <= 2 * pad) for taps, _, pad in windows)]
     wishes = [sizes.batch(c), sizes.channels(c), *(max(sizes.length(c), floor) for floor in floors[2:])]

@@ -21,9 +21,9 @@ def _draft(c: Choices, pool: Pool, dtype: str, axes: int) -> Draft:
     for axis in window.axes:
         axis.begin = axis.end = min(axis.begin, axis.kernel // 2)
         axis.size = max(axis.size, axis.kernel if axes == 3 else 1)
-    pooling = draw_pooling(c, pool, _OPSET, window)
+    pooling = draw_pooling(c, pool, opset := c.fixed_opset(_OPSET), window)
     pooling.step.domain = operator_named(pool.op).domain
-    return Draft(_OPSET, [pooling.step], {"x": _values(c, pool, dtype, pooling.x)})
+    return Draft(opset, [pooling.step], {"x": _values(c, pool, dtype, pooling.x)})
 
 
 def _values(c: Choices, pool: Pool, dtype: str, shape: Shape) -> Array:
@@ -37,17 +37,17 @@ def _values(c: Choices, pool: Pool, dtype: str, shape: Shape) -> Array:
 
 def average(c: Choices) -> Draft:
     """avg_pool1d has no divisor."""
-    dtype = "int64" if c.chance(40) else draw_dtype(c, _OPSET, average_pool.POOL.op)
+    dtype = "int64" if c.chance(40) and c.allows_dtype("int64") else draw_dtype(c, _OPSET, average_pool.POOL.op)
     divides = dtype != "int64" or c.chance(40)
-    draft = _draft(c, _AVERAGE, dtype, c.pick((2, 2, 3) if divides else (1, 2, 2, 3)))
+    draft = _draft(c, _AVERAGE, dtype, c.rank((2, 2, 3) if divides else (1, 2, 2, 3)))
     if divides:
         draft.steps[0].attrs["divisor_override"] = c.pick(_DIVISORS)
     return draft
 
 
 def maximum(c: Choices) -> Draft:
-    draft = _draft(c, _MAXIMUM, c.pick(("int64", "int32", "int16")), c.pick((1, 2, 2, 3)))
-    if c.chance(40):
+    draft = _draft(c, _MAXIMUM, c.dtype(("int64", "int32", "int16")), c.rank((1, 2, 2, 3)))
+    if c.may("indices", 40):
         draft.steps[0].outputs = ("y", "indices")
     return draft
 

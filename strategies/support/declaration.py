@@ -11,14 +11,18 @@ from convfuzz.oracles.node_view import NodeView, node_views
 from convfuzz.oracles.operators import Family
 
 from .features import (
+    ASYMMETRIC,
+    EXTREME,
     FEATURES,
+    SPECIAL,
+    Feature,
     has_asymmetric_pads,
     has_extreme_argument,
     has_special_values,
     input_type,
     spatial_rank_of,
 )
-from .reading import OPS, READERS, BadDeclaration, name_among
+from .reading import OPS, READERS, SORTS, BadDeclaration, name_among
 
 _SETS = ("ops", "domains", "opsets", "dtypes", "ranks", "pad_modes", "only", "rules")
 _FLAGS = ("symmetric_pads", "finite", "ordinary_sizes")
@@ -90,6 +94,27 @@ class Support:
     def __repr__(self) -> str:
         return f"Support({', '.join(f'{name}={value!r}' for name, value in self.to_plain().items())})"
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(tuple(self.__getstate__().values()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached: a hash holds for one process only."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @staticmethod
+    def restored(plain: Mapping[str, Any]) -> "Support":
+        """The inverse of `to_plain`. It checks nothing, so that what an intersection left empty comes back too."""
+        changes = {name: frozenset(value) if isinstance(value, list) else value for name, value in plain.items()}
+        if "rules" in plain:
+            changes["rules"] = frozenset(map(Rule, plain["rules"]))
+        per_op = plain.get("per_op", {})
+        changes["per_op"] = tuple((op, tuple(map(Support.restored, forms))) for op, forms in per_op.items())
+        return UNLIMITED._with(**changes)
+
     def _with(self, **changes: Any) -> "Support":
         """Unlike the constructor, this lets a set be empty."""
         changed = Support()
@@ -111,10 +136,22 @@ class Support:
         return self._with(**changes, per_op=per_op)
 
     def or_else(self, assumed: "Support") -> "Support":
-        """With the values of `assumed` for whatever this does not state, even for one operator."""
-        parts = [self, *(form for _, forms in self.per_op for form in forms)]
-        stated = [name for name in (*_SETS, *_FLAGS) if any(getattr(part, name) is not None for part in parts)]
-        return self & assumed._with(**dict.fromkeys(stated))
+        """With the values of `assumed` for whatever this does not state, of all operators or of one."""
+        assumed = assumed._with(**dict.fromkeys(self._stated))
+        partly = {name for _, forms in self.per_op for form in forms for name in form._stated} & assumed._stated
+        if not partly:
+            return self & assumed
+        for_each = UNLIMITED._with(**{name: getattr(assumed, name) for name in partly})
+        per_op = tuple((op, tuple(form.or_else(for_each) for form in self.forms(op))) for op in sorted(self.ops or OPS))
+        return self._with(per_op=per_op) & assumed._with(**dict.fromkeys(partly))
+
+    @property
+    def _stated(self) -> set[str]:
+        return {name for name in (*_SETS, *_FLAGS) if getattr(self, name) is not None}
+
+    def but_for(self, key: str) -> "Support":
+        """Without what it states under one key."""
+        return self._with(**{key: getattr(UNLIMITED, key)})
 
     def forms(self, op: str) -> tuple["Support", ...]:
         """The further limits of one operator, of which a node must keep any one."""
@@ -124,14 +161,16 @@ class Support:
     def _forms(self) -> dict[str, tuple["Support", ...]]:
         return dict(self.per_op)
 
-    @cached_property
-    def in_general(self) -> "Support":
-        """Without the limits of single operators."""
-        return self._with(per_op=())
+    def held_to(self, form: "Support", *, but: Sequence[str] = ()) -> "Support":
+        """With one operator's form as the limits of all, `but` for some keys."""
+        general = self._with(per_op=()) & form._with(**dict.fromkeys(but))
+        return general._with(per_op=self.per_op)
 
     @cached_property
     def is_unlimited(self) -> bool:
-        return not any(value is not False for value in self.to_plain().values())
+        sets = (getattr(self, name) for name in _SETS if name != "only" or len(self.only or ()) < len(SORTS))
+        flags = (getattr(self, name) for name in _FLAGS)
+        return all(each is None for each in sets) and not (any(flags) or self.without or self.per_op)
 
     @property
     def quantises(self) -> bool:
@@ -147,19 +186,28 @@ class Support:
         if quantised and not self.quantises:
             return "quantisation"
         dtype = input_type(case)
+        is_misshapen = isinstance(verdict, Invalid) and any(rule in _OF_TYPE_OR_RANK for rule in verdict.rules)
+        is_asked_for = is_misshapen and self.rules is not None
         for view in views:
-            if reason := next(self._breaches(view, verdict, dtype), None):
+            if reason := next(self._breaches(view, verdict, dtype, is_asked_for), None):
                 return reason
             if forms := self._forms.get(view.node.op):
                 # Between quantisers a node computes in another type than the input's.
                 x = view.tensor("x")
                 own = dtype if not quantised else x and x.dtype
-                reasons = [next(form._breaches(view, verdict, own), None) for form in forms]
+                reasons = [
+                    next(
+                        form._breaches(view, verdict, own, is_asked_for or (is_misshapen and form.rules is not None)),
+                        None,
+                    )
+                    for form in forms
+                ]
                 if all(reasons):
                     return f"{view.node.op}: {reasons[0]}"
         return None
 
-    def _breaches(self, view: NodeView, verdict: Verdict, dtype: str | None) -> Iterator[str]:
+    def _breaches(self, view: NodeView, verdict: Verdict, dtype: str | None, is_asked_for: bool) -> Iterator[str]:
+        """`is_asked_for` says that the case has a wrong type or rank on purpose, to break a rule that is listed."""
         node = view.node
         if self.ops is not None and node.op not in self.ops:
             yield node.op
@@ -169,11 +217,8 @@ class Support:
             yield f"opset {view.case.opset}"
         if self.only is not None and ("valid" if isinstance(verdict, Valid) else "adversarial") not in self.only:
             yield "valid cases" if isinstance(verdict, Valid) else "invalid and unspecified cases"
-        is_asked_for = False
-        if self.rules is not None and isinstance(verdict, Invalid):
-            if verdict.node == view.position:
-                yield from (f"cases that break {rule}" for rule in verdict.rules if rule not in self.rules)
-            is_asked_for = any(rule in _OF_TYPE_OR_RANK for rule in verdict.rules)
+        if self.rules is not None and isinstance(verdict, Invalid) and verdict.node == view.position:
+            yield from (f"cases that break {rule}" for rule in verdict.rules if rule not in self.rules)
         if not is_asked_for:
             if self.dtypes is not None and dtype is not None and dtype not in self.dtypes:
                 yield dtype
@@ -184,15 +229,15 @@ class Support:
             if mode in view.operator.modes and mode not in self.pad_modes:
                 yield f"Pad's mode {mode}"
         if self.symmetric_pads and has_asymmetric_pads(view):
-            yield "asymmetric pads"
+            yield ASYMMETRIC
         if self.ordinary_sizes and has_extreme_argument(view):
-            yield "sizes that no model has"
+            yield EXTREME
         yield from (feature.words for feature in self._ruled_out if feature.is_in(view))
         if self.finite and has_special_values(view):
-            yield "NaN, infinities and the largest numbers"
+            yield SPECIAL
 
     @cached_property
-    def _ruled_out(self) -> list[Any]:
+    def _ruled_out(self) -> list[Feature]:
         return [feature for name, feature in FEATURES.items() if name in self.without]
 
 

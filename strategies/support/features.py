@@ -6,9 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from convfuzz.corpus.features import ABSURD
-from convfuzz.oracles.model import Case, Tensor, is_float
+from convfuzz.oracles.model import NAMES, Array, Case, Tensor, is_float
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Family
+
+ASYMMETRIC = "asymmetric pads"
+EXTREME = "sizes that no model has"
+SPECIAL = "non-finite and extreme values"
 
 _HAVE_IMAGES = (Family.PAD, Family.CROP)
 
@@ -56,8 +60,6 @@ def _has_unequal_axes(view: NodeView) -> bool:
 
 
 def _is_unbatched(view: NodeView) -> bool:
-    if view.case.style.unbatched:
-        return True
     if "image_shape" in view.roles:
         return len(view.shape("x")) == 2
     return view.spatial_rank is not None and len(view.shape("x")) == view.spatial_rank + 1
@@ -67,6 +69,18 @@ def _is_empty(view: NodeView) -> bool:
     return 0 in view.shape("x") or 0 in view.shape("w") or 0 in view.output
 
 
+def _has_short_list(view: NodeView) -> bool:
+    """One that a library may take for one number for all axes, for its default, or for the last axes' pads."""
+    for name, entries in view.lists.items():
+        if (due := view.due_length(name)) is None or len(entries) == due:
+            continue
+        if view.windowed and len(entries) < (4 if name == "pads" else 2):
+            return True
+        if not view.windowed and len(entries) < due and len(entries) % 2 == 0:
+            return True
+    return False
+
+
 def _given(view: NodeView) -> list[Tensor]:
     tensors = view.case.tensors
     return [tensors[name] for name in view.node.inputs if name in tensors]
@@ -74,6 +88,8 @@ def _given(view: NodeView) -> list[Tensor]:
 
 def _has_fed_parameters(view: NodeView) -> bool:
     tensors = view.case.tensors
+    if view.operator.commutative or view.operator.variadic:
+        return False  # Any of its inputs may be a result.
     return any(name in tensors and not tensors[name].constant for name in view.node.inputs[1:])
 
 
@@ -90,7 +106,7 @@ FEATURES = {
     ),
     "dilation": Feature("dilation", lambda view: any(axis.dilation != 1 for axis in view.axes)),
     "pads": Feature("padded windows", lambda view: any(axis.begin or axis.end for axis in view.axes)),
-    "wide_pads": Feature("pads beyond half a pool's kernel, or that wrap or crop beyond the axis", _has_wide_pads),
+    "wide_pads": Feature("pads beyond half a pool's kernel or beyond the axis", _has_wide_pads),
     "auto_pad": Feature("auto_pad", lambda view: view.node.attrs.get("auto_pad", "NOTSET") != "NOTSET"),
     "unequal_axes": Feature("windows that differ between axes", _has_unequal_axes),
     "groups": Feature("groups", lambda view: view.number("group", 1) != 1),
@@ -112,6 +128,7 @@ FEATURES = {
     "pad_axes": Feature("a Pad with axes", lambda view: view.operator.family is Family.PAD and "axes" in view.inputs),
     "empty": Feature("empty tensors", _is_empty),
     "unbatched": Feature("inputs without a batch axis", _is_unbatched),
+    "short_lists": Feature("lists that are invalid only for being short", _has_short_list),
     "layouts": Feature("tensors that are not contiguous", _has_layouts),
     "fed_parameters": Feature("weights and arguments that are not constant", _has_fed_parameters),
     "dynamic_shapes": Feature(
@@ -142,7 +159,7 @@ def has_extreme_argument(view: NodeView) -> bool:
 
 
 def has_special_values(view: NodeView) -> bool:
-    """NaN, an infinity, or a number so large that a sum of a few would be one."""
+    """NaN, an infinity, or a number at the end of its type's range."""
     value = view.node.attrs.get("value")
     if isinstance(value, float) and not abs(value) < _largest("float32"):
         return True
@@ -151,8 +168,15 @@ def has_special_values(view: NodeView) -> bool:
     return any(map(_is_special, (*_given(view), *again)))
 
 
+def ordinary_values(values: Array) -> Array:
+    """Those that a declaration of finite data allows."""
+    dtype = NAMES[values.dtype]
+    with np.errstate(invalid="ignore"):
+        return values[np.abs(values.astype(np.float64)) < _largest(dtype)] if is_float(dtype) else values
+
+
 def _largest(dtype: str) -> float:
-    return 2.0**15 if dtype == "float16" else 2.0**100
+    return 65_000.0 if dtype == "float16" else 2.0**100
 
 
 def _is_special(tensor: Tensor) -> bool:

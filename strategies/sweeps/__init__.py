@@ -1,11 +1,14 @@
 """Every geometry of an operator within small bounds, valid or not."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
+
+from convfuzz.strategies.support import UNLIMITED, Support
 
 from . import movement, special_pools, windows
 from .description import describe
 from .grids import Bounds, Grid, SweepPlan
+from .narrowing import narrowed
 
 __all__ = ["SWEEPABLE", "Bounds", "SweepPlan", "sweep_of"]
 
@@ -31,8 +34,11 @@ _GRIDS: dict[str, Callable[[Bounds], Iterator[Grid]]] = {
 SWEEPABLE = tuple(_GRIDS)
 
 
-def sweep_of(op: str, bounds: Bounds) -> SweepPlan:
+@lru_cache(maxsize=256)
+def sweep_of(op: str, bounds: Bounds, support: Support = UNLIMITED) -> SweepPlan:
     if op not in _GRIDS:
         raise ValueError(f"there is no sweep of {op!r}; choose from {', '.join(SWEEPABLE)}")
     grids = tuple(_GRIDS[op](bounds))
-    return SweepPlan(sum(grid.total for grid in grids), describe(op, grids), grids)
+    if not support.is_unlimited:
+        grids = tuple(narrowed(op, grids, support))
+    return SweepPlan(sum(grid.total for grid in grids), describe(op, grids) if grids else {}, grids)

@@ -22,7 +22,10 @@ def describe(op: str, grids: Sequence[Grid]) -> dict[str, str]:
         described["auto_pad"] += ", each in place of pads"
     if "rank" not in described:
         described["axes that vary"] = str(grids[0].axes)
-    return described | {"fixed": ", ".join(_fixed(op, described))}
+    notes = {name: text for grid in grids for name, text in grid.notes.items()}
+    fixed = _fixed(op, described)
+    fixed = [notes.pop(words) if words in notes else words for words in fixed]
+    return described | notes | {"fixed": ", ".join(fixed)}
 
 
 def _fixed(op: str, varied: Container[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """The bounds of a sweep, and the products of options that number its cases."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from math import prod
 from typing import Any
 
@@ -24,7 +24,7 @@ class Bounds:
     axes: int = 1
 
     def __post_init__(self) -> None:
-        for name in (field.name for field in fields(self)):
+        for name in (each.name for each in fields(self)):
             least, value = 0 if name == "pad" else 1, getattr(self, name)
             if not least <= value <= _MOST[name]:
                 raise ValueError(f"the bound on {name} must be from {least} to {_MOST[name]}, not {value}")
@@ -38,6 +38,8 @@ class Grid:
     once: Mapping[str, Sequence[Any]]
     per_axis: Mapping[str, Sequence[int]]
     axes: int
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """For the report, what follows from the options."""
 
     @property
     def total(self) -> int:

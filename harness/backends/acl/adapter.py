@@ -18,6 +18,7 @@ from .call import Call, Layout, need
 from .messages import PATTERNS, gist
 from .node import inputs
 from .reproducers import Setting, reproducers
+from .support import preferred
 from .toolchain import DEFAULT_RELEASE, OPENCL_FLAGS, STAND_IN_FLAGS, Toolchain, toolchain
 
 Translator = Callable[[Case, Verdict, Layout], Call]
@@ -177,6 +178,7 @@ class AclNeon(_Acl):
     about = "The Arm Compute Library's CPU functions, NCHW and NHWC; under qemu unless this is an Arm machine"
     prefix = "NE"
     translators = _TRANSLATORS
+    prefers = preferred(translators, _SAYABLE_RULES, groups=False)
     modes: ClassVar = {"": _Mode(), ", guard pages": _Mode(0.25, guarded=True), ", 3 threads": _Mode(0.1, threads=3)}
 
     def _command(self, tools: Toolchain) -> list[str]:
@@ -193,6 +195,7 @@ class AclCl(_Acl):
     about = "The Arm Compute Library's OpenCL functions: tensor padding and rejections, and values on a real driver"
     prefix = "CL"
     translators = _TRANSLATORS | vendor.TRANSLATORS
+    prefers = preferred(translators, _SAYABLE_RULES, groups=True)
     vendor_ops: ClassVar[tuple[str, ...]] = tuple(vendor.TRANSLATORS)
     options = (*_Acl.options, "opencl")
 

@@ -16,13 +16,14 @@ from convfuzz.harness.adapter import (
     Variant,
     check_keys,
 )
-from convfuzz.harness.adapter.onnx_request import onnx_request
+from convfuzz.harness.adapter.onnx_request import IN_MODELS, onnx_request
 from convfuzz.harness.adapter.portable import project_of
 from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.backends.ort import messages as ort_messages
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Verdict
+from convfuzz.strategies.support import Support
 
 from . import limits, messages
 from .reproducers import reproducers
@@ -34,6 +35,7 @@ class OnnxBackend(Spreading):
     about = "any module or file that offers ONNX's backend API, prepare(model).run(inputs)"
     classify = staticmethod(messages.classify)
     gist = staticmethod(messages.gist)
+    prefers = IN_MODELS
 
     def __init__(self, build: Build) -> None:
         super().__init__(build)
@@ -89,6 +91,7 @@ class OnnxBackend(Spreading):
 class _OnnxTool(Adapter):
     package = "onnx"
     worker: str
+    prefers = IN_MODELS & Support(domains="onnx")
 
     def launch(self) -> Launch:
         check_keys(self.build.options, ())

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from convfuzz.harness.adapter import Circumstances, Launch, Outcome, Request, Symptom, Variant, check_keys
-from convfuzz.harness.adapter.onnx_request import onnx_request
+from convfuzz.harness.adapter.onnx_request import IN_MODELS, onnx_request
 from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
 from convfuzz.harness.worker import traits
@@ -40,6 +40,7 @@ class OpenVino(Spreading):
     package = "openvino"
     deadline = 3.0
     share = 0.02
+    prefers = IN_MODELS & limits.PREFERRED
     classify = staticmethod(messages.classify)
     gist = staticmethod(messages.gist)
 

@@ -7,10 +7,19 @@ import numpy as np
 
 from convfuzz.harness.adapter.saturation import factors_of, lacks_vnni, onednn_cap
 from convfuzz.oracles.families.quantisation import ONNX_TYPES
-from convfuzz.oracles.model import SMALL_FLOATS, SUB_BYTE_INTEGERS, Case, Invalid, Verdict, right_results
+from convfuzz.oracles.model import DTYPES, SMALL_FLOATS, SUB_BYTE_INTEGERS, Case, Invalid, Verdict, right_results
+from convfuzz.strategies.support import Support
 
 _INT32 = np.iinfo(np.int32)
 _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
+
+PREFERRED = Support(
+    dtypes=DTYPES.keys() - {"float64", *SUB_BYTE_INTEGERS, *SMALL_FLOATS},
+    ranks=range(4),
+    pad_modes=["constant", "reflect", "edge"],
+    per_op={"Col2Im": {"ranks": 2}, "DeformConv": {"ranks": 2}},
+)
+"""Where cases are drawn, so that few meet the limits below."""
 
 
 def of_data(case: Case, verdict: Verdict, environment: Mapping[str, str]) -> str | None:

@@ -21,6 +21,7 @@ from convfuzz.strategies.catalog import chain_of, is_graph
 from . import limits, messages
 from .configuration import CPU, Provider, Setup
 from .reproducers import reproducers
+from .support import preferred
 
 _SMALLEST_NCHWC_BLOCK = 8
 _SAVED_ELEMENTS = 1 << 22
@@ -71,6 +72,10 @@ class Ort(Adapter):
             env={**provider.env, **self.build.env},
             cap_address_space=provider.name == CPU,
         )
+
+    def started(self, details: Mapping[str, str]) -> None:
+        super().started({name: text for name, text in details.items() if name != "registry"})
+        self.prefers = preferred(details.get("registry", "[]"))
 
     @cached_property
     def _judged(self) -> tuple[Variant, ...]:

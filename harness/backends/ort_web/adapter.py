@@ -12,10 +12,11 @@ import numpy as np
 
 from convfuzz.corpus.onnx.model import to_model
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant, check_keys, finite_math
-from convfuzz.harness.adapter.onnx_request import onnx_request
+from convfuzz.harness.adapter.onnx_request import IN_MODELS, onnx_request
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Node, Tensor, Valid, Verdict
+from convfuzz.strategies.support import Support
 
 from . import install, limits, messages
 from .reproducers import Setting, reproducers
@@ -45,6 +46,7 @@ class _OrtWeb(Adapter):
     """For each variant, the bundle of the package that it loads and its session options."""
     in_browser: ClassVar[bool] = True
     details: Mapping[str, str] = {}
+    prefers = IN_MODELS & limits.IN_JAVASCRIPT
     classify = staticmethod(messages.classify)
     gist = staticmethod(messages.gist)
 
@@ -123,6 +125,7 @@ class OrtWebWebgl(_OrtWeb):
     about = "ONNX Runtime Web's WebGL kernels in headless Chromium"
     deadline = 5.0
     share = 0.02
+    prefers = IN_MODELS & limits.IN_WEBGL
     settings: ClassVar = {"default": Setting("ort.webgl.min.mjs", {"executionProviders": ["webgl"]})}
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
@@ -148,6 +151,7 @@ class OrtWebWebgpu(_OrtWeb):
     about = "ONNX Runtime Web's TypeScript and native WebGPU kernels in headless Chromium"
     deadline = 8.0
     share = 0.003
+    prefers = _OrtWeb.prefers & Support(finite=True)
     settings: ClassVar = {
         "typescript": Setting("ort.all.min.mjs", _ON_WEBGPU),
         "native": Setting("ort.webgpu.min.mjs", _ON_WEBGPU),

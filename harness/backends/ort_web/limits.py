@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from convfuzz.harness.backends.ort.limits import STOPS_ELSEWHERE
 from convfuzz.oracles.model import Case, ErrorClass, Invalid, Node, Rule, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
+from convfuzz.strategies.support import Support
 
 _JAVASCRIPT_TYPES = frozenset(
     ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (4, 8, 16, 32, 64)))
@@ -14,6 +15,21 @@ _CONVOLUTIONS = "Conv", "ConvTranspose"
 _WEBGL_OPERATORS = {*_CONVOLUTIONS, "MaxPool", "AveragePool", "Pad", "DepthToSpace", "Flatten", "Reshape"}
 _WEBGL_OPERATORS |= {"GlobalAveragePool", "GlobalMaxPool"}
 _WEBGL_OPERATORS |= {"Add", "Mul", "Relu", "BatchNormalization"}
+
+IN_JAVASCRIPT = Support(dtypes=_JAVASCRIPT_TYPES)
+IN_WEBGL = Support(
+    ops=_WEBGL_OPERATORS,
+    dtypes="float32",
+    pad_modes=["constant", "reflect", "edge"],
+    finite=True,
+    ordinary_sizes=True,
+    without=["ceil_mode", "indices", "storage_order", "pad_axes"],
+    per_op={
+        **{op: {"ranks": 2} for op in _CONVOLUTIONS},
+        **{op: {"without": "fed_parameters"} for op in ("Pad", "Reshape")},
+    },
+)
+"""Where cases are drawn, so that few meet the limits below."""
 
 
 def dtypes(case: Case, verdict: Verdict) -> set[str]:

@@ -15,6 +15,7 @@ from .limits import limit
 from .messages import PATTERNS
 from .quantised import QUANTISED
 from .reproducers import reproducers
+from .support import preferred
 from .translate import has_gradients, translate
 
 _ENVIRONMENT = {
@@ -34,6 +35,7 @@ class Torch(Adapter):
     patterns = PATTERNS
     takes_models = False
     takes_styles = True
+    prefers = preferred()
     # Both are in the documentation of nn.MaxPool2d, and the first in that of nn.AvgPool2d and nn.LPPool2d too.
     conventions = frozenset({Convention.DROPS_LAST_WINDOW, Convention.PADS_WITH_NEGATIVE_INFINITY})
     call = staticmethod(wording.call)
@@ -73,6 +75,8 @@ class Torch(Adapter):
 
 class FloatPaths(Torch):
     """The backends beside torch-cpu, which take fewer operators."""
+
+    prefers = preferred(but=(*QUANTISED, "ConvTransposeWithDynamicPads"))
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         if not QUANTISED.keys().isdisjoint(case.ops):

@@ -11,6 +11,7 @@ from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles import judge
 from convfuzz.oracles.model import Case, Invalid, Unspecified, Valid, Verdict, rerun_name
 from convfuzz.oracles.operators import Family, traits_of
+from convfuzz.strategies.support import Support
 
 from .adapter import FloatPaths
 from .reproducers import reproducers
@@ -30,6 +31,7 @@ class TorchCompile(FloatPaths):
     module = "compiled"
     deadline = 120.0
     share = 0.01
+    prefers = FloatPaths.prefers & Support(only="valid", ordinary_sizes=True)
 
     def installed_version(self) -> str | None:
         return super().installed_version() if shutil.which(os.environ.get("CXX", "g++")) else None

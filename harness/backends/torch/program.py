@@ -16,7 +16,7 @@ from convfuzz.oracles.model import NAMES, Array, Case, Node, Rule, Shape, Verdic
 from .worker.steps import Step
 
 _MAX_EMULATED_ELEMENTS = 1 << 22
-_LACKING = {"int4", "uint4", "int2", "uint2", "float4_e2m1fn", "float8_e8m0fnu"}
+LACKING_TYPES = {"int4", "uint4", "int2", "uint2", "float4_e2m1fn", "float8_e8m0fnu"}
 _USED_BY_SCRIPTS = frozenset(
     "abs actual allowed base64 before bound close compiled ctypes error expected faulthandler fenced "  # noqa: SIM905
     "float forward_ad inductor_config result tangent tangent_of memory mmap model "
@@ -50,7 +50,7 @@ class Program:
 
     def add_input(self, hint: str, data: Array, layout: str = "contiguous") -> str:
         dtype = NAMES[data.dtype]
-        if dtype in _LACKING:
+        if dtype in LACKING_TYPES:
             raise Unsupported(f"torch has no {dtype} tensors to compute with")
         variable = self.fresh(hint)
         self.arrays[variable] = Typed(dtype, data.view(storage(dtype)))

@@ -38,7 +38,7 @@ def shrink(prober: Prober, alike: Callable[[Probe], bool], *, only_restating: bo
 def _simpler(prober: Prober, mutation: Mutation, visited: set[bytes], alike: Callable[[Probe], bool]) -> Probe | None:
     for value in mutation.simpler:
         for case in mutation.candidates(value):
-            probe = None if case.digest in visited else prober.ask(case)
+            probe = None if case.digest in visited or prober.backend.limits.strict.outside(case) else prober.ask(case)
             if not (probe and probe.answer is Answer.FAILS):
                 continue
             assert probe.failure is not None

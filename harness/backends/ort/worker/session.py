@@ -10,6 +10,7 @@ case has several nodes, so name the rewrites), and `unnamed` (do not save the fi
 
 import contextlib
 import ctypes
+import json
 import os
 import re
 import tempfile
@@ -53,7 +54,8 @@ class OnnxRuntime:
         self._saved_model = _nameless_file()
 
     def describe(self) -> dict[str, str]:
-        return {**_build, "provider": self._provider, "device": "CPU" if self._provider == _CPU else ort.get_device()}
+        device = "CPU" if self._provider == _CPU else ort.get_device()
+        return {**_build, "provider": self._provider, "device": device, "registry": _registry(self._provider)}
 
     def run(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
         setup = self._setups[variant]
@@ -216,6 +218,18 @@ def _captured_log() -> Iterator[list[str]]:
             os.close(stderr)
             file.seek(0)
             log.append(re.sub(r"\x1b\[[\d;]*m", "", file.read().decode(errors="replace")))
+
+
+def _registry(provider: str) -> str:
+    """The provider's kernels: domain, operator, first and last opset, and types. Some builds cannot list them."""
+    listed = getattr(ort.capi.onnxruntime_pybind11_state, "get_all_opkernel_def", list)()
+    return json.dumps(
+        [
+            [each.domain, each.op_name, *each.version_range, sorted(set().union(*each.type_constraints.values()))]
+            for each in listed
+            if each.provider == provider
+        ]
+    )
 
 
 def _describe_build() -> dict[str, str]:
