@@ -3,7 +3,10 @@
 import numpy as np
 
 from convfuzz.oracles.model import FLOATS, Case, Verdict, right_results
-from convfuzz.oracles.operators import traits_of
+from convfuzz.oracles.operators import OPERATORS, traits_of
+from convfuzz.strategies.support import Support
+
+PREFERRED = Support(per_op={each.name: {"finite": True} for each in OPERATORS.values() if not each.moves})
 
 
 def limit(case: Case, verdict: Verdict) -> str | None:

@@ -7,7 +7,7 @@ from convfuzz.oracles.operators import Family
 
 from .choices import Choices
 from .draft import Draft, Fault, Step
-from .sizes import EXTREMES, clamp_to_int64
+from .sizes import clamp_to_int64, extreme
 from .values import integers, vector
 from .window_faults import set_some
 
@@ -92,7 +92,7 @@ def _store(draft: Draft, step: Step, name: str, entries: list[int]) -> None:
 def extremes(c: Choices, draft: Draft, step: Step) -> None:
     """Make one to three attributes extreme, so that sums and products of them can wrap around."""
     for name in c.shuffled(_arguments(draft, step))[: c.pick((1, 1, 2, 2, 3))]:
-        value = c.pick(EXTREMES) * (-1 if c.chance(8) else 1)
+        value = extreme(c) * (-1 if c.chance(8) else 1)
         if step.spatial and name not in step.inputs and name not in _SCALARS:
             set_some(c, step, name, value)
         elif entries := _entries(draft, step, name):

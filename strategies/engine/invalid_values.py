@@ -17,6 +17,8 @@ def near(c: Choices, size: int) -> int:
 
 
 def not_positive(c: Choices) -> int:
+    if not c.allows("negative_steps"):
+        return 0
     return c.weighted({0: 50, -1: 28, -2: 8, -3: 4, -(2**31): 3, -(2**32) + 1: 3, -(2**63): 4})
 
 

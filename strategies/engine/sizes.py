@@ -23,6 +23,10 @@ def clamp_to_int64(value: int) -> int:
     return max(-INT64_MAX - 1, min(INT64_MAX, value))
 
 
+def extreme(c: Choices) -> int:
+    return c.pick(EXTREMES if c.allows("wide_arguments") else [value for value in EXTREMES if value < 2**32])
+
+
 def _large(c: Choices) -> int:
     match c.weighted({"medium": 38, "edge": 32, "aligned": 14, "any": 13, "vast": 3}):
         case "medium":

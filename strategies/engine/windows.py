@@ -186,7 +186,7 @@ def stretch(c: Choices, window: Window, *, pads: bool = True) -> None:
     if window.auto_pad in SAME or c.support.ordinary_sizes:
         return
     for at in c.some(len(window.axes)):
-        axis, huge = window.axes[at], c.pick(sizes.EXTREMES)
+        axis, huge = window.axes[at], sizes.extreme(c)
         reach = min(huge, 2**59)
         match c.below(4 if pads and window.auto_pad == "NOTSET" else 2):
             case 0:

@@ -54,7 +54,7 @@ def draw_counts(c: Choices, window: Window) -> list[int]:
     channels, filters = sizes.channels(c, typical=window.typical), sizes.channels(c, typical=window.typical)
     if not c.uses(Aspect.GROUPS, 42):
         return [batch, 1, channels, filters]
-    if c.chance(50):
+    if c.chance(50) or not c.allows("wide_groups"):
         return [batch, max(2, channels), 1, c.pick((1, 1, 1, 2, 2, 3, 4))]
     return [batch, c.pick((2, 2, 2, 3, 3, 4, 5, 8)), channels, filters]
 

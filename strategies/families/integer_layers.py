@@ -33,7 +33,8 @@ def _counts(c: Choices, kind: str) -> tuple[int, int, int]:
 
 def _tuned(c: Choices, *, transposed: bool, rank: int) -> Convolution:
     kinds = {"dense": 60 if transposed else 35, "depthwise": 35, "grouped": 30}
-    kind = c.among(kinds, lambda kind: kind == "dense" or c.allows("groups"))
+    needs = {"dense": (), "depthwise": ("groups",), "grouped": ("groups", "wide_groups")}
+    kind = c.among(kinds, lambda kind: all(map(c.allows, needs[kind])))
     group, channels, filters = _counts(c, kind)
     if transposed:
         kernel, stride = c.pick(((2, 2), (2, 2), (3, 2), (4, 2), (3, 1), (2, 1), (1, 1)))

@@ -65,13 +65,15 @@ def quantised_dtypes(opset: int) -> dict[str, int]:
 
 
 def real_dtype(c: Choices, opset: int) -> str:
-    return c.pick(("float16", "float16", "bfloat16")) if c.uses(Aspect.OTHER_TYPES, 45) and opset >= 19 else "float32"
+    others = list(filter(c.allows_dtype, ("float16", "float16", "bfloat16")))
+    return c.pick(others) if c.uses(Aspect.OTHER_TYPES, 45) and opset >= 19 and others else "float32"
 
 
 def granularity(c: Choices, opset: int, step: Step) -> tuple[Shape, Shape]:
     """Choose the shapes of the input and of the parameters, and set the attributes that relate them."""
     shape = sizes.any_shape(c, c.tensor_rank({1: 20, 2: 22, 3: 18, 4: 30, 5: 7, 0: 3}))
-    kind = c.weighted({"tensor": 40, "axis": 40 if opset >= 13 else 0, "blocked": 30 if opset >= 21 else 0})
+    kinds = {"tensor": 40, "axis": 40 if opset >= 13 else 0, "blocked": 30 if opset >= 21 else 0}
+    kind = c.among(kinds, lambda kind: kind == "tensor" or c.allows("per_axis_scales"))
     # From opset 21 the text has a vector quantised per tensor only.
     if kind == "tensor" or not shape or (kind == "axis" and len(shape) == 1 and opset >= 21):
         if c.chance(15) and opset >= 13 and shape:

@@ -51,7 +51,7 @@ def draw_transposed(c: Choices, window: Window) -> Convolution:
 
 def _stretch(c: Choices, window: Window) -> None:
     """Give an axis an extreme attribute that still leaves a tiny output."""
-    axis, huge = c.pick(window.axes), c.pick(sizes.EXTREMES)
+    axis, huge = c.pick(window.axes), sizes.extreme(c)
     axis.begin = axis.end = 0
     match c.below(3 if window.auto_pad == "NOTSET" else 2):
         case 0:

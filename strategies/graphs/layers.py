@@ -69,7 +69,7 @@ def draw_filters(g: Builder, x: Value, channels: int | None = None, *, keeps_siz
     count, group = channels or c.pick((x.channels, draw_channels(g))), 1
     if count == x.channels and c.may("groups", 25):
         group = count
-    elif count % 2 == x.channels % 2 == 0 and c.may("groups", 8):
+    elif count % 2 == x.channels % 2 == 0 and c.may("groups", 8) and c.allows("wide_groups"):
         group = 2
     layer = Convolution(window, x.shape[0], group, x.channels // group, count // group)
     if prod(layer.w) > _MOST_WEIGHTS:

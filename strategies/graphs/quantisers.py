@@ -92,7 +92,7 @@ def quantised_weight(g: Builder, shape: Shape, spread: float, axis: int | None) 
         return g.constant("w", g.data(shape, spread)), None
     scale = np.array(power_of_two(spread / _WEIGHT_SPREAD) if c.chance(35) else spread / _WEIGHT_SPREAD, np.float32)
     attrs, along = {}, [1] * len(shape)
-    if axis is not None and g.opset >= _PER_AXIS_OPSET and c.chance(40):
+    if axis is not None and g.opset >= _PER_AXIS_OPSET and c.may("per_axis_scales", 40):
         scale = (scale * sample(c, np.array([1, 0.5, 2, 0.75, 1.25]), (shape[axis],))).astype(np.float32)
         attrs, along[axis] = {"axis": axis if not c.chance(15) else axis - len(shape)}, -1
     codes = integers(c, shape, "int8", -_WEIGHT_PEAK, _WEIGHT_PEAK)

@@ -75,6 +75,8 @@ def _set_batch(c: Choices, layer: Layer) -> list[Size]:
 
 def _set_channels(c: Choices, layer: Layer) -> list[Size]:
     name = c.pick(("channels", "filters"))
+    if name == "channels" and layer.group > 1 and not c.allows("wide_groups"):
+        name = "group"
     setattr(layer, name, _channel_count(c))
     return [name]
 
@@ -85,7 +87,7 @@ def _set_depth(c: Choices, layer: Layer) -> list[Size]:
 
 
 def _set_groups(c: Choices, layer: Layer) -> list[Size]:
-    match c.weighted({"one": 40, "few": 25, "depthwise": 35}):
+    match c.weighted({"one": 40, "few": 25 * c.allows("wide_groups"), "depthwise": 35}):
         case "one":
             layer.channels, layer.filters, layer.group = layer.x[1], layer.y[1], 1
             return []

@@ -156,6 +156,7 @@ def edits_of(c: Choices, case: Case, views: Sequence[NodeView]) -> Mapping[Edit,
         _toggle_gradients: c.allows("gradients"),
         _toggle_bias: c.allows("bias"),
         _toggle_constant_weights: c.allows("fed_parameters"),
+        toggle_per_channel: c.allows("per_axis_scales"),
         _flip_signedness: c.allows_dtype("uint8") and c.allows_dtype("int8"),
         _set_float_type: sum(map(c.allows_dtype, _FLOAT_TYPES)) > 1,
     }

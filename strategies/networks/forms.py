@@ -68,6 +68,7 @@ def is_supported(c: Choices, source: NetworkLayer, chain: Chain) -> bool:
 def _features(source: NetworkLayer, layer: Layer) -> list[str]:
     is_grouped = layer.group > 1 and operator_named(source.op).family is not Family.POOL
     present = {"groups": is_grouped, "ceil_mode": source.ceil_mode, "output_padding": source.output_padding}
+    present["wide_groups"] = is_grouped and layer.channels > 1
     return [feature for feature, has in present.items() if has]
 
 
@@ -180,7 +181,9 @@ def _quantised(c: Choices, layer: Layer, step: Step, chain: Chain, dtype: str) -
         "x_zero_point": _zero_point(c, dtype, x_most),
     }
     if not is_pool:
-        per_channel = c.chance(60) and chain != ("ConvInteger",) and not (layer.transposed and layer.group > 1)
+        per_channel = (
+            c.may("per_axis_scales", 60) and chain != ("ConvInteger",) and not (layer.transposed and layer.group > 1)
+        )
         arrays |= _quantised_weights(c, layer, arrays, w_most, per_channel)
         arrays["y_zero_point"] = _zero_point(c, dtype, central="Relu" not in chain)
         step.inputs += ("w", "bias") if c.allows("bias") else ("w",)

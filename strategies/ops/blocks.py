@@ -19,7 +19,7 @@ def valid(op: str, c: Choices) -> Draft:
     shape = sizes.fit(c, wishes, [1] * 4, lambda shape: prod(shape) * block**2)
     step = Step(op, ["x"], {"blocksize": block})
     if c.chance(75) and has_attribute(op, opset, "mode"):
-        step.attrs["mode"] = c.pick(("DCR", "CRD", "CRD"))
+        step.attrs["mode"] = c.pick(("DCR", "CRD", "CRD")) if c.allows("crd_order") else "DCR"
     for axis, power in step.operator.block_powers.items():
         shape[axis] *= block**power
     return moving_draft(c, opset, step, tuple(shape))

@@ -31,6 +31,8 @@ def _margin(c: Choices, size: int, mode: str, crops: bool, wide: bool) -> tuple[
         most = left - 1
     elif mode == "wrap":
         most = 3 * left + 1 if wide and c.allows("wide_pads") else left
+    elif mode == "edge" and not c.allows("wide_edges"):
+        most = 1
     if mode != "constant" and left == 0:
         most = 0
     most = min(most, 40 if wide else 5)
@@ -45,7 +47,7 @@ def draw_margins(c: Choices, shape: Shape, mode: str) -> Margins:
     margins = [(0, 0)] * rank
     room = max(4 * prod(shape), 20_000)
     for axis in padded:
-        if axis < 2 and not c.allows("leading_pads"):
+        if (axis < 2 and not c.allows("leading_pads")) or (axis < max(1, rank - 3) and not c.allows("outer_pads")):
             continue
         begin, end = _margin(c, shape[axis], mode, crops, wide)
         margins[axis] = (begin, begin if symmetric and min(begin, end) >= 0 else end)
@@ -99,7 +101,8 @@ def add_pad(
 
 def _may_shift(c: Choices) -> bool:
     """Whether any axis may lose at one end what it gains at the other, be that more than it holds."""
-    return all(map(c.allows, ("negative_pads", "wide_pads", "leading_pads"))) and not c.support.symmetric_pads
+    needs = "negative_pads", "wide_pads", "leading_pads", "outer_pads"
+    return all(map(c.allows, needs)) and not c.support.symmetric_pads
 
 
 def valid(c: Choices) -> Draft:
@@ -112,7 +115,7 @@ def valid(c: Choices) -> Draft:
         shape = (*shape[:empty], 0, *shape[empty + 1 :])
     margins = draw_margins(c, shape, mode)
     if mode == "constant" and c.chance(4) and _may_shift(c):
-        shifts = c.between(1, 12), c.pick(sizes.EXTREMES)
+        shifts = c.between(1, 12), sizes.extreme(c)
         shift = shifts[0] if c.support.ordinary_sizes else c.pick(shifts)
         margins[c.below(len(shape))] = c.pick(((shift, -shift), (-shift, shift)))
     fill = draw_fill(c, data) if c.chance(65 if mode == "constant" else 12) else None

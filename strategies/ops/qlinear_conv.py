@@ -32,7 +32,7 @@ def quantised_operands(
     The percentages are those of weights with a scale per channel, and of operands as quantisers make them.
     """
     operands = _symmetric_operands if c.chance(symmetric) and c.allows_dtype("uint8") else integer_operands
-    arrays = operands(c, layer, c.chance(per_channel))
+    arrays = operands(c, layer, c.may("per_axis_scales", per_channel))
     x_scale = arrays["x_scale"] = scales(c, ())
     w_scale = arrays["w_scale"] = scales(c, arrays["w_zero_point"].shape)
     typical = 4000 * sqrt(layer.terms) * (1 + sqrt(layer.terms) / 8)

@@ -28,7 +28,7 @@ def average_pool(c: Choices) -> Draft:
     draft = _quantised(c, opset, pooling.step, pooling.x)
     inputs = pooling.step.inputs
     for position in 4, 2:
-        if c.chance(12):
+        if c.may("requantising_pools", 12):
             inputs[position] = ""
     if not inputs[-1] and c.chance(70):
         inputs.pop()
@@ -50,6 +50,8 @@ def _quantised(c: Choices, opset: int, step: Step, shape: Shape) -> Draft:
     factor = c.pick((1, 1, 1, 0.5, 2, 0.25, 1.37, 0.71, 1.001, 1 / 300, 300))
     arrays["y_scale"] = np.array(arrays["x_scale"] * factor, np.float32)
     arrays["y_zero_point"] = arrays["x_zero_point"] if c.chance(50) else zero_points(c, (), dtype)
+    if not c.allows("requantising_pools"):
+        arrays |= {"y_scale": arrays["x_scale"], "y_zero_point": arrays["x_zero_point"]}
     step.domain, step.inputs = "com.microsoft", list(arrays)
     if c.chance(55):
         step.attrs["channels_last"] = 1

@@ -186,28 +186,29 @@ class Support:
         if quantised and not self.quantises:
             return "quantisation"
         dtype = input_type(case)
-        is_misshapen = isinstance(verdict, Invalid) and any(rule in _OF_TYPE_OR_RANK for rule in verdict.rules)
-        is_asked_for = is_misshapen and self.rules is not None
         for view in views:
-            if reason := next(self._breaches(view, verdict, dtype, is_asked_for), None):
+            if reason := next(self._breaches(view, verdict, dtype, self.rules is not None), None):
                 return reason
-            if forms := self._forms.get(view.node.op):
-                # Between quantisers a node computes in another type than the input's.
-                x = view.tensor("x")
-                own = dtype if not quantised else x and x.dtype
-                reasons = [
-                    next(
-                        form._breaches(view, verdict, own, is_asked_for or (is_misshapen and form.rules is not None)),
-                        None,
-                    )
-                    for form in forms
-                ]
-                if all(reasons):
-                    return f"{view.node.op}: {reasons[0]}"
+            # Between quantisers a node computes in another type than the input's.
+            x = view.tensor("x")
+            if reason := self._outside_its_forms(view, verdict, dtype if not quantised else x.dtype if x else None):
+                return f"{view.node.op}: {reason}"
         return None
 
-    def _breaches(self, view: NodeView, verdict: Verdict, dtype: str | None, is_asked_for: bool) -> Iterator[str]:
-        """`is_asked_for` says that the case has a wrong type or rank on purpose, to break a rule that is listed."""
+    def _outside_its_forms(self, view: NodeView, verdict: Verdict, dtype: str | None) -> str | None:
+        """By the form that comes nearest."""
+        misses = []
+        for form in self._forms.get(view.node.op, ()):
+            reasons = list(form._breaches(view, verdict, dtype, self.rules is not None or form.rules is not None))
+            if not reasons:
+                return None
+            misses.append((not form._takes_sort_of(verdict), len(reasons), reasons[0]))
+        return min(misses)[-1] if misses else None
+
+    def _takes_sort_of(self, verdict: Verdict) -> bool:
+        return self.only is None or ("valid" if isinstance(verdict, Valid) else "adversarial") in self.only
+
+    def _breaches(self, view: NodeView, verdict: Verdict, dtype: str | None, lists_rules: bool) -> Iterator[str]:
         node = view.node
         if self.ops is not None and node.op not in self.ops:
             yield node.op
@@ -215,11 +216,12 @@ class Support:
             yield f"operators of {node.domain or 'onnx'}"
         if self.opsets is not None and view.case.opset not in self.opsets:
             yield f"opset {view.case.opset}"
-        if self.only is not None and ("valid" if isinstance(verdict, Valid) else "adversarial") not in self.only:
+        if not self._takes_sort_of(verdict):
             yield "valid cases" if isinstance(verdict, Valid) else "invalid and unspecified cases"
         if self.rules is not None and isinstance(verdict, Invalid) and verdict.node == view.position:
             yield from (f"cases that break {rule}" for rule in verdict.rules if rule not in self.rules)
-        if not is_asked_for:
+        is_on_purpose = lists_rules and isinstance(verdict, Invalid) and not _OF_TYPE_OR_RANK.isdisjoint(verdict.rules)
+        if not is_on_purpose:
             if self.dtypes is not None and dtype is not None and dtype not in self.dtypes:
                 yield dtype
             if self.ranks is not None and (rank := spatial_rank_of(view)) is not None and rank not in self.ranks:
@@ -241,7 +243,7 @@ class Support:
         return [feature for name, feature in FEATURES.items() if name in self.without]
 
 
-_OF_TYPE_OR_RANK = (Rule.DTYPE_ALLOWED, Rule.DTYPE_MATCH, Rule.INPUT_RANK, Rule.WEIGHT_RANK, Rule.IM2COL_RANK)
+_OF_TYPE_OR_RANK = {Rule.DTYPE_ALLOWED, Rule.DTYPE_MATCH, Rule.INPUT_RANK, Rule.WEIGHT_RANK, Rule.IM2COL_RANK}
 
 
 def _read_per_op(given: Any) -> tuple[tuple[str, tuple[Support, ...]], ...]:

@@ -1,6 +1,7 @@
 """What a declaration can rule out by name, and how to tell that a case has it. A case may be malformed."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -66,19 +67,39 @@ def _is_unbatched(view: NodeView) -> bool:
 
 
 def _is_empty(view: NodeView) -> bool:
-    return 0 in view.shape("x") or 0 in view.shape("w") or 0 in view.output
+    return any(0 in view.shape(role) for role in ("x", "w", "bias")) or (not view.windowed and 0 in view.output)
 
 
 def _has_short_list(view: NodeView) -> bool:
     """One that a library may take for one number for all axes, for its default, or for the last axes' pads."""
     for name, entries in view.lists.items():
-        if (due := view.due_length(name)) is None or len(entries) == due:
+        if not (due := view.due_length(name)) or len(entries) == due or name == "output_size":
             continue
         if view.windowed and len(entries) < (4 if name == "pads" else 2):
             return True
         if not view.windowed and len(entries) < due and len(entries) % 2 == 0:
             return True
     return False
+
+
+def _has_negative_steps(view: NodeView) -> bool:
+    lists = (view.lists.get(name, ()) for name in ("strides", "dilations", "kernel_shape", "output_padding", "pads"))
+    return view.windowed and min(chain([view.number("group", 1)], *lists)) < 0
+
+
+def _has_scale_per_axis(view: NodeView) -> bool:
+    scales = (view.tensor(role) for role in view.inputs if role.endswith("scale"))
+    quantised = view.operator.family is Family.QUANTISATION or view.operator.output_scale
+    return bool(quantised) and any(scale and scale.data.size > 1 for scale in scales)
+
+
+def _requantises(view: NodeView) -> bool:
+    """Of a pool that takes the scales and zero points itself."""
+    if view.operator.family is not Family.POOL or not view.operator.output_scale:
+        return False
+    given = [[view.tensor(f"{side}_{part}") for part in ("scale", "zero_point")] for side in "xy"]
+    before, after = ([each.data.tolist() if each else 0 for each in tensors] for tensors in given)
+    return before != after
 
 
 def _given(view: NodeView) -> list[Tensor]:
@@ -110,6 +131,9 @@ FEATURES = {
     "auto_pad": Feature("auto_pad", lambda view: view.node.attrs.get("auto_pad", "NOTSET") != "NOTSET"),
     "unequal_axes": Feature("windows that differ between axes", _has_unequal_axes),
     "groups": Feature("groups", lambda view: view.number("group", 1) != 1),
+    "wide_groups": Feature(
+        "groups that are not depthwise", lambda view: view.number("group", 1) not in (1, *view.shape("x")[1:2])
+    ),
     "bias": Feature("a bias", lambda view: view.windowed and "bias" in view.inputs),
     "output_padding": Feature("output_padding", lambda view: any(view.lists.get("output_padding", ()))),
     "output_shape": Feature("output_shape", lambda view: "output_shape" in view.lists),
@@ -124,11 +148,24 @@ FEATURES = {
     "leading_pads": Feature(
         "a Pad of the batch or the channels", lambda view: any(axis.begin or axis.end for axis in view.margins[:2])
     ),
+    "outer_pads": Feature(
+        "a Pad of the batch or before the last three axes",
+        lambda view: any(axis.begin or axis.end for axis in view.margins[: max(1, len(view.margins) - 3)]),
+    ),
     "pad_value": Feature("a Pad whose value is not 0", _has_pad_value),
     "pad_axes": Feature("a Pad with axes", lambda view: view.operator.family is Family.PAD and "axes" in view.inputs),
     "empty": Feature("empty tensors", _is_empty),
     "unbatched": Feature("inputs without a batch axis", _is_unbatched),
     "short_lists": Feature("lists that are invalid only for being short", _has_short_list),
+    "negative_steps": Feature("windows that are invalid for a negative number", _has_negative_steps),
+    "wide_arguments": Feature("arguments beyond 32 bits", lambda view: has_extreme_argument(view, 2**32)),
+    "wide_edges": Feature(
+        "edge padding of more than one element",
+        lambda view: view.node.attrs.get("mode") == "edge" and any(max(amounts) > 1 for amounts in _amounts(view)),
+    ),
+    "crd_order": Feature("blocks in CRD order", lambda view: view.node.attrs.get("mode") == "CRD"),
+    "per_axis_scales": Feature("scales per axis or per block", _has_scale_per_axis),
+    "requantising_pools": Feature("QLinear pools that change the scale or zero point", _requantises),
     "layouts": Feature("tensors that are not contiguous", _has_layouts),
     "fed_parameters": Feature("weights and arguments that are not constant", _has_fed_parameters),
     "dynamic_shapes": Feature(
@@ -153,9 +190,9 @@ def has_asymmetric_pads(view: NodeView) -> bool:
     return any(begin != end for begin, end in _amounts(view))
 
 
-def has_extreme_argument(view: NodeView) -> bool:
+def has_extreme_argument(view: NodeView, least: int = ABSURD) -> bool:
     scalars = [value for value in view.node.attrs.values() if isinstance(value, int)]
-    return any(abs(entry) >= ABSURD for entries in (scalars, *view.lists.values()) for entry in entries)
+    return any(abs(entry) >= least for entries in (scalars, *view.lists.values()) for entry in entries)
 
 
 def has_special_values(view: NodeView) -> bool:

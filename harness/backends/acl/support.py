@@ -12,27 +12,42 @@ _Form = dict[str, Any]
 
 _IMAGES = (1, 2, 3)
 _USUAL_TYPES = [dtype for dtype in TYPES if not dtype.endswith("64") and dtype != "bfloat16"]
-_POOL: _Form = {"dtypes": [*FLOATS, *QUANTISED], "ranks": _IMAGES, "without": ["dilation", "indices"]}
-_DECONVOLUTION: _Form = {"dtypes": FLOATS, "ranks": (1, 2)}
-_DERIVED = ["output_padding", "output_shape", "auto_pad"]
+_VALID: _Form = {"only": "valid"}
+_POOL: _Form = {"dtypes": [*FLOATS, *QUANTISED], "ranks": _IMAGES}
+_NEVER = (
+    "chains",
+    "empty",
+    "negative_steps",
+    "negative_pads",
+    "crd_order",
+    "indices",
+    "requantising_pools",
+    "wide_arguments",
+    "wide_edges",
+)
+
+
+def _windows(form: _Form, *without: str) -> list[_Form]:
+    """What has to be worked out beforehand is worked out only for valid cases."""
+    direct = [*without, "output_padding", "output_shape", "auto_pad"]
+    return [{**form, **_VALID, "without": without}, {**form, "only": "adversarial", "without": direct}]
 
 
 def _forms(*, groups: bool) -> dict[str, list[_Form]]:
-    planar: _Form = {"dtypes": FLOATS, "ranks": (1, 2), "without": [] if groups else ["groups"]}
+    planar: _Form = {"dtypes": FLOATS, "ranks": (1, 2)}
+    lacking = () if groups else ("wide_groups",)
     return {
-        "Conv": [planar, {"dtypes": FLOATS, "ranks": _IMAGES, "without": ["groups", "dilation"]}],
-        "FusedConv": [{**planar, "only": "valid"}],
-        "ConvTranspose": [{**_DECONVOLUTION, "without": ["groups", "dilation", *_DERIVED]}],
-        **{op: [_POOL] for op in ("MaxPool", "AveragePool")},
-        **{op: [{**_POOL, "only": "valid"}] for op in ("GlobalAveragePool", "GlobalMaxPool")},
-        **{op: [{**_POOL, "only": "valid"}] for op in ("QLinearAveragePool", "QLinearGlobalAveragePool")},
-        "Pad": [
-            {"only": "valid", "dtypes": _USUAL_TYPES, "pad_modes": ["constant", "reflect"], "without": "negative_pads"}
-        ],
-        "Flatten": [{"only": "valid", "dtypes": _USUAL_TYPES}],
+        "Conv": [*_windows(planar, *lacking), *_windows({**planar, "ranks": _IMAGES}, "groups", "dilation")],
+        "FusedConv": [{**planar, **_VALID, "without": lacking}],
+        "ConvTranspose": _windows(planar, "groups", "dilation", "output_padding"),
+        **{op: _windows(_POOL, "dilation") for op in ("MaxPool", "AveragePool")},
+        **{op: [{**_POOL, **_VALID}] for op in ("GlobalAveragePool", "GlobalMaxPool")},
+        **{op: [{**_POOL, **_VALID}] for op in ("QLinearAveragePool", "QLinearGlobalAveragePool")},
+        "Pad": [{**_VALID, "dtypes": _USUAL_TYPES, "pad_modes": ["constant", "reflect", "edge"]}],
+        "Flatten": [{**_VALID, "dtypes": _USUAL_TYPES}],
         "Reshape": [{"dtypes": _USUAL_TYPES}],
-        "QuantizeLinear": [{"only": "valid", "dtypes": [*FLOATS, *QUANTISED, "uint16"]}],
-        "DequantizeLinear": [{"only": "valid", "dtypes": [*QUANTISED, "int16"]}],
+        "QuantizeLinear": [{**_VALID, "dtypes": [*FLOATS, *QUANTISED, "uint16"], "without": "per_axis_scales"}],
+        "DequantizeLinear": [{**_VALID, "dtypes": [*FLOATS, *QUANTISED], "without": "per_axis_scales"}],
     }
 
 
@@ -40,4 +55,4 @@ def preferred(ops: Collection[str], rules: Mapping[str, Collection[Rule]], *, gr
     """`rules` are those that each operator's API can break. Without `groups`, only a depthwise Conv has any."""
     forms = _forms(groups=groups)
     per_op = {op: [{**form, "rules": rules.get(op, ())} for form in forms.get(op, [{}])] for op in ops}
-    return Support(ops=list(ops), dtypes=list(TYPES), ordinary_sizes=True, without=["chains", "empty"], per_op=per_op)
+    return Support(ops=list(ops), dtypes=list(TYPES), without=_NEVER, per_op=per_op)

@@ -16,7 +16,6 @@ from convfuzz.harness.adapter.onnx_request import IN_MODELS, onnx_request
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Node, Tensor, Valid, Verdict
-from convfuzz.strategies.support import Support
 
 from . import install, limits, messages
 from .reproducers import Setting, reproducers
@@ -125,7 +124,7 @@ class OrtWebWebgl(_OrtWeb):
     about = "ONNX Runtime Web's WebGL kernels in headless Chromium"
     deadline = 5.0
     share = 0.02
-    prefers = IN_MODELS & limits.IN_WEBGL
+    prefers = IN_MODELS & limits.IN_WEBGL & finite_math.PREFERRED
     settings: ClassVar = {"default": Setting("ort.webgl.min.mjs", {"executionProviders": ["webgl"]})}
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
@@ -151,7 +150,7 @@ class OrtWebWebgpu(_OrtWeb):
     about = "ONNX Runtime Web's TypeScript and native WebGPU kernels in headless Chromium"
     deadline = 8.0
     share = 0.003
-    prefers = _OrtWeb.prefers & Support(finite=True)
+    prefers = _OrtWeb.prefers & finite_math.PREFERRED
     settings: ClassVar = {
         "typescript": Setting("ort.all.min.mjs", _ON_WEBGPU),
         "native": Setting("ort.webgpu.min.mjs", _ON_WEBGPU),

@@ -21,7 +21,6 @@ IN_WEBGL = Support(
     ops=_WEBGL_OPERATORS,
     dtypes="float32",
     pad_modes=["constant", "reflect", "edge"],
-    finite=True,
     ordinary_sizes=True,
     without=["ceil_mode", "indices", "storage_order", "pad_axes"],
     per_op={

@@ -23,7 +23,8 @@ def _pool(*, dilates: bool) -> _Form:
 
 
 _WINDOWS: dict[str, list[_Form]] = {
-    **{op: [_VALID, _DIRECT] for op in ("Conv", "ConvTranspose", "ComplexConv", "ComplexConvTranspose")},
+    **{op: [_VALID, {"only": "adversarial", "symmetric_pads": True}] for op in ("Conv", "ComplexConv")},
+    **{op: [_VALID, _DIRECT] for op in ("ConvTranspose", "ComplexConvTranspose")},
     "MaxPool": [{**_VALID, "without": "indices"}, _pool(dilates=True)],
     "AveragePool": [{**_VALID, "without": ["dilation", "count_exclude_pad"]}, _pool(dilates=False)],
     "LpPool": [{**_VALID, "without": "dilation"}, {"only": "adversarial", "without": ["dilation", "pads", "auto_pad"]}],
@@ -37,10 +38,10 @@ _OTHERS: dict[str, list[_Form]] = {
     "Pad": [
         {**_VALID, "without": "wide_pads"},
         {"only": "adversarial", "pad_modes": "constant", "without": "pad_axes"},
-        {"only": "adversarial", "ranks": _IMAGES, "without": ["pad_axes", "leading_pads"]},
+        {"only": "adversarial", "ranks": range(4), "without": ["pad_axes", "outer_pads"]},
     ],
-    "QuantizeLinear": [{"dtypes": ["float32", "uint8", "int8"], "opsets": range(10, 19)}],
-    "DequantizeLinear": [{**_VALID, "dtypes": ["float32", "uint8", "int8", "int32"], "opsets": range(10, 19)}],
+    "QuantizeLinear": [{"dtypes": ["float32", "uint8", "int8"], "opsets": range(10, 21)}],
+    "DequantizeLinear": [{**_VALID, "dtypes": ["float32", "uint8", "int8", "int32"], "opsets": range(10, 21)}],
     **{op: [_VALID] for op in ("DynamicQuantizeLinear", "CenterCropPad", "UnfoldTensor", "CausalConvWithState")},
 }
 
