@@ -228,7 +228,7 @@ class Adapter(ABC):
 
     def started(self, details: Mapping[str, str]) -> None:
         """Learn what the worker's `describe` gave, before the first request. `details` become the backend's."""
-        self.details = {name: text for name, text in details.items() if name != declared.DETAIL}
+        self.details: Mapping[str, str] = {name: text for name, text in details.items() if name != declared.DETAIL}
         if declared.DETAIL in details:
             try:
                 self.supports &= Support.from_plain(json.loads(details[declared.DETAIL]))

@@ -150,7 +150,7 @@ def edits_of(c: Choices, case: Case, views: Sequence[NodeView]) -> Mapping[Edit,
             edits[toggle_per_channel] = 4
     elif dtype in FLOATS and not any(view.operator.family is Family.QUANTISATION for view in views):
         edits[_set_float_type] = 4
-    allowed = {
+    allowed: dict[Edit, bool] = {
         _set_layout: c.allows("layouts"),
         _toggle_static_shape: c.allows("dynamic_shapes"),
         _toggle_gradients: c.allows("gradients"),

@@ -173,6 +173,11 @@ class Support:
         return all(each is None for each in sets) and not (any(flags) or self.without or self.per_op)
 
     @property
+    def sole_sort(self) -> str | None:
+        """If it takes only the valid cases, or only the adversarial ones."""
+        return min(self.only) if self.only and len(self.only) == 1 else None
+
+    @property
     def quantises(self) -> bool:
         return self.dtypes is None or not all(map(is_float, self.dtypes))
 

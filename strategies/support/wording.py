@@ -15,11 +15,11 @@ def left_out_by(support: Support) -> list[str]:
 
 
 def _phrases(support: Support) -> Iterator[str]:
-    if support.only == {"valid"}:
+    if support.sole_sort == "valid":
         yield "invalid and unspecified cases"
-    elif support.only == {"adversarial"}:
+    elif support.sole_sort == "adversarial":
         yield "valid cases"
-    if support.rules is not None and support.only != {"valid"} and len(support.rules) < len(Rule):
+    if support.rules is not None and support.sole_sort != "valid" and len(support.rules) < len(Rule):
         yield f"cases that break {len(Rule) - len(support.rules)} of the {len(Rule)} rules"
     if support.dtypes is not None:
         yield f"types other than {_any_of(sorted(support.dtypes))}"

@@ -72,7 +72,7 @@ def _with_options(grid: Grid, form: Support, ops: Sequence[str]) -> Grid:
 
 
 def _allows(form: Support, name: str, value: Any, pads_alone: bool) -> bool:
-    without, is_valid = form.without, form.only == {"valid"}
+    without, is_valid = form.without, form.sole_sort == "valid"
     if name in _NEUTRAL and _NEUTRAL[name][0] in without:
         return bool(value == _NEUTRAL[name][1])
     if name.endswith((" begin", " end")) or name == "pad":

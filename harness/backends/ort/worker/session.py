@@ -222,7 +222,7 @@ def _captured_log() -> Iterator[list[str]]:
 
 def _registry(provider: str) -> str:
     """The provider's kernels: domain, operator, first and last opset, and types. Some builds cannot list them."""
-    listed = getattr(ort.capi.onnxruntime_pybind11_state, "get_all_opkernel_def", list)()
+    listed: list[Any] = getattr(ort.capi.onnxruntime_pybind11_state, "get_all_opkernel_def", list)()
     return json.dumps(
         [
             [each.domain, each.op_name, *each.version_range, sorted(set().union(*each.type_constraints.values()))]
