@@ -22,7 +22,8 @@ from convfuzz.strategies import valid_cases
 BLOCKS = list(blocks())
 SHELLS = "sh", "console"
 MAKEFILE = (ROOT / "Makefile").read_text()
-EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+EXTRAS = PYPROJECT["project"]["optional-dependencies"]
 (MY_BACKEND,) = (block.text for block in BLOCKS if block.text.startswith("# my_backend.py"))
 EARLIER_RUN = "convfuzz-out/run"
 
@@ -136,6 +137,8 @@ def try_command(words, folder):
     match words:
         case ["make", target]:
             assert re.search(rf"^{target}:", MAKEFILE, re.MULTILINE)
+        case ["pip", "install", "../convfuzz"] | ["uv", "add", "--dev", "../convfuzz"]:
+            assert PYPROJECT["project"]["name"] == "convfuzz"  # test_install.py installs it.
         case ["pip", "install", requirement]:
             assert requirement in (f".[{extra}]" for extra in EXTRAS)
         case ["sudo", "apt" | "apt-get", "install", *packages]:
