@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from convfuzz.oracles import Case, Node, Tensor
-from convfuzz.oracles.model import DTYPES
+from convfuzz.oracles.model import DTYPES, Floats
 
 _FILED = re.compile(r"^\S+: the \w+ of (?P<calls>.+?) with (?P<tensors>.+?) is (?P<finding>[\w.-]+): ", re.MULTILINE)
 _TENSOR = re.compile(r"(\w+): (\w+)(\[[\d, ]*\])")
@@ -39,4 +39,6 @@ def _node(assignment):
 
 
 def _value(text):
+    if text.startswith("Floats("):
+        return Floats(text.removeprefix("Floats([").removesuffix("])").replace(",", " ").split())
     return float(text) if text.lstrip("-") in ("nan", "inf") else ast.literal_eval(text)

@@ -204,7 +204,7 @@ DEFECTS = (
     _fusion("the consumer's pads of another rank", lambda e: "pads" in e.case.nodes[1].attrs, "attr-length"),
     _fusion("the attribute form", lambda e: e.case.opset < 11),
     Defect(OLD_ORT, "A zero Pad folded into MaxPool", "Pad+MaxPool", "wrong_value", None, _loses_its_zeros),
-    Defect(OLD_ORT, "Pad wrap wider than the axis", "Pad", "wrong_value", None, _wraps_more_than_once),
+    Defect(OLD_ORT, "Pad wrap wider than the axis", "Pad", "wrong_value memory", None, _wraps_more_than_once),
     # The later release still gets dilated blocks wrong in 3-D, which is another defect.
     Defect(OLD_ORT, "Col2Im in 3-D", "Col2Im", "wrong_value", None,
            lambda e: e.input(1).data.size >= 3 and e.largest("dilations") <= 1),
