@@ -69,7 +69,8 @@ def _fill_beside_zero(c: Choices, draft: Draft) -> Array:
 def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
     """Put a Pad in front of a draft's one step, taking the margins out of its input."""
     crops = c.allows("negative_pads") and not c.support.symmetric_pads
-    twists = {"none": 62, "mode": 12, "fill": 14, "crop": 7 * crops, "leading axes": 5 * c.allows("leading_pads")}
+    plain = 600 if c.small else 62  # A bad case tests the fusion only if it gets past the fusion's guards.
+    twists = {"none": plain, "mode": 12, "fill": 14, "crop": 7 * crops, "leading axes": 5 * c.allows("leading_pads")}
     twist = c.weighted(twists)
     mode = draw_mode(c, draft.opset) if twist == "mode" or not c.allows_mode("constant") else "constant"
     consumer = draft.steps.pop()
@@ -126,7 +127,7 @@ def _with_padding_mode(c: Choices, opset: int, data: Data) -> Draft:
 def pad_conv(c: Choices) -> Draft:
     opset = _pad_opset(c)
     data = _data(c, opset, "Conv", "Pad")
-    if c.chance(15) and any(map(c.allows_mode, _copying_modes(opset))):
+    if c.chance(2 if c.small else 15) and any(map(c.allows_mode, _copying_modes(opset))):
         return _with_padding_mode(c, opset, data)
     return _behind_pad(c, conv_draft(c, opset, data, draw_convolution(c, _consumer_window(c))), data)
 

@@ -34,7 +34,7 @@ def faults_of(chain: Chain, rule: Rule | None = None) -> tuple[tuple[str, Fault]
             continue
         for fault in *own, *UNIVERSAL_FAULTS:
             if rule in (None, fault.rule):
-                boost = 3 if fuses_pads and fault.rule in _RULES_OF_PADS else 1
+                boost = 6 if fuses_pads and fault.rule in _RULES_OF_PADS else 1
                 found += [(op, fault)] * (fault.weight * boost)
     return tuple(found)
 

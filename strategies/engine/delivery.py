@@ -23,11 +23,11 @@ def _frozen(data: Array) -> Array:
     return data
 
 
-def _declaration(c: Choices, hostile: bool) -> Declared | None:
+def _declaration(c: Choices, hostile: bool, fuses: bool) -> Declared | None:
     """What all feeds declare, or None if each decides for itself."""
     if hostile and c.allows("dynamic_shapes"):
-        # Shape inference hides the checks that a kernel lacks.
-        weights: dict[Declared | None, int] = {"static": 3, "symbolic": 1, "unknown": 5, None: 1}
+        # Shape inference hides the checks that a kernel lacks, and runs before every fusion.
+        weights: dict[Declared | None, int] = {"static": 3, "symbolic": 1, "unknown": 20 if fuses else 5, None: 1}
         return c.weighted(weights)
     return c.pick((*_DECLARATIONS[1:], None)) if c.uses(Aspect.DYNAMIC_SHAPES, 42) else "static"
 
@@ -60,7 +60,7 @@ def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
     # The percentage of parameters that are fed. A fusion needs them constant.
     feeding = c.weighted({0: 78, 25: 16, 100: 6} if len(draft.steps) > 1 else {0: 45, 50: 25, 100: 30})
     feeding *= c.allows("fed_parameters")
-    declared = _declaration(c, hostile)
+    declared = _declaration(c, hostile, len(draft.steps) > 1)
     rearranged = c.uses(Aspect.LAYOUTS, 10 if hostile else 42)
     tensors = {}
     for name, data in in_their_order(draft).items():
