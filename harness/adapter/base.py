@@ -142,11 +142,15 @@ class Extension(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A case in the worker's terms. `job` is plain JSON. `emulated` marks one that took more than the direct call."""
+    """A case in the worker's terms. `job` is plain JSON. `emulated` marks one that took more than the direct call.
+
+    `patience` multiplies its deadline.
+    """
 
     job: Mapping[str, Any]
     arrays: Mapping[str, Typed]
     emulated: bool = False
+    patience: float = 1.0
 
 
 @dataclass(frozen=True)

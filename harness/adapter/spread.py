@@ -28,6 +28,7 @@ THREAD_SHARES = {1: 1.0, 3: 0.02, 12: 0.01, 32: 0.01, 64: 0.005}
 _LOWER_LEVEL_SHARE = 0.2
 _REPEATING_LEVEL_SHARE = 0.02
 _GUARDED_HEAP_SHARE = 0.05
+_MANY_THREADS_BACKWARD_SHARE = 0.2
 _BY_CPUID = " by CPUID"
 _TEMPLATES = Templates(__package__)
 
@@ -38,6 +39,11 @@ def is_for_kernels(case: Case, verdict: Verdict) -> bool:
         return False
     lists = (value for node in case.nodes for value in node.attrs.values() if isinstance(value, tuple))
     return not any(isinstance(entry, int) and abs(entry) >= ABSURD for each in lists for entry in each)
+
+
+def thinning(circumstances: Circumstances) -> float:
+    """A weight gradient's threads spin at barriers until all have had a core, which costs a time slice for each."""
+    return _MANY_THREADS_BACKWARD_SHARE if circumstances.gradients and circumstances.threads > traits.FEW_THREADS else 1
 
 
 class Spread:
@@ -174,6 +180,7 @@ class Spread:
         share = plain.share * self._thread_shares[threads]
         if level:
             share *= _REPEATING_LEVEL_SHARE if repeats else _LOWER_LEVEL_SHARE
+        share *= thinning(plain.circumstances._replace(threads=threads))
         if threads == 1 and guarded:
             share *= _GUARDED_HEAP_SHARE
         elif threads > 1 and self.guards_heap and not guarded:

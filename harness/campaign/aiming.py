@@ -2,31 +2,39 @@
 
 from zlib import crc32
 
-from convfuzz.harness.adapter import Adapter
+from convfuzz.harness.adapter import Adapter, Variant
+from convfuzz.harness.adapter.spread import thinning
 from convfuzz.harness.execution.backend import takes_share
 from convfuzz.harness.execution.judging import JudgedCase
 
 _STRESSED_SHARE = 0.35
+_USUAL_SHARE = 0.2
 
 
 def aimed_variants(adapter: Adapter, judged: JudgedCase, reaching: str) -> list[str]:
-    """`reaching` is the variant under which the parent reached the path.
+    """`reaching` is the variant under which the parent reached the path. There are none if the mutant lacks that.
 
-    The same kernels also run plainly and for any gradients, and for some mutants with threads or a guarded heap. By
-    their own shares, a rare path would hardly ever meet those.
+    The same kernels also run for any gradients, and for some mutants with threads or a guarded heap. By their own
+    shares, a rare path would hardly ever meet those.
     """
     offered = {each.name: each for each in adapter.variants(judged.case, judged.verdict)}
-    own = offered[reaching].circumstances if reaching in offered else None
-    if own is None:
+    if reaching not in offered:
+        return []
+    if (own := offered[reaching].circumstances) is None:
         return [reaching]
     plain = own._replace(threads=1, guards_heap=False)
     plains = {plain, plain._replace(gradients=True)}
-    names, stressed = [reaching], []
+    names, stressed = [], []
     for name, variant in offered.items():
         if (each := variant.circumstances) in plains:
             names.append(name)
         elif each and variant.share and each._replace(threads=1, guards_heap=False) == plain:
-            stressed.append(name)
+            stressed += [name] * takes_share(judged.case, name, thinning(each))
     if stressed and takes_share(judged.case, "stressed", _STRESSED_SHARE):
         names.append(stressed[crc32(judged.case.digest) % len(stressed)])
-    return names
+    return names or [reaching]
+
+
+def is_worth_running(judged: JudgedCase, aimed: list[str], variant: Variant) -> bool:
+    """The fresh cases all take the machine's own instruction set, so a mutant seldom does unless it is aimed there."""
+    return variant.name in aimed or bool(variant.worker) or takes_share(judged.case, "usual", _USUAL_SHARE)

@@ -31,6 +31,7 @@ from .sharing import Sharing
 from .work import Position, Work
 
 _LEAST_ROUND_UNITS, _MOST_ROUND_UNITS = 2, 64
+_REPLAYS_PER_UNIT = 2
 _CHECKPOINT_SECONDS = 10.0
 _CHECKPOINT_SHARE = 0.05
 _UNTRIAGED_SAVED = 50
@@ -193,12 +194,13 @@ class Campaign:
         return [*self._backlog, *in_triage]
 
     def _plan_round(self) -> None:
-        units = self.work.replays(_MOST_ROUND_UNITS)
-        self._position.replayed = not units
-        if not units and self._may_fuzz():
-            units = list(self.work.generated(self._round_size(), self.writer.results.cases))
+        units, size = [], self._round_size()
+        if self._may_fuzz():
+            units = list(self.work.generated(size, self.writer.results.cases))
             if self._budget.is_repeatable:
                 self._search.plan([unit for unit in units if unit.work == "fuzz"], self.writer.results.cases)
+        replays = self.work.replays(_REPLAYS_PER_UNIT * size if units else _MOST_ROUND_UNITS)
+        self._position.replayed = not replays
         hangs = dict.fromkeys(
             UnexplainedHang(each.backend, tuple(each.ops), each.rule, each.severity)
             for each in self._backlog
@@ -206,7 +208,7 @@ class Campaign:
         )
         if not self._options.chains or self._budget.may_plan_triage(self.writer.results.cases):
             self._queue = [WorkUnit("triage", pending=batch) for batch in self._backlog.take()]
-        self._queue += units
+        self._queue = replays + self._queue + units
         self._round = dict.fromkeys(self._queue)
         known, forecasts = sorted(self._known, key=repr), deepcopy(self._forecasts)
         for unit in self._queue:

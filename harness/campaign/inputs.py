@@ -10,8 +10,10 @@ from convfuzz.corpus.features import features
 from convfuzz.corpus.formats.errors import BadInput, quoted
 from convfuzz.corpus.formats.spelling import suggestion
 from convfuzz.corpus.known import SHIPPED, Defect, read_corpus
+from convfuzz.corpus.severity import severity_of, severity_rank
 from convfuzz.harness.backends.registry import BUILT_IN, OF_A_MODULE
 from convfuzz.harness.execution.compare import disagreement
+from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.execution.packing import pack_case
 from convfuzz.harness.options.parsing import Options
 from convfuzz.oracles import Valid, judge
@@ -68,7 +70,7 @@ class Inputs:
         return list(dict.fromkeys(layer.parent for layer in self.layers if layer.chain in options.chains))
 
     def select_replays(self, options: Options) -> None:
-        """What a fuzzing run replays first: its share of the previous run's new findings, the corpus and the layers.
+        """What a fuzzing run replays: its share of the previous run's new findings, the corpus and the layers.
 
         A short budget skips the last of them, so those that would fail the run go first.
         """
@@ -102,23 +104,38 @@ class Inputs:
         return [PackedDefect.of(each) for _, each in self.defects if each.backend in names]
 
     def _corpus_items(self, options: Options) -> Iterator[Item]:
-        """A slow backend replays only its own entries."""
+        """All of the user's entries, and of the shipped ones the gravest of each cause. A slow backend replays only its
+        own. The others are examined when a failure resembles them.
+        """
         adapters = {backend.spec: backend.sketch() for backend in options.lineup.backends}
-        for path, defect in self.defects:
+        selected = [entry for entry in self.defects if chain_of(entry[1].case) in options.chains]
+        replayed = set()
+        for path, defect in sorted(selected, key=_replay_order):
             specs = [spec for spec, adapter in adapters.items() if adapter.share >= 1 or adapter.name == defect.backend]
-            if not specs or chain_of(defect.case) not in options.chains:
+            if not specs:
                 continue
-            sort = "valid" if isinstance(judge(defect.case, values=False), Valid) else "adversarial"
-            if options.only not in (None, sort):
+            if options.only and (options.only == "valid") != isinstance(judge(defect.case, values=False), Valid):
                 continue
             is_own = not path.is_relative_to(SHIPPED)
             if not is_own:
+                # Another release, or another processor, may have only a part of a cause.
+                if (cause := (defect.cause or defect.id, defect.versions, defect.processor)) in replayed:
+                    continue
+                replayed.add(cause)
                 path = Path("convfuzz/corpus/defects", path.relative_to(SHIPPED))
             yield Item(str(path), pack_case(defect.case), defect.id, specs, is_own, is_entry=True)
 
     def _refuse(self, problem: BadInput) -> None:
         self.complain(str(problem))
         self.refused.append(str(problem))
+
+
+def _replay_order(entry: tuple[Path, Defect]) -> tuple[bool, int, bool, bool]:
+    """The user's first. Among equally grave entries, a steady one goes before a flaky one, and a hang goes last."""
+    path, defect = entry
+    judged = JudgedCase(defect.case)
+    severity = severity_of(defect.kind, is_ordinary=judged.is_ordinary, absurd=judged.is_absurd)
+    return path.is_relative_to(SHIPPED), severity_rank(severity), defect.flaky, defect.kind == "hang"
 
 
 def _typo(defect: Defect) -> str:

@@ -21,7 +21,7 @@ from convfuzz.strategies.batches import draw_mutants
 from convfuzz.strategies.styles import styled
 from convfuzz.strategies.support import UNLIMITED
 
-from .aiming import aimed_variants
+from .aiming import aimed_variants, is_worth_running
 from .avoidance import Avoidance
 from .feedback import path_records
 from .messages import Brood, Item, Sighting, UnitResult, WorkUnit
@@ -205,7 +205,14 @@ class Job:
         sampled: bool,
     ) -> list[Trial]:
         on_hang = avoidance.note_hang if sampled else lambda judged: None
-        done = backend.examine(judged_cases, forced=forced, skip=avoidance.skips, on_hang=on_hang, stopped=self.stopped)
+        only = {
+            judged: partial(is_worth_running, judged, aimed)
+            for judged, aimed in forced.items()
+            if aimed and not backend.adapter.bundle_key(judged.case)  # A place in a bundle costs next to nothing.
+        }
+        done = backend.examine(
+            judged_cases, forced=forced, only=only, skip=avoidance.skips, on_hang=on_hang, stopped=self.stopped
+        )
         trials = [trial for trial in done if trial]
         self.result.forecasts |= avoidance.outcomes(trials)
         results = self.results(backend.spec)

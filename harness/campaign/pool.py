@@ -65,10 +65,8 @@ class BackendPool:
             job.result.results.errors.append(f"in {unit.work} unit{about}\n{format_exc()}")
             for backend in self.backends.values():
                 backend.retire()
-        failed = {each.backend for each in job.result.sightings} | {each.backend for each in job.result.pending}
         for spec, backend in self.backends.items():
-            if (unit.work != "fuzz" or spec in failed) and backend.restarts_quickly:
-                backend.retire()  # Failing cases may have damaged it.
+            backend.retire_suspects()
             if lost := backend.take_lost_workers():
                 job.results(spec).lost_workers = lost
             if missing := backend.missing_workers:

@@ -43,6 +43,7 @@ class Backend:
         self._bundler = Bundler(adapter, self._worker)
         self._pace = Pace() if adapter.has_unknown_speed else None
         self._missing_kernels: dict[Hashable, str] = {}
+        self._suspect_workers: set[str] = set()
         self.details: dict[str, str] = {}
         self._asked = asked
         self.limits = Limits()
@@ -83,6 +84,12 @@ class Backend:
     def retire(self) -> None:
         for watched in self._workers:
             watched.worker.retire()
+
+    def retire_suspects(self) -> None:
+        """Those that a failing case, or a probe of one, may have damaged. A fork costs as much as dozens of cases."""
+        while self._suspect_workers:
+            if (watched := self._workers[self._suspect_workers.pop()]).restarts_quickly:
+                watched.worker.retire()
 
     def close(self) -> None:
         for watched in self._workers:
@@ -136,9 +143,8 @@ class Backend:
         if any(trial.result == "hang" for trial in trials):
             # Which look-alikes ran before the hang depends on the bundles, and so on the worker. None of them counts.
             skipped |= {trial for trial in trials if not trial.failures and skip(trial.judged)}
-        for name in {name for trial in trials for name in _may_have_damaged(trial)}:
-            if self._workers[name].restarts_quickly:
-                self._workers[name].worker.retire()
+        self._suspect_workers.update(name for trial in trials for name in _may_have_damaged(trial))
+        self.retire_suspects()
         return [None if trial in skipped else trial for trial in trials]
 
     def probe(
@@ -146,17 +152,17 @@ class Backend:
         judged: JudgedCase,
         *,
         variant: str | None = None,
-        only: Callable[[Variant], bool] = lambda variant: True,
+        only: Callable[[Variant], bool] | None = None,
         fresh: bool = False,
         patience: float = 1.0,
         times: int = 1,
         backtrace: bool = False,
     ) -> Trial:
-        """Run one case under the first variant and `variant`, or else all that `only` admits, `times` over each."""
+        """Run a case `times` over under the first variant, `variant` and those that `only` admits; else under all."""
         trial = Trial(judged)
         offered = self._variants(judged, every_variant=True, forced=[variant or ""])
-        variants = [each for index, each in enumerate(offered) if not index or variant in (None, each.name)]
-        variants = self._startable(variants[:1] + list(filter(only, variants[1:])))
+        further = [each for each in offered[1:] if each.name == variant or (only(each) if only else variant is None)]
+        variants = self._startable(offered[:1] + further)
         for task in self._task(trial, variants, patience):
             if fresh:
                 for each in variants:
@@ -165,6 +171,7 @@ class Backend:
                 run = task.run._replace(variants=[each.name] * times)
                 trial.runs.append((each, self._workers[each.worker].blamer.run_alone([run], backtrace)))
         assess(trial, self.adapter)
+        self._suspect_workers.update(variant.worker for variant, _ in trial.runs)
         return trial
 
     def _variants(self, judged: JudgedCase, every_variant: bool, forced: Collection[str] = ()) -> list[Variant]:
@@ -195,7 +202,7 @@ class Backend:
             return []
         trial.emulated = request.emulated
         work = trial.judged.elements / _ELEMENTS_PER_DEADLINE + trial.judged.products / _PRODUCTS_PER_DEADLINE
-        deadline = self.adapter.deadline * patience * (1 + work)
+        deadline = self.adapter.deadline * patience * request.patience * (1 + work)
         timer = self._pace and Timer(self._pace, trial.judged, patience)
         return [Task(trial, variants, Run(request, [variant.name for variant in variants], deadline, timer))]
 
@@ -276,6 +283,9 @@ class Backend:
             if outcome.status == "hang":
                 task.trial.runs.append(watched.blamer.blame_hang(task, variant, outcome))
                 return done + 1
+            if outcome.status == "rejected" and watched.blamer.doubts_refusal(task, outcome):
+                task.trial.runs.append((variant, watched.blamer.blame_refusal(task, variant, outcome)))
+                return done + 1
             task.trial.runs.append((variant, outcome))
         watched.blamer.remember(task)
         return None
@@ -297,7 +307,7 @@ def _has_no_kernel(trial: Trial) -> bool:
 
 
 def _may_have_damaged(trial: Trial) -> list[str]:
-    """The workers that accepted a case which is not valid."""
+    """The workers that gave a wrong result, or accepted a case which is not valid."""
     if isinstance(trial.judged.verdict, Valid):
-        return []
+        return [each.variant.worker for each in trial.failures if each.outcome.status != "rejected"]
     return [variant.worker for variant, outcome in trial.runs if outcome.status == "ok"]

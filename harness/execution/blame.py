@@ -1,5 +1,6 @@
-"""Finds out whose fault a worker's death or hang was: the case in flight, an earlier one, or nobody's."""
+"""Finds out whose fault a worker's death, hang or odd refusal was: the case in flight, an earlier one, or nobody's."""
 
+import re
 import time
 from bisect import bisect_left
 from collections import deque
@@ -8,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from convfuzz.harness.adapter import Adapter, Outcome, Variant
+from convfuzz.oracles.model import ErrorClass, Valid
 
 from . import deaths
 from .isolation import Run, Worker
@@ -20,6 +22,7 @@ _TRIES_IF_KILLED = 8
 _PROMPT_DEATHS = 5
 _PROMPT_SECONDS = 0.25
 _REMEMBERED_RUNS = 256
+_REPEATED_SUSPECTS = 48
 _HASTE = 0.25
 """The share of its deadline that a hanging case gets with a guarded heap. An overrun comes before the hang."""
 
@@ -44,6 +47,17 @@ def _by_variant(tasks: Sequence[Task]) -> list[Task]:
     return [_repeated(task, variant, 1) for task in tasks for variant in task.variants]
 
 
+def _without_numbers(refusal: Outcome) -> str:
+    return re.sub(r"[-\d, ]+", " ", refusal.message)
+
+
+def _likeliest(runs: Sequence[Task]) -> list[Task]:
+    """Those that may have done damage unseen: the latest, and before any valid case those that are not."""
+    unguarded = [run for run in runs if not run.variants[0].guards_heap]
+    unguarded.sort(key=lambda run: not isinstance(run.trial.judged.verdict, Valid))
+    return unguarded[-_REPEATED_SUSPECTS:]
+
+
 class Blamer:
     """`culprits` had ended when they were found to have killed a later trial. `lost_workers` were killed by others."""
 
@@ -51,6 +65,7 @@ class Blamer:
         self._adapter, self._worker, self._restarts_quickly = adapter, worker, restarts_quickly
         self._history: deque[Task] = deque(maxlen=_REMEMBERED_RUNS)
         self._generation = 0
+        self._steady_refusals: set[str] = set()
         self.culprits: list[Trial] = []
         self.lost_workers = 0
 
@@ -98,6 +113,25 @@ class Blamer:
                 return variant, alone
         return variant, hang
 
+    def doubts_refusal(self, task: Task, refusal: Outcome) -> bool:
+        """A damaged heap can also make a valid case fail with an internal error. One that has repeated is believed."""
+        if not (self._restarts_quickly and isinstance(task.trial.judged.verdict, Valid) and self._earlier()):
+            return False
+        is_internal = self._adapter.classify(refusal.message) in (None, ErrorClass.INTERNAL)
+        return is_internal and _without_numbers(refusal) not in self._steady_refusals
+
+    def blame_refusal(self, task: Task, variant: Variant, refusal: Outcome) -> Outcome:
+        """The case's own outcome. It keeps the refusal unless an earlier case is shown to overrun the heap."""
+        earlier = self._earlier()
+        self._worker.retire()
+        alone = self.run_alone([_repeated(task, variant, 1).run])
+        if alone.status != "ok":
+            self._steady_refusals.add(_without_numbers(refusal))
+        elif overrun := self._overrun(_by_variant(earlier)):
+            self._convict(*overrun)
+            return alone
+        return refusal
+
     def _earlier(self) -> list[Task]:
         return list(self._history) if self._generation == self._worker.generation else []
 
@@ -136,7 +170,7 @@ class Blamer:
         if own := self._fatal_alone(_by_variant([victim])):
             return own
         opener = self._opener(runs, victim)
-        return (opener and self._fatal_alone([opener])) or self._fatal_alone(runs) or opener
+        return (opener and self._fatal_alone([opener])) or self._fatal_alone(_likeliest(runs)) or opener
 
     def _opener(self, runs: Sequence[Task], victim: Task) -> Task | None:
         """The first of the shortest stretch of runs that still ends in a death."""
@@ -146,7 +180,7 @@ class Blamer:
         return runs[start] if all(self._dies([*runs[start:], victim]) for _ in range(2)) else None
 
     def _fatal_alone(self, runs: Sequence[Task]) -> Task | None:
-        if not self._dies([_repeated(run, run.variants[0], _REPEATS_OF_DAMAGE) for run in runs]):
+        if not runs or not self._dies([_repeated(run, run.variants[0], _REPEATS_OF_DAMAGE) for run in runs]):
             return None
         half = len(runs) // 2
         return self._fatal_alone(runs[half:]) or self._fatal_alone(runs[:half]) if half else runs[0]

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from math import ceil
 
+from convfuzz.harness.adapter import Variant
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial
 
@@ -14,7 +16,9 @@ HANG_PATIENCE = 5.0
 """A hang is confirmed with this many times the usual deadline."""
 
 _FIRST_HANG_PATIENCE = 0.5
+_TRIVIAL_ELEMENTS = 1000
 _SURE_OF_A_DEATH = 3
+_SURE_OF_A_CHECK = 4
 _SURE = 16
 _MOST_ATTEMPTS = 100
 _MOST_IF_SLOW = 3
@@ -65,15 +69,19 @@ def confirm(
     sure, most, patience = _SURE, _MOST_ATTEMPTS, 1.0
     if kind in FATAL:
         sure = _SURE_OF_A_DEATH
+    elif kind != "wrong_value" and not final:
+        sure = _SURE_OF_A_CHECK
     if kind == "hang" or not backend.restarts_quickly or backend.adapter.share < 1:
         sure, most = 1, _MOST_IF_SLOW
     if kind == "hang":
-        patience = HANG_PATIENCE if final else _FIRST_HANG_PATIENCE
+        patience = hang_patience(backend, judged) if final else _FIRST_HANG_PATIENCE
+    offered = backend.adapter.variants(judged.case, judged.verdict)
+    failing = next((each for each in offered if each.name == variant), offered[0])
     rate = Rate(Trial(judged))
     while rate.attempts < (most if rate.is_flaky else sure):
-        every_variant = final and not rate.attempts and kind != "hang"
+        others = partial(_is_no_further, failing) if final and not rate.attempts and kind != "hang" else None
         trial = backend.probe(
-            judged, variant=None if every_variant else variant, fresh=not rate.attempts, patience=patience, times=times
+            judged, variant=variant, only=others, fresh=not rate.attempts, patience=patience, times=times
         )
         rate.attempts += 1
         rate.dies_unguarded = rate.dies_unguarded or trial.failure("crash")
@@ -89,3 +97,15 @@ def confirm(
         if stopped() or (failure and kind == "hang") or (rate.is_flaky and rate.repeats >= _ENOUGH_REPEATS):
             break
     return rate
+
+
+def hang_patience(backend: Backend, judged: JudgedCase) -> float:
+    """Only a case with real work to do, or a backend of unknown speed, can be merely slow."""
+    is_trivial = judged.elements <= _TRIVIAL_ELEMENTS and not (judged.is_ordinary or judged.is_absurd)
+    return 1 if is_trivial and not backend.adapter.has_unknown_speed else HANG_PATIENCE
+
+
+def _is_no_further(failing: Variant, other: Variant) -> bool:
+    """Whether it takes the same instruction set and threads, and no more guards. The survey tries the rest."""
+    is_alike = (other.worker, other.threads) == (failing.worker, failing.threads)
+    return is_alike and other.guards_heap <= failing.guards_heap

@@ -181,8 +181,15 @@ class Entries:
         self.open = {each.id: Entry(each, backend, self.aliases) for each in own if each.affects(version)}
 
     def replays_under(self, entry: str, variant: Variant) -> bool:
-        """An entry of this backend takes every level. Another backend's takes the machine's own, on one thread."""
-        return _has_its_threads(self._own[entry], variant) if entry in self._own else not variant.is_confined
+        """An entry that stands takes the machine's own level and what showed it. `Entry.standing` tries further.
+
+        One that is closed, or from another processor, takes every level. Another backend's takes the usual variants.
+        """
+        if (defect := self._own.get(entry)) is None:
+            return variant.share >= 1
+        if entry not in self.open or self.open[entry].is_from_another_processor or defect.cures is None:
+            return _has_its_threads(defect, variant)
+        return variant.name == defect.variant or not (variant.is_confined or variant.guards_heap)
 
     def admitted(self, test: Callable[[Fingerprint], bool]) -> Iterator[Standing]:
         for entry in self.open.values():

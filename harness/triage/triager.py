@@ -32,6 +32,7 @@ from .identify.pending import PendingFailure
 from .identify.recognition import recognise, recognise_overread
 from .identify.survey import Survey, genuine, overreading_kernels, overrun_of, plainest, survey
 from .probing import Prober, Spent
+from .shrink.cutting import cut_down
 from .shrink.shrinker import shrink
 
 _log = logging.getLogger(__name__)
@@ -104,7 +105,7 @@ class Triager:
         fingerprint = replace(standing.fingerprint, shared=shared)
         if fingerprint in self.known:
             return fingerprint
-        found = survey(self.backend, trial.judged, failure, flaky=standing.finding.flaky)
+        found = survey(self.backend, trial.judged, failure, flaky=standing.finding.flaky, known=True)
         return self._add(completed(standing.finding, fingerprint, self.backend, trial, found))
 
     def _if_it_fails_too(self, other: JudgedCase, judged: JudgedCase, failure: Failure) -> tuple[JudgedCase, Failure]:
@@ -173,6 +174,7 @@ class Triager:
     def _shrink(self, pending: PendingFailure, prober: Prober) -> Fingerprint | None:
         """Stop early at a case that is recognised."""
         trail, shared = [prober.judged], pending.shared
+        trail += cut_down(prober)
         # Plainer terms come first, since a later node or odd values blur the pattern.
         trail += [prober.judged for _ in shrink(prober, lambda probe: True, only_restating=True)]
         _make_values_plain(prober)

@@ -32,6 +32,9 @@ _SELECTING_FLAGS = {
 }
 """Those by which a library chooses among its kernels for a type."""
 _RARE = 0.05
+_NATIVE_BESIDE_ONEDNN = 0.5
+_FORWARD_BESIDE_GRADIENTS = 0.3
+"""A convolution's forward kernels run for its gradients too."""
 _LONG_LOOP = 2048
 _NNPACK_BATCH = 16
 _ONEDNN_ELEMENTS = 10_000
@@ -91,6 +94,8 @@ class TorchCpu(Spreading, Torch):
         gradients = has_gradients(case)
         if not is_for_kernels(case, verdict):
             return _cpu_variants(kernels, gradients, threads, quantised)
+        if kernels[:2] == (("native", 1), ("onednn", 1)):
+            kernels = (("native", _NATIVE_BESIDE_ONEDNN), *kernels[1:])
         levels = tuple(self._levels(name, dtype) for name, _ in kernels)
         if engines and any(factors.may_saturate for factors in factors_of(case)):
             levels = tuple(
@@ -141,8 +146,10 @@ def _circumstances(variant: str) -> Circumstances:
 
 
 @cache
-def _cpu_variants(kernels: _Shares, gradients: bool, threads: bool, quantised: bool) -> tuple[Variant, ...]:
-    paths = list(kernels)
+def _cpu_variants(
+    kernels: _Shares, gradients: bool, threads: bool, quantised: bool, forward: float = 1
+) -> tuple[Variant, ...]:
+    paths = [(name, share * forward) for name, share in kernels]
     if gradients:
         paths += [(f"{name}+gradients", share) for name, share in kernels]
     return tuple(
@@ -171,7 +178,8 @@ def _spread_variants(
 ) -> tuple[Variant, ...]:
     """`levels` are those of each of the `kernels`. Of the quantised engines, only oneDNN obeys a variable."""
     levels_of = {name: lower for (name, _), lower in zip(kernels, levels, strict=True)}
-    variants = _cpu_variants(kernels, gradients, False, quantised)
+    forward = _FORWARD_BESIDE_GRADIENTS if gradients and dtype else 1
+    variants = _cpu_variants(kernels, gradients, False, quantised, forward)
     plain = {each: levels_of[each.name.partition("+")[0]] for each in variants if not each.guarded}
     fenced = [each for each in variants if each.guarded]
     repeating = {(each, level) for each in plain for level in _repeating(spread, each.name.partition("+")[0], dtype)}

@@ -66,7 +66,8 @@ def translate(case: Case, verdict: Verdict) -> Request:
         upstream = case.upstream
         program.arrays["upstream"] = Typed(upstream.dtype, upstream.data.view(storage(upstream.dtype)))
         job |= {"upstream": upstream.layout, **_derivatives(program, verdict)}
-    return Request(job, program.arrays, emulated)
+    # Some formulas of further derivatives first import torch's compiler, which takes a second or more.
+    return Request(job, program.arrays, emulated, patience=10 if "further" in job else 1)
 
 
 def has_gradients(case: Case) -> bool:

@@ -161,11 +161,12 @@ def try_ordinary_numbers(prober: Prober) -> Probe | None:
 
 def mended_neighbour(prober: Prober) -> tuple[str, Case] | None:
     """For a case that is at fault itself: the nearest valid one that passes."""
+    variant = prober.failure.variant.name
     for mutation in mutations_of(prober.judged.case).values():
         for value in mutation.simpler[:1]:
             for case in mutation.candidates(value):
                 is_valid = isinstance(judge(case, values=False), Valid)
-                if is_valid and prober.backend.probe(JudgedCase(case)).result == "pass":
+                if is_valid and prober.backend.probe(JudgedCase(case), variant=variant).result == "pass":
                     return mutation.label(value), case
     return None
 

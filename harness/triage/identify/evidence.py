@@ -25,7 +25,7 @@ _BRIEF = 200
 
 
 def with_evidence(finding: Finding, backend: Backend, trial: Trial, found: Survey) -> Finding:
-    """`trial` ran the finding's case under every variant. Those that the survey speaks for are not listed."""
+    """`trial` ran the finding's case under all the kernels. Variants that the survey speaks for are not listed."""
     judged, failure = trial.judged, found.failure
     outcome = failure.outcome
     listed = {each.name for each, _ in trial.runs if _is_beside(each, failure.variant)}

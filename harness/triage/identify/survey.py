@@ -76,8 +76,11 @@ def overreading_kernels(backend: Backend, judged: JudgedCase, failure: Failure) 
     return tuple(sorted(failure.outcome.paths))
 
 
-def survey(backend: Backend, judged: JudgedCase, failure: Failure, *, flaky: bool) -> Survey:
-    """Change one aspect at a time. A crash is tried with a guarded heap, since without one it may pass by luck."""
+def survey(backend: Backend, judged: JudgedCase, failure: Failure, *, flaky: bool, known: bool = False) -> Survey:
+    """Change one aspect at a time. A crash is tried with a guarded heap, since without one it may pass by luck.
+
+    Threads cost most, so a `known` defect that shows on one is not tried on more.
+    """
     failure = probed = plainest(backend, judged, failure)
     if failure.signature == BAD_ACCESS and not failure.variant.guards_heap:
         guarded = sibling(backend.adapter, judged, failure.variant, guards_heap=True)
@@ -88,7 +91,7 @@ def survey(backend: Backend, judged: JudgedCase, failure: Failure, *, flaky: boo
     for aspect, name in _ASPECTS.items():
         variants = siblings(backend.adapter, judged, probed.variant, aspect)
         is_moot = aspect == "threads" and not failure.variant.is_confined and (failure.kind == "hang" or is_of_checks)
-        if len(variants) < 2 or is_moot:
+        if len(variants) < 2 or is_moot or (aspect == "threads" and known and failure.variant.threads == 1):
             continue
         for variant in variants:
             fails = variant == probed.variant or _fails(backend, judged, probed, variant, flaky)

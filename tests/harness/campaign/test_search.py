@@ -33,6 +33,7 @@ from convfuzz.harness.options.settings import Settings, load_settings
 from convfuzz.harness.testing import conformance_tests
 from convfuzz.harness.triage.identify.pending import PendingFailure
 from convfuzz.oracles import Case, Node
+from convfuzz.strategies.catalog import chain_of
 
 
 def options_of(settings=None, **flags):
@@ -115,7 +116,8 @@ def test_a_mutant_meets_its_parents_kernels_with_gradients_and_now_and_then_with
     mutants = [JudgedCase(conv(size)) for size in range(2, 62)]
     taken = Counter(name for judged in mutants for name in set(aimed_variants(adapter, judged, "guarded")))
     assert 3 < taken.pop("threads") < 30
-    assert taken == dict.fromkeys(("plain", "gradients", "guarded"), len(mutants))
+    assert 3 < taken.pop("guarded") < 30
+    assert taken == dict.fromkeys(("plain", "gradients"), len(mutants))
 
 
 def test_a_path_that_is_dear_or_out_of_reach_does_not_take_the_budget():
@@ -178,6 +180,17 @@ def test_a_large_parent_is_kept_in_little_space():
     case = conv(500, channels=2, axes=2)
     text = pack_parent(case)
     assert (unpack_parent(text).geometry, len(text) < 2000) == (case.geometry, True)
+
+
+def test_a_run_replays_one_entry_of_each_shipped_cause():
+    options, inputs = options_of(), Inputs()
+    inputs.read_corpora(options)
+    inputs.select_replays(options)
+    causes = {each.id: (each.cause or each.id, each.versions, each.processor) for _, each in inputs.defects}
+    replayed = Counter(causes[item.origin] for item in inputs.items)
+    selected = {causes[each.id] for _, each in inputs.defects if chain_of(each.case) in options.chains}
+    assert replayed == dict.fromkeys(selected, 1)
+    assert len(replayed) < len(causes)
 
 
 def pending(severity, kind, size=1):

@@ -238,6 +238,14 @@ def test_an_overrun_is_blamed_for_the_death_or_hang_of_a_later_case(tmp_path, la
     assert [failure.variant.name for failure in trials[1].failures] == ["plain+guard-heap"]
 
 
+@pytest.mark.parametrize(("damage", "results"), [("overrun()", ["crash", "pass"]), ("pass", ["pass", "refused_valid"])])
+def test_a_refusal_that_does_not_repeat_is_put_down_to_an_earlier_overrun_if_there_is_one(tmp_path, damage, results):
+    fault = f"if x.shape[-1] == 4: state['damaged'] = True; {damage}\nelif 'damaged' in state: raise KeyError('slot')"
+    with started(planted(tmp_path, fault)) as backend:
+        trials = backend.examine([JudgedCase(conv(4)), JudgedCase(conv(7))])
+    assert [trial.result for trial in trials] == results
+
+
 def test_an_overrun_that_hangs_its_own_case_is_no_hang(tmp_path):
     with started(planted(tmp_path, "if x.shape[-1] == 4: overrun(), time.sleep(1000)")) as backend:
         backend.adapter.deadline = 0.5

@@ -3,10 +3,12 @@ from math import prod
 
 import numpy as np
 import pytest
-from faulty import campaign, conv, plant
+from faulty import campaign, conv, plant, started
 
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage.identify.measures import Measures
+from convfuzz.harness.triage.probing import Prober
+from convfuzz.harness.triage.shrink.cutting import cut_down
 from convfuzz.harness.triage.shrink.mutations import mutations_of
 from convfuzz.oracles import Case, Invalid, Node, Tensor, Valid, judge
 from convfuzz.strategies.batches import draw_batch
@@ -40,6 +42,13 @@ def test_a_failure_of_every_valid_case_shrinks_to_a_few_plain_elements(chain):
         assert max(map(prod, judge(small, values=False).shapes.values())) <= 8
         assert (small.upstream, small.rerun) == (None, {})
         assert {(tensor.layout, tensor.declared) for tensor in small.tensors.values()} == {("contiguous", "static")}
+
+
+def test_a_large_case_is_cut_by_whole_blocks_where_it_still_fails(tmp_path):
+    judged = JudgedCase(conv(101, batch=5, channels=70, axes=2))
+    with started(plant(tmp_path, "if x.shape[-1] % 16 == 5 and x.shape[-2] > 60: y += 1")) as backend:
+        *_, last = cut_down(Prober(backend, judged, backend.probe(judged).failures[0]))
+    assert last.case.tensors["x"].shape == (3, 38, 101, 37)
 
 
 def test_a_failure_that_needs_the_upstream_gradients_layout_keeps_it_and_has_a_cure():
