@@ -36,7 +36,9 @@ def list_backends(specs: Sequence[str], setup: bool) -> int:
     with ThreadPoolExecutor(max(usable_cores(), len(DEFAULT) + 1)) as pool:
         waiting = {build.spec: pool.submit(_state, build, setup, build.spec in glanced) for build in builds}
         states = {spec: state.result() for spec, state in waiting.items()}
-    rows = [(spec, state.word, state.details.get("version", ""), state.text) for spec, state in states.items()]
+    rows: list[tuple[str, ...]] = [
+        (spec, state.word, state.details.get("version", ""), state.text) for spec, state in states.items()
+    ]
     if not specs:
         rows += [(form, "", "", about) for form, about in FORMS.items()]
     console.table(("backend", "state", "version", ""), rows)

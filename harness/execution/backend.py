@@ -203,7 +203,7 @@ class Backend:
         trial.emulated = request.emulated
         work = trial.judged.elements / _ELEMENTS_PER_DEADLINE + trial.judged.products / _PRODUCTS_PER_DEADLINE
         deadline = self.adapter.deadline * patience * request.patience * (1 + work)
-        timer = self._pace and Timer(self._pace, trial.judged, patience)
+        timer = Timer(self._pace, trial.judged, patience) if self._pace else None
         return [Task(trial, variants, Run(request, [variant.name for variant in variants], deadline, timer))]
 
     def _conclude(self, trial: Trial) -> None:

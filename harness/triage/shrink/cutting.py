@@ -42,7 +42,8 @@ def _cuts(judged: JudgedCase) -> Iterator[tuple[str, Case]]:
     for view in views:
         for at, count in enumerate(counts := grouping(view) or ()):
             if _fewer(count) < count:
-                ways[f"{view.label} {at}"] = with_channels(view, *counts[:at], _fewer(count), *counts[at + 1 :])
+                fewer = [*counts[:at], _fewer(count), *counts[at + 1 :]]
+                ways[f"{view.label} {at}"] = with_channels(view, *fewer)
     for label, candidates in ways.items():
         try:
             yield label, next(candidates)
