@@ -25,6 +25,7 @@ MAKEFILE = (ROOT / "Makefile").read_text()
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 EXTRAS = PYPROJECT["project"]["optional-dependencies"]
 (MY_BACKEND,) = (block.text for block in BLOCKS if block.text.startswith("# my_backend.py"))
+(MY_KERNELS,) = (block.text for block in BLOCKS if block.text.startswith("# my_kernels.py"))
 EARLIER_RUN = "convfuzz-out/run"
 
 # Other releases, optional backends, a C++ compiler, and the benchmarks.
@@ -77,6 +78,7 @@ def folder(tmp_path):
     for name in "benchmarks", "corpus", "docs":
         (folder / name).symlink_to(ROOT / name)
     (folder / "my_backend.py").write_text(MY_BACKEND)
+    (folder / "my_kernels.py").write_text(MY_KERNELS)
     (folder / "pyproject.toml").write_text('[tool.convfuzz.backends.mine]\nspec = "ort-cpu"\n')
     return folder
 
@@ -106,8 +108,10 @@ def cut_down(line):
     A reader's own backend may lack it. That keeps its operators, and is spared other runtimes' defects instead.
     """
     valid_cases(*re.findall(r"--op (\S+)", line))  # Refuses an unknown name.
-    line = re.sub(r"--backend onnx:\S+", r"\g<0> --no-corpus", line)
-    if "onnx:" not in line:
+    line = re.sub(r"--backend (onnx|fn):\S+", r"\g<0> --no-corpus", line)
+    if "--backend fn:" in line and "--op" not in line:
+        line = line.replace("--no-corpus", "--no-corpus --op Conv")
+    if not re.search("(onnx|fn):", line):
         line = re.sub(r"--op \S+", "--op Flatten", line)
     for pattern, replacement in SMALLER.items():
         line = re.sub(pattern, replacement, line)
@@ -163,7 +167,8 @@ def try_convfuzz(words, folder):
         words = [*words, "--help"]  # The other flags are parsed first.
     status, output = run_script(words, folder)
     if "--out" in words and not on_a_gpu:
-        assert status in (0, 1), output  # Which defects a runtime has differs by processor.
+        # Which defects a runtime has differs by processor.
+        assert status in ((0,) if "fn:my_kernels.py" in words else (0, 1)), output
         results = results_in(folder / words[words.index("--out") + 1])
         assert any(backend["executions"] for backend in results["backends"].values()), output
     else:

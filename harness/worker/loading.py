@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from .runtime import Unavailable
 
 _ALIAS = "_backend_under_test"
 """Under its own name, a file called onnx.py or torch.py would replace the library that it wraps."""
+_NOT_THE_USERS = re.compile(rf"/(?:site|dist)-packages/|/lib/python3|^<|^{re.escape(str(Path(__file__).parents[1]))}/")
 _DECLINING = {"NotImplementedError", "BackendIsNotSupposedToImplementIt", "SkipTest", "RuntimeImplementationError"}
 
 
@@ -27,12 +29,17 @@ def load(source: str, folders: Sequence[str] = ()) -> ModuleType:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
             raise Unavailable(f"{sys.executable} has no module {source}, nor has the current folder") from None
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        is_users = not place.filename.startswith("<") and place.filename != __file__
-        where = f" ({place.filename}, line {place.lineno})" if is_users else ""
+        place = last_own_frame(error)
+        where = f" ({place.filename}, line {place.lineno})" if place else ""
         if isinstance(error, ModuleNotFoundError):
             where += f"; the interpreter is {sys.executable}, and @/path/to/python after the backend names another"
         raise Unavailable(f"importing {source} failed: {type(error).__name__}: {error}{where}") from None
+
+
+def last_own_frame(error: BaseException) -> traceback.FrameSummary | None:
+    """Where it left the user's code, which is neither installed nor convfuzz's."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    return next((each for each in frames if not _NOT_THE_USERS.search(each.filename)), None)
 
 
 def place_in_package(file: Path) -> tuple[Path, str]:

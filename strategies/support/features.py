@@ -56,6 +56,14 @@ def _averages_pads(view: NodeView, *, counted: bool) -> bool:
     return any(begin or end for begin, end in _amounts(view))
 
 
+def _has_unusual_norm(view: NodeView) -> bool:
+    """A norm_type that is negative or infinite, or one that may take the root of a negative number."""
+    p, x = view.node.attrs.get("norm_type"), view.tensor("x")
+    if not isinstance(p, float) or p in (0, 1):
+        return False
+    return not 0 < p < np.inf or (p % 2 != 0 and x is not None and bool((x.data < 0).any()))
+
+
 def _has_unequal_axes(view: NodeView) -> bool:
     return not view.operator.whole_image and len({axis[1:] for axis in view.axes}) > 1
 
@@ -144,6 +152,7 @@ FEATURES = {
         "a pool's indices", lambda view: bool(view.operator.indices_since) and any(view.node.outputs[1:])
     ),
     "storage_order": Feature("column-major indices", lambda view: bool(view.number("storage_order", 0))),
+    "unusual_norms": Feature("Lp pools whose formula has no plain value", _has_unusual_norm),
     "negative_pads": Feature("a Pad that crops", lambda view: any(min(m.begin, m.end) < 0 for m in view.margins)),
     "leading_pads": Feature(
         "a Pad of the batch or the channels", lambda view: any(axis.begin or axis.end for axis in view.margins[:2])

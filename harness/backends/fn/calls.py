@@ -197,6 +197,9 @@ class Row(NamedTuple):
     stem: str
     arguments: Callable[[NodeView], Arguments]
 
+    def has(self, name: str) -> bool:
+        return self.stem in (name, name[:-2])
+
 
 ROWS = {
     "Conv": Row("conv", _conv),

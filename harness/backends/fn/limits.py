@@ -9,10 +9,9 @@ from .worker.signatures import SIGNATURES, Parameter
 
 ASSUMED = Support(dtypes="float32", only="valid", finite=True, ordinary_sizes=True)
 
-_NEVER = (
-    *("chains", "gradients", "second_runs", "layouts", "empty", "unbatched"),
-    *("auto_pad", "output_shape", "storage_order", "wide_pads"),
-)
+_NEVER = "chains", "gradients", "second_runs", "layouts", "empty", "unbatched", "auto_pad", "wide_pads"
+_NEVER_BESIDE = {"output_padding": "output_shape", "return_indices": "storage_order", "norm_type": "unusual_norms"}
+"""By an argument of torch's function, a feature that no call of it is to have."""
 _NEEDING = {
     "bias": "bias",
     "stride": "strides",
@@ -32,7 +31,7 @@ def support_of(functions: Mapping[str, Sequence[Parameter]]) -> Support:
     per_op: dict[str, list[Support]] = {}
     for op, row in ROWS.items():
         for name, parameters in functions.items():
-            if row.stem in (name, name[:-2]):
+            if row.has(name):
                 per_op.setdefault(op, []).extend(_forms(op, name, parameters))
     per_op = {op: forms for op, forms in per_op.items() if forms}
     return Support(ops=list(per_op), rules=RULES, without=_NEVER, per_op=per_op)
@@ -41,6 +40,7 @@ def support_of(functions: Mapping[str, Sequence[Parameter]]) -> Support:
 def _forms(op: str, name: str, parameters: Sequence[Parameter]) -> Iterator[Support]:
     takes = {each.argument for each in parameters}
     without = {feature for argument, feature in _NEEDING.items() if argument in SIGNATURES[name].keys() - takes}
+    without |= {feature for argument, feature in _NEVER_BESIDE.items() if argument in SIGNATURES[name]}
     if name == "pad":
         yield Support(pad_modes="constant", without=without)
         if "mode" in takes:

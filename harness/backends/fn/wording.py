@@ -29,4 +29,5 @@ def written(call: Call, entry: Entry) -> RuntimeCall:
 
 
 def own_words(text: str) -> str:
+    text = re.sub(r"\b(ceil_mode|count_include_pad)=1", r"\1=True", text)
     return re.sub(r"\w+", lambda word: _WORDS.get(word[0], word[0]), text)

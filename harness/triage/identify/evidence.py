@@ -110,7 +110,7 @@ def _right_and_got(judged: JudgedCase, failure: Failure, adapter: Adapter) -> tu
         return right, " ".join(adapter.gist(outcome.message).split())[:_BRIEF]
     if output is None:
         return right, " ".join(outcome.message.split())[:_BRIEF] or f"no output {name}"
-    got = f"{output.dtype}{list(output.shape or ())}".replace("None", "?")
+    got = output.dtype + ("" if output.shape is None else str(list(output.shape)).replace("None", "?"))
     if failure.kind in ("memory", "wrong_value") and output.values is not None:
         got = f"{name} = {_first_values(output.values)}"
         if expected and expected.values is not None:

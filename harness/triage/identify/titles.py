@@ -67,7 +67,7 @@ def title(adapter: Adapter, judged: JudgedCase, failure: Failure, diagnosis: Dia
     does = _does(judged, failure, diagnosis)
     conditions = list(dict.fromkeys(_conditions(adapter, judged, diagnosis)))
     if re.search(r"[123]d(_\w+)?$", subject):  # Its name says how many axes it has.
-        conditions = [each for each in conditions if not each.endswith("spatial axes")]
+        conditions = [each for each in conditions if not each.endswith(("spatial axes", "spatial axis"))]
     if "gradients" in conditions:
         conditions.remove("gradients")
         order = next((each for each in conditions if each in _DERIVATIVES), "")

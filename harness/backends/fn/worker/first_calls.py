@@ -50,6 +50,11 @@ def first_call(name: str, function: Function) -> Fit:
     return Fit.CONVERTS if is_tensor(result) == (function.kind == "numpy") else Fit.WORKS
 
 
+def kinds_to_try(chosen: str | None, has_gpu: bool) -> list[str]:
+    """CUDA comes before the CPU, on which a function may only fall back to torch's own kernel."""
+    return [chosen] if chosen else ["numpy", *["cuda"] * has_gpu, "torch"]
+
+
 def best_way(
     function: Callable[..., Any],
     parameters: Sequence[Parameter],

@@ -11,7 +11,6 @@ import json
 import os
 import re
 import sys
-import traceback
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -21,12 +20,13 @@ import numpy as np
 from convfuzz.harness.worker.cuda import DEAD_CONTEXT, DOUBTFUL_CONTEXT
 from convfuzz.harness.worker.declared import declared_by
 from convfuzz.harness.worker.guard import fenced
-from convfuzz.harness.worker.loading import declined, described, load
+from convfuzz.harness.worker.loading import declined, described, last_own_frame, load
 from convfuzz.harness.worker.runtime import DeviceFault, Exhausted, Rejected, Reply, Stopped, Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
 
 from .arrays import as_typed
 from .calling import Copier, Function, counted_across_planes
+from .first_calls import kinds_to_try
 from .survey import Died, Entry, entries_from, in_a_fork, survey
 
 DETAIL = "functions"
@@ -37,7 +37,6 @@ _COPIERS: dict[str, Copier] = {
     "guard-start": functools.partial(fenced, at_end=False),
 }
 _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|bad_alloc|array is too big")
-_NOT_THE_AUTHORS = re.compile(r"/(?:site|dist)-packages/|/lib/python3|^<")
 
 _entries: dict[str, Entry] = {}
 
@@ -88,14 +87,9 @@ def _meaning(name: str, error: BaseException) -> Stopped:
     doubtful = bool(DOUBTFUL_CONTEXT.search(message))
     if _OUT_OF_MEMORY.search(message):
         return Exhausted(message, replace=doubtful)
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if _is_the_authors(each.filename)]
-    for frame in frames[-1:]:
+    if frame := last_own_frame(error):
         message = f"{message.rstrip()}\n({os.path.basename(frame.filename)}, line {frame.lineno}: {frame.line})"
     return Rejected(message, replace=doubtful)
-
-
-def _is_the_authors(file: str) -> bool:
-    return os.path.dirname(file) != os.path.dirname(__file__) and not _NOT_THE_AUTHORS.search(file)
 
 
 @functools.cache
@@ -104,14 +98,15 @@ def _load(source: str, *folders: str) -> ModuleType:
 
 
 def _module(options: Mapping[str, Any]) -> ModuleType:
-    return _load(options["module"], *options.get("folders", ()))
+    return _load(options["module"], *options["folders"])
 
 
 def preload(options: Mapping[str, Any]) -> None:
     """Beside a GPU each worker imports the module itself: an import may start CUDA, which no fork can then use."""
 
     def surveyed() -> tuple[dict[str, Entry], bool]:
-        entries = survey(_module(options), options.get("functions", {}), options.get("arrays"), options["has_gpu"])
+        kinds = kinds_to_try(options["arrays"], options["has_gpu"])
+        entries = survey(_module(options), options["functions"], kinds)
         return entries, "torch" in sys.modules
 
     try:
@@ -119,8 +114,8 @@ def preload(options: Mapping[str, Any]) -> None:
     except Died as death:
         raise Unavailable(f"importing {options['module']} ended the process with status {death.status}") from None
     _entries.update(entries_from(plain))
-    if uses_torch or options.get("arrays", "numpy") != "numpy":
-        import torch  # noqa: F401 - once, for all the workers
+    if uses_torch or any(entry.kind != "numpy" for entry in _entries.values()):
+        load("torch")  # Once, for all the workers.
 
 
 def start(options: Mapping[str, Any]) -> Functions:

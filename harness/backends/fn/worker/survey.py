@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -37,11 +37,10 @@ def entries_from(plain: Mapping[str, Any]) -> dict[str, Entry]:
     return {name: each._replace(parameters=[Parameter(*p) for p in each.parameters]) for name, each in entries.items()}
 
 
-def survey(module: ModuleType, chosen: Mapping[str, str], kind: str | None, has_gpu: bool) -> dict[str, Entry]:
-    """`kind` is the user's choice of arrays. Without one, tensors go to a GPU if the function works there."""
+def survey(module: ModuleType, chosen: Mapping[str, str], kinds: Sequence[str]) -> dict[str, Entry]:
+    """`chosen` are the user's functions, if any, and `kinds` those of the arrays to try."""
     attributes = functions_in(module, chosen)
     parameters = {name: parameters_of(name, getattr(module, each)) for name, each in attributes.items()}
-    kinds = [kind] if kind else ["numpy", *["cuda"] * has_gpu, "torch"]
     entries, calls = {}, _FirstCalls()
     for name, attribute in attributes.items():
         best = best_way(getattr(module, attribute), parameters[name], kinds, partial(calls.fit, name))

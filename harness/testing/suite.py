@@ -1,13 +1,28 @@
-"""convfuzz inside another project's pytest suite."""
+"""Campaigns as the items of a pytest suite."""
 
+import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import pytest
 
+from convfuzz.harness.backends.fn.calls import ROWS
+from convfuzz.harness.backends.registry import DEFAULT, BackendSpec
+from convfuzz.harness.campaign.inline import run_inline
+from convfuzz.harness.campaign.inputs import Inputs
+from convfuzz.harness.campaign.messages import Hello, Setup
+from convfuzz.harness.campaign.pool import BackendPool
+from convfuzz.harness.errors import NothingSupported, UsageError
+from convfuzz.harness.execution.backend import Backend
+from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.options.flags import Flags
+from convfuzz.harness.options.parsing import Only, Options, narrowed, parse_options
+from convfuzz.harness.options.settings import load_settings
+from convfuzz.harness.options.specs import Lineup
 from convfuzz.reports.causes import findings_by_cause, particulars
 from convfuzz.reports.left_out import commonest_reason
 from convfuzz.reports.record import Results
@@ -16,28 +31,17 @@ from convfuzz.reports.text import printable
 from convfuzz.reports.validity import problems
 from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS, GRAPHS, Chain
+from convfuzz.strategies.support import BadDeclaration, Support
+from convfuzz.strategies.within import takes
 
-from .backends.registry import DEFAULT, BackendSpec
-from .campaign.inline import run_inline
-from .campaign.inputs import Inputs
-from .campaign.messages import Hello, Setup
-from .campaign.pool import BackendPool
-from .errors import NothingSupported, UsageError
-from .execution.backend import Backend
-from .execution.judging import JudgedCase
-from .options.flags import Flags
-from .options.parsing import Only, parse_options
-from .options.settings import load_settings
-from .options.specs import Lineup
-
-__all__ = ["conformance_tests"]
+from .locating import Functions, named_backends
 
 _CASES = 200
 _SAMPLE = 256
 
 
 def conformance_tests(
-    *backends: str,
+    *backends: str | Functions,
     ops: Sequence[str] = (),
     cases: int | None = None,
     seed: int | None = None,
@@ -45,15 +49,31 @@ def conformance_tests(
     fail_on: str | None = None,
     like: str | Path | Sequence[str | Path] = (),
     dims: Mapping[str, int] | None = None,
+    only: str | Sequence[str] | None = None,
+    arrays: str | None = None,
+    arithmetic: str | Sequence[str] = (),
+    support: Support | Mapping[str, Any] | None = None,
+    **bounds: Any,
 ) -> Callable[..., None]:
     """A test function with one item per backend, operator and sort of case. Assign it to a name that starts `test_`.
 
-    The arguments mean what the flags of `convfuzz run` mean, but `cases` counts per item (200 by default). The others
-    default to `[tool.convfuzz]`.
+    A backend is a SPEC, a function with torch's arguments, a dict of such by torch's names, or their module.
+    `arrays` and `arithmetic` are their options. `bounds` are keys of a `Support`, and `support` is a whole one. Other
+    arguments mean what the flags of `convfuzz run` mean, but `cases` counts per item (200 by default), and they default
+    to `[tool.convfuzz]`.
     """
     settings = load_settings(Path.cwd())
+    specs: list[str] = []
+    for given in backends:
+        named = {} if isinstance(given, str) else named_backends(given, sys._getframe(1).f_globals)
+        settings.backends |= named
+        specs += [given] if isinstance(given, str) else named
+    try:
+        declared = Support(only=only, **bounds) & Support.from_plain({} if support is None else support)
+    except BadDeclaration as error:
+        raise UsageError(f"conformance_tests: {error}") from None
     flags = Flags(
-        backend=list(backends or settings.backend or DEFAULT),
+        backend=specs if backends else list(settings.backend or DEFAULT),
         op=[ops] if isinstance(ops, str) else list(ops),
         cases=_CASES if cases is None else cases,
         seed=(settings.seed or 0) if seed is None else seed,
@@ -63,7 +83,8 @@ def conformance_tests(
         dim=[f"{name}={size}" for name, size in (dims or {}).items()],
         workers=1,
     )
-    asked = parse_options("run", flags, settings, "pytest")
+    asked = narrowed(parse_options("run", flags, settings, "pytest"), declared)
+    asked = _with_options(asked, {"arrays": arrays, "arithmetic": arithmetic})
     inputs = Inputs()
     inputs.read_corpora(asked)
     if inputs.refused:
@@ -73,9 +94,10 @@ def conformance_tests(
     items = [
         pytest.param(backend, chain, sort, id=f"{backend.spec}-{'+'.join(chain)}-{sort}")
         for backend in asked.lineup.backends
-        for chain in asked.chains
-        for sort in (("valid",) if asked.like or chain in GRAPHS else get_args(Only))
+        for chain, sort in _items(backend, asked)
     ]
+    if not items:
+        raise UsageError("conformance_tests: no backend takes these operators and this sort of case")
 
     @pytest.mark.parametrize(("backend", "chain", "sort"), items)
     def test(backend: BackendSpec, chain: Chain, sort: Only, request: pytest.FixtureRequest, tmp_path: Path) -> None:
@@ -97,8 +119,14 @@ def conformance_tests(
             request.config.add_cleanup(pool.close)
             pools[backend.spec] = pool, pool.start()
         try:
-            results = run_inline(options, inputs, *pools[backend.spec])
+            with pytest.MonkeyPatch.context() as patch:
+                # Triage's reasons go to triage.log. Among the captured records they would bury the findings.
+                patch.setattr(logging.getLogger("convfuzz.harness.triage"), "propagate", False)
+                results = run_inline(options, inputs, *pools[backend.spec])
         except NothingSupported as error:
+            limits = pools[backend.spec][0].backends[backend.spec].limits.strict
+            if not any(takes(limits, each) for each in (*asked.chains, *CHAINS)):
+                raise pytest.fail.Exception(str(error), pytrace=False) from None
             pytest.skip(f"unsupported: {error}")
         except UsageError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
@@ -109,6 +137,29 @@ def conformance_tests(
             pytest.skip(f"unsupported: {reason}")
 
     return test
+
+
+def _with_options(asked: Options, options: Mapping[str, Any]) -> Options:
+    """Those of plain functions, where they are given."""
+    given = {name: value for name, value in options.items() if value}
+    backends = asked.lineup.backends
+    if given and not any(each.adapter == "fn" for each in backends):
+        raise UsageError(f"conformance_tests: {' and '.join(given)} can be given only for functions")
+    backends = [replace(each, options=each.options | given) if each.adapter == "fn" else each for each in backends]
+    return replace(asked, lineup=replace(asked.lineup, backends=backends))
+
+
+def _items(backend: BackendSpec, asked: Options) -> Iterator[tuple[Chain, Only]]:
+    """As far as they can be told before the backend has started."""
+    sorts = backend.supports.get("only", backend.adapter_class.assumes.only or get_args(Only))
+    chains = asked.chains
+    if backend.adapter == "fn":
+        names = backend.options.get("functions")
+        ops = [op for op, row in ROWS.items() if not names or any(map(row.has, names))]
+        chains = tuple(chain for chain in chains if len(chain) == 1 and chain[0] in ops)
+    for chain in chains:
+        possible = ("valid",) if asked.like or chain in GRAPHS else get_args(Only)
+        yield from ((chain, sort) for sort in possible if sort in sorts)
 
 
 def _conclude(results: Results, out: Path) -> None:
@@ -140,7 +191,7 @@ def _computes_nothing(backend: Backend, chains: Sequence[Chain]) -> bool:
     """
 
     def passes_any(among: Sequence[Chain], sort: Only) -> bool:
-        cases = draw_batch(0, 0, _SAMPLE, among, sort)
+        cases = draw_batch(0, 0, _SAMPLE, among, sort, [backend.limits.strict])
         return any(backend.probe(JudgedCase(case)).result == "pass" for case in cases)
 
     if passes_any(chains, "valid"):
