@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-OPTIONAL := ort-web-wasm ort-web-webgl ort-web-webgpu acl-neon acl-cl openvino
+OPTIONAL := ort-web-wasm ort-web-webgl ort-web-webgpu acl-neon acl-cl openvino opencv jax-cpu litert
 DEBIAN := chromium $(if $(shell command -v npm),,nodejs npm) $(if $(filter aarch64,$(shell uname -m)),g++,g++-aarch64-linux-gnu qemu-user)
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -16,7 +16,7 @@ setup: .venv/ready
 	touch $@
 
 setup-all: setup
-	$(PIP) --editable '.[dev,openvino,example]'
+	$(PIP) --editable '.[dev,openvino,opencv,jax,litert,example]'
 	.ci/debian-packages $(DEBIAN)
 	.ci/actionlint
 	$(BIN)/convfuzz backends --setup $(OPTIONAL)

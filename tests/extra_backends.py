@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import onnx_cases
@@ -44,3 +46,10 @@ def reproduce(backend, trial, folder, kind=None):
     for name, text in backend.adapter.reproducers(trial.judged.case, trial.judged.verdict, symptom).items():
         (folder / name).write_text(text, encoding="utf-8")
     return subprocess.run([sys.executable, folder / "repro.py"], capture_output=True, text=True)
+
+
+def with_other_data(trial):
+    """The trial with its first input reversed but its verdict kept, which a reproducer has to see as a wrong result."""
+    case, other = trial.judged.case, copy(trial.judged)
+    other.case = replace(case, tensors={**case.tensors, "x": Tensor(np.flip(case.tensors["x"].data))})
+    return replace(trial, judged=other)

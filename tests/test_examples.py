@@ -29,7 +29,7 @@ EXTRAS = PYPROJECT["project"]["optional-dependencies"]
 EARLIER_RUN = "convfuzz-out/run"
 
 # Other releases, optional backends, a C++ compiler, and the benchmarks.
-NEEDS_EXTRAS = re.compile(r"\w==\d|bisect|acl-|ort-web|openvino|\btract|torch-compile|benchmarks/")
+NEEDS_EXTRAS = re.compile(r"\w==\d|bisect|acl-|ort-web|openvino|opencv|jax-|litert|\btract|torch-compile|benchmarks/")
 
 # An example is cut down by replacing its sizes and hosts, and then adding each of the small flags that it lacks.
 CASES = "16"

@@ -94,7 +94,8 @@ def imported_packages(path):
 
 def test_every_package_that_the_source_imports_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    requirements = *project["dependencies"], *project["optional-dependencies"]["openvino"]
+    extras = [each for name, extra in project["optional-dependencies"].items() if name != "dev" for each in extra]
+    requirements = *project["dependencies"], *extras
     declared = {canonicalize_name(Requirement(each).name) for each in requirements}
     imported = {name for layer in LAYERS for path in (ROOT / layer).rglob("*.py") for name in imported_packages(path)}
     providers = packages_distributions()

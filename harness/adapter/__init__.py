@@ -14,6 +14,6 @@ from .base import (
     check_keys,
 )
 from .cache import built, cache_folder
-from .onnx_script import script_values
+from .onnx_script import script_values, translated_values
 from .outcome import Outcome, Output
 from .templating import Templates

@@ -1,6 +1,7 @@
 """The values that the shared templates of an ONNX model and of its `repro.py` need."""
 
 import math
+from collections.abc import Sequence
 from keyword import iskeyword
 from typing import Any
 
@@ -22,15 +23,24 @@ def script_values(case: Case, verdict: Verdict, symptom: Symptom, gist: str, *, 
     results = [name for name in case.outputs if name]
     if case.rerun:
         results += [rerun_name(name) for name in results]
+    model = model_source(case, verdict if typed else None)
+    return translated_values(case, verdict, symptom, gist, model, results) | {"reads_onnx": True}
+
+
+def translated_values(
+    case: Case, verdict: Verdict, symptom: Symptom, gist: str, model: str, results: Sequence[str]
+) -> dict[str, Any]:
+    """The same for a runtime with models of its own. `model` is source like `model_source`'s, and gives `results`."""
     return {
+        "reads_onnx": False,
         "case": case,
         "verdict": verdict,
         "symptom": symptom,
         "expectation": _expectation(verdict, symptom),
         "build": ", ".join(f"{key} {symptom.details[key]}" for key in ("version", "commit") if key in symptom.details),
         "fits_numpy": fits_numpy(case),
-        "model": model_source(case, verdict if typed else None),
-        "reruns": bool(case.rerun),
+        "model": model,
+        "reruns": any(rerun_name(name) in results for name in case.outputs),
         "results": list(enumerate(results)),
         "phrase": longest_phrase(gist or symptom.outcome.message),
     }

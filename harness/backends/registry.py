@@ -21,6 +21,10 @@ BUILT_IN = {
     "acl-neon": "acl.adapter:AclNeon",
     "acl-cl": "acl.adapter:AclCl",
     "openvino": "openvino.adapter:OpenVino",
+    "opencv": "opencv.adapter:OpenCv",
+    "jax-cpu": "jax.adapter:JaxCpu",
+    "jax-cuda": "jax.adapter:JaxCuda",
+    "litert": "litert.adapter:LiteRt",
     "onnx-reference": "onnx.adapter:OnnxReference",
     "onnx-shape-inference": "onnx.adapter:OnnxShapeInference",
 }

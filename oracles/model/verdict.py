@@ -36,6 +36,8 @@ class Arithmetic:
     """Those tiles have more than 8 points a side, as in cuDNN's Winograd kernel for 5x5 filters, which has 13."""
     loose_ties: bool = False
     """Quantisation multiplies by a reciprocal or works in fixed point, so a value near a tie may go either way."""
+    rescaling: float = 0.0
+    """The codes by which an integer kernel may be off before it rounds, if it rescales its sums in fixed point."""
     by_range: bool = False
     """A quantiser, and a dequantiser behind one, compute from the two ends of the range, as FakeQuantize does."""
     conventions: frozenset[Convention] = frozenset()

@@ -59,6 +59,8 @@ def check(call: Call) -> Plan | None:
             size = np.minimum(np.abs(values / scale), 2.0**32)
             band = relative * (size + zero_point_size(zero_point, call.result)) + range_rounding(call, call.result)
             band = band + (0.0 if error is None else error / np.abs(scale))
+            if call.inputs["x"].data is None:
+                band = band + call.arithmetic.rescaling
             low, high = low - band, high + band
             free = free | np.isinf(band) | (np.abs(scale) < FORMATS["float32"].normal)
         saturate = bool(call.attrs.get("saturate", 1))

@@ -1,0 +1,1 @@
+"""JAX, and through it XLA."""

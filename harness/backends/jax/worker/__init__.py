@@ -1,0 +1,1 @@
+"""Runs beside JAX."""
