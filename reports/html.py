@@ -15,7 +15,7 @@ from markupsafe import Markup
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.severity import KINDS, MINOR, SEVERITIES
 
-from . import causes, coverage, kernels, left_out, links, matrix, status, text, timeline, validity
+from . import causes, coverage, kernels, left_out, links, matrix, model, status, text, timeline, validity
 from .record import Replay, Results, RuleTally, Tally
 
 MOST_REPLAYS = 500
@@ -88,6 +88,7 @@ def _environment() -> Environment:
         left_out=left_out,
         links=links,
         matrix=matrix,
+        model_words=model,
         status=status,
         validity=validity,
         timeline=timeline,

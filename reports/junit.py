@@ -6,7 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from .causes import findings_by_cause, particulars, title
 from .matrix import STATE_MEANINGS, Standing, matrix, tally_text
-from .record import Cause, Finding, Results
+from .model import last_line, model_status, run_name, run_text
+from .record import Cause, Finding, ModelCheck, Results
 from .status import failing, history_key
 from .text import printable
 from .validity import cut_short, problems
@@ -31,7 +32,10 @@ def junit_xml(results: Results) -> str:
             _describe_operator(_case(suites[spec], op), standing)
     for spec, why in results.unavailable.items():
         _note(_case(_suite(root, spec), "backend"), "skipped", f"unavailable: {why}")
-    _describe_run(_case(_suite(root, "convfuzz"), "harness"), results)
+    own = _suite(root, "convfuzz")
+    _describe_run(_case(own, "harness"), results)
+    if results.model and results.model.verdict:
+        _describe_model(_case(own, results.model.model), results.model, model_status(results))
     for element in (root, *root):
         for name, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
             element.set(name, str(len(element.findall(f".//{tag}"))))
@@ -74,6 +78,12 @@ def _describe_operator(case: Element, standing: Standing) -> None:
     elif standing.state not in ("passed", "partial"):
         _note(case, "skipped", STATE_MEANINGS[standing.state])
     SubElement(case, "system-out").text = tally_text(standing.cell.total)
+
+
+def _describe_model(case: Element, model: ModelCheck, status: int) -> None:
+    runs = "\n".join(f"{run_name(run)}: {run.result}: {run_text(run)}" for run in model.runs)
+    if status or model.verdict != "correct":
+        _note(case, ("skipped", "failure", "error")[status], last_line(model), runs)
 
 
 def _describe_run(case: Element, results: Results) -> None:

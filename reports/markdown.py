@@ -7,11 +7,12 @@ from pathlib import PurePosixPath
 from convfuzz.corpus.severity import MINOR, SEVERITIES
 
 from . import left_out
+from . import model as model_words
 from .causes import by_circumstance, essentials, findings_by_cause, fold_label, leading, title, vanished
 from .coverage import RULES
 from .kernels import summary as kernel_summary
 from .matrix import MARKS, STATE_MEANINGS, Standing, matrix
-from .record import BackendResults, Cause, Excerpt, Finding, Fixed, Quotation, Results
+from .record import BackendResults, Cause, Excerpt, Finding, Fixed, ModelCheck, Quotation, Results
 from .status import failing, grouped, history_key
 from .text import change_and_lines, clipped, counted, duration, is_web_address, printable
 from .validity import cut_short, headline, too_loose_share
@@ -20,6 +21,8 @@ MOST_LISTED = 50
 """Per list in a job summary: GitHub drops a summary of over 1 MiB."""
 
 _LONGEST_FACT = 300
+_LONGEST_NAME = 100
+_NODES_NAMED = 12
 _LONGEST_REPRODUCER = 25_000
 """A draft holds up to two, and GitHub takes no issue of over 65,536 characters."""
 _LANGUAGES = {".py": "python", ".cc": "cpp", ".cpp": "cpp", ".js": "js", ".mjs": "js", ".html": "html"}
@@ -73,6 +76,7 @@ def job_summary(results: Results) -> str:
         cut_short(results),
         f"{done} on {counted(len(results.backends), 'backend')} in {duration(seconds)}.",
     ]
+    blocks += _model(results.model) if results.model else []
     groups = grouped(results)
     blocks += _listed("New", groups["new"], results)
     blocks += _listed("Still failing", groups["still failing"], results)
@@ -105,6 +109,28 @@ def conformance_table(results: Results) -> str:
     notes += [f"- {_code(spec)} was unavailable: {_text(why)}" for spec, why in results.unavailable.items()]
     table = _table(["Operator", *map(_code, results.backends)], rows)
     return _document([table, f"{key}. A number counts causes.", "\n".join(notes)]).rstrip()
+
+
+def _model(model: ModelCheck) -> list[str]:
+    blocks = ["### Model", f"**{_text(model_words.last_line(model))}**" if model.verdict else ""]
+    blocks.append(_text(" ".join([f"{model.model}: {model_words.extent(model)}.", *model.notes])))
+    rows = [
+        [_code(model_words.run_name(run)), model_words.RESULT_WORDS[run.result], _text(model_words.run_text(run))]
+        for run in model.runs
+    ]
+    blocks.append(_table(["Backend", "Whole model", "Against the reference"], rows) if rows else "")
+    for failure in model.failures[:MOST_LISTED]:
+        facts = [f"{name.capitalize()}: {_text(text)}" for name, text in model_words.failure_facts(failure).items()]
+        blocks.append("\n  - ".join([f"- **Failing** on {_code(failure.backend)}: {_nodes(failure.nodes)}", *facts]))
+    for heading, by_reason, _ in model_words.node_lists(model):
+        lines = [f"- {_text(reason)}: {_nodes(nodes)}" for reason, nodes in list(by_reason.items())[:MOST_LISTED]]
+        blocks += [f"{_text(heading)}:", "\n".join(lines)]
+    return blocks
+
+
+def _nodes(names: Sequence[str]) -> str:
+    shown = ", ".join(_code(clipped(name, _LONGEST_NAME)) for name in names[:_NODES_NAMED])
+    return shown + (f" and {len(names) - _NODES_NAMED:,} more" if len(names) > _NODES_NAMED else "")
 
 
 def _mark(standing: Standing) -> str:

@@ -295,8 +295,69 @@ class Sweep:
 
 
 @dataclass
+class Difference:
+    """A backend's tensor against the right one. `scale` is the largest right magnitude, and `largest` the error.
+
+    `tolerance` is what rounding can explain, or None if that is anything. A `mismatch` is what no number can say.
+    """
+
+    tensor: str
+    largest: Number = 0.0
+    scale: Number = 0.0
+    tolerance: Number | None = None
+    mismatch: str = ""
+
+
+@dataclass
+class ModelRun:
+    """The whole model under one variant of a backend.
+
+    `output` is its worst output. `nodes` are the first that depart, together, or the first that it cannot run.
+    `departure` is their result against the right one for the same inputs.
+    """
+
+    backend: str
+    variant: str = ""
+    result: AnyCase[Literal["agrees", "departs", "cannot_run", "unspecified", "inconclusive", "not_taken"]] = "agrees"
+    kind: str = ""
+    output: Difference | None = None
+    nodes: ListOf[str] = field(default_factory=list)
+    ops: ListOf[str] = field(default_factory=list)
+    departure: Difference | None = None
+    detail: str = ""
+
+
+@dataclass
+class NodeFailure:
+    """The nodes that fail on a backend for one cause. `cause` is empty if triage gave none."""
+
+    backend: str
+    nodes: ListOf[str]
+    kind: str
+    cause: str = ""
+    title: str = ""
+    status: AnyCase[Literal["new", "known"]] = "new"
+    releases: str = ""
+    workaround: str = ""
+
+
+@dataclass
+class ModelFix:
+    """What `--fix` did. `path` is empty if it wrote nothing. The maps go from a node's name to a sentence."""
+
+    path: str = ""
+    complete: Boolean = False
+    rewritten: DictOf[str] = field(default_factory=dict)
+    left: DictOf[str] = field(default_factory=dict)
+    detail: str = ""
+
+
+@dataclass
 class ModelCheck:
-    """What `convfuzz check` made of a model. The maps go from a node's name to the reason."""
+    """What `convfuzz check` made of a model. The maps go from a node's name to the reason.
+
+    `skipped` nodes were not lifted, and `trusted` ones not judged in the whole model. Earlier releases gave no verdict.
+    """
 
     model: str
     nodes: Integer = 0
@@ -304,6 +365,14 @@ class ModelCheck:
     distinct: Integer = 0
     skipped: DictOf[str] = field(default_factory=dict)
     unspecified: DictOf[str] = field(default_factory=dict)
+    invalid: DictOf[str] = field(default_factory=dict)
+    trusted: DictOf[str] = field(default_factory=dict)
+    notes: ListOf[str] = field(default_factory=list)
+    runs: ListOf[ModelRun] = field(default_factory=list)
+    failures: ListOf[NodeFailure] = field(default_factory=list)
+    verdict: AnyCase[Literal["", "wrong", "invalid", "cannot_run", "undecided", "correct"]] = ""
+    strict: Boolean = False
+    fix: ModelFix | None = None
 
 
 @dataclass

@@ -7,9 +7,12 @@ from itertools import islice, zip_longest
 from typing import Literal
 
 from .left_out import commonest_reason
+from .model import verdict
 from .record import BackendResults, Cell, Results, Session, Tally
 from .status import failing
 from .text import counted, listed, percent
+
+State = Literal["broken", "failed", "partial", "passed"]
 
 _LEAST_DECLINED = 5
 """Fewer valid cases may all be unsupported by chance."""
@@ -22,7 +25,20 @@ _SHARDS_NAMED = 3
 _SHARD = re.compile(r"(\d{1,9})/(\d{1,9})")
 
 
-def headline(results: Results) -> tuple[Literal["broken", "failed", "partial", "passed"], str]:
+def headline(results: Results) -> tuple[State, str]:
+    """For a model it is the model's verdict, unless that is good and the run's own is not."""
+    state, text = run_headline(results)
+    model = results.model
+    if not (model and model.verdict) or results.harness_errors:
+        return state, text
+    if model.verdict in ("wrong", "cannot_run"):
+        return "failed", verdict(model)
+    if state != "passed":
+        return state, text
+    return "passed" if model.verdict == "correct" else "partial", verdict(model)
+
+
+def run_headline(results: Results) -> tuple[State, str]:
     reasons = problems(results)
     why = "; ".join(reasons[:_HEADLINE_REASONS])
     if len(reasons) > _HEADLINE_REASONS:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from math import prod
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 from onnx import ModelProto, NodeProto, inliner
@@ -24,13 +25,19 @@ from .model_values import FOLDED, ModelValues, Unknown
 
 @dataclass
 class Lifted:
-    """Each case comes with the names of all nodes that it stands for. Each of the `nodes` is named there or skipped."""
+    """Each case comes with the names of all nodes that it stands for. Each of the `nodes` is named there or skipped.
 
+    A Constant is not among the nodes.
+    """
+
+    lifter: "Lifter" = field(compare=False, repr=False)
     nodes: int
     cases: list[tuple[list[str], Case]] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     unliftable: list[str] = field(default_factory=list)
     """Those of the skipped nodes that were looked for, but gave no case."""
+    calibrated_inputs: dict[str, Array] = field(default_factory=dict, compare=False)
+    """Codes for those of the model's inputs that a quantised layer reads, under which it does not saturate."""
 
 
 def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]], *, graphs: bool = False) -> Lifted:
@@ -38,11 +45,21 @@ def lift(path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]]
 
     With `graphs`, each convolution also comes with all that an optimiser could fold into it, however long that is.
     """
-    model = _inlined(protos.read_model(path, protos.MAX_MODEL_BYTES), path)
+    return lift_model(read_network(path), path, sizes, chains, graphs=graphs)
+
+
+def read_network(path: Path) -> ModelProto:
+    """A whole model, with its functions inlined."""
+    return _inlined(protos.read_model(path, protos.MAX_MODEL_BYTES), path)
+
+
+def lift_model(
+    model: ModelProto, path: Path, sizes: Mapping[str, int], chains: Sequence[tuple[str, ...]], *, graphs: bool
+) -> Lifted:
     with reading(path):
-        lifter = _Lifter(model, ModelValues(model, path, sizes))
-        lifted = lifter.lift(chains, graphs)
-    missing = frozenset(lifter.values.open_sizes.keys() - sizes.keys())
+        values = ModelValues(model, path, sizes)
+        lifted = Lifter(model, values).lift(chains, graphs)
+    missing = frozenset(values.open_sizes.keys() - values.sizes.keys())
     if missing and not lifted.cases:
         raise BadInput(f"{path}: {Unknown(sizes=missing)}")
     return lifted
@@ -62,7 +79,7 @@ def _inlined(model: ModelProto, path: Path) -> ModelProto:
         raise BadInput(f"{path}: its local functions cannot be inlined: {error}") from None
 
 
-class _Lifter:
+class Lifter:
     def __init__(self, model: ModelProto, values: ModelValues) -> None:
         self.nodes = list(model.graph.node)
         self.values = values
@@ -84,7 +101,7 @@ class _Lifter:
         reasons: dict[int, str] = {}
         for chain in (*self._chains(wanted), *(self._runs(wanted) if graphs else ())):
             try:
-                case = self._case(chain)
+                case = self.case_of(chain)
             except Mismatch as mismatch:
                 for index in chain:
                     reasons.setdefault(index, str(mismatch))
@@ -92,16 +109,25 @@ class _Lifter:
                 members, _ = distinct.setdefault(_identity(case), ({}, case))
                 members.update(dict.fromkeys(chain))
         taken = {index for members, _ in distinct.values() for index in members}
-        return Lifted(
-            len(self.nodes),
-            [([self.labels[index] for index in members], calibrated(case)) for members, case in distinct.values()],
-            {
-                label: reasons.get(index) or self._left_out(self.nodes[index])
-                for index, label in enumerate(self.labels)
-                if index not in taken
-            },
-            [self.labels[index] for index in reasons if index not in taken and (self.nodes[index].op_type,) in wanted],
-        )
+        counted = [index for index, node in enumerate(self.nodes) if not protos.is_constant(node)]
+        lifted = Lifted(self, len(counted))
+        for members, plain in distinct.values():
+            case = calibrated(plain)
+            lifted.cases.append(([self.labels[index] for index in members], case))
+            if case is not plain and (source := self.nodes[next(iter(members))].input[0]) not in self.producers:
+                lifted.calibrated_inputs[source] = case.tensors[case.nodes[0].inputs[0]].data
+        for index in counted:
+            if index not in taken:
+                lifted.skipped[self.labels[index]] = reasons.get(index) or self._left_out(self.nodes[index])
+                if index in reasons and (self.nodes[index].op_type,) in wanted:
+                    lifted.unliftable.append(self.labels[index])
+        return lifted
+
+    def case_with(self, nodes: Sequence[int], activations: Mapping[str, Array]) -> Case:
+        """Some nodes and the dequantisers of their constants, fed with `activations`. It may raise `Mismatch`."""
+        sources = {self.producers.get(name, index) for index in nodes for name in self.nodes[index].input}
+        weights = {at for at in sources if _dequantises(self.nodes[at]) and self.values.all_fixed(self.nodes[at].input)}
+        return self.case_of(sorted({*nodes, *weights}), activations)
 
     def _propagate(self, index: int) -> None:
         """The oracle gives the shapes where it has them: ONNX's inference is itself one of the things under test."""
@@ -111,7 +137,7 @@ class _Lifter:
             self.values.infer(node, label)
             return
         try:
-            case = self._case([index])
+            case = self.case_of([index])
         except Mismatch:
             self.values.infer(node, label)
             return
@@ -189,7 +215,7 @@ class _Lifter:
             chain.append(index)
         return chain
 
-    def _case(self, chain: Sequence[int]) -> Case:
+    def case_of(self, chain: Sequence[int], activations: Mapping[str, Array] = MappingProxyType({})) -> Case:
         """Tensors are named for their roles, as in generated cases, so that equal nodes give equal cases."""
         inner = {name for index in chain for name in self.nodes[index].output}
         outer = [name for index in chain for name in self.nodes[index].input if name not in inner]
@@ -211,7 +237,7 @@ class _Lifter:
                         # It sets the geometry, so it cannot be made up.
                         raise Mismatch(f"its input {role} is computed at run time")
                     names[name] = _unused(role, names)
-                    tensors[names[name]] = self._tensor(name, role)
+                    tensors[names[name]] = self._tensor(name, role, activations.get(name))
             inputs = tuple(names[name] for name in node.inputs)
             first_output = "y" if index == chain[-1] else "t"
             for position, name in enumerate(node.outputs):
@@ -225,8 +251,10 @@ class _Lifter:
             return _with_indices_of_a_pool(case)
         return case
 
-    def _tensor(self, name: str, role: str) -> Tensor:
+    def _tensor(self, name: str, role: str, activations: Array | None) -> Tensor:
         value, data = self.values.value(name), self.values.data(name)
+        if data is None:
+            data = activations
         if data is None:
             key = role, protos.dtype_of(value.code), value.shape
             if key not in self.made_up:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, defs, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, defs, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx.shape_inference import infer_node_outputs
 
@@ -65,7 +65,9 @@ class ModelValues:
 
     def __init__(self, model: ModelProto, path: Path, sizes: Mapping[str, int]) -> None:
         graph = model.graph
-        self.model, self.path, self.sizes = model, path, sizes
+        self.assumed = {name: 1 for name in _batch_sizes(graph) if name not in sizes}
+        """The batch sizes that were not given."""
+        self.model, self.path, self.sizes = model, path, {**self.assumed, **sizes}
         self.opset = protos.opset_of(model)
         self.opsets = {protos.domain_of(entry.domain): entry.version for entry in model.opset_import}
         self.held = 0
@@ -80,6 +82,13 @@ class ModelValues:
             if not 0 <= size < 2**63:
                 raise Mismatch(f"the size of {quoted(name)} cannot be {size}")
         self.wanted = _wanted(graph.node)
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"The symbolic size {quoted(name)} is taken to be a batch of 1; give another with --dim NAME=SIZE."
+            for name in self.assumed
+        ]
 
     def __getitem__(self, name: str) -> Value | Unknown:
         return self.known.get(name) or Unknown(f"no earlier node gives {quoted(name)}")
@@ -154,11 +163,9 @@ class ModelValues:
         self.settle(node, outputs, cause)
 
     def _input(self, value: ValueInfoProto) -> Value | Unknown:
-        declared = protos.declared_sizes(value)
-        if declared is None:
+        named = named_sizes(value)
+        if named is None:
             return Unknown(f"depends on the input {quoted(value.name)}, which has no declared rank")
-        # A size without a name goes by its place.
-        named = [f"{text_of(value.name)}:{axis}" if size in ("", "?") else size for axis, size in enumerate(declared)]
         names = [size for size in named if isinstance(size, str)]
         self.open_sizes |= dict.fromkeys(names)
         if missing := frozenset(names) - self.sizes.keys():
@@ -220,6 +227,28 @@ class ModelValues:
             ]
         except Exception:  # The evaluator passes on whatever NumPy raises.
             return None
+
+
+def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
+    """Old exporters list the initializers among the inputs too."""
+    stored = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in stored]
+
+
+def named_sizes(value: ValueInfoProto) -> list[int | str] | None:
+    """An input's declared sizes. An open one without a name goes by its place."""
+    declared = protos.declared_sizes(value)
+    if declared is None:
+        return None
+    return [f"{text_of(value.name)}:{axis}" if size in ("", "?") else size for axis, size in enumerate(declared)]
+
+
+def _batch_sizes(graph: GraphProto) -> list[str]:
+    """The open sizes that are called a batch, or that come first in an input with several axes, and nowhere later."""
+    shapes = [named_sizes(value) or [] for value in fed_inputs(graph)]
+    first = {shape[0] for shape in shapes if len(shape) > 1} - {size for shape in shapes for size in shape[1:]}
+    names = dict.fromkeys(size for shape in shapes for size in shape if isinstance(size, str))
+    return [name for name in names if name in first or "batch" in name.lower()]
 
 
 def _stored(tensor: TensorProto) -> Value | Unknown:

@@ -2,15 +2,16 @@
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from convfuzz.corpus.formats.documents import MAX_BYTES, file_size, read_bytes, unreadable
-from convfuzz.corpus.formats.elements import bit_width, check_shape
+from convfuzz.corpus.formats.elements import MAX_RANK, bit_width, check_shape
 from convfuzz.corpus.formats.errors import BadInput, Mismatch, quoted, reading
 from convfuzz.oracles.model import DTYPES, Array, Attribute, Floats, Node
 from convfuzz.oracles.operators import operator_of
@@ -107,15 +108,52 @@ def array_of(tensor: TensorProto, folder: Path) -> Array:
     try:
         check_shape(tensor.dims)
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
-        # Types narrower than a byte are packed, but for bool.
-        bits = 8 if dtype == "bool" else bit_width(dtype)
-        size = math.ceil(math.prod(shape) * bits / 8)
+        size = _byte_count(tensor)
         if tensor.data_location == TensorProto.EXTERNAL:
             raw = _external_bytes(tensor, folder, size)
             tensor = TensorProto(name="external", data_type=tensor.data_type, dims=shape, raw_data=raw)
         return _decoded(tensor, dtype, size)
     except Mismatch as mismatch:
         raise Mismatch(f"tensor {quoted(tensor.name)}: {mismatch}" if tensor.name else str(mismatch)) from None
+
+
+def embed_external_data(model: ModelProto, folder: Path) -> None:
+    """Make the model stand alone, so that no runtime opens a file that the model names."""
+    external = [tensor for tensor in _tensors(model.graph) if tensor.data_location == TensorProto.EXTERNAL]
+    if external and model.ByteSize() + sum(map(_byte_count, external)) > MAX_MODEL_BYTES:
+        raise Mismatch("with its external data it is larger than the limit of 2 GiB")
+    for tensor in external:
+        tensor.raw_data = _external_bytes(tensor, folder, _byte_count(tensor))
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
+
+
+def inner_names(graph: GraphProto) -> Iterator[str]:
+    """The tensors that subgraphs define, which the outer graph must not define too."""
+    for subgraph in (each for node in graph.node for each in extent.subgraphs(node)):
+        yield from (name for node in subgraph.node for name in node.output)
+        yield from (each.name for part in (subgraph.input, subgraph.initializer) for each in part)
+        yield from inner_names(subgraph)
+
+
+def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
+    sparse = list(graph.sparse_initializer)
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from (attribute.t, *attribute.tensors)
+            sparse += attribute.sparse_tensor, *attribute.sparse_tensors
+        for subgraph in extent.subgraphs(node):
+            yield from _tensors(subgraph)
+    yield from (part for tensor in sparse for part in (tensor.values, tensor.indices))
+
+
+def _byte_count(tensor: TensorProto) -> int:
+    """Types narrower than a byte are packed, but for bool."""
+    dtype = dtype_of(tensor.data_type)
+    if len(tensor.dims) > MAX_RANK or min(tensor.dims, default=0) < 0:
+        check_shape(tensor.dims)
+    return -(-math.prod(tensor.dims) * (8 if dtype == "bool" else bit_width(dtype)) // 8)
 
 
 def _decoded(tensor: TensorProto, dtype: str, size: int) -> Array:

@@ -6,19 +6,30 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from convfuzz.corpus.formats.spelling import suggestion
 from convfuzz.harness.worker import declared
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.harness.worker.wire import Typed
-from convfuzz.oracles import Case
+from convfuzz.oracles import Case, Node, Tensor, judge
 from convfuzz.oracles.model.rules import ErrorClass
 from convfuzz.oracles.model.verdict import Arithmetic, Verdict
 from convfuzz.oracles.model.zones import Convention
 from convfuzz.strategies.support import UNLIMITED, BadDeclaration, Support
 
 from .outcome import Outcome
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+SMALL_CONV = Case(
+    (Node("Conv", ("x", "w")),),
+    {"x": Tensor(np.ones((1, 1, 2, 2), np.float32)), "w": Tensor(np.ones((1, 1, 1, 1), np.float32), constant=True)},
+    opset=11,
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,8 @@ class Launch:
     slowdown: float = 1.0
     cpuid_library: str = ""
     shares_import: bool = False
+    memory: int = 2 << 30
+    """Bytes that a worker may use beyond what it holds when it has started."""
 
 
 class Circumstances(NamedTuple):
@@ -260,6 +273,15 @@ class Adapter(ABC):
     @abstractmethod
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         """Files by name. `repro.py` is one; it exits non-zero while the defect is there, and 0 once it is fixed."""
+
+    def model_job(self, model: "ModelProto") -> Mapping[str, Any] | None:
+        """What its worker needs beside the keys of `onnx_job` to run a user's whole model, or None if it cannot."""
+        return None
+
+    def model_variants(self) -> Sequence[Variant]:
+        """Those under which a whole model runs: the plainest, and the first that is optimised."""
+        plainest, *others = self.variants(SMALL_CONV, judge(SMALL_CONV))
+        return [plainest, *[each for each in others if each.optimised and not (each.worker or each.observes)][:1]]
 
     def preamble(self, variant: Variant, kind: str, *, level_matters: bool) -> str:
         """The start of a `repro.py`, before any import of the runtime, that sets up a variant's circumstances."""

@@ -10,7 +10,7 @@ from convfuzz.corpus.onnx.model import ELEMENT_TYPES, can_say, to_bundle, to_mod
 from convfuzz.harness.worker.onnx_job import BEYOND_NUMPY, FIRST, MODEL, SECOND
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.harness.worker.wire import Typed, storage
-from convfuzz.oracles.model import Case, Rule, Tensor, Verdict, rerun_name
+from convfuzz.oracles.model import Array, Case, Rule, Tensor, Verdict, rerun_name
 from convfuzz.strategies.support import Support
 
 from .base import Request
@@ -52,6 +52,18 @@ def onnx_bundle(cases: Sequence[Case], /, **extra: Any) -> Request:
         for index, case in enumerate(cases):
             arrays |= _typed(f"{SECOND}{index}/", case.rerun)
     return Request(job, arrays)
+
+
+def model_request(model: ModelProto, feeds: Mapping[str, Array], extra: Mapping[str, Any]) -> Request:
+    """A user's whole model, as it stands."""
+    job = {"inputs": list(feeds), "outputs": [value.name for value in model.graph.output], **extra}
+    tensors = {name: Tensor(data) for name, data in feeds.items()}
+    return Request(job, {MODEL: _serialised(model), **_typed(FIRST, tensors)})
+
+
+def ports_fit_numpy(model: ModelProto) -> bool:
+    ports = *model.graph.input, *model.graph.output
+    return _BEYOND_NUMPY_CODES.isdisjoint(value.type.tensor_type.elem_type for value in ports)
 
 
 def _serialised(model: ModelProto) -> Typed:

@@ -46,6 +46,7 @@ def _sizes_by_model(options: Options) -> dict[Path, Mapping[str, int]]:
 
 def _layers(model: Path, sizes: Mapping[str, int], options: Options, warnings: list[str]) -> Iterator[ModelLayer]:
     lifted = lift(model, sizes, CHAINS)
+    warnings += [f"{model}: {note}" for note in lifted.lifter.values.notes]
     valid = []
     left_out = {name: f"{quoted(name)}: {lifted.skipped[name]}" for name in lifted.unliftable}
     for names, case in lifted.cases:

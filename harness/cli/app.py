@@ -90,11 +90,22 @@ def sweep(flags: Flags) -> int:
 def check(
     flags: Flags,
     model: Annotated[Path, Argument(metavar="MODEL.onnx", help="A whole model, without test data.")],
+    strict: Annotated[
+        bool, Option("--strict", help="Exit 1 if a backend computes it wrongly or cannot run it, known defect or not.")
+    ] = False,
+    fix: Annotated[
+        Path | None,
+        Option(metavar="OUT.onnx", help="Write a verified rewrite that avoids the failures, as a new file."),
+    ] = None,
+    files: Annotated[
+        list[str] | None,
+        Option("--input", metavar="NAME=FILE", help="A .npy or .pb file for an input; repeatable. Default: seeded."),
+    ] = None,
 ) -> int:
-    """Test backends on a model's own convolutions, pads and pools."""
+    """Say whether backends compute a model correctly, as a whole and node by node."""
     from . import campaigns
 
-    return campaigns.check(flags, model)
+    return campaigns.check(flags, model, files or [], fix, strict=strict)
 
 
 @app.command()

@@ -7,17 +7,11 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from convfuzz.corpus.onnx.lifting import lift
 from convfuzz.harness.campaign.inputs import Inputs
-from convfuzz.harness.campaign.messages import Item
 from convfuzz.harness.errors import UsageError
-from convfuzz.harness.execution.packing import pack_case
 from convfuzz.harness.options.flags import Flags
 from convfuzz.harness.options.parsing import Options, chains_left_out, parse_options
 from convfuzz.harness.options.settings import load_settings
-from convfuzz.oracles import Invalid, Unspecified, judge
-from convfuzz.reports.record import ModelCheck
-from convfuzz.strategies.catalog import CHAINS
 
 from . import console
 from .running import execute
@@ -48,22 +42,10 @@ def sweep(flags: Flags) -> int:
     return execute(*_prepare("sweep", flags))
 
 
-def check(flags: Flags, model: Path) -> int:
-    options, inputs = _prepare("check", flags)
-    lifted = lift(model, options.dims, CHAINS, graphs=True)
-    if not lifted.cases:
-        reasons = "; ".join(list(dict.fromkeys(lifted.skipped.values()))[:5])
-        raise UsageError(f"{model}: none of its nodes can be checked: {reasons}")
-    nodes = {name for names, _ in lifted.cases for name in names}
-    inputs.model = ModelCheck(model.name, lifted.nodes, len(nodes), len(lifted.cases), lifted.skipped)
-    for names, case in lifted.cases:
-        verdict = judge(case, values=False)
-        if isinstance(verdict, Unspecified):
-            inputs.model.unspecified |= dict.fromkeys(names, verdict.reason)
-        elif isinstance(verdict, Invalid):
-            inputs.warnings.append(f"{', '.join(names)} breaks {verdict.rule}: {verdict.rule.text}")
-    inputs.items = (Item(", ".join(names), pack_case(case)) for names, case in lifted.cases)
-    return execute(options, inputs)
+def check(flags: Flags, model: Path, files: Sequence[str], fix: Path | None, *, strict: bool) -> int:
+    from .checking import check_model
+
+    return check_model(*_prepare("check", flags), model, files, fix, strict=strict)
 
 
 def _prepare(name: str, flags: Flags) -> tuple[Options, Inputs]:

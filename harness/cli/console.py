@@ -14,11 +14,12 @@ from rich.text import Text
 
 from convfuzz.corpus.severity import MINOR
 from convfuzz.reports import kernels, left_out
+from convfuzz.reports import model as model_words
 from convfuzz.reports.causes import findings_by_cause, particulars, vanished
-from convfuzz.reports.record import Results
+from convfuzz.reports.record import ModelCheck, Results
 from convfuzz.reports.status import failing, history_key
 from convfuzz.reports.text import counted, duration, printable
-from convfuzz.reports.validity import cut_short, headline, problems, too_loose_share
+from convfuzz.reports.validity import cut_short, headline, problems, run_headline, too_loose_share
 
 from . import streams
 
@@ -39,6 +40,11 @@ _err = Console(stderr=True, highlight=False, soft_wrap=True)
 
 def say(text: str, style: str = "") -> None:
     _out.print(Text(printable(text), style))
+
+
+def note(text: str) -> None:
+    """Progress, which is no part of the results."""
+    _err.print(Text(printable(text), "dim"))
 
 
 def complain(text: str) -> None:
@@ -107,16 +113,39 @@ def summarise(results: Results, out: Path, already_said: Sequence[str] = ()) -> 
     table(("backend", "version", "judged", "unsupported", "new", "known", "fixed"), rows)
     _details(results)
     _causes(results, out)
+    if results.model:
+        _model(results.model)
     say("")
     warnings = [warning for warning in results.warnings if warning not in already_said]
     for line in *warnings[:_LISTED], *filter(None, [cut_short(results)]):
         say(f"warning: {line}", "yellow")
     for error in results.errors[:1]:
         say(f"harness error: {error}", "red")
-    state, text = headline(results)
+    state, text = run_headline(results)
     done = counted(results.cases, "case") if results.cases else counted(len(results.replays), "replay")
     say(f"{text}. {done} in {duration(sum(session.seconds for session in results.sessions))}.", _STYLES[state])
     say(f"Report: {(out / 'index.html').absolute()}")
+    if results.model:
+        say(" ".join(model_words.last_line(results.model).split()), _STYLES[headline(results)[0]])
+
+
+def _model(model: ModelCheck) -> None:
+    say(f"\n{model.model}: {model_words.extent(model)}", "bold")
+    for line in model.notes:
+        say(f"note: {line}")
+    for title, by_reason, is_notable in model_words.node_lists(model):
+        say(f"{title}:", "yellow" if is_notable else "")
+        for reason, nodes in list(by_reason.items())[:_LISTED]:
+            say(f"    {model_words.names(nodes)}: {reason}")
+        if rest := sum(map(len, list(by_reason.values())[_LISTED:])):
+            say(f"    and {rest:,} more, which the report lists")
+    say("\nThe whole model:", "bold")
+    for run in model.runs:
+        say(f"    {model_words.run_name(run)} {model_words.RESULT_WORDS[run.result]}: {model_words.run_text(run)}")
+    for failure in model.failures[:_LISTED]:
+        say(f"\nFailing on {failure.backend}: {model_words.names(failure.nodes)}", "bold")
+        for name, text in model_words.failure_facts(failure).items():
+            say(f"    {name + ':':<12}{text}")
 
 
 def _causes(results: Results, out: Path) -> None:
@@ -155,15 +184,10 @@ def _details(results: Results) -> None:
         say(f"{sweep.op}: {ran:,} of {sweep.total:,} geometries ({bounds})")
     for entry in vanished(results.fixed, results)[:_LISTED]:
         say(f"fixed on {entry.backend} ({_SINCE[entry.since]}): {entry.summary}", "green")
-    if model := results.model:
-        checked = f"{model.lifted} of {counted(model.nodes, 'node')} checked"
-        say(f"\n{model.model}: {checked}, in {counted(model.distinct, 'case')}")
-        for reason, count in Counter(model.skipped.values()).most_common(_LISTED):
-            say(f"  skipped {counted(count, 'node')}: {reason}")
-        for node, reason in list(model.unspecified.items())[:_LISTED]:
-            say(f"warning: {node} relies on unspecified behaviour: {reason}", "yellow")
     if results.replays and not results.operators:
         notable = [each for each in results.replays if each.result != "pass" or len(results.replays) <= _LISTED]
+        if results.model:  # Its own section has the failures.
+            notable = [each for each in notable if each.result != "pass" and not each.cause]
         if notable:
             say("")
             rows = [(each.source, each.backend, each.result, each.detail) for each in notable[: 2 * _LISTED]]
@@ -177,4 +201,4 @@ def exit_status(results: Results, bad_input: bool = False) -> int:
         return 2
     if failing(results):
         return 1
-    return 2 if problems(results) else 0
+    return model_words.model_status(results) or (2 if problems(results) else 0)

@@ -2,6 +2,7 @@
 
 import signal
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from convfuzz.harness.campaign.campaign import Campaign
@@ -12,11 +13,15 @@ from convfuzz.harness.campaign.messages import Setup
 from convfuzz.harness.campaign.pytest_controller import drive
 from convfuzz.harness.errors import UsageError
 from convfuzz.harness.options.parsing import Options
+from convfuzz.reports.record import Results
 
 from . import BEGAN, console
 
+Afterwards = Callable[[Results, Callable[[], None]], None]
+"""Adds to the finished results, and is given the means to write them again."""
 
-def execute(options: Options, inputs: Inputs) -> int:
+
+def execute(options: Options, inputs: Inputs, afterwards: Afterwards = lambda results, save: None) -> int:
     resumed = Checkpoint.load(options) if options.resume else None
     campaign = Campaign(options, inputs, Folder(options.out), BEGAN, resumed)
     _stop_on_signals(campaign)
@@ -34,6 +39,7 @@ def execute(options: Options, inputs: Inputs) -> int:
         if isinstance(trouble, OSError):
             raise trouble
         results = campaign.finish()
+        afterwards(results, lambda: campaign.writer.folder.save_reports(results))
     except OSError as error:
         raise UsageError(
             f"cannot write {error.filename or options.out}: {error.strerror}. {_rescue(campaign)}"

@@ -27,9 +27,6 @@ from convfuzz.oracles.model import DTYPES
 from .meter import BLOCKED, TOO_SLOW, Meter, resident_memory
 from .pace import Timer
 
-MEMORY_CAP = 2 << 30
-"""Bytes that a worker may use beyond what it holds when it has started."""
-
 _START_SECONDS = 180.0
 _POLL_SECONDS = 0.025
 _STDERR_BYTES = 16_000
@@ -162,7 +159,7 @@ class Worker:
             "module": launch.module,
             "options": {**launch.options, "kernel_log": self._kernel_log.fileno()},
             "command": launch.command,
-            "address_space": MEMORY_CAP if launch.cap_address_space else 0,
+            "address_space": launch.memory if launch.cap_address_space else 0,
             "cpuid_library": launch.cpuid_library,
         }
         with theirs:
@@ -297,9 +294,9 @@ class Worker:
             meter = self._meter = meter or Meter(self._pid, interval)
             if not meter.sample():  # A child of the worker may still hold the socket open.
                 raise self._death(self.retire())
-            if self._resident_at_start is not None and meter.resident > self._resident_at_start + MEMORY_CAP:
+            if self._resident_at_start is not None and meter.resident > self._resident_at_start + self._launch.memory:
                 self.retire()
-                raise _Lost(Outcome("resource", message=f"used more than {MEMORY_CAP >> 20} MiB"))
+                raise _Lost(Outcome("resource", message=f"used more than {self._launch.memory >> 20} MiB"))
             if meter.exceeds(deadline):
                 self.retire()
                 message, phase = (

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from built_models import Builder, resnet18
 from onnx import TensorProto, helper, numpy_helper
 
 from convfuzz.corpus.formats.errors import BadInput
@@ -10,54 +11,6 @@ from convfuzz.corpus.onnx import model_values
 from convfuzz.corpus.onnx.lifting import lift
 from convfuzz.oracles import Invalid, Valid, judge
 from convfuzz.strategies.catalog import CHAINS
-
-
-class Builder:
-    """A node's name is that of its output."""
-
-    def __init__(self, shape):
-        self.graph = helper.make_graph([], "g", [helper.make_tensor_value_info("in", TensorProto.FLOAT, shape)], [])
-        self.random = np.random.default_rng(0)
-
-    def constant(self, data):
-        self.graph.initializer.append(numpy_helper.from_array(data, f"c{len(self.graph.initializer)}"))
-        return self.graph.initializer[-1].name
-
-    def weights(self, *shape):
-        return self.constant(self.random.random(shape, np.float32))
-
-    def add(self, op, *inputs, name=None, **attrs):
-        name = name or f"{op}{len(self.graph.node)}"
-        names = [given if isinstance(given, str) else self.constant(np.asarray(given)) for given in inputs]
-        self.graph.node.append(helper.make_node(op, names, [name], name, **attrs))
-        return name
-
-    def model(self):
-        self.graph.output.add(name=self.graph.node[-1].output[0])
-        return helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", 19)])
-
-    def save(self, folder, **options):
-        onnx.save(self.model(), folder / "net.onnx", **options)
-        return folder / "net.onnx"
-
-
-def resnet18(shape, width=4):
-    net = Builder(shape)
-
-    def conv(x, channels, filters, kernel, stride):
-        weights = net.weights(filters, channels, kernel, kernel)
-        x = net.add("Conv", x, weights, strides=[stride] * 2, pads=[kernel // 2] * 4)
-        return net.add("BatchNormalization", x, *(net.weights(filters) for _ in range(4)))
-
-    x = net.add("Relu", conv("in", 3, width, 7, 2))
-    x, channels = net.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), width
-    for filters in width * np.repeat([1, 2, 4, 8], 2):
-        stride = int(filters // channels)
-        y = conv(net.add("Relu", conv(x, channels, filters, 3, stride)), filters, filters, 3, 1)
-        x = net.add("Relu", net.add("Add", y, conv(x, channels, filters, 1, 2) if stride > 1 else x))
-        channels = filters
-    net.add("Gemm", net.add("Flatten", net.add("GlobalAveragePool", x)), net.weights(channels, 10))
-    return net
 
 
 def of(lifted, *ops):
@@ -105,6 +58,18 @@ def test_symbolic_sizes_are_asked_for_by_name(tmp_path):
         lift(path, {"batch": -1}, CHAINS)
     x = of(lift(path, {"batch": 2, "side": 32, "in:3": 40}, CHAINS), "MaxPool")[0][1].tensors["x"]
     assert (x.shape, x.declared) == ((2, 4, 16, 20), "symbolic")
+
+
+def test_a_symbolic_batch_is_one_unless_it_is_given_and_constants_are_no_nodes(tmp_path):
+    net = Builder([None, 1, 4])
+    net.add("Conv", "in", net.add("Constant", value=numpy_helper.from_array(np.ones((1, 1, 2), np.float32))))
+    path = net.save(tmp_path)
+    assumed, given = lift(path, {}, CHAINS), lift(path, {"in:0": 3}, CHAINS)
+    assert [each.cases[0][1].tensors["x"].shape[0] for each in (assumed, given)] == [1, 3]
+    assert "'in:0' is taken to be a batch of 1" in assumed.lifter.values.notes[0]
+    assert (given.lifter.values.notes, given.nodes, given.skipped) == ([], 1, {})
+    with pytest.raises(BadInput, match="needs a size for 'side'"):
+        lift(resnet18(["side", 3, "side", 8]).save(tmp_path), {}, CHAINS)
 
 
 def test_pads_computed_as_torch_exports_them_are_constants(tmp_path):

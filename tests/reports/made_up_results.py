@@ -10,6 +10,7 @@ from convfuzz.reports.causes import regroup
 from convfuzz.reports.record import (
     BackendResults,
     Cell,
+    Difference,
     Divergence,
     Excerpt,
     Extension,
@@ -17,6 +18,9 @@ from convfuzz.reports.record import (
     Fixed,
     Fusion,
     ModelCheck,
+    ModelFix,
+    ModelRun,
+    NodeFailure,
     PastRun,
     Replay,
     Results,
@@ -140,10 +144,26 @@ def run_with_symptoms():
     return regrouped(results, findings=[wrong, shape, minor, *others], fixed=[*results.fixed, mended])
 
 
+def checked_model():
+    """`small_run` as `check` leaves it, for a model that is computed wrongly and partly cured."""
+    results = small_run()
+    off = Difference("y", 2.0, 3.0, 0.01, "is missing")
+    results.model = replace(
+        results.model,
+        notes=["a batch of 1"],
+        runs=[ModelRun("ort-cpu", "optimised", "departs", "wrong_value", off, ["conv"], ["Conv"], off)],
+        failures=[NodeFailure("ort-cpu", ["conv"], "wrong_value", "a1", "fails as a1", "new", "1.0", "Pad it.")],
+        verdict="wrong",
+        fix=ModelFix("fixed.onnx", False, {"conv": "explicit pads"}, {"pool": "no rewrite"}),
+    )
+    return results
+
+
 def with_text(value, text):
     """`value` with `text` added to every string that is not from a fixed set, keys included."""
     if is_dataclass(value):
-        fixed = ("kind", "severity", "status", "since", "ended", "fail_on", "baseline", "pairs", "path")
+        fixed = ("kind", "severity", "status", "since", "ended", "fail_on", "baseline", "pairs", "path", "verdict")
+        fixed += ("result",) if isinstance(value, ModelRun) else ()
         names = [field.name for field in fields(value) if field.name not in fixed]
         return replace(value, **{name: with_text(getattr(value, name), text) for name in names})
     if isinstance(value, dict):

@@ -4,7 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from made_up_results import AWKWARD, finding, large_run, regrouped, run_with_symptoms, small_run, with_text
+from made_up_results import (
+    AWKWARD,
+    checked_model,
+    finding,
+    large_run,
+    regrouped,
+    run_with_symptoms,
+    small_run,
+    with_text,
+)
 
 from convfuzz.oracles import Rule
 from convfuzz.reports.html import html_report
@@ -235,7 +244,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(show):
 
 
 def test_a_narrow_screen_never_scrolls_sideways(show):
-    page = show(with_text(small_run(), "w" * 120), width=360)
+    page = show(with_text(checked_model(), "w" * 120), width=360)
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
@@ -337,7 +346,7 @@ def test_a_sweep_a_model_and_an_extension_each_say_what_they_cover(show, expect)
     sweeps = page.locator("#sweeps + .scroll tbody td:last-child")
     expect(sweeps).to_have_text(["all 10", "incomplete: 4 of 10"])
     expect(page.locator("#model").get_by_text("window in the padding")).to_be_visible()
-    page.get_by_text("Skipped, and so not checked").click()
+    page.get_by_text("Skipped in the node-by-node check").click()
     expect(page.get_by_text("Gemm is not covered")).to_be_visible()
     expect(page.locator("#extensions td")).to_have_text(["pads of shape [1, 2n]", "its own message says so", "4"])
 

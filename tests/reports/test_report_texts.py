@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from made_up_results import AWKWARD, finding, regrouped, run_with_symptoms, small_run, with_text
+from made_up_results import AWKWARD, checked_model, finding, regrouped, run_with_symptoms, small_run, with_text
 from markdown_it import MarkdownIt
 
 from convfuzz.reports.causes import LONGEST_TITLE, vanished
@@ -115,6 +115,13 @@ def test_text_stays_text_in_html():
     page = Page(html_report(with_text(small_run(), AWKWARD)).encode().decode())
     assert page.tags == Page(html_report(with_text(small_run(), " z\nz"))).tags
     assert f"fails as b2{printable(AWKWARD)}" in page.text
+
+
+def test_the_names_of_a_model_and_its_nodes_stay_text():
+    awkward, plain = with_text(checked_model(), AWKWARD), with_text(checked_model(), " z\nz")
+    for render in html_report, lambda results: to_html(job_summary(results)):
+        assert Page(render(awkward).encode().decode()).tags == Page(render(plain)).tags
+    assert ElementTree.fromstring(junit_xml(awkward).encode()).find(".//*[@classname='convfuzz']/failure") is not None
 
 
 def test_only_web_addresses_become_links():

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto
 
 from convfuzz.harness.adapter import (
     Adapter,
@@ -75,6 +78,9 @@ class OnnxBackend(Spreading):
     def request(self, case: Case, verdict: Verdict) -> Request:
         return onnx_request(case, verdict)
 
+    def model_job(self, model: ModelProto) -> Mapping[str, Any]:
+        return {}
+
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         return limits.of_backend(case, verdict, outcome.message)
 
@@ -120,6 +126,9 @@ class OnnxReference(_OnnxTool):
         if limits.too_slow_for_reference(case, verdict):
             raise Unsupported("too large for an evaluator that loops in Python")
         return onnx_request(case)
+
+    def model_job(self, model: ModelProto) -> Mapping[str, Any]:
+        return {}
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         return limits.of_reference(case, verdict, outcome.message)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from onnx import ModelProto
+
 from convfuzz.harness.adapter import Circumstances, Launch, Outcome, Request, Symptom, Variant, check_keys
 from convfuzz.harness.adapter.onnx_request import IN_MODELS, onnx_request
 from convfuzz.harness.adapter.processor import usable_cores
@@ -69,6 +71,9 @@ class OpenVino(Spreading):
         if reason := limits.of_data(case, verdict, {**os.environ, **self.build.env}):
             raise Unsupported(reason)
         return onnx_request(_as_sent(case))
+
+    def model_job(self, model: ModelProto) -> Mapping[str, Any]:
+        return {}
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         return limits.of_refusal(_as_sent(case), outcome.message)

@@ -6,15 +6,16 @@ from functools import cached_property
 from math import prod
 from typing import Any, ClassVar
 
-import numpy as np
+from onnx import ModelProto
 
 from convfuzz.corpus.onnx.model import can_say, to_model
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant
-from convfuzz.harness.adapter.onnx_request import fits_numpy, onnx_bundle, onnx_request
+from convfuzz.harness.adapter.base import SMALL_CONV
+from convfuzz.harness.adapter.onnx_request import fits_numpy, onnx_bundle, onnx_request, ports_fit_numpy
 from convfuzz.harness.adapter.saturation import lacks_vnni
 from convfuzz.harness.worker import traits
 from convfuzz.harness.worker.runtime import Unsupported
-from convfuzz.oracles.model import Arithmetic, Case, Invalid, Node, Tensor, Unspecified, Valid, Verdict
+from convfuzz.oracles.model import Arithmetic, Case, Invalid, Node, Unspecified, Valid, Verdict
 from convfuzz.oracles.operators import Family, traits_of
 from convfuzz.strategies.catalog import chain_of, is_graph
 
@@ -25,11 +26,6 @@ from .support import preferred
 
 _SMALLEST_NCHWC_BLOCK = 8
 _SAVED_ELEMENTS = 1 << 22
-_PROBE = Case(
-    (Node("Conv", ("x", "w")),),
-    {"x": Tensor(np.ones((1, 1, 2, 2), np.float32)), "w": Tensor(np.ones((1, 1, 1, 1), np.float32), constant=True)},
-    opset=11,
-)
 
 
 def variant_table(arithmetic: Arithmetic, *rows: tuple[str, float, Setup]) -> dict[Variant, Setup]:
@@ -63,7 +59,7 @@ class Ort(Adapter):
             "provider_options": provider.options,
             "session": provider.session,
             "variants": {name: asdict(setup) for name, setup in self.setups_by_name.items()},
-            "probe": to_model(_PROBE).SerializeToString().hex(),
+            "probe": to_model(SMALL_CONV).SerializeToString().hex(),
         }
         return Launch(
             f"{__package__}.worker.session" if provider.name == CPU else f"{__package__}.worker.device",
@@ -102,6 +98,9 @@ class Ort(Adapter):
         if _may_fold_to_a_huge_constant(case, verdict):
             job["unnamed"] = True  # Saving that graph could cost the time and memory of a false finding.
         return onnx_request(case, **job)
+
+    def model_job(self, model: ModelProto) -> Mapping[str, Any]:
+        return {"numpy": ports_fit_numpy(model), "unnamed": True}
 
     def kernel_key(self, case: Case, verdict: Verdict) -> Hashable | None:
         # Other providers also decline a node for its attributes or shapes.

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from onnx import ModelProto
 
 from convfuzz.corpus.onnx.model import to_model
+from convfuzz.corpus.onnx.protos import opset_of
 from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom, Variant, check_keys, finite_math
 from convfuzz.harness.adapter.onnx_request import IN_MODELS, onnx_request
 from convfuzz.harness.backends.ort import limits as ort_limits
@@ -80,6 +82,9 @@ class _OrtWeb(Adapter):
         if self.in_browser and (reason := finite_math.limit(case, verdict)):
             raise Unsupported(reason)
         return onnx_request(*self._as_sent(case, verdict), probe=_probe(case.opset))
+
+    def model_job(self, model: ModelProto) -> Mapping[str, Any]:
+        return {"probe": _probe(opset_of(model))}
 
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         case, declared = self._as_sent(case, verdict)

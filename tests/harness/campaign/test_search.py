@@ -276,7 +276,7 @@ def test_a_pytest_suite_gets_the_valid_items_of_a_models_operators(here):
         ),
         ({"like": ["relu.onnx"]}, "relu.onnx: it has no layer to fuzz around: Relu is checked only"),
         ({"like": ["invalid.onnx"]}, "no layer to fuzz around: .* breaks the rule stride-positive"),
-        ({"like": ["open.onnx"]}, "needs a size for .batch.; give it with --dim"),
+        ({"like": ["wide.onnx"]}, "needs a size for .width.; give it with --dim"),
         ({"like": ["open.onnx", "model.onnx"], "dim": ["bach=1"]}, "none of the models has a symbolic size .bach."),
         ({"like": ["model.onnx"], "op": ["Pad"]}, "--op selects none of its layers, which are Conv"),
         ({"like": ["model.onnx"], "only": "adversarial"}, "does not go with --only adversarial"),
@@ -286,6 +286,9 @@ def test_a_pytest_suite_gets_the_valid_items_of_a_models_operators(here):
 def test_like_says_what_is_wrong(here, flags, message):
     saved(conv())
     saved(conv(), "open.onnx", "batch")
+    wide = to_model(conv())
+    wide.graph.input[0].type.tensor_type.shape.dim[2].dim_param = "width"
+    onnx.save(wide, "wide.onnx")
     saved(conv(strides=(0,)), "invalid.onnx")
     saved(Case((Node("Relu", ("x",)),), {"x": conv().tensors["x"]}, 17), "relu.onnx")
     onnx.save(to_model(conv()), "apart.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)

@@ -11,7 +11,6 @@ from faulty import CONVFUZZ, conv, convfuzz, plant, results_in
 
 from convfuzz.corpus.formats.case_file import case_text
 from convfuzz.corpus.onnx.folder import write_test_data
-from convfuzz.corpus.onnx.model import to_model
 from convfuzz.harness.cli import listing
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.oracles import Expected
@@ -117,13 +116,6 @@ def test_a_sweep_says_what_it_covered(tmp_path):
     assert done.returncode == 1
     assert sweep["valid"] + sweep["invalid"] + sweep["unspecified"] == sweep["total"] == results["cases"]
     assert "wrong_value" in {finding["kind"] for finding in results["findings"]}
-
-
-def test_check_runs_a_models_own_geometry(tmp_path):
-    (tmp_path / "model.onnx").write_bytes(to_model(conv(40, group=2, bias=True)).SerializeToString())
-    check = "check", "model.onnx", "-n", 1, "--backend"
-    assert convfuzz(*check, "ort-cpu", cwd=tmp_path).returncode == 0
-    assert convfuzz(*check, plant(tmp_path, "if x.shape[-1] == 40: y = y + 1"), cwd=tmp_path).returncode == 1
 
 
 def test_a_named_backend_gets_its_environment(tmp_path):

@@ -25,7 +25,7 @@ RELEASED_FLAGS = {
     "run": f"{CAMPAIGN} --op --only --cases --budget --seed --baseline --previous --shard --tx --resume --like --dim",
     "replay": f"{CAMPAIGN} --baseline --tx",
     "sweep": f"{CAMPAIGN} --op --size --kernel --stride --dilation --pad --axes --baseline --shard --tx --resume",
-    "check": f"{CAMPAIGN} --dim",
+    "check": f"{CAMPAIGN} --dim --strict --fix --input",
     "report": "--out --previous --partial",
     "accept": "--corpus --note --link",
     "bisect": "--backend --releases --run",

@@ -16,7 +16,8 @@ from .backend import StandardBackend
 class _Prepared:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._evaluator = ReferenceEvaluator(model)
-        self._names = [value.name for value in model.graph.input]
+        stored = {tensor.name for tensor in model.graph.initializer}
+        self._names = [value.name for value in model.graph.input if value.name not in stored]
 
     def run(self, inputs: Sequence[Any]) -> Any:
         return self._evaluator.run(None, dict(zip(self._names, inputs)))
