@@ -123,6 +123,8 @@ class Operator:
     """The inputs that get a gradient."""
     linear: bool = False
     """It is linear in its first input, given no bias or fill value."""
+    selects: bool = False
+    """Each output is the maximum of some inputs of its plane, and they alone get its gradient."""
     moves: bool = False
     """Its output holds only inputs and a fill value."""
     reshapes: bool = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from convfuzz.oracles.model import (
     gradient_name,
     is_float,
 )
+from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.numerics.numbers import FORMATS
 from convfuzz.oracles.operators import traits_of
 
 # Where nothing fixes the result there is no bound to derive, so two runs of one backend need only agree roughly.
@@ -221,6 +224,31 @@ def breaks_adjointness(case: Case, outputs: Mapping[str, Output]) -> bool:
         right = x * _wide(gradient.values)
         scale = np.abs(left).sum() + np.abs(right).sum() + 1
         return bool(abs(left.sum() - right.sum()) > _ROUGHLY.get(result.dtype, 1) * scale)
+
+
+def loses_gradient(case: Case, outputs: Mapping[str, Output]) -> bool:
+    """Whether, for a valid max pool, a plane's gradient does not add up to its upstream gradient.
+
+    Tied maxima may share a window's gradient in any way, but they get it once between them.
+    """
+    if case.upstream is None or len(case.nodes) != 1 or not traits_of(case.nodes[0]).selects:
+        return False
+    view = NodeView(case, 0, {})
+    result, gradient = outputs.get(case.outputs[0]), outputs.get(gradient_name(view.inputs["x"]))
+    if result is None or gradient is None or result.values is None or gradient.values is None:
+        return False
+    form, x = FORMATS[result.dtype], _wide(case.tensors[view.inputs["x"]].data)
+    # The lowest number may tie with padding.
+    if not (result.values.size and (np.abs(x) < form.largest).all()):
+        return False
+    planes = prod(x.shape[: x.ndim - len(view.spatial)])
+    with np.errstate(all="ignore"):
+        given = np.resize(_wide(case.upstream.data).astype(result.values.dtype), result.values.shape)
+        upstream = _wide(given).reshape(planes, -1)
+        mass, roundings = np.abs(upstream).sum(axis=1), upstream.shape[1] + 1
+        bound = roundings * (2 * form.unit * mass + form.normal)
+        difference = _wide(gradient.values).reshape(planes, -1).sum(axis=1) - upstream.sum(axis=1)
+        return bool((~(np.abs(difference) <= bound) & (mass + bound < form.largest)).any())
 
 
 def _wide(values: Array) -> Array:

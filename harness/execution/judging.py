@@ -321,6 +321,9 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
         precise = case.upstream is not None and case.upstream.dtype in ("float32", "float64")
         if precise and (failure := _not_adjoint(case, variant, outcome)):
             return failure
+        if compare.loses_gradient(case, outcome.outputs):
+            remark = "The gradients of tied maxima do not add up to the upstream gradient"
+            return Failure("wrong_value", variant, outcome, remark=remark)
         if loose := compare.loose_results(case, verdict, outcome.outputs):
             trial.loose_variants[variant.name] = loose
         return "pass"

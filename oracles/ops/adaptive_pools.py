@@ -120,6 +120,7 @@ ADAPTIVE_MAX_POOL = Operator(
     takes=(Input("x", TORCH_FLOATS),),
     attrs=_ATTRS,
     indices_since=7,
+    selects=True,
     differentiable=("x",),
     dims=ANY_DIMS,
     minor=True,

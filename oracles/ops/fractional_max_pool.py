@@ -134,6 +134,7 @@ FRACTIONAL_MAX_POOL = Operator(
         **DIMS_ATTR,
     },
     indices_since=7,
+    selects=True,
     differentiable=("x",),
     dims=_DIMS,
     minor=True,

@@ -37,7 +37,7 @@ GLOBAL_AVERAGE_POOL = Operator(
     minor=True,
 )
 GLOBAL_MAX_POOL = replace(
-    GLOBAL_AVERAGE_POOL, name="GlobalMaxPool", check=partial(check_global, MAX_POOL.check), linear=False
+    GLOBAL_AVERAGE_POOL, name="GlobalMaxPool", check=partial(check_global, MAX_POOL.check), linear=False, selects=True
 )
 GLOBAL_LP_POOL = replace(
     GLOBAL_MAX_POOL,
@@ -45,4 +45,5 @@ GLOBAL_LP_POOL = replace(
     check=partial(check_global, LP_POOL.check),
     attrs={"p": Attr(int)},
     exponent="p",
+    selects=False,
 )

@@ -102,5 +102,6 @@ MAX_POOL = Operator(
     takes=(Input("x", {7: IEEE_FLOATS, 12: ("int8", "uint8"), 22: ("bfloat16",)}),),
     attrs={**POOL_ATTRS, "dilations": Attr(tuple, since=10), "storage_order": Attr(bool, since=8)},
     indices_since=8,
+    selects=True,
     differentiable=("x",),
 )

@@ -12,6 +12,7 @@ from convfuzz.harness.adapter.cuda import DEVICE_FILL, allocator_source, sanitiz
 from convfuzz.harness.execution import compare
 from convfuzz.harness.worker import heap
 from convfuzz.oracles.model import DTYPES, Array, Case, Expected, Unspecified, Valid, Verdict, gradient_name
+from convfuzz.oracles.node_view import NodeView
 
 from .messages import telling_words
 from .wording import named_steps
@@ -99,6 +100,9 @@ def _evidence(
     adjoint = None
     if compare.breaks_adjointness(case, seen):
         adjoint = {"evidence": "adjoint", "x": leaves[gradient_name(case.nodes[0].inputs[0])]}
+    elif isinstance(verdict, Valid) and compare.loses_gradient(case, seen):
+        axes = tuple(range(-len(NodeView(case, 0, {}).spatial), 0))
+        adjoint = {"evidence": "sums", "x": leaves[gradient_name(case.nodes[0].inputs[0])], "axes": axes}
     fill = DEVICE_FILL if device == "cuda" else heap.HEAP_FILL
     filled = compare.first_filled(case, verdict, seen, fill) if symptom.kind == "memory" else None
     if filled and not (isinstance(verdict, Valid) and compare.first_mismatch(case, verdict, seen)):

@@ -140,6 +140,16 @@ def test_scripts_pass_on_sound_kernels_and_catch_a_planted_fault(case, variant, 
         assert status_of(source, fault) != 0
 
 
+def test_a_script_adds_up_the_gradients_of_tied_maxima():
+    case = case_of("MaxPool", {"kernel_shape": (2,)}, x=Tensor(np.zeros((1, 1, 2), np.float32)), upstream=counting(1))
+    ones = {"y": np.zeros((1, 1, 1), np.float32), "gradient: x": np.ones((1, 1, 2), np.float32)}
+    outcome = Outcome("ok", {name: Output("float32", values.shape, values) for name, values in ones.items()})
+    symptom = Symptom("wrong_value", Variant("native+gradients"), outcome, "", {})
+    for source in TorchCpu(Build()).reproducers(case, JudgedCase(case).verdict, symptom).values():
+        assert status_of(source) == 0
+        assert status_of(source, "F.max_pool1d = lambda x, *args, **options: x.sum(-1, keepdim=True)") != 0
+
+
 @pytest.mark.parametrize(
     ("derivative", "wrong", "fault"),
     [

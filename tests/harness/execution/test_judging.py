@@ -122,6 +122,26 @@ def test_an_unspecified_gradient_must_be_the_adjoint_of_the_forward_pass(gradien
 
 
 @pytest.mark.parametrize(
+    ("gradient", "result"),
+    [
+        ([[4, 0], [0, 2]], "pass"),
+        ([[2, 2], [1, 1]], "pass"),
+        ([[4, 4], [2, 2]], "wrong_value"),
+        ([[4, 0], [0, 0]], "wrong_value"),
+        ([[2, 0], [4, 0]], "wrong_value"),
+        ([[4, NAN], [2, 0]], "wrong_value"),
+    ],
+)
+def test_tied_maxima_get_their_windows_gradient_once_between_them(gradient, result):
+    pool = single("MaxPool", np.float32([[[0, 0], [0, 0], [1, 2]]]), kernel_shape=(2,))
+    outputs = {"y": output([[[0], [0], [2]]]), gradient_name("i0"): output([[*gradient, [0, 1]]])}
+    case = replace(pool, upstream=Tensor(np.float32([4, 2, 1])))
+    trial = Trial(JudgedCase(case), [(Variant("plain"), Outcome("ok", outputs))])
+    assess(trial, TorchCpu(Build()))
+    assert trial.result == result
+
+
+@pytest.mark.parametrize(
     ("message", "result"), [("dimension mismatch", "pass"), ("list index out of range", "error_class")]
 )
 def test_an_absurd_argument_may_be_named_instead_of_the_rule_but_not_by_accident(tmp_path, message, result):
