@@ -69,10 +69,14 @@ def _fill_beside_zero(c: Choices, draft: Draft) -> Array:
 def _behind_pad(c: Choices, draft: Draft, data: Data) -> Draft:
     """Put a Pad in front of a draft's one step, taking the margins out of its input."""
     crops = c.allows("negative_pads") and not c.support.symmetric_pads
-    plain = 600 if c.small else 62  # A bad case tests the fusion only if it gets past the fusion's guards.
-    twists = {"none": plain, "mode": 12, "fill": 14, "crop": 7 * crops, "leading axes": 5 * c.allows("leading_pads")}
+    plain = 600 if c.small else 56  # A bad case tests the fusion only if it gets past the fusion's guards.
+    twists = {"none": plain, "mode": 18, "fill": 14, "crop": 7 * crops, "leading axes": 5 * c.allows("leading_pads")}
     twist = c.weighted(twists)
-    mode = draw_mode(c, draft.opset) if twist == "mode" or not c.allows_mode("constant") else "constant"
+    mode = "constant"
+    if twist == "mode" or not c.allows_mode(mode):
+        # A fusion must tell each other mode from the one that it takes.
+        others = [each for each in ("reflect", "edge", "wrap")[: 2 + (draft.opset >= 19)] if c.allows_mode(each)]
+        mode = c.pick(others) if others else draw_mode(c, draft.opset)
     consumer = draft.steps.pop()
     kernel: list[int] = []
     if c.chance(55) and consumer.operator.family is Family.POOL:

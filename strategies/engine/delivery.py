@@ -58,7 +58,9 @@ def in_their_order(draft: Draft) -> dict[str, Array]:
 def deliver(c: Choices, draft: Draft, *, hostile: bool = False) -> Case:
     read = {name for step in draft.steps for name in step.inputs}
     # The percentage of parameters that are fed. A fusion needs them constant.
-    feeding = c.weighted({0: 78, 25: 16, 100: 6} if len(draft.steps) > 1 else {0: 45, 50: 25, 100: 30})
+    # Shape inference reads a constant one, and so hides the checks that a kernel lacks.
+    alone = {0: 30, 50: 20, 100: 50} if hostile else {0: 45, 50: 25, 100: 30}
+    feeding = c.weighted({0: 78, 25: 16, 100: 6} if len(draft.steps) > 1 else alone)
     feeding *= c.allows("fed_parameters")
     declared = _declaration(c, hostile, len(draft.steps) > 1)
     rearranged = c.uses(Aspect.LAYOUTS, 10 if hostile else 42)

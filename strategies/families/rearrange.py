@@ -9,7 +9,8 @@ def moving_draft(c: Choices, opset: int, step: Step, shape: Shape) -> Draft:
 
 
 def draw_shape(c: Choices) -> Shape:
-    shape = list(sizes.any_shape(c, c.tensor_rank({2: 20, 1: 10, 3: 22, 4: 30, 5: 10, 6: 4, 0: 4})))
+    """These operators have no kernel to tune for the usual ranks, so each rank is about as likely to show a mistake."""
+    shape = list(sizes.any_shape(c, c.tensor_rank({2: 16, 1: 12, 3: 17, 4: 17, 5: 17, 6: 17, 0: 4})))
     if c.may("empty", 5) and shape:
         shape[c.below(len(shape))] = 0
     return tuple(shape)

@@ -8,7 +8,7 @@ from convfuzz.strategies.families.rearrange import draw_shape, moving_draft
 def valid(c: Choices) -> Draft:
     opset, shape = c.opset(), draw_shape(c)
     axis = c.between(0, len(shape))
-    if c.chance(35) and opset >= 11 and axis < len(shape):
+    if c.chance(50) and opset >= 11 and axis < len(shape):
         axis -= len(shape)
     return moving_draft(c, opset, Step("Flatten", ["x"], {"axis": axis} if axis != 1 or c.chance(50) else {}), shape)
 

@@ -115,7 +115,7 @@ def test_every_grey_zone_of_an_operator_is_reached():
 
     missing = set(Zone) - of_malformed_models - {found for _, verdict in campaign() for found in reason(verdict)}
     missing -= {Zone.SAMPLE_RANGE, Zone.RATIO_RANGE, Zone.NAN_NORM, Zone.NO_SUCH_FUNCTION}  # See test_torch_operators.
-    ops = "FusedConv", "QuantizeLinear", "Col2Im", "Reshape", "BatchToSpace", "ConvTranspose"
+    ops = "FusedConv", "QuantizeLinear", "Col2Im", "Reshape", "BatchToSpace", "ConvTranspose", "MaxUnpool"
     assert not seek(missing, [(op,) for op in ops], reason)
 
 
