@@ -198,6 +198,8 @@ class Adapter(ABC):
     """Accepting these is no defect, so long as the result is that of the case which they mean."""
     conventions: frozenset[Convention] = frozenset()
     """How the library's own documentation settles what the specification leaves open. It is held to that."""
+    declarable: Sequence[Arithmetic] = ()
+    """What its option `arithmetic` could allow besides. An error within one of these is reported as rounding."""
     heap_fill: ClassVar[bytes] = b""
     """The bytes with which the worker's allocator fills fresh and freed memory."""
     vendor_ops: ClassVar[tuple[str, ...]] = ()

@@ -83,6 +83,20 @@ def missed_reading(case: Case, verdict: Verdict, outputs: Mapping[str, Output]) 
     return reading if first_mismatch(case, reading, outputs) else None
 
 
+def is_slightly_off(expected: Expected, output: Output | None, operands: Sequence[Array]) -> bool:
+    """Whether its errors are small beside the largest result, or the largest product if the terms cancel."""
+    if output is None or output.values is None or expected.values is None or output.shape != expected.shape:
+        return False
+
+    def peak(values: Array) -> float:
+        return float(np.abs(values.astype(np.float64)).max(initial=0))
+
+    share = 2**-4 if expected.dtype in ("float16", "bfloat16") else 2**-8
+    with np.errstate(all="ignore"):
+        error = peak(output.values.astype(np.float64) - expected.values.astype(np.float64))
+    return error <= share * max(peak(expected.values), prod(map(peak, operands))) < np.inf
+
+
 def loose_results(case: Case, verdict: Valid, outputs: Mapping[str, Output]) -> list[str]:
     """The results that the backend gave and that would also have passed if they were wrong.
 

@@ -1,12 +1,13 @@
 """Judges what a backend did with a case against the oracle's verdict."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 
 from convfuzz.corpus.features import Features, LazyFeatures, absurd_features, values_of
 from convfuzz.corpus.severity import KINDS
-from convfuzz.harness.adapter import Adapter, Extension, Outcome, Variant
+from convfuzz.harness.adapter import Adapter, Extension, Outcome, Output, Variant
 from convfuzz.harness.adapter.processor import usable_cores
 from convfuzz.harness.worker.traits import FEW_THREADS
 from convfuzz.oracles import Case, Expected, Invalid, Rule, Unspecified, Valid, judge
@@ -22,6 +23,9 @@ FATAL = frozenset({"crash", "hang", "memory"})
 
 UNREPEATED = "unrepeated"
 """The phase of a death that did not happen again at once, and so says nothing about guard pages."""
+
+ROUNDING = "rounding"
+"""The signature of wrong values that would be right if the user declared another arithmetic."""
 
 TOO_LOOSE = "its tolerance would also pass a wrong result"
 
@@ -53,6 +57,20 @@ class JudgedCase:
         if arithmetic not in self._verdicts:
             self._verdicts[arithmetic] = judge(self.case, arithmetic=arithmetic)
         return self._verdicts[arithmetic]
+
+    def is_rounding(self, outputs: Mapping[str, Output], kinds: Sequence[Arithmetic]) -> bool:
+        """Whether the errors are slight, and one of these kinds allows them."""
+        if not kinds or not isinstance(self.verdict, Valid):
+            return False
+        operands = [tensor.data for role in ("x", "w") if (tensor := self.node_views[0].tensor(role))]
+        if not all(
+            compare.is_slightly_off(due, outputs.get(name), operands) for name, due in self.verdict.outputs.items()
+        ):
+            return False
+        verdicts = map(self.verdict_under, kinds)
+        return any(
+            isinstance(each, Valid) and not compare.first_mismatch(self.case, each, outputs) for each in verdicts
+        )
 
     @property
     def features(self) -> Features:
@@ -316,7 +334,8 @@ def _assess_outputs(trial: Trial, variant: Variant, outcome: Outcome, adapter: A
     if isinstance(verdict, Valid):
         if found := compare.first_mismatch(case, verdict, outcome.outputs):
             wrong, name = found
-            return Failure(wrong, variant, outcome, output=name, expected=verdict.outputs[name])
+            is_rounding = wrong == "wrong_value" and judged.is_rounding(outcome.outputs, adapter.declarable)
+            return Failure(wrong, variant, outcome, ROUNDING if is_rounding else "", name, verdict.outputs[name])
         # Where the specification allows two results, the gradient must still belong to the one that was given.
         precise = case.upstream is not None and case.upstream.dtype in ("float32", "float64")
         if precise and (failure := _not_adjoint(case, variant, outcome)):

@@ -9,7 +9,9 @@ from convfuzz.harness.adapter import Output
 from convfuzz.harness.backends.fn.options import Options
 from convfuzz.harness.backends.fn.worker.arrays import as_typed
 from convfuzz.harness.execution import compare
+from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage.identify.describe import describe, number
+from convfuzz.harness.triage.identify.titles import ON_ROUNDING
 from convfuzz.oracles import Case, Expected, Invalid, Unspecified, judge
 from convfuzz.oracles.model import DTYPES
 
@@ -25,7 +27,8 @@ def assert_conforms(case: Case, output: Any, *, arithmetic: str | Sequence[str] 
     __tracebackhide__ = True
     if not isinstance(case, Case):
         raise TypeError(f"the first argument must be a Case, not {type(case).__name__}")
-    verdict = judge(case, arithmetic=Options.read({"arithmetic": arithmetic}).allowed)
+    options = Options.read({"arithmetic": arithmetic})
+    verdict = judge(case, arithmetic=options.allowed)
     if isinstance(verdict, Invalid):
         raise AssertionError(f"The case should be refused. It breaks this rule: {verdict.rule.text}.\n{describe(case)}")
     outputs = _by_name([name for name in case.outputs if name], output)
@@ -35,7 +38,10 @@ def assert_conforms(case: Case, output: Any, *, arithmetic: str | Sequence[str] 
         verdict = compare.nearest_reading(case, verdict.readings, outputs)
     if found := compare.first_mismatch(case, verdict, outputs):
         kind, name = found
-        raise AssertionError(f"{_complaint(kind, name, verdict.outputs[name], outputs.get(name))}\n{describe(case)}")
+        complaint = _complaint(kind, name, verdict.outputs[name], outputs.get(name))
+        if JudgedCase(case).is_rounding(outputs, options.declarable):
+            complaint += f"\nIt rounds more than a direct sum may. {ON_ROUNDING}"
+        raise AssertionError(f"{complaint}\n{describe(case)}")
 
 
 def _by_name(names: Sequence[str], given: Any) -> dict[str, Output]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from convfuzz.harness.adapter import Adapter, Variant
 from convfuzz.harness.execution.backend import Backend
-from convfuzz.harness.execution.judging import FATAL, Failure, JudgedCase, Trial, assess
+from convfuzz.harness.execution.judging import FATAL, ROUNDING, Failure, JudgedCase, Trial, assess
 from convfuzz.harness.execution.siblings import in_like_circumstances
 from convfuzz.oracles import Case, Invalid, Unspecified, Valid, judge
 from convfuzz.oracles.model import Verdict
@@ -123,7 +123,8 @@ class Prober:
             if failure or not (trial.is_judged or trial.is_too_loose):
                 break
         if failure is None:
-            passes = trial.is_clear and not trial.may_hide(self.failure, self.failure.variant.name)
+            only_rounds = {each.signature for each in trial.failures} == {ROUNDING}
+            passes = (trial.is_clear or only_rounds) and not trial.may_hide(self.failure, self.failure.variant.name)
             return Probe(judged, Answer.PASSES if passes else Answer.SILENT, trial)
         if self._peer and fails_alike(failure, self._trial(self._peer, judged)) != self._shared:
             return Probe(judged, Answer.SILENT, trial)

@@ -11,7 +11,7 @@ from math import sqrt
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.features import absurd_features
 from convfuzz.harness.execution.backend import Backend
-from convfuzz.harness.execution.judging import Failure, JudgedCase, Trial
+from convfuzz.harness.execution.judging import ROUNDING, Failure, JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.oracles import Valid
 from convfuzz.strategies.catalog import is_graph
@@ -208,7 +208,7 @@ class Triager:
         if rate.attempts > 1:
             prober.attempts = max(prober.attempts, _LEAST_ATTEMPTS_TO_DIAGNOSE)
         diagnosis = diagnose(prober, boundary.allows)
-        if len(rate.results) > 1:
+        if len(rate.results) > 1 and diagnosis.signature != ROUNDING:
             diagnosis.signature = ""
         if known := self._recognise(prober, pending.shared, diagnosis.signature):
             return known

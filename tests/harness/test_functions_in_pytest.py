@@ -93,7 +93,10 @@ def test_the_assertion_allows_rounding_and_names_anything_else():
 def test_a_transform_may_round_where_a_direct_sum_is_exact():
     output = call_function(numpy_kernels.conv2d, conv()) + np.float32(1e-6)
     assert_conforms(conv(), output, arithmetic="transform")
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match="set the option arithmetic"):
         assert_conforms(conv(), output)
+    with pytest.raises(AssertionError) as failure:
+        assert_conforms(conv(), output + 1)
+    assert "arithmetic" not in str(failure.value)
     with pytest.raises(ValueError, match="one amount for both ends"):
         call_function(numpy_kernels.conv2d, conv(pads=(1, 0, 0, 0)))

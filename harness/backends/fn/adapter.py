@@ -72,6 +72,7 @@ class Functions(Spreading):
         self._entries = entries_from(json.loads(details[DETAIL]))
         self.supports = limits.support_of({name: entry.parameters for name, entry in self._entries.items()})
         self._project = project_of(self._module, details, self.build.env, self._options.folders)
+        self.declarable = self._options.declarable
         self.deadline = self._options.deadline or max(map(self._deadline_of, self._entries.values()))
         others = {name: text for name, text in details.items() if name != DETAIL}
         super().started(others | {name: wording.signature(entry) for name, entry in self._entries.items()})

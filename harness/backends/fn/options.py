@@ -47,6 +47,12 @@ class Options(NamedTuple):
         transform, tf32, narrow = (name in self.arithmetic for name in _ARITHMETIC)
         return Arithmetic(transform=transform, tf32=tf32, narrow=narrow)
 
+    @property
+    def declarable(self) -> list[Arithmetic]:
+        """With one more kind each."""
+        others = (name for name in _ARITHMETIC if name not in self.arithmetic)
+        return [self._replace(arithmetic=[*self.arithmetic, name]).allowed for name in others]
+
 
 def _names(option: str, given: Mapping[str, Any]) -> list[str]:
     """One may stand for a list."""

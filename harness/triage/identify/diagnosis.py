@@ -11,7 +11,7 @@ from convfuzz.corpus.conditions import Condition, all_hold
 from convfuzz.corpus.features import ABSURD, absurd_features
 from convfuzz.harness.adapter import Switch
 from convfuzz.harness.execution.compare import outside
-from convfuzz.harness.execution.judging import Failure, JudgedCase
+from convfuzz.harness.execution.judging import ROUNDING, Failure, JudgedCase
 from convfuzz.harness.triage.probing import Answer, Probe, Prober
 from convfuzz.harness.triage.shrink.mutations import mutations_of
 from convfuzz.oracles import Case, Valid, judge
@@ -75,7 +75,7 @@ def diagnose(prober: Prober, alike: Callable[[Probe], bool] = lambda probe: True
         is_valid = isinstance(prober.judged.verdict, Valid)
         diagnosis.rewrite = next((each for each in rewrites if is_valid and prober.passes_with(each.off)), None)
         diagnosis.switch = diagnosis.rewrite or switch
-    if diagnosis.absurd:
+    if diagnosis.absurd or diagnosis.signature == ROUNDING:  # Which sizes and values round is chance.
         return diagnosis
     measures = Measures(prober.judged)
     cures = measures.cures()

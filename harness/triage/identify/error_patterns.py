@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from convfuzz.harness.execution.compare import outside
-from convfuzz.harness.execution.judging import Failure, Trial
+from convfuzz.harness.execution.judging import ROUNDING, Failure, Trial
 from convfuzz.oracles.model import Array, limits
 
 BY_NO_CHANCE = ("zeros", "negated")
@@ -41,6 +41,7 @@ class Errors:
         self._slack: Array | float = 0.0
         self._lowest = np.nan
         self._is_rounding = False
+        self._is_declarable = failure.signature == ROUNDING
         if failure.kind != "wrong_value" or not (output and expected):
             return
         assert output.values is not None
@@ -60,6 +61,8 @@ class Errors:
 
     def bear_out(self, claim: str) -> bool:
         """Whether nothing here speaks against the claim."""
+        if self._is_declarable or claim == ROUNDING:
+            return self._is_declarable and claim == ROUNDING
         if claim in _REGIONS:
             axis, index = _REGIONS[claim]
             if not self._has_axis(axis):
@@ -112,8 +115,9 @@ def pattern_of_errors(results: Sequence[Errors]) -> str:
 
 
 def value_claim(results: Sequence[Errors]) -> str:
-    if all(each.got.size and each.bear_out(LOWEST) for each in results):
-        return LOWEST
+    for claim in ROUNDING, LOWEST:
+        if all(each.got.size and each.bear_out(claim) for each in results):
+            return claim
     if len(np.unique(np.concatenate([each.right for each in results]))) < _TELLING:
         return ""
     return next((claim for claim in results[0].guesses if all(each.bear_out(claim) for each in results)), "")

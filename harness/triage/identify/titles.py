@@ -9,7 +9,7 @@ from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.features import values_of
 from convfuzz.harness.adapter import Adapter
 from convfuzz.harness.execution.deaths import stray_access
-from convfuzz.harness.execution.judging import Failure, JudgedCase
+from convfuzz.harness.execution.judging import ROUNDING, Failure, JudgedCase
 from convfuzz.oracles.model import Invalid, Unspecified
 from convfuzz.oracles.operators import Family
 from convfuzz.strategies.catalog import chain_of, is_graph
@@ -23,6 +23,11 @@ from .measures import Measures, main_view
 from .survey import INSTRUCTION_SET, THREADS, confinements
 
 MOST_CHARACTERS = 140
+
+ON_ROUNDING = (
+    'If that is meant, set the option arithmetic: "transform" for Winograd or FFT, "tf32" for TF32, '
+    'or "narrow" for sums in 16 bits.'
+)
 
 _MOST_CONDITIONS = 3
 _MOST_OPERATORS = 4
@@ -95,6 +100,8 @@ def workaround(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> st
     """A cure that keeps the result, if there is one. Otherwise what passes."""
     if isinstance(judged.verdict, Invalid):
         return ""
+    if diagnosis.signature == ROUNDING:
+        return ON_ROUNDING
     if diagnosis.switch:
         return diagnosis.switch.workaround
     passes_under = diagnosis.survey.passes_under if diagnosis.survey else {}
@@ -152,6 +159,8 @@ def _does(judged: JudgedCase, failure: Failure, diagnosis: Diagnosis) -> str:
         return _DOES[failure.kind]
     if (isinstance(judged.verdict, Unspecified) and not failure.reading) or not failure.output:
         return "changes its result" if failure.output else "contradicts its result"
+    if diagnosis.signature == ROUNDING:
+        return "rounds more than a direct sum may"
     values, regions = split_pattern(diagnosis.signature)
     what = _RETURNS.get(values) or f"values that are {values.replace('times', 'scaled by')}"
     if regions == ["last column", "last channel", "last sample"]:

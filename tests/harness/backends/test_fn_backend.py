@@ -11,7 +11,7 @@ import numpy as np
 import numpy_kernels
 import pytest
 from faulty import convfuzz, results_in
-from onnx_cases import conv, execute, ramp, reproducers, running, trial
+from onnx_cases import conv, execute, ramp, reproducers, running, single, trial
 
 from convfuzz.harness.adapter import Build
 from convfuzz.harness.backends.fn import adapter
@@ -19,6 +19,9 @@ from convfuzz.harness.backends.fn.calls import ROWS
 from convfuzz.harness.backends.fn.worker.finding import functions_in
 from convfuzz.harness.backends.fn.worker.signatures import parameters_of
 from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.harness.triage.entries import Entries
+from convfuzz.harness.triage.identify.pending import PendingFailure
+from convfuzz.harness.triage.triager import Triager
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.oracles import Case, Node
 from convfuzz.strategies.batches import draw_batch
@@ -212,6 +215,22 @@ def test_a_campaign_needs_no_runtime_and_speaks_of_the_function(project, tmp_pat
     shutil.copy(numpy_kernels.__file__, here)
     (here / "fixed").touch()
     assert run(in_place).returncode == 0
+
+
+def test_a_transforms_rounding_is_one_cause_that_names_the_option_and_hides_no_other(tmp_path):
+    text = "def conv2d(x, w, b):\n    return (x * w * (1 + 2**-20) + (0 if b is None else 2 * b)).astype(x.dtype)"
+    rounds, other = (conv((1, 1, size, size), (1, 1, 1, 1)) for size in (2, 3))
+    biased = single("Conv", **other.tensors, bias=ramp(1))
+    with functions(tmp_path / "mine.py", text) as backend:
+        triager = Triager(backend, Entries(backend, []), [])
+        for done in (trial(backend, case) for case in (rounds, other, biased)):
+            triager.conclude(PendingFailure.of(backend.spec, done.judged, done.failures[0], False, ""))
+    rounding, wrong = (each.finding for each in triager.found)
+    assert rounding.summary == "conv2d rounds more than a direct sum may"
+    assert "set the option arithmetic" in rounding.workaround
+    assert wrong.summary.endswith("with a bias")
+    with functions(tmp_path / "mine.py", arithmetic="transform") as backend:
+        assert [trial(backend, case).result for case in (rounds, biased)] == ["pass", "wrong_value"]
 
 
 def test_beside_a_gpu_each_worker_imports_the_module_itself(tmp_path, monkeypatch):
