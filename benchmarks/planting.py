@@ -27,7 +27,8 @@ _ROLES = {
     "Add": "x operand",
     "Mul": "x operand",
     "Clip": "x min max",
-    "Concat": "x second third fourth",
+    **dict.fromkeys(("Concat", "Sum"), "x second third fourth"),
+    "Resize": "x roi scales sizes",
     "Slice": "x starts ends axes steps",
     "BatchNormalization": "x scale bias mean variance",
 }

@@ -17,7 +17,7 @@ from .ops.conv_transpose import CONV_TRANSPOSE, CONV_TRANSPOSE_WITH_DYNAMIC_PADS
 from .ops.deform_conv import DEFORM_CONV
 from .ops.dequantize_linear import DEQUANTIZE_LINEAR
 from .ops.dynamic_quantize_linear import DYNAMIC_QUANTIZE_LINEAR
-from .ops.elementwise import ADD, CAST, MUL
+from .ops.elementwise import ADD, CAST, MUL, SUM
 from .ops.flatten import FLATTEN
 from .ops.fractional_max_pool import FRACTIONAL_MAX_POOL
 from .ops.fused_conv import FUSED_CONV, NHWC_CONV, NHWC_FUSED_CONV
@@ -31,6 +31,7 @@ from .ops.qlinear_conv import QLINEAR_CONV
 from .ops.quantised_pools import NHWC_MAX_POOL, QLINEAR_AVERAGE_POOL, QLINEAR_GLOBAL_AVERAGE_POOL
 from .ops.quantize_linear import QUANTIZE_LINEAR
 from .ops.reshape import RESHAPE
+from .ops.resize import RESIZE
 from .ops.routing import CONCAT, SLICE, TRANSPOSE
 from .ops.tensor_unfold import TENSOR_UNFOLD
 from .ops.torch_lp_pool import TORCH_LP_POOL
@@ -73,6 +74,7 @@ OPERATORS: dict[tuple[str, str], Operator] = {
         FLATTEN,
         RESHAPE,
         ADD,
+        SUM,
         MUL,
         BATCH_NORMALIZATION,
         RELU,
@@ -86,6 +88,7 @@ OPERATORS: dict[tuple[str, str], Operator] = {
         CONCAT,
         TRANSPOSE,
         SLICE,
+        RESIZE,
         GLOBAL_AVERAGE_POOL,
         GLOBAL_MAX_POOL,
         GLOBAL_LP_POOL,

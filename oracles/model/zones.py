@@ -63,6 +63,7 @@ class Zone(StrEnum):
 
     OPERAND_SHAPE = "an operand's shape does not fit, in an operator that is only tested behind another"
     CAST_TYPE = "Cast is followed only between the wide floating-point types"
+    RESIZE_FORM = "Resize is followed only where it is nearest or linear, to whole sizes"
     TRAINING = "BatchNormalization is not in its per-channel inference form"
     VENDOR_SHAPE = "the vendor's operator does not describe this shape"
 

@@ -1,14 +1,15 @@
-"""Add, Mul and Cast, which optimisers fold into the nodes beside them."""
+"""Add, Sum, Mul and Cast, which optimisers fold into the nodes beside them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import zip_longest
 
 import numpy as np
 
 from convfuzz.oracles.call import Call, Inputs, Plan
 from convfuzz.oracles.families.quantisation import ONNX_TYPES, TIE_BAND
+from convfuzz.oracles.model import Shape
 from convfuzz.oracles.model.dtypes import DTYPES, FLOATS
 from convfuzz.oracles.model.zones import Zone
 from convfuzz.oracles.numerics.numbers import FORMATS, Format, Numbers, profile, unless_wrapped
@@ -16,26 +17,47 @@ from convfuzz.oracles.numerics.sums import plus, times
 from convfuzz.oracles.schema import CLASSIC_TYPES, FLOAT8, IEEE_FLOATS, NEWER_TYPES, Attr, Family, Input, Operator
 
 _LARGEST_CODE = 255
+_MOST_TERMS = 8
+_SUM_BROADCASTS = 8
+
+
+def _broadcast(call: Call, shapes: Sequence[Shape]) -> Shape | None:
+    columns = [set(sizes) - {1} for sizes in zip_longest(*map(reversed, shapes), fillvalue=1)][::-1]
+    if call.doubt(any(len(sizes) > 1 for sizes in columns), Zone.OPERAND_SHAPE):
+        return None
+    return tuple(max(sizes, default=1) for sizes in columns)
+
+
+def _onto_the_terms(
+    floats: Callable[[Numbers, Numbers, Format], Numbers], form: Format, a: Numbers, b: Numbers
+) -> Numbers:
+    """An optimiser folds one operand into the sum that made the other."""
+    return floats(b, a, form) if b.terms and not a.terms else floats(a, b, form)
 
 
 def _binary(floats: Callable[[Numbers, Numbers, Format], Numbers], integers: np.ufunc, call: Call) -> Plan | None:
     x, operand = call.shape("x"), call.shape("operand")
-    if x is None or operand is None:
-        return None
-    pairs = list(zip_longest(reversed(x), reversed(operand), fillvalue=1))[::-1]
-    if call.doubt(any(a != b and 1 not in (a, b) for a, b in pairs), Zone.OPERAND_SHAPE):
+    if x is None or operand is None or (shape := _broadcast(call, (x, operand))) is None:
         return None
 
     def compute(inputs: Inputs) -> Numbers | None:
         a, b = inputs["x"], inputs["operand"]
         if call.result in FLOATS:
-            return floats(b, a, call.form) if b.terms and not a.terms else floats(a, b, call.form)
+            return _onto_the_terms(floats, call.form, a, b)
         if a.error is not None or b.error is not None:
             return None
         first, second = (side.values.astype(DTYPES[call.result or ""]) for side in (a, b))
         return unless_wrapped(integers(first, second), integers(first, second, dtype=np.float64))
 
-    return Plan(tuple(b if a == 1 else a for a, b in pairs), compute)
+    return Plan(shape, compute)
+
+
+def _check_sum(call: Call) -> Plan | None:
+    shapes = [operand.shape for operand in call.inputs.values() if operand.shape is not None]
+    if not shapes or len(shapes) < len(call.inputs) or (shape := _broadcast(call, shapes)) is None:
+        return None
+    call.doubt(call.opset < _SUM_BROADCASTS and len(set(shapes)) > 1, Zone.OPERAND_SHAPE)
+    return Plan(shape, lambda inputs: reduce(partial(_onto_the_terms, plus, call.form), inputs.values()))
 
 
 def _sum(a: Numbers, b: Numbers, form: Format) -> Numbers:
@@ -81,6 +103,18 @@ ADD = Operator(
     takes=(Input("x", _TYPES), Input("operand", "x")),
     follower=True,
     commutative=True,
+)
+SUM = Operator(
+    "Sum",
+    _check_sum,
+    family=Family.ELEMENTWISE,
+    opsets=(7, 8, 13),
+    takes=(
+        Input("x", {7: IEEE_FLOATS, 13: ("bfloat16",)}),
+        *(Input(f"part_{n}", "x", optional=True) for n in range(2, _MOST_TERMS + 1)),
+    ),
+    follower=True,
+    variadic=True,
 )
 MUL = replace(ADD, name="Mul", check=partial(_binary, times, np.multiply), linear=True)
 CAST = Operator(

@@ -18,6 +18,8 @@ from .quantisers import paired, quantised_input, settled
 Block = Callable[[Builder, Value], Value]
 
 _NEGATIVE_AXES = 11
+_RESIZE_NEEDS_NO_ROI = 13
+_SUM_BROADCASTS = 8
 _TYPE_NUMBERS = {dtype: number for number, dtype in ONNX_TYPES.items()}
 
 
@@ -51,6 +53,16 @@ def _upsampling(g: Builder, x: Value) -> Value:
     return _finished(g, layers.conv_transpose(g, x))
 
 
+def _pyramid(g: Builder, x: Value) -> Value:
+    """A blocked layout lasts through a Resize, from one convolution to the next."""
+    if g.opset < _RESIZE_NEEDS_NO_ROI or not g.has("Resize"):
+        return _upsampling(g, x)
+    y = settled(g, layers.resize(g, _branch(g, x, None)))
+    if g.c.chance(40):
+        return _combined(g, _product_or_sum(g), y, _branch(g, source(g, y.shape), y.channels))
+    return layer(g, y) if g.c.chance(50) else y
+
+
 def _pooling(g: Builder, x: Value) -> Value:
     return settled(g, layers.global_pool(g, x) if g.c.chance(20) else layers.pool(g, x))
 
@@ -68,7 +80,11 @@ def _branch(g: Builder, x: Value, channels: int | None) -> Value:
 
 def _combined(g: Builder, op: str, first: Value, second: Value) -> Value:
     spread = hypot(first.spread, second.spread) if op == "Add" else first.spread * second.spread
-    name = g.step(op, g.c.shuffled([first.name, second.name]))
+    names = [first.name, second.name]
+    if op == "Add" and g.c.chance(18) and g.has("Sum") and (g.opset >= _SUM_BROADCASTS or first.shape == second.shape):
+        # Only a Sum of two is fused like an Add.
+        op, names = "Sum", [*names, source(g, first.shape).name] if g.c.chance(35) else names
+    name = g.step(op, g.c.shuffled(names))
     y = Value(name, np.broadcast_shapes(first.shape, second.shape), spread)
     return settled(g, layers.activation(g, y) if g.c.chance(45) else y)
 
@@ -264,6 +280,7 @@ BLOCKS: Mapping[Block, int] = {
     _tail: 7,
     _squeeze_and_excite: 3,
     _upsampling: 3,
+    _pyramid: 4,
     _focus: 2,
     _shuffle: 2,
 }

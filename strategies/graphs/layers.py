@@ -7,7 +7,7 @@ from math import hypot, prod, sqrt
 import numpy as np
 
 from convfuzz.oracles.model import Array, Attribute, Shape
-from convfuzz.strategies.engine import Axis, Step, Window, cast, integers, sample, uniform
+from convfuzz.strategies.engine import Axis, Step, Window, cast, integers, sample, uniform, vector
 from convfuzz.strategies.engine.windows import spell
 from convfuzz.strategies.families.convolution import Convolution
 from convfuzz.strategies.families.pooling import counts_pads
@@ -18,6 +18,7 @@ from .builder import Builder, Value, power_of_two
 from .quantisers import quantised_bias, quantised_constant, quantised_weight
 
 _CLIP_TAKES_INPUTS = 11
+_RESIZE_TAKES_AXES = 18
 _MOST_WEIGHTS = 6000
 _NARROW_TERMS = 8
 """In float16, so many terms of a sum are not zero. More would round, and hide a wrong one."""
@@ -135,6 +136,33 @@ def global_pool(g: Builder, x: Value) -> Value:
     if op.startswith("Global") and g.has(op):
         return replace(g.move(op, x, shape), grid=x.grid if op == "GlobalMaxPool" else None)
     return replace(g.move("AveragePool", x, shape, kernel_shape=x.image), grid=None)
+
+
+def resize(g: Builder, x: Value) -> Value:
+    """A blocked kernel takes whole factors along the image, and knows few of the conventions."""
+    c, rank = g.c, len(x.shape)
+    factors = [1.0, 1.0, *[c.pick((2, 2, 2, 3))] * (rank - 2)]
+    if c.chance(35):
+        axis = c.below(2) if c.chance(20) else c.between(2, rank - 1)
+        factors[axis] = c.pick([each for each in (1, 2, 4, 1.5, 2.5, 0.5) if x.shape[axis] * each % 1 == 0])
+    attrs: dict[str, Attribute] = {"mode": c.pick(("nearest", "linear")) if factors[:2] == [1, 1] else "nearest"}
+    if attrs["mode"] == "linear" or c.chance(20):
+        conventions = "half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"
+        attrs["coordinate_transformation_mode"] = c.pick(conventions if attrs["mode"] == "linear" else conventions[:2])
+    else:
+        attrs["coordinate_transformation_mode"] = "asymmetric"
+    if attrs["mode"] == "nearest":
+        attrs["nearest_mode"] = "floor" if c.chance(75) else c.pick(("ceil", "round_prefer_floor", "round_prefer_ceil"))
+    axes = list(range(rank))
+    if g.opset >= _RESIZE_TAKES_AXES and c.chance(30):
+        axes = c.shuffled(axes if c.chance(50) else [axis for axis in axes if axis > 1 or factors[axis] != 1])
+        attrs["axes"] = tuple(axes)
+    shape = tuple(int(size * factor) for size, factor in zip(x.shape, factors, strict=True))
+    if c.chance(65):
+        target = [g.constant("scales", np.array([factors[axis] for axis in axes], np.float32))]
+    else:
+        target = ["", g.constant("sizes", vector([shape[axis] for axis in axes]))]
+    return g.move("Resize", x, shape, "", *target, **attrs)
 
 
 def pad(g: Builder, x: Value, axes: Sequence[int] = ()) -> Value:

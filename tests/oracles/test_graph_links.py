@@ -44,10 +44,36 @@ def test_clip_is_exact_and_its_upper_bound_wins():
         single("Transpose", of([[1]]), perm=(0, 0)),
         single("Slice", of([1]), ints(0), ints(1), ints(0), ints(0)),
         single("Clip", of([1]), of([0, 0])),
+        single("Sum", of([1, 2]), of([1]), opset=7),
+        single("Resize", of([1, 2, 3]), None, of([1.5])),
+        single("Resize", of([1, 2]), None, of([2]), ints(4)),
+        single("Resize", of([1, 2]), None, of([2]), axes=(1,)),
+        single("Resize", of([1, 2, 3]), None, None, ints(5), nearest_mode="floor"),
     ],
 )
 def test_a_link_that_does_not_fit_fixes_no_result(case):
     assert isinstance(judge(case), Unspecified)
+
+
+def test_resize_pairs_each_scale_with_the_axis_that_is_listed_in_its_place():
+    case = single("Resize", of([[1, 2]]), None, of([2, 3]), axes=(1, 0))
+    assert exact(case).tolist() == [[1, 1, 2, 2]] * 3
+
+
+@pytest.mark.parametrize(("dtype", "off"), [("float32", 1e-4), ("float16", 0.1)])
+def test_a_linear_resize_may_round_its_weights_and_no_more(dtype, off):
+    x = of([1, -2, 3], dtype)
+    expected = result(single("Resize", x, None, of([3]), mode="linear", coordinate_transformation_mode="asymmetric"))
+    below, weights = np.arange(9) // 3, of(np.arange(9) % 3 / 3, dtype)
+    actual = x[below] * (1 - weights) + x[np.minimum(below + 1, 2)] * weights
+    assert admits(expected, actual).all()
+    assert not admits(expected, actual.astype(np.float64) + off).any()
+
+
+def test_a_sum_broadcasts_and_may_add_in_any_order():
+    assert exact(single("Sum", of([[1], [2]]), of([10, 20]), of(100))).tolist() == [[111, 121], [112, 122]]
+    expected = result(single("Sum", of([2**25]), of([1]), of([-(2**25)])))
+    assert [admits(expected, [each]).all() for each in (0, 1, 20)] == [True, True, False]
 
 
 def test_a_fused_convolution_may_start_its_sum_from_the_shortcut():

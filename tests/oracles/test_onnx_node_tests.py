@@ -1,5 +1,6 @@
 """The oracle gives the answer of every official node test of its operators."""
 
+import re
 import warnings
 from importlib import import_module
 
@@ -18,6 +19,7 @@ MODULES = {
     "CenterCropPad": "center_crop_pad",
     "CausalConvWithState": "causal_conv_with_state",
 }
+OTHER_RESIZES = re.compile("resize.*(cubic|antialias|crop|pixel_symmetric|not_larger|not_smaller|downsample_scales)")
 
 
 def official_tests(op):
@@ -58,7 +60,7 @@ def check(test):
     case = to_case(test.model, inputs)
     verdict = judge(case)
     casts_other_types = case.ops == ("Cast",) and not {NAMES[each.dtype] for each in inputs + outputs} <= set(FLOATS)
-    if case.nodes[0].attrs.get("training_mode") or casts_other_types:
+    if case.nodes[0].attrs.get("training_mode") or casts_other_types or OTHER_RESIZES.search(test.name):
         assert isinstance(verdict, Unspecified)
         return
     assert isinstance(verdict, Valid), verdict

@@ -25,8 +25,8 @@ MANUAL = Path(__file__).parents[2] / "docs" / "semantics.md"
 @pytest.mark.parametrize("operator", STANDARD, ids=lambda operator: operator.name)
 def test_table_matches_the_schema_at_every_opset(operator):
     for opset in OPSETS:
-        has_attribute_form = operator.name == "Slice" and opset < 10
-        if not onnx.defs.has(operator.name, opset) or has_attribute_form:
+        has_other_inputs = opset < {"Slice": 10, "Resize": 11}.get(operator.name, 0)
+        if not onnx.defs.has(operator.name, opset) or has_other_inputs:
             assert not operator.dtypes(opset)
             continue
         schema, ours = onnx.defs.get_schema(operator.name, opset), signature(operator, opset)

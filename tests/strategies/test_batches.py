@@ -107,7 +107,7 @@ def test_each_rule_is_broken_alone_on_every_operator_that_has_it(op):
 def test_every_grey_zone_of_an_operator_is_reached():
     of_malformed_models = {
         *(Zone.UNKNOWN_OPERATOR, Zone.UNKNOWN_OPSET, Zone.UNKNOWN_TYPE, Zone.WIRING, Zone.ATTRIBUTE_TYPE),
-        *(Zone.COMPUTED_PARAMETER, Zone.SECOND_RUN, Zone.TRAINING, Zone.PAD_NO_ZERO, Zone.CAST_TYPE),
+        *(Zone.COMPUTED_PARAMETER, Zone.SECOND_RUN, Zone.TRAINING, Zone.PAD_NO_ZERO, Zone.CAST_TYPE, Zone.RESIZE_FORM),
     }
 
     def reason(verdict):

@@ -1,4 +1,4 @@
-"""The operators that only link a graph's layers: activations, Cast, Concat, Transpose and Slice."""
+"""The operators that only link a graph's layers: activations, Sum, Cast, Concat, Transpose and Slice."""
 
 from functools import partial
 
@@ -62,6 +62,15 @@ def _cast(node: TorchNode) -> None:
     node.program.dtypes[node.source.outputs[0]] = dtype
 
 
+def _sum(node: TorchNode) -> None:
+    node.require_valid()
+    total, *others = map(node.input, range(len(node.source.inputs)))
+    if not others:
+        node.emulate(".clone", total)
+    for other in others:
+        total = node.call("torch.add", total, other)
+
+
 def _concat(node: TorchNode) -> None:
     node.require_valid()
     node.call("torch.cat", tuple(map(node.input, range(len(node.source.inputs)))), node.attribute("axis", int))
@@ -92,6 +101,7 @@ LINKS = {
     "HardSwish": Translation(partial(_unary, "F.hardswish")),
     "Sigmoid": Translation(partial(_unary, "torch.sigmoid")),
     "Tanh": Translation(partial(_unary, "torch.tanh")),
+    "Sum": Translation(_sum),
     "Cast": Translation(_cast),
     "Concat": Translation(_concat),
     "Transpose": Translation(_transpose),

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from convfuzz.oracles.model import Case, Floats
+from convfuzz.oracles.model import Case, Floats, Tensor
 from convfuzz.oracles.node_view import NodeView
 from convfuzz.oracles.operators import Family
-from convfuzz.strategies.edits.editing import with_attribute, with_list, with_tensors
+from convfuzz.strategies.edits.editing import with_attribute, with_input, with_list, with_tensors
 from convfuzz.strategies.edits.unpooling import with_plain_indices
 
 from .mutation import Mutation, action, choice
@@ -43,7 +43,9 @@ def extra_mutations(case: Case, node_views: list[NodeView]) -> Iterator[Mutation
             yield action(f"equal offsets for {view.label}", partial(with_offsets, view, sort))
         if operator.family is Family.MAX_UNPOOL and not operator.dims:
             yield action(f"plain indices for {view.label}", lambda view=view: [with_plain_indices(view)])  # type: ignore[misc]
-        if "axes" in view.lists and "crop_shape" in view.lists:
+        if "scales" in view.roles and "sizes" in view.lists:
+            yield action(f"{view.label} by scales", partial(_by_scales, view, keeps_axes=True), restates=True)
+        if "axes" in view.lists and ("crop_shape" in view.lists or "scales" in view.roles):
             yield action(f"{view.label}'s shape given for every axis", partial(for_every_axis, view), restates=True)
 
 
@@ -74,10 +76,23 @@ def with_offsets(view: NodeView, sort: str) -> Iterator[Case]:
 
 
 def for_every_axis(view: NodeView, _: int = 0) -> Iterator[Case]:
-    """CenterCropPad without `axes`."""
+    """CenterCropPad or Resize without `axes`."""
+    if "scales" in view.roles:
+        yield from _by_scales(view, keeps_axes=False)
     sizes = list(view.shape("x"))
     for axis, size in zip(view.lists.get("axes", ()), view.lists.get("crop_shape", ()), strict=False):
         if -len(sizes) <= axis < len(sizes):
             sizes[axis] = size
     if "crop_shape" in view.lists:
         yield with_attribute(with_list(view.case, view, "crop_shape", sizes), view.position, "axes", None)
+
+
+def _by_scales(view: NodeView, *, keeps_axes: bool) -> Iterator[Case]:
+    """Unlike sizes, they stay right while the input shrinks."""
+    before, after = view.shape("x"), view.output
+    if len(before) == len(after) and all(before):
+        scales = np.array(after, np.float32) / np.array(before, np.float32)
+        axes = view.lists.get("axes") if keeps_axes else None
+        case = with_attribute(view.case, view.position, "axes", axes)
+        case = with_input(case, view, "scales", Tensor(scales[list(axes)] if axes else scales, constant=True))
+        yield with_input(case, view, "sizes", None)

@@ -76,6 +76,15 @@ def test_a_rewrite_is_named_unless_it_is_turned_off(ort, name):
     assert name not in rewrites(without)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the blocked layout is x86's own")
+def test_a_blocked_layout_lasts_through_a_resize_and_a_sum(ort):
+    given = {"x": mixed(1, 16, 2, 2), "w": mixed(16, 16, 1, 1), "roi": real([]), "scales": real([1, 1, 2, 2])}
+    case = graph(f"{CONV}; u Resize t roi scales; y Sum u u u", **given, u={"mode": "linear"})
+    trial = ort.probe(JudgedCase(case), variant="optimised")
+    assert trial.result == "pass"
+    assert {"optimizer NchwcTransformer Upsample", "optimizer NchwcTransformer Sum"} <= set(trial.paths)
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="some rewrites are x86's own")
 def test_generated_graphs_reach_the_other_rewrites(ort):
     missing = set(REWRITES) - GRAPHS_OF.keys()

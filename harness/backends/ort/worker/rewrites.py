@@ -15,7 +15,8 @@ from .graph import Constant, Node
 NCHWC = "com.microsoft.nchwc"
 
 _Q, _DQ = "QuantizeLinear", "DequantizeLinear"
-_MOVES_CODES = ("MaxPool", "Reshape", "Flatten", "Slice", "DepthToSpace")
+_MOVES_CODES = ("MaxPool", "Reshape", "Flatten", "Slice", "DepthToSpace", "Resize")
+_STAY_BLOCKED = ("Add", "Sum", "Mul", "Concat", "Reshape")
 _FLOAT32, _FLOAT16 = 1, 10
 _ONES = {_FLOAT32: b"\x00\x00\x80\x3f", _FLOAT16: b"\x00\x3c"}
 # What a pass leaves in the names of the tensors that it makes.
@@ -177,7 +178,7 @@ def _layouts(new: _Graph, lost: Counter[str]) -> Iterator[str]:
             if _adds(node):
                 yield "NchwcTransformer fused Add"
         elif not blocked.isdisjoint(node.inputs):
-            yield f"NchwcTransformer {op if op in ('Add', 'Mul', 'Concat', 'Reshape') else 'activation'}"
+            yield f"NchwcTransformer {op if op in _STAY_BLOCKED else 'activation'}"
         elif node.attributes.get("channels_last") or node.op.startswith("Nhwc"):
             is_channels_last = True
             yield f"NhwcTransformer {op}"

@@ -142,7 +142,7 @@ def _extra_cure(operator: Operator, name: str) -> Cure | None:
         case "channels_last":
             words, workaround = (name, "the channels first"), "Transpose the input to have its channels first."
             return Cure(name, partial(_is_set, name), with_channels_first, 0, *words, workaround)
-        case "axes" if operator.family is Family.CROP:
+        case "axes" if operator.family is Family.CROP or "scales" in operator.inputs:
             words, workaround = ("an axes attribute", "no axes"), "Give a size for every axis."
             return Cure("axes given", partial(_has_attribute, name, True), extras.for_every_axis, 0, *words, workaround)
     return None
