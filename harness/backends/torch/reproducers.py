@@ -97,7 +97,7 @@ def _evidence(
         )
     for name, variable in zip(job.get("second outputs", ()), job["outputs"].values(), strict=False):
         variables[name] = f"second_{variable}"
-    adjoint = None
+    adjoint: dict[str, Any] | None = None
     if compare.breaks_adjointness(case, seen):
         adjoint = {"evidence": "adjoint", "x": leaves[gradient_name(case.nodes[0].inputs[0])]}
     elif isinstance(verdict, Valid) and compare.loses_gradient(case, seen):
