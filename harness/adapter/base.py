@@ -321,6 +321,10 @@ class Adapter(ABC):
         """None for a runtime that speaks ONNX."""
         return None
 
+    def advice(self, case: Case, verdict: Verdict) -> str:
+        """What its user might do about a failure that nothing cures."""
+        return ""
+
     def own_words(self, text: str) -> str:
         """A phrase about a case, with ONNX's names put as the runtime puts them."""
         return text

@@ -62,7 +62,7 @@ def call_function(function: Callable[..., Any], case: Case, *, arrays: str | Non
         way = _way(function, call.name, arrays)
         arguments = call.taken_by(way.parameters)
         if currently_in_test_context():
-            note(wording.written(call, Entry(own_name, list(way.parameters), way.kind, 0)).text)
+            note(wording.written(call, Entry(own_name, list(way.parameters), way.kind)).text)
         result = way.call(arguments)
     except Unsupported as reason:
         _leave_out(own_name, str(reason))
@@ -91,7 +91,7 @@ def _way(function: Callable[..., Any], name: str, arrays: str | None) -> Functio
     if key not in _ways:
         kinds = kinds_to_try(Options.read({"arrays": arrays}).arrays, has_nvidia_driver())
         try:
-            _ways[key] = best_way(function, parameters_of(name, function), kinds, partial(first_call, name))
+            _ways[key], _ = best_way(function, parameters_of(name, function), kinds, partial(first_call, name))
         except Unavailable as error:
             raise TypeError(str(error)) from None
     return _ways[key]

@@ -108,6 +108,10 @@ class Functions(Spreading):
     def call(self, case: Case, verdict: Verdict) -> RuntimeCall:
         return wording.written(*self._call(case, verdict))
 
+    def advice(self, case: Case, verdict: Verdict) -> str:
+        call, entry = self._call(case, verdict)
+        return "" if entry.works else wording.on_a_misfit(call.name)
+
     def reproducers(self, case: Case, verdict: Verdict, symptom: Symptom) -> dict[str, str]:
         return reproducers(case, verdict, symptom, *self._call(case, verdict), self._project)
 

@@ -7,6 +7,7 @@ from convfuzz.harness.worker.wire import Typed
 
 from .calls import MODES, Call
 from .worker.arrays import KINDS
+from .worker.signatures import SIGNATURES
 from .worker.survey import Entry
 
 _WORDS = {**MODES, "indices": "return_indices"}
@@ -26,6 +27,12 @@ def written(call: Call, entry: Entry) -> RuntimeCall:
     arguments = (name if name in arrays else f"{name}={value!r}" for name, value in given.items())
     shapes = (f"{name}: {array.dtype}{list(array.data.shape)}" for name, array in arrays.items())
     return RuntimeCall(entry.attribute, f"{entry.attribute}({', '.join(arguments)}) with {', '.join(shapes)}")
+
+
+def on_a_misfit(name: str) -> str:
+    return (
+        f"If it is not meant as torch's {name}({', '.join(SIGNATURES[name])}), list the functions to test in __all__."
+    )
 
 
 def own_words(text: str) -> str:

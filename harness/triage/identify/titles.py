@@ -116,7 +116,9 @@ def workaround(adapter: Adapter, judged: JudgedCase, diagnosis: Diagnosis) -> st
             return cure.workaround
     passing = list(dict.fromkeys(adapter.own_words(cure.without) for cure in cures))[:_MOST_CONDITIONS]
     passing += passes_under.get(INSTRUCTION_SET, ())[:1]
-    return f"None keeps the result. It passes with {listed(passing, 'or')}." if passing else ""
+    if not passing:
+        return adapter.advice(judged.case, judged.verdict)
+    return f"None keeps the result. It passes with {listed(passing, 'or')}."
 
 
 def listed(items: Sequence[str], conjunction: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import numpy_kernels
 import pytest
 from faulty import convfuzz, results_in
-from onnx_cases import conv, execute, ramp, reproducers, running, single, trial
+from onnx_cases import conv, execute, ints, ramp, reproducers, running, single, trial
 
 from convfuzz.harness.adapter import Build
 from convfuzz.harness.backends.fn import adapter
@@ -69,6 +69,13 @@ def results_of(backend, count):
     return {backend.adapter.call(each.judged.case, each.judged.verdict).name for each in trials if each.is_judged}
 
 
+def findings_in(backend, *cases):
+    triager = Triager(backend, Entries(backend, []), [])
+    for done in (trial(backend, case) for case in cases):
+        triager.conclude(PendingFailure.of(backend.spec, done.judged, done.failures[0], False, ""))
+    return [each.finding for each in triager.found]
+
+
 def test_correct_kernels_pass_and_decline_next_to_nothing(tmp_path):
     with functions(numpy_kernels.__file__) as backend:
         assert results_of(backend, 250) == {name for name in dir(numpy_kernels) if name in backend.details}
@@ -84,11 +91,20 @@ def conv2d(x, w, padding=0, block=32):
 conv_transpose1d = lambda x, w, b, s: k.conv_transpose1d(x, w, b, s, (0,), (0,), 1, (1,))
 max_pool2d = lambda x, size: k.max_pool2d(x, size, size, (0, 0), (1, 1), False)
 avg_pool2d = lambda x, size, s, p: k.avg_pool2d(x, size, s, p, False, True)
-pad = lambda x, amounts: k.pad(x, amounts, "constant", 0)
+pad = lambda *args: (lambda x, amounts: k.pad(x, amounts, "constant", 0))(*args)
 """
     with functions(tmp_path / "short.py", text, folders=[os.path.dirname(numpy_kernels.__file__)]) as backend:
         assert results_of(backend, 80) == {"conv2d", "conv_transpose1d", "max_pool2d", "avg_pool2d", "pad"}
         assert backend.details["conv2d"].endswith("padding) on NumPy arrays, with one number for all axes")
+        assert backend.details["pad"] == "pad(input, pad) on NumPy arrays"
+
+
+def test_a_helper_with_one_of_torchs_names_is_told_how_to_stay_out(tmp_path):
+    with functions(tmp_path / "mine.py", "def pad(x, width):\n    return x.reshape(width + 1)") as backend:
+        (finding,) = findings_in(backend, single("Pad", x=ramp(1), pads=ints(0, 1)))
+    assert (
+        "not meant as torch's pad(input, pad, mode, value), list the functions to test in __all__" in finding.workaround
+    )
 
 
 @pytest.mark.parametrize(
@@ -222,10 +238,7 @@ def test_a_transforms_rounding_is_one_cause_that_names_the_option_and_hides_no_o
     rounds, other = (conv((1, 1, size, size), (1, 1, 1, 1)) for size in (2, 3))
     biased = single("Conv", **other.tensors, bias=ramp(1))
     with functions(tmp_path / "mine.py", text) as backend:
-        triager = Triager(backend, Entries(backend, []), [])
-        for done in (trial(backend, case) for case in (rounds, other, biased)):
-            triager.conclude(PendingFailure.of(backend.spec, done.judged, done.failures[0], False, ""))
-    rounding, wrong = (each.finding for each in triager.found)
+        rounding, wrong = findings_in(backend, rounds, other, biased)
     assert rounding.summary == "conv2d rounds more than a direct sum may"
     assert "set the option arithmetic" in rounding.workaround
     assert wrong.summary.endswith("with a bias")

@@ -1,9 +1,9 @@
-"""One small call of a function, to learn which kind of arrays it takes, and whether it takes tuples."""
+"""Small calls of a function, to learn which arrays it takes, whether it takes tuples, and how many arguments."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -60,18 +60,29 @@ def best_way(
     parameters: Sequence[Parameter],
     kinds: Sequence[str],
     fit_of: Callable[[Function], Fit],
-) -> Function:
-    """With tuples, unless it fails on those and works on single numbers. The first of `kinds` that works is taken."""
+) -> tuple[Function, bool]:
+    """The first way that works, or else the likeliest; and whether it works. `kinds` are tried in their order."""
     annotations = " ".join(map(str, getattr(function, "__annotations__", {}).values())).lower()
     if "tensor" in annotations and "ndarray" not in annotations:
         kinds = [kind for kind in kinds if kind != "numpy"] or kinds
-    fit, best = _best_kind(Function(function, parameters, ""), kinds, fit_of)
-    numbers = [each._replace(one_number=each.argument in PER_AXIS) for each in parameters]
-    if fit < Fit.CONVERTS and numbers != parameters:
-        fit, other = _best_kind(Function(function, numbers, ""), kinds, fit_of)
+    failed = []
+    for form in _forms(list(parameters)):
+        fit, way = _best_kind(Function(function, form, ""), kinds, fit_of)
         if fit >= Fit.CONVERTS:
-            return other
-    return best
+            return way, True
+        failed.append(way)
+    return failed[0], False
+
+
+def _forms(parameters: list[Parameter]) -> Iterator[list[Parameter]]:
+    """Tuples before single numbers, and more arguments before fewer."""
+    yield parameters
+    numbers = [each._replace(one_number=each.argument in PER_AXIS) for each in parameters]
+    if numbers != parameters:
+        yield numbers
+    positional = [each for each in parameters if not each.by_keyword]
+    if positional and positional[-1].guessed:
+        yield from _forms([each for each in parameters if each is not positional[-1]])
 
 
 def _best_kind(function: Function, kinds: Sequence[str], fit_of: Callable[[Function], Fit]) -> tuple[Fit, Function]:

@@ -45,12 +45,16 @@ _SYNONYMS = {"pad": "padding", "padding": "pad", "group": "groups", "kernel": "k
 
 
 class Parameter(NamedTuple):
-    """One of the author's, and torch's name for the `argument` that it gets. It may take `one_number` for all axes."""
+    """One of the author's, and torch's name for the `argument` that it gets. It may take `one_number` for all axes.
+
+    One that is `guessed` goes into `*args`, so only a call can tell whether the function takes it.
+    """
 
     name: str
     argument: str
     by_keyword: bool = False
     one_number: bool = False
+    guessed: bool = False
 
 
 def parameters_of(name: str, function: Callable[..., Any]) -> list[Parameter]:
@@ -68,7 +72,8 @@ def parameters_of(name: str, function: Callable[..., Any]) -> list[Parameter]:
     for position, each in enumerate(own):
         is_in_turn = len(parameters) == position and each.kind is not each.KEYWORD_ONLY
         if each.kind is each.VAR_POSITIONAL and is_in_turn:
-            parameters += [Parameter(argument, argument) for argument in order[position:] if argument in free]
+            rest = [argument for argument in order[position:] if argument in free]
+            parameters += [Parameter(argument, argument, guessed=takes[argument] is not REQUIRED) for argument in rest]
         if each not in plain:
             continue
         argument = named.get(each.name)

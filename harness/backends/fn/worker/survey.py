@@ -24,12 +24,13 @@ _FIRST_CALL_SECONDS = 40
 
 
 class Entry(NamedTuple):
-    """How one function is called. `seconds` is the CPU time of its first call."""
+    """How one function is called. `seconds` is the CPU time of its first call, and `works` says that it returned."""
 
     attribute: str
     parameters: list[Parameter]
     kind: str
-    seconds: float
+    seconds: float = 0.0
+    works: bool = True
 
 
 def entries_from(plain: Mapping[str, Any]) -> dict[str, Entry]:
@@ -43,8 +44,9 @@ def survey(module: ModuleType, chosen: Mapping[str, str], kinds: Sequence[str]) 
     parameters = {name: parameters_of(name, getattr(module, each)) for name, each in attributes.items()}
     entries, calls = {}, _FirstCalls()
     for name, attribute in attributes.items():
-        best = best_way(getattr(module, attribute), parameters[name], kinds, partial(calls.fit, name))
-        entries[name] = Entry(attribute, list(best.parameters), best.kind, calls.seconds.get((name, best.kind), 0.0))
+        best, works = best_way(getattr(module, attribute), parameters[name], kinds, partial(calls.fit, name))
+        seconds = calls.seconds.get((name, best.kind), 0.0)
+        entries[name] = Entry(attribute, list(best.parameters), best.kind, seconds, works)
     return entries
 
 
