@@ -24,6 +24,9 @@ from .templating import Templates
 CHOICE = "CONVFUZZ_INSTRUCTION_SETS"
 MOST_THREADS = "CONVFUZZ_MAX_THREADS"
 THREAD_SHARES = {1: 1.0, 3: 0.02, 12: 0.01, 32: 0.01, 64: 0.005}
+FLOAT_FLAGS = frozenset({"avx", "avx2", "avx512f"})
+EIGHT_BIT_FLAGS = frozenset({"avx2", "avx_vnni", "avx512f", "avx512_vnni", "amx_tile"})
+"""Those by which libraries choose among their kernels for float32, and for quantised types."""
 
 _LOWER_LEVEL_SHARE = 0.2
 _REPEATING_LEVEL_SHARE = 0.02

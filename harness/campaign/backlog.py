@@ -1,7 +1,7 @@
 """Failures that no finding explains yet, and which of them to triage next."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from convfuzz.corpus.severity import KINDS
 from convfuzz.harness.execution.judging import FATAL
@@ -33,14 +33,16 @@ class Backlog:
         for pending in failures:
             self._groups[pending.group].append(pending)
 
-    def take(self) -> list[list[PendingFailure]]:
+    def take(self, in_triage: Sequence[PendingFailure] = ()) -> list[list[PendingFailure]]:
         """The smallest failures of each group's worst tier, the worst group first.
 
-        A group waits once for a simpler one.
+        A group waits once for a simpler one, and for as long as it or a simpler one is `in_triage`.
         """
         heads = sorted((min(group, key=tier_of) for group in self._groups.values()), key=_urgency)
         batches = []
         for head in heads:
+            if any(other.group == head.group or _goes_before(other, head) for other in in_triage):
+                continue
             waiting = self._trimmed(self._groups.pop(head.group))
             if head.group in self._waited or not any(_goes_before(other, head) for other in heads):
                 batches.append([each for each in waiting[:_PER_UNIT] if tier_of(each) == tier_of(head)])

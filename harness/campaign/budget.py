@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, field
-from math import ceil
 
 from .backlog import ABSURD, GRAVE, LESSER, tier_of
 from .messages import UnitResult, WorkUnit
@@ -13,8 +12,6 @@ _STEPS_PER_UNIT = 20
 _TRIAGE_SHARE = 0.75
 _TIER_SHARES = {GRAVE: _TRIAGE_SHARE, LESSER: 0.5, ABSURD: 0.08}
 """Of the working time, while fuzzing goes on."""
-_ROUND_SHARE = 1 / 3
-_LEAST_UNITS_PER_WORKER = 4
 _REPLAY_SHARE = 0.5
 _LEAST_WORKING_SHARE = 0.5
 _LEAST_OVERTIME = 30.0
@@ -97,13 +94,8 @@ class TimeBudget(Budget):
         return max(0.0, self._end + extra - time.monotonic())
 
     def round_size(self, units: int) -> int:
-        """More workers need longer rounds. The last ones are short, so that a failure met late is still triaged."""
-        effort = self.effort
-        units *= max(1, self._workers // 2)
-        if not effort.fuzz_seconds:
-            return units
-        units_left = self.seconds_left() * self._workers * effort.fuzz_units / effort.fuzz_seconds
-        return min(units, max(ceil(units_left * _ROUND_SHARE), _LEAST_UNITS_PER_WORKER * self._workers))
+        """Nobody waits for a round to end, and a short one brings failures to triage soon."""
+        return self._workers
 
     def may_replay(self) -> bool:
         return time.monotonic() < self._replays_end

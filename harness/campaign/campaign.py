@@ -1,8 +1,8 @@
 """Decides which unit of work comes next, and takes in what each one gave.
 
 Units run in rounds. Those of a round know only what earlier rounds found, and its results are taken in as a whole, in
-order. So unless a clock cuts a round short, the findings do not depend on how many workers there are. Where a clock
-rules that out anyway, the search follows up each unit at once.
+order. So the findings do not depend on how many workers there are. A time budget rules that out anyway, and there each
+result is taken in at once, and no worker waits for a round to end.
 """
 
 import time
@@ -47,7 +47,7 @@ class Campaign:
         self.writer = ResultsWriter(options, folder, state.results, began)
         self.interrupted = False
         self._backlog = Backlog(state.pending)
-        self._known = dict.fromkeys(state.known)
+        self._known = sorted(dict.fromkeys(state.known), key=repr)
         self._forecasts = state.forecasts
         self._position, self._progress = state.position, state.search
         self._budget = Budget(state.effort)
@@ -100,7 +100,7 @@ class Campaign:
         if self.interrupted:
             return None
         unit = self._dequeue()
-        while unit is None and all(self._round.values()):
+        while unit is None and (all(self._round.values()) or not self._budget.is_repeatable):
             was_replaying = not self._position.replayed
             self._end_round()
             self._plan_round()
@@ -117,8 +117,8 @@ class Campaign:
         self._round[unit] = result
         fresh = self.writer.add(result)
         self._budget.effort.add(unit, result)
-        if unit.work == "fuzz" and not self._budget.is_repeatable:
-            self._progress.add(result)
+        if not self._budget.is_repeatable:
+            self._end_round()
         if unit.number is not None and not (self.interrupted and result.cut_short):
             self._position.open.remove(unit.number)
         if fresh:
@@ -133,12 +133,12 @@ class Campaign:
         folder.save_results(results)
         if self._options.chains:
             known, waiting = list(self._known), self._unfinished()
-            progress = deepcopy(self._progress) if self._budget.is_repeatable else self._progress
+            progress = deepcopy(self._progress) if any(self._round.values()) else self._progress
             for unit, result in self._round.items():
                 if result:
                     known += [found.fingerprint for found in result.found]
                     waiting += result.pending
-                    if unit.work == "fuzz" and self._budget.is_repeatable:
+                    if unit.work == "fuzz":
                         progress.add(result)
             state = self._position, self._budget.effort, self.writer.digest_bytes, known, waiting, self._forecasts
             Checkpoint(results, *state, progress, self._options.only, models_of(self._options)).save(folder.progress)
@@ -203,16 +203,15 @@ class Campaign:
         self._position.replayed = not replays
         hangs = dict.fromkeys(
             UnexplainedHang(each.backend, tuple(each.ops), each.rule, each.severity)
-            for each in self._backlog
+            for each in self._unfinished()
             if each.kind == "hang"
         )
         if not self._options.chains or self._budget.may_plan_triage(self.writer.results.cases):
-            self._queue = [WorkUnit("triage", pending=batch) for batch in self._backlog.take()]
+            in_triage = [unit.pending[0] for unit in self._round if unit.pending]
+            self._queue = [WorkUnit("triage", pending=batch) for batch in self._backlog.take(in_triage)]
         self._queue = replays + self._queue + units
-        self._round = dict.fromkeys(self._queue)
-        known, forecasts = sorted(self._known, key=repr), deepcopy(self._forecasts)
-        for unit in self._queue:
-            unit.backends, unit.known, unit.forecasts = self._specs, known, forecasts
+        self._round |= dict.fromkeys(self._queue)
+        for unit in units:
             if unit.work == "fuzz":
                 unit.hanging = list(hangs)
 
@@ -241,6 +240,7 @@ class Campaign:
         for unit in self._queue:
             if is_allowed(unit):
                 self._queue.remove(unit)
+                unit.backends, unit.known, unit.forecasts = self._specs, self._known, self._forecasts
                 unit.seconds = self._budget.seconds_left(overtime=overtime and unit.work == "triage")
                 if unit.work == "fuzz" and not (self._budget.is_repeatable or unit.broods):
                     running = [each for each, result in self._round.items() if not result]
@@ -260,15 +260,15 @@ class Campaign:
                 del self._round[unit]
 
     def _learn(self, unit: WorkUnit, result: UnitResult) -> None:
-        self._known |= dict.fromkeys(found.fingerprint for found in result.found)
+        if result.found:
+            self._known = sorted(dict.fromkeys([*self._known, *(each.fingerprint for each in result.found)]), key=repr)
         self._backlog.add(result.pending)
         for key, forecast in result.forecasts.items():
             total = self._forecasts.setdefault(key, Forecast())
             total.runs += forecast.runs
             total.failures += forecast.failures
         if unit.work == "fuzz":
-            if self._budget.is_repeatable:
-                self._progress.add(result)
+            self._progress.add(result)
             self._barren = 0 if result.digests else self._barren + 1
 
 

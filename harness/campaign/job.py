@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+from convfuzz.harness.adapter import Variant
 from convfuzz.harness.execution.backend import Backend, takes_share
 from convfuzz.harness.execution.judging import JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
@@ -205,11 +206,13 @@ class Job:
         sampled: bool,
     ) -> list[Trial]:
         on_hang = avoidance.note_hang if sampled else lambda judged: None
-        only = {
+        only: dict[JudgedCase, Callable[[Variant], bool]] = {
             judged: partial(is_worth_running, judged, aimed)
             for judged, aimed in forced.items()
             if aimed and not backend.adapter.bundle_key(judged.case)  # A place in a bundle costs next to nothing.
         }
+        if self.unit.opens:
+            only = dict.fromkeys(judged_cases, lambda variant: not variant.worker)
         done = backend.examine(
             judged_cases, forced=forced, only=only, skip=avoidance.skips, on_hang=on_hang, stopped=self.stopped
         )

@@ -123,7 +123,7 @@ class WorkUnit:
     """A sweep unit takes `count` cases of `op` from `index` on.
 
     A fuzz unit runs `count` cases: its `broods`, `layers` of real networks, and batch `index` for the rest. It may
-    have further `adversarial` ones beyond that count.
+    have further `adversarial` ones beyond that count. One that `opens` a run starts no lower instruction set.
     """
 
     work: Literal["fuzz", "sweep", "replay", "triage"]
@@ -135,6 +135,7 @@ class WorkUnit:
     broods: list[Brood] = field(default_factory=list)
     layers: int = 0
     adversarial: int = 0
+    opens: bool = False
     items: list[Item] = field(default_factory=list)
     pending: list[PendingFailure] = field(default_factory=list)
     backends: list[str] = field(default_factory=list)

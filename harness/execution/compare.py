@@ -163,9 +163,10 @@ def first_filled(case: Case, verdict: Verdict, outputs: Mapping[str, Output], fi
     for name, output in outputs.items():
         if (values := output.values) is None:
             continue
+        raw = values.tobytes()
         for byte in fill:
             pattern = bytes([byte]) * values.itemsize
-            if pattern not in values.tobytes():
+            if byte not in raw or pattern not in raw:  # The search for one byte is far quicker.
                 continue
             value = np.frombuffer(pattern, values.dtype)[0]
             if value == -1:  # All bits set is also the index that an empty window gets.

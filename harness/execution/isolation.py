@@ -19,7 +19,7 @@ import psutil
 
 from convfuzz.harness.adapter import Launch, Outcome, Output, Request
 from convfuzz.harness.worker import supervisor, traits
-from convfuzz.harness.worker.kernel_log import KernelLog
+from convfuzz.harness.worker.kernel_log import KernelLog, nameless_file
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.harness.worker.wire import LENGTHS, Payload, unpack
 from convfuzz.oracles.model import DTYPES
@@ -66,8 +66,8 @@ class Worker:
         self._channel: socket.socket | None = None
         self._pid = 0
         self._buffer = bytearray()
-        self._log = _log_file()
-        self._kernel_log = _log_file()
+        self._log = _appending(tempfile.TemporaryFile("a+b", buffering=0))  # noqa: SIM115 - until the worker is closed
+        self._kernel_log = _appending(open(nameless_file(), "a+b", buffering=0))  # noqa: SIM115 - each run truncates it
         self._details: dict[str, str] = {}
         self._resident_at_start: int | None = None
         self._meter: Meter | None = None
@@ -232,7 +232,9 @@ class Worker:
             self._ready = bool(greeting)
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(OSError):
-            socket.send_fds(self._control, [b"f"], [theirs.fileno()])
+            socket.send_fds(
+                self._control, [supervisor.BARE if self._details else supervisor.DESCRIBED], [theirs.fileno()]
+            )
         self._pid = self._hear().get("pid", 0)
         if not self._pid:
             ours.close()
@@ -246,7 +248,7 @@ class Worker:
         if "unavailable" in hello:
             self.retire()
             raise Unavailable(hello["unavailable"])
-        self._details = hello["details"]
+        self._details = hello["details"] or self._details
         if self._resident_at_start is None:
             self._resident_at_start = resident_memory(self._pid) or None
 
@@ -313,8 +315,7 @@ class Worker:
         return os.pread(self._log.fileno(), _STDERR_BYTES, max(0, size - _STDERR_BYTES)).decode(errors="replace")
 
 
-def _log_file() -> IO[bytes]:
-    file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - lives until the worker is closed
+def _appending(file: IO[bytes]) -> IO[bytes]:
     fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)  # So that writers start again after a truncation.
     return file
 

@@ -6,6 +6,7 @@ oneDNN's verbose lines may go into it too.
 
 import os
 import re
+import tempfile
 from collections.abc import Callable
 
 from .runtime import MemoryFault, Reply
@@ -63,6 +64,14 @@ class KernelLog:
                 elif unfinished:
                     running = _onednn_path(*found.groups()[1:])
         return (running,) if running else tuple(dict.fromkeys(paths))
+
+
+def nameless_file() -> int:
+    """A crash leaves nothing of it behind."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("convfuzz")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
 
 def _onednn_path(primitive: str, implementation: str, direction: str, tensors: str) -> str:

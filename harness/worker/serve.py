@@ -26,7 +26,7 @@ _STACK = 8 << 20
 def serve(module: Any, launch: Mapping[str, Any], channel: socket.socket) -> None:
     try:
         runtime: Runtime = module.start(launch["options"])
-        hello = {"details": {**runtime.describe(), **({"heap guards": "yes"} if guard_heap else {})}}
+        details = {**runtime.describe(), **({"heap guards": "yes"} if guard_heap else {})} if launch["describe"] else {}
     except Unavailable as error:
         channel.sendall(Payload().frame({"unavailable": str(error)}))
         return
@@ -34,7 +34,7 @@ def serve(module: Any, launch: Mapping[str, Any], channel: socket.socket) -> Non
         sys.modules["numpy.random"].seed()  # Or every fork would repeat one sequence, and a flaky fault look steady.
     cap, most_threads = _address_cap(launch["address_space"]), 1
     _cap_address_space(cap)
-    channel.sendall(Payload().frame(hello))
+    channel.sendall(Payload().frame({"details": details}))
     incoming = channel.makefile("rb")
     while lengths := incoming.read(LENGTHS.size):
         header_size, payload_size = LENGTHS.unpack(lengths)

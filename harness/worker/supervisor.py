@@ -24,6 +24,9 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
+DESCRIBED, BARE = b"d", b"b"
+"""That byte says whether the worker is to describe its runtime, which can take longer than the fork."""
+
 _PR_SET_PDEATHSIG = 1
 _WORKER_FD, _KERNEL_LOG_FD = 3, 4
 _LONGEST_LAUNCH = 1 << 20
@@ -80,13 +83,13 @@ def _supervise(control: socket.socket, launch: dict[str, Any], module: Any) -> N
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     while True:
-        _, channels, _, _ = socket.recv_fds(control, 1, 1)
+        asked, channels, _, _ = socket.recv_fds(control, 1, 1)
         if not channels:
             return
         pid = os.fork()
         if pid == 0:
             control.close()
-            _become_worker(launch, module, channels[0])
+            _become_worker({**launch, "describe": asked == DESCRIBED}, module, channels[0])
         os.close(channels[0])
         try:
             _say(control, pid=pid)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 
 from convfuzz.harness.adapter import Circumstances, Launch, Switch, Variant
-from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
+from convfuzz.harness.adapter.spread import EIGHT_BIT_FLAGS, FLOAT_FLAGS, Spread, Spreading, is_for_kernels
 from convfuzz.harness.worker import traits
 from convfuzz.oracles.model import Arithmetic, Case, Verdict
 from convfuzz.oracles.operators import traits_of
@@ -59,7 +60,10 @@ class OrtCpu(Spreading, Ort):
         if self.provider.name != CPU or not is_for_kernels(case, verdict):
             return offered
         computes = not all(traits_of(node).moves for node in case.nodes)
-        spread = self._by_level if computes else self._at_own_level
+        spread = self._at_own_level
+        if computes:
+            is_quantised = any(tensor.data.itemsize == 1 for tensor in case.tensors.values())
+            spread = self._for_eight_bits if is_quantised else self._for_floats
         if computes and self.spread.hides_cpuid and limits.may_saturate(case):
             spread = [each for each in spread if not each.worker or self.spread.level_of(each.worker).has_vnni]
         partial = [_WITHOUT[switch] for switch in _rewrites_of(case)]
@@ -69,14 +73,23 @@ class OrtCpu(Spreading, Ort):
         is_plain = variant.optimised and not variant.is_confined
         return _rewrites_of(case) if self.provider.name == CPU and is_plain else ()
 
-    @cached_property
-    def _by_level(self) -> list[Variant]:
+    def _by_level(self, selecting: frozenset[str]) -> list[Variant]:
         plain = [replace(each, circumstances=Circumstances(each.name)) for each in self.setups if each.name in _SPREAD]
-        return self.spread.over(dict.fromkeys(plain, self.spread.lower if self.spread.hides_cpuid else ()), cpuid=True)
+        levels = self.spread.lower if self.spread.hides_cpuid else ()
+        repeating = set(product(plain, self.spread.repeating(selecting)))
+        return self.spread.over(dict.fromkeys(plain, levels), cpuid=True, repeating=repeating)
+
+    @cached_property
+    def _for_floats(self) -> list[Variant]:
+        return self._by_level(FLOAT_FLAGS)
+
+    @cached_property
+    def _for_eight_bits(self) -> list[Variant]:
+        return self._by_level(EIGHT_BIT_FLAGS)
 
     @cached_property
     def _at_own_level(self) -> list[Variant]:
-        return [variant for variant in self._by_level if not variant.worker]
+        return [variant for variant in self._for_floats if not variant.worker]
 
 
 def _rewrites_of(case: Case) -> Sequence[Switch]:

@@ -10,7 +10,7 @@ from convfuzz.corpus.features import absurd_features, features
 from convfuzz.harness.adapter import Circumstances, Launch, Request, Variant
 from convfuzz.harness.adapter.processor import Level
 from convfuzz.harness.adapter.saturation import factors_of, lacks_vnni, onednn_cap
-from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
+from convfuzz.harness.adapter.spread import EIGHT_BIT_FLAGS, FLOAT_FLAGS, Spread, Spreading, is_for_kernels
 from convfuzz.harness.worker import traits
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.oracles.model import Arithmetic, Case, Node, Shape, Tensor, Valid, Verdict
@@ -25,9 +25,9 @@ _SECOND_HAND = frozenset({"ConvTransposeWithDynamicPads", "ConvInteger"})
 _CPU_EXTRAS = {"": 1, "+guard-end": 0.02, "+guard-start": 0.01, "+threads": 0.02}
 _ONEDNN_NEEDS = {"bfloat16": "avx512f", "float16": "avx512_fp16"}
 _SELECTING_FLAGS = {
-    "float32": frozenset({"avx", "avx2", "avx512f"}),
+    "float32": FLOAT_FLAGS,
     "bfloat16": frozenset({"avx512f", "avx512_bf16", "amx_tile"}),
-    "8-bit": frozenset({"avx2", "avx_vnni", "avx512f", "avx512_vnni", "amx_tile"}),
+    "8-bit": EIGHT_BIT_FLAGS,
     "quantised-qnnpack": frozenset({"avx2"}),
 }
 """Those by which a library chooses among its kernels for a type."""
@@ -75,9 +75,12 @@ class TorchCpu(Spreading, Torch):
             raise Unsupported("no quantised engine takes this call and is exact on its range of values")
         return request
 
+    @cached_property
+    def _has_vnni(self) -> bool:
+        return not lacks_vnni(onednn_cap({**os.environ, **self.build.env}))
+
     def _engines(self, case: Case, verdict: Verdict) -> dict[str, float] | None:
-        vnni = not lacks_vnni(onednn_cap({**os.environ, **self.build.env}))
-        return engines_for(case, verdict, self.details, vnni=vnni)
+        return engines_for(case, verdict, self.details, vnni=self._has_vnni)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
         kernels: _Shares = (("native", 1),)

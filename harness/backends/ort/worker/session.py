@@ -23,7 +23,7 @@ import numpy as np
 import onnxruntime as ort
 
 from convfuzz.harness.worker.guard import require_unchanged
-from convfuzz.harness.worker.kernel_log import KernelLog
+from convfuzz.harness.worker.kernel_log import KernelLog, nameless_file
 from convfuzz.harness.worker.onnx_job import model_of, runs_of
 from convfuzz.harness.worker.ort_errors import MISSING_KERNEL, meaning
 from convfuzz.harness.worker.runtime import Rejected, Reply, Stopped, Unavailable, Unsupported
@@ -51,7 +51,7 @@ class OnnxRuntime:
         self._setups: Mapping[str, Mapping[str, Any]] = options["variants"]
         self._settings = {name: self._session_options(setup) for name, setup in self._setups.items()}
         self._log = KernelLog(options["kernel_log"])
-        self._saved_model = _nameless_file()
+        self._saved_model = nameless_file()
 
     def describe(self) -> dict[str, str]:
         device = "CPU" if self._provider == _CPU else ort.get_device()
@@ -168,14 +168,6 @@ class OnnxRuntime:
         for key, value in self._options["session"].items():
             settings.add_session_config_entry(key, value)
         return settings
-
-
-def _nameless_file() -> int:
-    """A crash leaves nothing of it behind."""
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("model")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
 
 
 def _run_in_place(session: Any, feeds: Mapping[str, Typed], names: Sequence[str], device: str) -> Reply:
