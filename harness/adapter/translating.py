@@ -9,6 +9,8 @@ from convfuzz.oracles.node_view import LooseAxis, NodeView, node_views
 from convfuzz.strategies.support import Support
 
 UNSAYABLE = "the API has no way to make this mistake"
+_WORKED_OUT = ("chains", "pad_axes", "output_padding")
+"""What a translation turns into sizes and pads, which only a valid case has."""
 
 
 def need(condition: object, reason: str) -> None:
@@ -35,8 +37,8 @@ def translatable(
     for op in ops:
         for form in forms.get(op, [{}]):
             per_op[op].append({**form, "only": "valid"})
-            if op in sayable:
-                per_op[op].append({**form, "rules": sayable[op], "without": [*form.get("without", ()), "chains"]})
+            if op in sayable and "only" not in form:
+                per_op[op].append({**form, "rules": sayable[op], "without": [*form.get("without", ()), *_WORKED_OUT]})
     return Support(ops=list(ops), per_op=per_op)
 
 

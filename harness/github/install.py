@@ -11,6 +11,8 @@ from pathlib import Path
 
 _SOURCE = Path(__file__).resolve().parents[2]
 _RUNTIMES = ("onnxruntime", "torch")
+_MODULES = {"opencv": "cv2", "litert": "ai_edge_litert"}
+"""Of the extras that are imported under another name."""
 
 
 def requirements(wanted: Sequence[str]) -> list[str]:
@@ -31,7 +33,7 @@ def requirements(wanted: Sequence[str]) -> list[str]:
     for name in wanted:
         if name not in groups:
             sys.exit(f"convfuzz: the input runtimes takes {', '.join(sorted(groups))}, not {name!r}")
-        module = find_spec(name)
+        module = find_spec(_MODULES.get(name, name))
         if module is None or module.origin is None:  # A mere folder of that name has no origin.
             needed += groups[name]
     return needed

@@ -15,6 +15,8 @@ POOL = Pool("LpPool", _values)
 
 
 def draw_p(c: Choices) -> int:
+    if not c.allows("other_norms"):
+        return 2
     p = c.weighted({2: 20, 1: 28, 3: 28, 4: 12, 5: 6, 7: 2, 8: 2, 16: 1, 25: 1})
     return c.pick(sizes.EXTREMES) if c.chance(1) and not c.support.ordinary_sizes else p
 

@@ -64,6 +64,16 @@ def _has_unusual_norm(view: NodeView) -> bool:
     return not 0 < p < np.inf or (p % 2 != 0 and x is not None and bool((x.data < 0).any()))
 
 
+def _pads_unlike_same(view: NodeView) -> bool:
+    """Whether a window leaves the input, and yet the windows do not lie where SAME_UPPER puts them."""
+    leaves, is_same = False, True
+    for axis, count in zip(view.axes, view.output[2:], strict=False):
+        overhang = (count - 1) * axis.stride + axis.span - axis.size
+        leaves |= axis.begin > 0 or overhang > 0
+        is_same &= count == -(-axis.size // axis.stride) and axis.begin == max(overhang, 0) // 2
+    return leaves and not is_same and not view.transposed
+
+
 def _has_unequal_axes(view: NodeView) -> bool:
     return not view.operator.whole_image and len({axis[1:] for axis in view.axes}) > 1
 
@@ -137,6 +147,7 @@ FEATURES = {
     "pads": Feature("padded windows", lambda view: any(axis.begin or axis.end for axis in view.axes)),
     "wide_pads": Feature("pads beyond half a pool's kernel or beyond the axis", _has_wide_pads),
     "auto_pad": Feature("auto_pad", lambda view: view.node.attrs.get("auto_pad", "NOTSET") != "NOTSET"),
+    "pads_unlike_same": Feature("pads other than those of SAME_UPPER", _pads_unlike_same),
     "unequal_axes": Feature("windows that differ between axes", _has_unequal_axes),
     "groups": Feature("groups", lambda view: view.number("group", 1) != 1),
     "wide_groups": Feature(
@@ -153,6 +164,7 @@ FEATURES = {
     ),
     "storage_order": Feature("column-major indices", lambda view: bool(view.number("storage_order", 0))),
     "unusual_norms": Feature("Lp pools whose formula has no plain value", _has_unusual_norm),
+    "other_norms": Feature("Lp pools whose p is not 2", lambda view: view.node.attrs.get("p", 2) != 2),
     "negative_pads": Feature("a Pad that crops", lambda view: any(min(m.begin, m.end) < 0 for m in view.margins)),
     "leading_pads": Feature(
         "a Pad of the batch or the channels", lambda view: any(axis.begin or axis.end for axis in view.margins[:2])

@@ -169,6 +169,8 @@ def test_only_a_runtime_that_is_wanted_and_absent_is_installed(monkeypatch):
     assert runtimes("onnxruntime", "torch") == []
     monkeypatch.setattr("convfuzz.harness.github.install.find_spec", lambda name: None)
     assert (runtimes("torch"), runtimes()) == (["torch"], [])
+    monkeypatch.setattr("convfuzz.harness.github.install.find_spec", {"cv2": pytest.__spec__}.get)
+    assert requirements(["opencv"]) == requirements([]) != requirements(["litert"])
     with pytest.raises(SystemExit, match=r"takes .*openvino.*, not '--index-url'"):
         runtimes("--index-url")
 

@@ -171,7 +171,7 @@ def _bias(graph: Graph, view: NodeView, x: Value, filters: _Filters) -> Value:
     """The converter always gives one."""
     zeros = np.zeros(view.out_channels or 0, "int32" if filters.quantisation else x.dtype)
     bias = filters.bias or Tensor(zeros, constant=True)
-    need(bias.rank == 1, UNSAYABLE)
+    need(bias.rank == 1 or bias.data.size != zeros.size, UNSAYABLE)  # The kernels only count its elements.
     quantisation = None
     if x.quantisation and filters.quantisation:
         scales = _bias_scales(x.quantisation, filters.quantisation)

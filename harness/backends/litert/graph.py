@@ -66,7 +66,7 @@ class Graph:
         (self.constants if constant and data.size else self.feeds)[value.name] = tensor
         return value
 
-    def integers(self, name: str, values: Sequence[Any], *, constant: bool = True) -> Value:
+    def integers(self, name: str, values: Sequence[Any] | Array, *, constant: bool = True) -> Value:
         need(all(int(each) in _INT32 for each in np.ravel(values)), "sizes and arguments have 32 bits")
         return self.given(name, np.array(values, np.int32), constant=constant)
 
@@ -90,7 +90,7 @@ class Graph:
         return result
 
     def _declared(self, name: str, dtype: str, shape: Shape, quantisation: Quantisation | None) -> Value:
-        need(dtype in TYPES, f"the kernels lack {dtype}")
+        need(dtype in (*TYPES, "float64"), f"a model cannot hold {dtype}")
         need(all(size in _INT32 for size in shape), "sizes and arguments have 32 bits")
         name = name if name.isascii() and name.isidentifier() else "tensor"
         while name in self.tensors:

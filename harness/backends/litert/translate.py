@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convfuzz.harness.adapter.translating import need, views_to_translate
-from convfuzz.oracles.model import Case, Rule, Verdict
+from convfuzz.oracles.model import Case, Invalid, Rule, Verdict
 from convfuzz.oracles.node_view import NodeView
 
 from . import convolutions, windows
@@ -51,6 +51,8 @@ def translate(case: Case, verdict: Verdict) -> Translation:
     for op in case.ops:
         need(op in TRANSLATORS, f"there is no translation of {op}")
     views = views_to_translate(case, verdict, SAYABLE)
+    has_float64 = any(tensor.dtype == "float64" for tensor in case.tensors.values())
+    need(isinstance(verdict, Invalid) or not has_float64, "the kernels lack float64")
     rank = next((len(view.shape("x")) for view in views if view.windowed or view.node.op in _BLOCKS), 0)
     conversion = Conversion(case, views, rank)
     for view in views:
@@ -64,16 +66,17 @@ def translate(case: Case, verdict: Verdict) -> Translation:
 def _pad(conversion: Conversion, view: NodeView) -> None:
     graph, mode = conversion.graph, view.node.attrs.get("mode", "constant")
     pairs = graph.ordered([(edge.begin, edge.end) for edge in view.margins], (0, 0))
-    need(pairs and min(map(min, pairs)) >= 0, "a pad is not negative, and has an axis")
+    need(min(map(min, pairs), default=0) >= 0, "a pad is not negative")
+    need(mode != "constant" or len(pairs) <= 5, "PAD has at most five axes")
     need(mode != "wrap", "there is no wrap mode")
-    need(mode != "edge" or max(map(max, pairs)) <= 1, "there is no edge mode, though SYMMETRIC is one for a pad of 1")
+    need(mode != "edge" or max(map(max, pairs), default=0) <= 1, "edge mode is SYMMETRIC, so only for a pad of 1")
     need(mode == "constant" or view.output, "only a constant pad has a value")
     value, pads = view.tensor("value"), view.tensor("pads")
     need(value or "value" not in view.inputs, "the translation takes no value that the graph computes")
     has_value = mode == "constant" and (value is not None or "value" in view.node.attrs)
     ending = conversion.ending(view, activates=False)
     x, ending = conversion.keeping(view, ending._replace(quantiser=None) if has_value else ending)
-    inputs = [x, graph.integers("paddings", pairs, constant=pads is None or pads.constant)]
+    inputs = [x, graph.integers("paddings", np.reshape(pairs, (-1, 2)), constant=pads is None or pads.constant)]
     options = None
     if mode != "constant":
         code, options = "MIRROR_PAD", {"MirrorPadOptions": {"mode": _mirror_mode(mode)}}

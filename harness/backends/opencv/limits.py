@@ -13,7 +13,7 @@ _LACKING = (
 )
 _TAKEN = {name: each for (domain, name), each in OPERATORS.items() if domain in ("", "com.microsoft")}
 _NO_FLOAT64 = {"dtypes": ["float32", "float16", "int8", "uint8"], "ranks": [1, 2, 3]}
-_BLOCKS = {"dtypes": ["float32", "float16", "int8", "uint8", "int32"]}
+_BLOCKS = {"dtypes": ["float32", "float64", "float16", "int8", "uint8", "int64"]}
 SUPPORTED = Support(ordinary_sizes=True)
 """Its shapes and attributes are 32-bit integers."""
 PREFERRED = Support(

@@ -76,7 +76,20 @@ def test_a_case_runs_as_litert_s_own_operators_and_means_the_same(litert, codes,
     trial = attempt(litert, case)
     assert trial.result == "pass"
     assert litert.adapter.call(case, trial.judged.verdict).name.split(" → ") == list(dict.fromkeys(codes.split()))
-    assert not litert.adapter.prefers.outside(case)
+    assert not (litert.adapter.supports & litert.adapter.prefers).outside(case)
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        (pool("AveragePool", pads=(1, 0, 0, 0)), "averages that omit their pads"),
+        (pool("AveragePool", strides=(2, 2), ceil_mode=1, pads=(1, 0, 0, 0)), "averages that omit their pads"),
+        (pool("LpPool", p=3), "p is not 2"),
+        (pool("MaxPool", dilations=(2, 1)), "dilation"),
+    ],
+)
+def test_pools_that_litert_lacks_are_declared(litert, case, words):
+    assert words in litert.adapter.supports.outside(case)
 
 
 def test_paths_tell_which_operators_xnnpack_took(litert):
