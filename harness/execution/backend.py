@@ -9,6 +9,7 @@ from zlib import crc32
 
 from convfuzz.harness.adapter import Adapter, Outcome, Variant
 from convfuzz.harness.adapter.processor import instruction_sets
+from convfuzz.harness.adapter.spread import is_for_kernels
 from convfuzz.harness.worker.runtime import Unsupported
 from convfuzz.oracles.model import Case, Valid
 from convfuzz.strategies.support import UNLIMITED, Support
@@ -22,6 +23,8 @@ from .pace import Pace, Timer
 from .workers import MAIN, Watched, Workers
 
 _RUNS_PER_MESSAGE = 64
+_HASTE = 0.25
+"""The share of its deadline that a generated case gets if it is invalid or absurd. Triage confirms a hang."""
 _ELEMENTS_PER_DEADLINE = 100_000
 _PRODUCTS_PER_DEADLINE = 20_000_000
 """The plain loops to which a runtime falls back for 16-bit floats do about eight times as many in a second."""
@@ -136,7 +139,8 @@ class Backend:
             elif not every_variant and (reason := self._missing_kernels.get(self._kernel_key(trial))):
                 trial.reason, variants = reason, []
             if variants:
-                tasks += self._task(trial, variants)
+                is_hasty = not (every_variant or self._pace or is_for_kernels(trial.judged.case, trial.judged.verdict))
+                tasks += self._task(trial, variants, _HASTE if is_hasty else 1)
         skipped |= self._run_on_each_worker(tasks, skip, on_hang, stopped)
         for task in tasks:
             self._conclude(task.trial)

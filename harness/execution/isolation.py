@@ -28,6 +28,7 @@ from .meter import BLOCKED, TOO_SLOW, Meter, resident_memory
 from .pace import Timer
 
 _START_SECONDS = 180.0
+_START_ATTEMPTS = 8
 _POLL_SECONDS = 0.025
 _STDERR_BYTES = 16_000
 _THREADS_PER_DEADLINE = 8
@@ -81,7 +82,7 @@ class Worker:
 
     def start(self) -> dict[str, str]:
         """Make sure that a worker is up, and return its description of the runtime. Raises `Unavailable`."""
-        for attempts_left in 2, 1, 0:
+        for attempts_left in reversed(range(_START_ATTEMPTS)):
             if self._channel is not None:
                 break
             try:
