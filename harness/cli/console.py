@@ -69,16 +69,30 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
 
 @contextmanager
 def progress(campaign: "Campaign", options: "Options") -> Iterator[Callable[[], None]]:
-    """A live line on a terminal, and a line every few seconds in a log."""
+    """A live line on a terminal, and a line every few seconds in a log.
+
+    A fuzzing run names new causes as they are found: the first few, and after those all but the minor ones.
+    """
     columns = SpinnerColumn(), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, console=_err, transient=True, refresh_per_second=4, disable=not _err.is_terminal)
     task = bar.add_task("starting backends", total=None)
     next_line = time.monotonic() + _LOG_SECONDS
+    named: set[tuple[str, str]] = set()
+
+    def name_causes() -> None:
+        for finding in campaign.writer.results.findings:
+            if (key := (finding.backend, finding.cause)) in named or finding.backend == options.lineup.baseline:
+                continue
+            if finding.status == "new" and (len(named) < _NEW_IN_FULL or finding.severity not in MINOR):
+                named.add(key)
+                note(f"{duration(campaign.writer.elapsed)}: found on {finding.backend}: {finding.summary}")
 
     def show() -> None:
         nonlocal next_line
         if not campaign.started:
             return
+        if options.chains:
+            name_causes()
         results, budget = campaign.writer.results, options.budget
         causes = {(finding.backend, finding.cause) for finding in results.findings}
         new = {(finding.backend, finding.cause) for finding in results.findings if finding.status == "new"}

@@ -39,8 +39,10 @@ def flags(tmp_path_factory):
 @pytest.fixture(scope="module")
 def alone(flags, tmp_path_factory):
     out = tmp_path_factory.mktemp("alone")
-    assert convfuzz(*flags, "--cases", 1500, "-n", 1, "--out", out).returncode == 1
-    assert len(ids(out)) == 2
+    done = convfuzz(*flags, "--cases", 1500, "-n", 1, "--out", out)
+    assert (done.returncode, len(ids(out))) == (1, 2)
+    named = [line.rpartition(".py: ")[2] for line in done.stderr.splitlines() if ": found on " in line]
+    assert sorted(named) == sorted(finding["summary"] for finding in results_in(out)["findings"])
     return out
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,9 +20,11 @@ from convfuzz.harness.backends.onnx.adapter import OnnxBackend
 from convfuzz.harness.campaign.aiming import aimed_variants
 from convfuzz.harness.campaign.backlog import ABSURD, GRAVE, LESSER, Backlog, tier_of
 from convfuzz.harness.campaign.budget import Effort, TimeBudget
+from convfuzz.harness.campaign.campaign import Campaign
 from convfuzz.harness.campaign.feedback import path_records
+from convfuzz.harness.campaign.folder import Folder
 from convfuzz.harness.campaign.inputs import Inputs
-from convfuzz.harness.campaign.messages import Parent, PathRecord, UnitResult, WorkUnit
+from convfuzz.harness.campaign.messages import Hello, Parent, PathRecord, UnitResult, WorkUnit
 from convfuzz.harness.campaign.parents import pack_parent, unpack_parent
 from convfuzz.harness.campaign.search import Progress, Search
 from convfuzz.harness.errors import UsageError
@@ -201,6 +204,23 @@ def test_the_gravest_failures_are_triaged_first_and_apart_from_absurd_ones():
     backlog = Backlog([pending("extreme", "crash"), pending("refused", "refused_valid"), pending("crash", "crash", 9)])
     tiers = [[[tier_of(each) for each in batch] for batch in backlog.take()] for _ in range(2)]
     assert tiers == [[[GRAVE], [LESSER]], [[ABSURD]]]
+
+
+def test_a_group_waits_while_it_is_in_triage():
+    backlog = Backlog([pending("crash", "crash"), pending("refused", "refused_valid")])
+    kinds = [[batch[0].kind for batch in backlog.take(busy)] for busy in ([pending("crash", "crash", 9)], [])]
+    assert kinds == [["refused_valid"], ["crash"]]
+
+
+@pytest.mark.parametrize(("flags", "waits"), [({"cases": 5000}, True), ({"budget": "1h"}, False)])
+def test_only_a_repeatable_run_waits_for_the_end_of_a_round(tmp_path, flags, waits):
+    options = options_of(out=tmp_path, workers=2, **flags)
+    with closing(Folder(tmp_path)) as folder:
+        run = Campaign(options, Inputs(), folder, time.monotonic())
+        run.greet([Hello(details={"ort-cpu": {}})])
+        first, second, third = (run.next_unit() for _ in range(3))
+    assert [(unit.opens, unit.count) for unit in (first, second)] == [(True, 128)] * 2
+    assert third is None if waits else (third.opens, third.count) == (False, 256)
 
 
 def test_lesser_failures_wait_once_they_have_had_their_share_of_the_time():
