@@ -29,7 +29,7 @@ REAL_BACKENDS = tuple(dict.fromkeys(defect.backend for defect in DEFECTS))
 
 _ENOUGH = 100
 _MERGED = "merged into another finding"
-_CONVFUZZ = sys.executable, "-c", "from convfuzz.harness.cli import main; main()"
+CONVFUZZ = sys.executable, "-c", "from convfuzz.harness.cli import main; main()"
 
 
 def campaign(spec, seed, run_flags, root):
@@ -40,7 +40,7 @@ def campaign(spec, seed, run_flags, root):
     with tempfile.TemporaryDirectory() as project:
         Path(project, "pyproject.toml").write_text(torch_attribution.SETTINGS, encoding="utf-8")
         where = project if spec == torch_attribution.NAME else None
-        command = *_CONVFUZZ, "run", "--no-corpus", *flags
+        command = *CONVFUZZ, "run", "--no-corpus", *flags
         status = subprocess.run(command, stdout=subprocess.DEVNULL, cwd=where).returncode
     if status == 3 and (folder / FILE_NAME).exists():
         print("That run had harness errors; what it found is scored all the same.", file=sys.stderr)
@@ -52,22 +52,22 @@ def campaign(spec, seed, run_flags, root):
 def real_tables(spec, folders, *, probing):
     defects = [defect for defect in DEFECTS if defect.backend == spec]
     runs = [read_results(folder) for folder in folders]
-    columns = [_times_found(defects, _findings(run, spec), folder) for run, folder in zip(runs, folders, strict=True)]
+    columns = [times_found(defects, findings_of(run, spec), folder) for run, folder in zip(runs, folders, strict=True)]
     times = dict(zip(defects, zip(*columns, strict=True), strict=True))
     never_found = [defect for defect in defects if defect.probe and set(times[defect]) == {None}]
     absent = _absent(never_found) if probing else []
-    merged = [_merged(defects, _findings(run, spec), folder) for run, folder in zip(runs, folders, strict=True)]
+    merged = [_merged(defects, findings_of(run, spec), folder) for run, folder in zip(runs, folders, strict=True)]
     rows = []
     for defect, row in times.items():
         cells = (
-            _MERGED if time is None and defect in met else _seconds(time) for time, met in zip(row, merged, strict=True)
+            _MERGED if time is None and defect in met else seconds(time) for time, met in zip(row, merged, strict=True)
         )
         rows.append([defect.title, *(["cannot show on this machine"] * len(row) if defect in absent else cells)])
     possible = len(defects) - len(absent)
     rows.append(["**Found**", *(_share(sum(each is not None for each in column), possible) for column in columns)])
     rows.append(["Merged besides", *(sum(row[at] == _MERGED for row in rows) for at in range(1, len(runs) + 1))])
     rows.append([f"Kernel paths with {_ENOUGH} cases or more", *(_covered(run.backends[spec].paths) for run in runs)])
-    yield _table([f"`{spec}`", *map(_label, runs)], rows + _effort(runs, spec))
+    yield table([f"`{spec}`", *map(_label, runs)], rows + _effort(runs, spec))
 
 
 def _merged(defects, findings, folder):
@@ -94,12 +94,12 @@ def _covered(paths):
 
 def planted_tables(faults, attribute, spec, folders):
     runs = [read_results(folder) for folder in folders]
-    scored = [list(attribute(_findings(run, spec), folder)) for run, folder in zip(runs, folders, strict=True)]
+    scored = [list(attribute(findings_of(run, spec), folder)) for run, folder in zip(runs, folders, strict=True)]
     labels = [_label(run) for run in runs]
     summaries = [_summary(attributions, len(faults)) for attributions in scored]
     rows = [[name, *(summary[name] for summary in summaries)] for name in summaries[0]]
-    yield _table(["Planted faults", *labels], rows + _effort(runs, spec))
-    yield _table(
+    yield table(["Planted faults", *labels], rows + _effort(runs, spec))
+    yield table(
         ["Fault", "Operators", "Kind", *labels],
         [
             [fault.name.replace("_", " "), "+".join(fault.ops), fault.kind, *(_cell(fault, each) for each in scored)]
@@ -113,12 +113,12 @@ def planted_tables(faults, attribute, spec, folders):
         if each.is_false_alarm
     ]
     if alarms:
-        yield _table(["False alarm in", "Folder", "Summary"], alarms)
+        yield table(["False alarm in", "Folder", "Summary"], alarms)
 
 
-def _times_found(defects, findings, folder):
+def times_found(defects, findings, folder):
     cases = [(finding, read_case(folder / finding.path / "case.json")) for finding in findings]
-    return [_first(finding for finding, case in cases if defect.is_shown_by(finding, case)) for defect in defects]
+    return [first_found(finding for finding, case in cases if defect.is_shown_by(finding, case)) for defect in defects]
 
 
 def _summary(attributions, total):
@@ -146,7 +146,7 @@ def _summary(attributions, total):
 
 def _cell(fault, attributions):
     showing = [each for each in attributions if fault.name in each.faults]
-    parts = [_seconds(_first(each.finding for each in showing))]
+    parts = [seconds(first_found(each.finding for each in showing))]
     if len(causes := {each.finding.cause for each in showing}) > 1:
         parts.append(f"{len(causes)} causes")
     if showing and all(len(each.faults) > 1 for each in showing):
@@ -154,11 +154,11 @@ def _cell(fault, attributions):
     return ", ".join(parts)
 
 
-def _findings(results, spec):
+def findings_of(results, spec):
     return [finding for finding in results.findings if finding.backend == spec]
 
 
-def _first(findings):
+def first_found(findings):
     return min((finding.found_after for finding in findings), default=None)
 
 
@@ -174,7 +174,7 @@ def _label(results):
     return f"seed {results.sessions[0].seed}"
 
 
-def _seconds(time):
+def seconds(time):
     return "missed" if time is None else f"{time:.0f} s"
 
 
@@ -182,7 +182,7 @@ def _share(part, whole):
     return f"{part} of {whole} ({part / whole:.0%})"
 
 
-def _table(header, rows):
+def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |" for line in lines)
 
@@ -204,8 +204,8 @@ def _runs_by_backend(folders, specs):
 
 
 def _show(tables):
-    for table in tables:
-        print(table, end="\n\n", flush=True)
+    for text in tables:
+        print(text, end="\n\n", flush=True)
 
 
 def main():

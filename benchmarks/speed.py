@@ -1,6 +1,6 @@
 """convfuzz beside the test that a user would write instead, and how it scales.
 
-python benchmarks/speed.py baseline | workers | growth | replay | latency | layers
+python benchmarks/speed.py baseline | workers | first_cause | growth | replay | latency | layers
 """
 
 import argparse
@@ -33,7 +33,8 @@ class Measured:
     def __init__(self, *command, one_core=False, sample=False):
         if one_core:
             command = "taskset", "--cpu-list", min(os.sched_getaffinity(0)), *command
-        self.peak, self.share_in_workers = 0, 0.0
+        self.peak, self.share_in_workers, self.share_in_controller = 0, 0.0, 0.0
+        self._started = None
         began = time.monotonic()
         with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
             while sample and run.poll() is None:
@@ -50,7 +51,10 @@ class Measured:
             self.peak = max(self.peak, sum(each.memory_full_info().pss for each in family))
             workers = [each for each in family if "supervisor.py" in " ".join(each.cmdline())]
             if workers:
-                self.share_in_workers = cpu_seconds(workers) / cpu_seconds(family)
+                own, whole = sum(run.cpu_times()[:2]), cpu_seconds(family)
+                self._started = self._started or (own, whole)
+                self.share_in_workers = cpu_seconds(workers) / whole
+                self.share_in_controller = (own - self._started[0]) / max(whole - self._started[1], 1)
 
 
 def cpu_seconds(processes):
@@ -81,12 +85,28 @@ def baseline(arguments):
 
 
 def workers(arguments):
-    flags = "--cases", arguments.cases or 40_000, "--seed", 1
+    flags = "--cases", arguments.cases or 20_000, "--seed", 1
     one, _ = campaign(*flags, "-n", 1, one_core=True)
-    two, _ = campaign(*flags, "-n", 2)
+    two, _ = campaign(*flags, "-n", 2, sample=True)
     print(
         f"one worker on one core {one.seconds:.1f} s, two on two {two.seconds:.1f} s: {one.seconds / two.seconds:.2f}"
     )
+    share = two.share_in_controller
+    print(f"the controller took {share:.2%} of the CPU time, so it could feed {(1 - share) / share:.0f} workers")
+
+
+def first_cause(arguments):
+    times = []
+    for seed in range(1, arguments.rounds + 1):
+        with tempfile.TemporaryDirectory() as out:
+            command = CONVFUZZ, "run", "--no-corpus", "--budget", "60s", "--seed", str(seed), "--out", out
+            began = time.monotonic()
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+                next(line for line in run.stderr if ": found on " in line)
+                times.append(time.monotonic() - began)
+                run.terminate()
+                run.communicate()
+    print("the first cause was on the console after", ", ".join(f"{each:.1f} s" for each in times))
 
 
 def growth(arguments):
@@ -136,10 +156,10 @@ def layers(arguments):
 
 
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (baseline, workers, growth, replay, latency, layers)}
+    benchmarks = {each.__name__: each for each in (baseline, workers, first_cause, growth, replay, latency, layers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("--rounds", type=int, default=3, help="of baseline (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=3, help="of baseline and first_cause (default: %(default)s)")
     parser.add_argument("--cases", type=int, help="of the largest run")
     arguments = parser.parse_args()
     benchmarks[arguments.benchmark](arguments)
