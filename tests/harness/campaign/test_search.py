@@ -217,7 +217,7 @@ def test_only_a_repeatable_run_waits_for_the_end_of_a_round(tmp_path, flags, wai
     options = options_of(out=tmp_path, workers=2, **flags)
     with closing(Folder(tmp_path)) as folder:
         run = Campaign(options, Inputs(), folder, time.monotonic())
-        run.greet([Hello(details={"ort-cpu": {}})])
+        run.greet([Hello({"ort-cpu": "ort-cpu"}, {"ort-cpu": {}})])
         first, second, third = (run.next_unit() for _ in range(3))
     assert [(unit.opens, unit.count) for unit in (first, second)] == [(True, 128)] * 2
     assert third is None if waits else (third.opens, third.count) == (False, 256)
