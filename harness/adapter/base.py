@@ -204,6 +204,9 @@ class Adapter(ABC):
     """The bytes with which the worker's allocator fills fresh and freed memory."""
     vendor_ops: ClassVar[tuple[str, ...]] = ()
     """Operators of the vendor's own domain, which are generated only when this backend takes part."""
+    op_synonyms: ClassVar[Mapping[str, Sequence[str]]] = {}
+    """Its users' own names for operators, which `--op` takes too when this backend takes part."""
+    takes_chains: ClassVar[bool] = True
     takes_models: ClassVar[bool] = True
     """It reads ONNX models, so that an opset can matter to it."""
     takes_styles: ClassVar[bool] = False

@@ -19,7 +19,8 @@ from .running import execute
 
 def run(flags: Flags) -> int:
     options, inputs = _prepare("run", flags)
-    if left_out := chains_left_out(options.chains):
+    left_out = chains_left_out(options.chains)
+    if left_out and any(backend.adapter_class.takes_chains for backend in options.lineup.backends):
         console.say(f"--op leaves out these chains: {', '.join(map('+'.join, left_out))}")
     options = inputs.read_models(options)
     inputs.select_replays(options)

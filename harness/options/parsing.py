@@ -171,7 +171,8 @@ def _chains(names: Sequence[str], lineup: Lineup) -> list[Chain]:
     links = [operator.name for operator in OPERATORS.values() if operator.follower]
     known = [*everything, *(op for chain in CHAINS for op in chain), *links]
     parts = (part.replace(" ", "") for name in names for part in name.split(","))
-    asked = [spelled(part, known, "operator") for part in parts]
+    synonyms = {name: ops for each in lineup.backends for name, ops in each.adapter_class.op_synonyms.items()}
+    asked = [op for part in parts for op in synonyms.get(part) or [spelled(part, known, "operator")]]
     for op in asked:
         if op in links and not any(op in chain for chain in CHAINS):
             raise UsageError(f"{op} is tested only in a graph: try --op {GRAPHS[0][0]}")

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 import pytest
 
-from convfuzz.harness.backends.fn.calls import ROWS
+from convfuzz.harness.backends.fn.calls import OPERATORS_OF
 from convfuzz.harness.backends.registry import DEFAULT, BackendSpec
 from convfuzz.harness.campaign.inline import run_inline
 from convfuzz.harness.campaign.inputs import Inputs
@@ -154,8 +154,7 @@ def _items(backend: BackendSpec, asked: Options) -> Iterator[tuple[Chain, Only]]
     sorts = backend.supports.get("only", backend.adapter_class.assumes.only or get_args(Only))
     chains = asked.chains
     if backend.adapter == "fn":
-        names = backend.options.get("functions")
-        ops = [op for op, row in ROWS.items() if not names or any(map(row.has, names))]
+        ops = {op for name in backend.options.get("functions") or OPERATORS_OF for op in OPERATORS_OF.get(name, ())}
         chains = tuple(chain for chain in chains if len(chain) == 1 and chain[0] in ops)
     for chain in chains:
         possible = ("valid",) if asked.like or chain in GRAPHS else get_args(Only)

@@ -26,7 +26,7 @@ from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles.model import Case, Verdict
 
 from . import limits, messages, wording
-from .calls import Call, call_of
+from .calls import OPERATORS_OF, Call, call_of
 from .options import CONVENTIONS, Options
 from .reproducers import reproducers
 from .worker.functions import DETAIL
@@ -41,6 +41,8 @@ _ON_CUDA = 30.0
 
 class Functions(Spreading):
     about = "plain functions with the names and arguments of torch.nn.functional"
+    op_synonyms = OPERATORS_OF
+    takes_chains = False
     takes_models = False
     conventions = CONVENTIONS
     assumes = limits.ASSUMED

@@ -197,9 +197,6 @@ class Row(NamedTuple):
     stem: str
     arguments: Callable[[NodeView], Arguments]
 
-    def has(self, name: str) -> bool:
-        return self.stem in (name, name[:-2])
-
 
 ROWS = {
     "Conv": Row("conv", _conv),
@@ -217,3 +214,4 @@ ROWS = {
     "Im2Col": Row("unfold", _window),
     "Col2Im": Row("fold", _fold),
 }
+OPERATORS_OF = {name: [op for op, row in ROWS.items() if row.stem in (name, name[:-2])] for name in SIGNATURES}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from convfuzz.strategies.support import Support
 
-from .calls import ROWS, RULES
+from .calls import OPERATORS_OF, RULES
 from .worker.signatures import SIGNATURES, Parameter
 
 ASSUMED = Support(dtypes="float32", only="valid", finite=True, ordinary_sizes=True)
@@ -29,10 +29,9 @@ _NEEDING = {
 
 def support_of(functions: Mapping[str, Sequence[Parameter]]) -> Support:
     per_op: dict[str, list[Support]] = {}
-    for op, row in ROWS.items():
-        for name, parameters in functions.items():
-            if row.has(name):
-                per_op.setdefault(op, []).extend(_forms(op, name, parameters))
+    for name, parameters in functions.items():
+        for op in OPERATORS_OF[name]:
+            per_op.setdefault(op, []).extend(_forms(op, name, parameters))
     per_op = {op: forms for op, forms in per_op.items() if forms}
     return Support(ops=list(per_op), rules=RULES, without=_NEVER, per_op=per_op)
 

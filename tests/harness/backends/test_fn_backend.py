@@ -206,10 +206,11 @@ def test_a_campaign_needs_no_runtime_and_speaks_of_the_function(project, tmp_pat
     (here / "pyproject.toml").write_text(
         f"[tool.convfuzz.backends.mine]\nspec = 'fn:my kernels.py'\nenv = {{FAULTS = 'on', LIB = '{here}/lib'}}"
     )
-    flags = "--backend", "mine", "--cases", 12, "--seed", 1, "-n", 1, "--out", "out"
+    flags = "--backend", "mine", "--op", "conv2d", "--cases", 12, "--seed", 1, "-n", 1, "--out", "out"
     done = convfuzz("run", *flags, cwd=here, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert done.returncode == 1, done.stderr
     assert not list(tmp_path.glob("*.imported"))
+    assert "--op leaves out" not in done.stdout
     assert "conv2d returns values that are off by 1 with stride ≥ 2\n" in done.stdout
     assert "conv2d(x, w, b=None, stride=(2, 1)) with x: float32[1, 1, 1, 1]" in done.stdout
 
