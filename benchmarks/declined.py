@@ -1,4 +1,4 @@
-"""The share of generated cases that each backend declines, drawn without its limits and within them.
+"""The share of generated cases that each backend declines when it runs alone.
 
     python benchmarks/declined.py --run ort-cpu --run torch-cpu acl-neon openvino
 
@@ -26,7 +26,9 @@ _DETAILS = {"float16": "yes", "quantised engines": "fbgemm onednn qnnpack x86", 
 
 
 def by_runtime(backend, cases):
-    trials = backend.examine(list(map(JudgedCase, cases)))
+    """Lower instruction sets and the other further workers decline nothing of their own, so they are not started."""
+    only = dict.fromkeys(map(JudgedCase, cases), lambda variant: not variant.worker)
+    trials = backend.examine(list(only), only=only)
     return [(trial.judged.case, trial.reason) for trial in trials if trial and trial.result == "unsupported"]
 
 
@@ -44,10 +46,9 @@ def measure(adapter, decline, arguments):
     """Batches as a campaign draws them for this backend alone."""
     chains = [*CHAINS, *(chain for chain in VENDOR_CHAINS if chain[0] in adapter.vendor_ops)]
     strict = adapter.supports.or_else(adapter.assumes)
-    ways = {"without": ([UNLIMITED], None), "within": ([strict & adapter.prefers], strict)}
+    ways = {"without": ([UNLIMITED], None)} if arguments.without else {}
+    ways["within"] = [strict & adapter.prefers], strict
     for way, (supports, beyond) in ways.items():
-        if way == "without" and arguments.why:
-            continue
         batches = [
             draw_batch(arguments.seed, at, _BATCH, chains, None, supports, beyond) for at in range(arguments.batches)
         ]
@@ -69,6 +70,7 @@ def main():
     parser.add_argument("--run", action="append", default=[], metavar="BACKEND")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--batches", type=int, default=8)
+    parser.add_argument("--without", action="store_true", help="also draw cases without the backend's limits")
     parser.add_argument("--why", type=int, default=0, metavar="N", help="list the N commonest reasons that are left")
     arguments = parser.parse_args()
     settings = load_settings(Path.cwd())

@@ -3,7 +3,7 @@
 from .record import BackendResults, LeftOut, Results
 from .text import counted
 
-ABOUT = "The run says nothing of what a backend's declaration of support leaves out."
+ABOUT = "These lie outside what a backend supports, so the run shows little or nothing about them."
 
 _NAMED = 4
 

@@ -21,7 +21,7 @@ from .within import Sort, case_within, pick_form, takes
 
 _SWARM_SIZE = 64
 _VALID_SHARE = 60
-_BEYOND_SHARE = 3
+_BEYOND_SHARE = 2
 _ATTEMPTS = 200
 _WIDELY_LOADED = tuple(opset for opset in OPSETS if opset <= 26)
 

@@ -16,12 +16,14 @@ from convfuzz.oracles.operators import OPERATORS, Family, operator_named
 
 from .catalog import GRAPHS, QUANTISED_GRAPH, Chain
 from .engine import OPSETS, Choices, NoChoice
+from .engine.windows import SPATIAL_RANKS
 from .generate import adversarial_case, faults_of, valid_case
 from .support import UNLIMITED, Support
 
 Sort = Literal["valid", "adversarial"]
 
 _ATTEMPTS = 24
+_RANKS = {0: 10, **SPATIAL_RANKS}
 
 
 def case_within(c: Choices, support: Support, chain: Chain, sort: Sort, rule: Rule | None = None) -> Case | None:
@@ -52,12 +54,15 @@ def obstacles(support: Support, is_enough: Callable[[Support], bool]) -> list[st
 
 
 def pick_form(c: Choices, forms: tuple[Support, ...]) -> Support:
-    """By their shares of the opsets in use, so that forms for single opsets leave the mix as it is."""
+    """By their shares of the usual opsets and ranks, so that forms for single ones leave the mix as it is."""
     if len(forms) == 1:
         return forms[0]
-    shares = {
-        at: sum(form.opsets is None or opset in form.opsets for opset in c.opsets) for at, form in enumerate(forms)
-    }
+
+    def share(form: Support) -> int:
+        opsets = sum(form.opsets is None or opset in form.opsets for opset in c.opsets)
+        return opsets * sum(weight for rank, weight in _RANKS.items() if form.ranks is None or rank in form.ranks)
+
+    shares = dict(enumerate(map(share, forms)))
     return forms[c.weighted(shares)] if any(shares.values()) else c.pick(forms)
 
 

@@ -10,6 +10,8 @@ from convfuzz.oracles.numerics import SAME
 from . import sizes
 from .choices import Aspect, Choices
 
+SPATIAL_RANKS = {1: 25, 2: 56, 3: 18, 4: 1}
+
 
 @dataclass(slots=True)
 class Axis:
@@ -58,7 +60,7 @@ class Window:
 
 
 def spatial_rank(c: Choices) -> int:
-    return c.rank({1: 25, 2: 56, 3: 18, 4: 1})
+    return c.rank(SPATIAL_RANKS)
 
 
 def _kernels(c: Choices, rank: int) -> list[int]:

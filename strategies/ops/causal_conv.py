@@ -15,7 +15,8 @@ _DILATES = 29
 
 def valid(c: Choices) -> Draft:
     dilation = c.pick((2, 2, 3, 4, 8)) if c.uses(Aspect.DILATION, 35) else 1
-    kernel = c.pick((4, 4, 4, 1, 2, 3, 5, 9, 16))
+    has_history = c.allows("pads") and not c.support.symmetric_pads  # It is a pad before the axis.
+    kernel = c.among((4, 4, 4, 1, 2, 3, 5, 9, 16), lambda taps: taps == 1 or has_history)
     history = (kernel - 1) * dilation
     # A model reads its prompt at once, and then one token at a time. Kernels have a path for each.
     length = c.weighted({sizes.length(c): 55, 1: 30, c.between(1, max(history, 1)): 12, 0: 3})

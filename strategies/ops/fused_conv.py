@@ -28,7 +28,7 @@ def valid(op: str, c: Choices) -> Draft:
     draft = conv.conv_draft(c, opset, data, layer, headroom=2)
     (step,) = draft.steps
     step.op, step.domain = op, "com.microsoft"
-    if "addend" in step.operator.inputs and c.chance(40):
+    if "addend" in step.operator.inputs and c.may("addend", 40):
         draft.arrays["addend"] = data.plain(c, layer.y, 20)
         step.connect(3, "addend")
     if "activation" in step.operator.attrs and c.chance(85):

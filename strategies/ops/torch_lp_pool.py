@@ -44,6 +44,8 @@ def valid(c: Choices) -> Draft:
         pools=True,
     )
     p = c.between(20, 600) / 100 if c.chance(20) else c.weighted(_NORMS)
+    if not c.allows("unusual_norms") and not 0 < p < inf:
+        p = 2.0
     attrs: dict[str, Attribute] = {"norm_type": p, "kernel_shape": window.kernel}
     attrs |= spell(c, window, dilations=False, pads=False)
     if c.uses(Aspect.CEIL_MODE, 30):
@@ -54,7 +56,7 @@ def valid(c: Choices) -> Draft:
     step, x = planes_step(c, "TorchLpPool", (*counts, *window.image), attrs)
     data = Data.draw(c, torch_dtype(c))
     # Networks pool what a ReLU leaves: no negative value, and many zeros.
-    rectified = c.chance(50)
+    rectified = c.chance(50) or not (c.allows("unusual_norms") or p == 1 or p % 2 == 0)
     values = replace(data, sign="positive" if rectified else data.sign).input(
         c, x, 4 if data.dtype == "float16" else 20
     )

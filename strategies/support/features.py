@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import chain
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ EXTREME = "sizes that no model has"
 SPECIAL = "non-finite and extreme values"
 
 _HAVE_IMAGES = (Family.PAD, Family.CROP)
+_MOST_TAPS = 100_000
 
 
 class Feature(NamedTuple):
@@ -79,13 +81,17 @@ def _has_unequal_axes(view: NodeView) -> bool:
 
 
 def _is_unbatched(view: NodeView) -> bool:
-    if "image_shape" in view.roles:
-        return len(view.shape("x")) == 2
-    return view.spatial_rank is not None and len(view.shape("x")) == view.spatial_rank + 1
+    """Where the batch is not optional, a library may still read a matrix so."""
+    return view.windowed and len(view.shape("x")) == (view.spatial_rank or 1) + 1
 
 
 def _is_empty(view: NodeView) -> bool:
     return any(0 in view.shape(role) for role in ("x", "w", "bias")) or (not view.windowed and 0 in view.output)
+
+
+def _has_many_taps(view: NodeView) -> bool:
+    taps = prod(max(axis.kernel, 1) for axis in view.axes)
+    return view.windowed and taps * max(prod(view.shape("x")), prod(view.output)) > _MOST_TAPS
 
 
 def _has_short_list(view: NodeView) -> bool:
@@ -98,6 +104,25 @@ def _has_short_list(view: NodeView) -> bool:
         if not view.windowed and len(entries) < due and len(entries) % 2 == 0:
             return True
     return False
+
+
+def _has_malformed_list(view: NodeView) -> bool:
+    if view.operator.follower:  # Resize's scales are floats.
+        return False
+    given = (view.case.tensors[name].data for name in view.controls.values())
+    return any(data.ndim != 1 or data.dtype.kind != "i" for data in given)
+
+
+def _has_foreign_name(view: NodeView) -> bool:
+    """ONNX has no such name, or none yet, but a library may know it or take it for its default."""
+    mode, auto_pad = (view.node.attrs.get(name) for name in ("mode", "auto_pad"))
+    is_early = mode == "wrap" and view.case.opset < 19
+    return is_early or mode in ("", "circular", "replicate") or auto_pad in ("same", "valid")
+
+
+def _has_wrong_kernel_shape(view: NodeView) -> bool:
+    kernel = view.shape("w")[2:]
+    return 0 < len(kernel) == len(view.spatial) and view.lists.get("kernel_shape", kernel) != kernel
 
 
 def _has_negative_steps(view: NodeView) -> bool:
@@ -118,6 +143,11 @@ def _requantises(view: NodeView) -> bool:
     given = [[view.tensor(f"{side}_{part}") for part in ("scale", "zero_point")] for side in "xy"]
     before, after = ([each.data.tolist() if each else 0 for each in tensors] for tensors in given)
     return before != after
+
+
+def _has_lowest_integer(view: NodeView) -> bool:
+    scalars = [value for value in view.node.attrs.values() if isinstance(value, int)]
+    return min(chain(scalars, *view.lists.values()), default=0) < -(2**62)
 
 
 def _given(view: NodeView) -> list[Tensor]:
@@ -154,6 +184,7 @@ FEATURES = {
         "groups that are not depthwise", lambda view: view.number("group", 1) not in (1, *view.shape("x")[1:2])
     ),
     "bias": Feature("a bias", lambda view: view.windowed and "bias" in view.inputs),
+    "addend": Feature("a fused convolution's tensor to add", lambda view: "addend" in view.inputs),
     "output_padding": Feature("output_padding", lambda view: any(view.lists.get("output_padding", ()))),
     "output_shape": Feature("output_shape", lambda view: "output_shape" in view.lists),
     "ceil_mode": Feature("ceil_mode", lambda view: bool(view.number("ceil_mode", 0))),
@@ -176,10 +207,16 @@ FEATURES = {
     "pad_value": Feature("a Pad whose value is not 0", _has_pad_value),
     "pad_axes": Feature("a Pad with axes", lambda view: view.operator.family is Family.PAD and "axes" in view.inputs),
     "empty": Feature("empty tensors", _is_empty),
+    "heavy_windows": Feature(f"windows whose elements times taps exceed {_MOST_TAPS:,}", _has_many_taps),
     "unbatched": Feature("inputs without a batch axis", _is_unbatched),
     "short_lists": Feature("lists that are invalid only for being short", _has_short_list),
+    "malformed_lists": Feature("pads and sizes that are no list of integers", _has_malformed_list),
+    "foreign_names": Feature("invalid modes that other libraries know", _has_foreign_name),
+    "wrong_kernel_shape": Feature("a kernel_shape that is not the weight's", _has_wrong_kernel_shape),
     "negative_steps": Feature("windows that are invalid for a negative number", _has_negative_steps),
     "wide_arguments": Feature("arguments beyond 32 bits", lambda view: has_extreme_argument(view, 2**32)),
+    "past_int32": Feature("arguments of 2^31 or more", lambda view: has_extreme_argument(view, 2**31)),
+    "lowest_integers": Feature("arguments below -2^62", _has_lowest_integer),
     "wide_edges": Feature(
         "edge padding of more than one element",
         lambda view: view.node.attrs.get("mode") == "edge" and any(max(amounts) > 1 for amounts in _amounts(view)),

@@ -1,6 +1,7 @@
 """Declarations of support, and that cases are drawn within them."""
 
 import pickle
+from itertools import cycle
 from random import Random
 
 import numpy as np
@@ -27,7 +28,10 @@ KERNEL = Support(
     ordinary_sizes=True,
     without=["auto_pad", "dilation", "groups", "gradients", "layouts", "empty", "output_shape"],
 )
-SPARSE = Support(dtypes=["float16", "int8"], ranks=[1, 3], pad_modes="reflect", without=FEATURES.keys() - {"chains"})
+# No one choice makes a window heavy, so such a case is drawn again.
+SPARSE = Support(
+    dtypes=["float16", "int8"], ranks=[1, 3], pad_modes="reflect", without=FEATURES.keys() - {"chains", "heavy_windows"}
+)
 
 
 def is_a_plain_conv2d(case):
@@ -76,13 +80,16 @@ def test_recipes_keep_to_a_declaration_by_themselves(support):
 
 
 def test_each_feature_is_told_in_some_cases_and_not_in_others():
-    extra = [("QLinearAveragePool",), ("DepthToSpace",), ("Pad",), ("MaxPool",)]
-    cases = draw_batch(1, 0, 300, CHAINS) + draw_batch(1, 1, 100, extra, "valid")
-    verdicts = [judge(case, values=False) for case in cases]
-    for feature in FEATURES:
-        reasons = map(Support(without=feature).outside, cases, verdicts)
-        assert FEATURES[feature].words in reasons, feature
-        assert None in reasons, feature
+    rare = [(op,) for op in ("QLinearAveragePool", "DepthToSpace", "MaxPool", "FusedConv", "TorchLpPool")]
+    sources = cycle([(CHAINS, None), (rare, "valid"), ([("Conv",), ("Pad",)], None)])
+    cases = (case for at in range(60) for case in draw_batch(1, at, 100, *next(sources)))
+    unseen = {Support(without=name): {feature.words, None} for name, feature in FEATURES.items()}
+    for case in cases:
+        verdict = judge(case, values=False)
+        unseen = {each: left for each, due in unseen.items() if (left := due - {each.outside(case, verdict)})}
+        if not unseen:
+            break
+    assert unseen == {}
 
 
 def test_chains_and_graphs_are_made_of_the_declared_operators():

@@ -15,6 +15,7 @@ _USUAL_TYPES = [dtype for dtype in TYPES if not dtype.endswith("64") and dtype !
 _VALID: _Form = {"only": "valid"}
 _POOL: _Form = {"dtypes": [*FLOATS, *QUANTISED], "ranks": _IMAGES}
 _NEVER = (
+    "addend",
     "chains",
     "empty",
     "negative_steps",

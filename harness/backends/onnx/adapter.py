@@ -115,6 +115,7 @@ class OnnxReference(_OnnxTool):
     worker = "reference"
     deadline = 3.0
     share = 0.25
+    prefers = _OnnxTool.prefers & limits.FOR_REFERENCE
     classify = staticmethod(messages.classify)
     gist = staticmethod(messages.gist)
 
@@ -138,6 +139,7 @@ class OnnxShapeInference(_OnnxTool):
     name = "onnx-shape-inference"
     about = "ONNX's node checker and strict shape inference: shapes and rejections only"
     worker = "inference"
+    prefers = _OnnxTool.prefers & limits.FOR_INFERENCE
     classify = staticmethod(ort_messages.classify)
     gist = staticmethod(ort_messages.gist)
 

@@ -5,7 +5,9 @@ from math import prod
 from convfuzz.corpus.onnx.model import declared_input
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.oracles.model import Case, Invalid, Rule, Valid, Verdict
-from convfuzz.oracles.operators import traits_of
+from convfuzz.oracles.operators import OPERATORS, traits_of
+from convfuzz.oracles.schema import NEWEST_OPSET
+from convfuzz.strategies.support import Support
 
 from .messages import is_native
 
@@ -17,6 +19,19 @@ _SAMPLING_STEPS = 100
 _SAID_OF_SOUND_CASES = ("ceil_mode is not supported with auto_pad", "Reflect padding cannot exceed")
 
 _NEED_NO_SHAPE = frozenset((Rule.DTYPE_ALLOWED, Rule.DTYPE_MATCH, Rule.INPUT_COUNT, Rule.ATTR_REQUIRED))
+
+FOR_REFERENCE = Support(
+    without="heavy_windows",
+    per_op={
+        **{op: {"ordinary_sizes": True} for (domain, op), each in OPERATORS.items() if each.windowed and not domain},
+        "DequantizeLinear": {"opsets": range(19, NEWEST_OPSET + 1)},
+    },
+)
+"""Where its cases are drawn."""
+
+_IN_SIGHT = [{"only": "valid"}, {"only": "adversarial", "without": ["dynamic_shapes", "second_runs"]}]
+FOR_INFERENCE = Support(per_op={op: _IN_SIGHT for domain, op in OPERATORS if not domain})
+"""The same, so that few cases fall into its `blind_spot`."""
 
 
 def of_backend(case: Case, verdict: Verdict, message: str) -> str | None:

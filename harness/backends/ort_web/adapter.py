@@ -17,7 +17,8 @@ from convfuzz.harness.adapter import Adapter, Launch, Outcome, Request, Symptom,
 from convfuzz.harness.adapter.onnx_request import IN_MODELS, onnx_request
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
-from convfuzz.oracles.model import Arithmetic, Case, Node, Tensor, Valid, Verdict
+from convfuzz.oracles.model import DTYPES, Arithmetic, Case, Node, Tensor, Valid, Verdict
+from convfuzz.strategies.support import Support
 
 from . import install, limits, messages
 from .reproducers import Setting, reproducers
@@ -47,7 +48,7 @@ class _OrtWeb(Adapter):
     """For each variant, the bundle of the package that it loads and its session options."""
     in_browser: ClassVar[bool] = True
     details: Mapping[str, str] = {}
-    prefers = IN_MODELS & limits.IN_JAVASCRIPT
+    prefers = IN_MODELS & limits.IN_WASM
     classify = staticmethod(messages.classify)
     gist = staticmethod(messages.gist)
 
@@ -155,7 +156,7 @@ class OrtWebWebgpu(_OrtWeb):
     about = "ONNX Runtime Web's TypeScript and native WebGPU kernels in headless Chromium"
     deadline = 8.0
     share = 0.003
-    prefers = _OrtWeb.prefers & finite_math.PREFERRED
+    prefers = IN_MODELS & limits.IN_WEBGPU & finite_math.PREFERRED
     settings: ClassVar = {
         "typescript": Setting("ort.all.min.mjs", _ON_WEBGPU),
         "native": Setting("ort.webgpu.min.mjs", _ON_WEBGPU),
@@ -164,6 +165,8 @@ class OrtWebWebgpu(_OrtWeb):
 
     def started(self, details: Mapping[str, str]) -> None:
         super().started(details)
+        if details.get("float16") == "no":
+            self.prefers &= Support(dtypes=DTYPES.keys() - {"float16"})
         # In older releases this bundle, too, loads the TypeScript kernels, which the library calls JSEP.
         bundle = Path(details["library"], "dist", self.settings["native"].bundle)
         self._has_native_kernels = b"ort-wasm-simd-threaded.jsep" not in bundle.read_bytes()

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from convfuzz.harness.backends.ort.limits import STOPS_ELSEWHERE
 from convfuzz.oracles.model import Case, ErrorClass, Invalid, Node, Rule, Valid, Verdict
-from convfuzz.oracles.operators import Family, traits_of
+from convfuzz.oracles.operators import OPERATORS, Family, traits_of
+from convfuzz.oracles.schema import OLDEST_OPSET
 from convfuzz.strategies.support import Support
 
 _JAVASCRIPT_TYPES = frozenset(
@@ -16,7 +17,24 @@ _WEBGL_OPERATORS = {*_CONVOLUTIONS, "MaxPool", "AveragePool", "Pad", "DepthToSpa
 _WEBGL_OPERATORS |= {"GlobalAveragePool", "GlobalMaxPool"}
 _WEBGL_OPERATORS |= {"Add", "Mul", "Relu", "BatchNormalization"}
 
-IN_JAVASCRIPT = Support(dtypes=_JAVASCRIPT_TYPES)
+_NEWEST_OPSET = 26
+"""Of the release that is installed by default."""
+_SHORT_FLOATS = ("float32", "float16")
+_IN_SHORT_FLOATS = (
+    *(*_CONVOLUTIONS, "ConvTransposeWithDynamicPads", "FusedConv", "Col2Im", "MaxUnpool"),
+    *("AveragePool", "LpPool", "GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"),
+)
+
+IN_WASM = Support(
+    ops={op for _, op in OPERATORS} - {"NhwcConv", "NhwcFusedConv"},
+    opsets=range(OLDEST_OPSET, _NEWEST_OPSET + 1),
+    dtypes=_JAVASCRIPT_TYPES,
+    per_op={
+        **{op: {"dtypes": _SHORT_FLOATS} for op in _IN_SHORT_FLOATS},
+        **{op: {"dtypes": [*_SHORT_FLOATS, "float64", "uint8", "int8"]} for op in ("DepthToSpace", "SpaceToDepth")},
+        "QuantizeLinear": {"dtypes": _JAVASCRIPT_TYPES - {"int32"}},
+    },
+)
 IN_WEBGL = Support(
     ops=_WEBGL_OPERATORS,
     dtypes="float32",
@@ -26,6 +44,16 @@ IN_WEBGL = Support(
     per_op={
         **{op: {"ranks": 2} for op in _CONVOLUTIONS},
         **{op: {"without": "fed_parameters"} for op in ("Pad", "Reshape")},
+    },
+)
+IN_WEBGPU = Support(
+    ops={*_WEBGL_OPERATORS, "FusedConv", "DequantizeLinear", "Clip", "Sigmoid", "LeakyRelu", "Transpose", "Concat"},
+    opsets=IN_WASM.opsets,
+    dtypes=[*_SHORT_FLOATS, "int32", "uint8", "int8"],
+    ranks=range(4),
+    per_op={
+        **{op: {"dtypes": _SHORT_FLOATS} for op in _WEBGL_OPERATORS},
+        "DequantizeLinear": {"dtypes": ["int32", "uint8", "int8"]},
     },
 )
 """Where cases are drawn, so that few meet the limits below."""

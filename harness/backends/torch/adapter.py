@@ -15,7 +15,7 @@ from .limits import limit
 from .messages import PATTERNS
 from .quantised import QUANTISED
 from .reproducers import reproducers
-from .support import preferred
+from .support import ON_THE_CPU, preferred
 from .translate import has_gradients, translate
 
 _ENVIRONMENT = {
@@ -35,7 +35,7 @@ class Torch(Adapter):
     patterns = PATTERNS
     takes_models = False
     takes_styles = True
-    prefers = preferred()
+    prefers = preferred() & ON_THE_CPU
     # Both are in the documentation of nn.MaxPool2d, and the first in that of nn.AvgPool2d and nn.LPPool2d too.
     conventions = frozenset({Convention.DROPS_LAST_WINDOW, Convention.PADS_WITH_NEGATIVE_INFINITY})
     call = staticmethod(wording.call)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from convfuzz.oracles.model import DTYPES, Rule
+from convfuzz.oracles.model import DTYPES, FLOATS, Rule
 from convfuzz.strategies.support import Support
 
 from .program import LACKING_TYPES
@@ -11,49 +11,72 @@ from .translate import TRANSLATIONS
 
 _Form = dict[str, Any]
 
-_VALID: _Form = {"only": "valid"}
-# What has to be emulated is emulated only for valid cases.
-_DIRECT: _Form = {"only": "adversarial", "symmetric_pads": True, "without": ["auto_pad", "output_shape"]}
-_DIRECT_POOL = ["auto_pad", "wide_pads", "storage_order"]
 _IMAGES = (1, 2, 3)
+_VALID: _Form = {"only": "valid", "ranks": _IMAGES}
+_BYTES = ("float32", "uint8", "int8")
+_IN_NO_POOL = ("unbatched", "auto_pad", "wide_pads", "storage_order")
+# It has a kernel of its own, which does not narrow its arguments to 32 bits.
+_MAX_POOL_1D: _Form = {"ranks": 1, "symmetric_pads": True, "without": _IN_NO_POOL}
 
 
-def _pool(*, dilates: bool) -> _Form:
-    return {"symmetric_pads": True, "without": _DIRECT_POOL + ([] if dilates else ["dilation"])}
+def _direct(*without: str) -> _Form:
+    """For adversarial cases, which are never emulated."""
+    return {"only": "adversarial", "ranks": _IMAGES, "symmetric_pads": True, "without": ["unbatched", *without]}
 
 
-_WINDOWS: dict[str, list[_Form]] = {
-    **{op: [_VALID, {"only": "adversarial", "symmetric_pads": True}] for op in ("Conv", "ComplexConv")},
-    **{op: [_VALID, _DIRECT] for op in ("ConvTranspose", "ComplexConvTranspose")},
-    "MaxPool": [{**_VALID, "without": "indices"}, _pool(dilates=True)],
-    "AveragePool": [{**_VALID, "without": ["dilation", "count_exclude_pad"]}, _pool(dilates=False)],
-    "LpPool": [{**_VALID, "without": "dilation"}, {"only": "adversarial", "without": ["dilation", "pads", "auto_pad"]}],
-    **{op: [_VALID] for op in ("QLinearConv", "GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool", "MaxUnpool")},
-    **{op: [_VALID] for op in ("FusedConv", "NhwcConv", "NhwcFusedConv", "NhwcMaxPool")},
+def _pool(*without: str) -> _Form:
+    """One that torch's call says as it is."""
+    return {"ranks": _IMAGES, "symmetric_pads": True, "without": [*_IN_NO_POOL, "past_int32", *without]}
+
+
+def _emulated_pool(*without: str) -> _Form:
+    return {**_VALID, "without": ["past_int32", *without]}
+
+
+_FORMS: dict[str, list[_Form]] = {
+    "Conv": [_VALID, _direct()],
+    "ConvTranspose": [_VALID, _direct("auto_pad", "output_shape")],
+    **{
+        op: [{**form, "ordinary_sizes": True} for form in (_VALID, _direct("auto_pad"))]
+        for op in ("ComplexConv", "ComplexConvTranspose")
+    },
     **{op: [{**_VALID, "ordinary_sizes": True}] for op in ("ConvTransposeWithDynamicPads", "ConvInteger")},
-}
-_OTHERS: dict[str, list[_Form]] = {
+    **{op: [_VALID] for op in ("QLinearConv", "FusedConv", "NhwcConv", "NhwcFusedConv", "CausalConvWithState")},
+    "MaxPool": [_emulated_pool("indices"), {**_pool(), "ranks": (2, 3)}, _MAX_POOL_1D],
+    "AveragePool": [_emulated_pool("dilation", "count_exclude_pad"), _pool("dilation")],
+    "LpPool": [_emulated_pool("dilation"), {**_pool("dilation", "pads"), "only": "adversarial"}],
+    "TorchAvgPool": [_pool("dilation")],
+    "IntegerMaxPool": [_pool()],
+    **{op: [_VALID] for op in ("NhwcMaxPool", "GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool", "MaxUnpool")},
     "Im2Col": [{"symmetric_pads": True}],
-    "Col2Im": [{**_VALID, "ranks": 2}, {**_DIRECT, "ranks": 2}],
+    "Col2Im": [{**_VALID, "ranks": 2, "dtypes": FLOATS}, {"only": "adversarial", "ranks": 2, "symmetric_pads": True}],
     "Pad": [
-        {**_VALID, "without": "wide_pads"},
+        {"only": "valid", "without": "wide_pads"},
         {"only": "adversarial", "pad_modes": "constant", "without": "pad_axes"},
         {"only": "adversarial", "ranks": range(4), "without": ["pad_axes", "outer_pads"]},
     ],
-    "QuantizeLinear": [{"dtypes": ["float32", "uint8", "int8"], "opsets": range(10, 21)}],
-    "DequantizeLinear": [{**_VALID, "dtypes": ["float32", "uint8", "int8", "int32"], "opsets": range(10, 21)}],
-    **{op: [_VALID] for op in ("DynamicQuantizeLinear", "CenterCropPad", "UnfoldTensor", "CausalConvWithState")},
+    # Later opsets bring blocks and further types, and earlier ones have no axis to get wrong.
+    "QuantizeLinear": [
+        {"only": "valid", "dtypes": _BYTES, "opsets": range(10, 21)},
+        {"only": "adversarial", "dtypes": _BYTES, "opsets": range(13, 21)},
+    ],
+    "DequantizeLinear": [{"only": "valid", "dtypes": [*_BYTES, "int32"], "opsets": range(10, 21)}],
+    **{op: [{"only": "valid"}] for op in ("DynamicQuantizeLinear", "CenterCropPad", "UnfoldTensor")},
 }
+
+
+_VOLUMES_IN_WIDE_TYPES = [{"ranks": (1, 2)}, {"ranks": 3, "dtypes": DTYPES.keys() - {"float16", "bfloat16"}}]
+ON_THE_CPU = Support(per_op=dict.fromkeys(("AveragePool", "LpPool", "TorchAvgPool"), _VOLUMES_IN_WIDE_TYPES))
+"""avg_pool3d has no kernel for 16-bit floats there."""
 
 
 def preferred(but: Collection[str] = ()) -> Support:
     """For the operators that have a translation, `but` for some."""
     ops = [op for op in TRANSLATIONS if op not in but]
-    forms = {op: [{"ranks": _IMAGES, **form} for form in own] for op, own in _WINDOWS.items()} | _OTHERS
     return Support(
         ops=ops,
         dtypes=DTYPES.keys() - LACKING_TYPES,
         rules=list(Rule),
-        without="short_lists",
-        per_op={op: [{**form, "rules": TRANSLATIONS[op].rules} for form in forms.get(op, [{}])] for op in ops},
+        without=["short_lists", "malformed_lists", "foreign_names", "wrong_kernel_shape", "lowest_integers"],
+        per_op={op: [{**form, "rules": TRANSLATIONS[op].rules} for form in _FORMS.get(op, [{}])] for op in ops},
     )

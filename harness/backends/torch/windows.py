@@ -240,7 +240,7 @@ def _add_indices(node: TorchNode) -> None:
     program.steps.append(
         step._replace(targets=(node.target, indices), options={**step.options, "return_indices": True})
     )
-    if node.rules:
+    if node.rules or len(node.shape(0)) < 2:
         return
     batch, channels, *plane = node.shape(0)
     if batch * channels > 1:  # torch counts within each plane, and ONNX through the whole tensor.

@@ -20,7 +20,7 @@ from convfuzz.harness.options.flags import Flags
 from convfuzz.harness.options.parsing import parse_options
 from convfuzz.harness.options.settings import Settings, load_settings
 from convfuzz.harness.worker.runtime import Unsupported
-from convfuzz.oracles import judge
+from convfuzz.oracles import Valid, judge
 from convfuzz.reports.results_file import read_results
 from convfuzz.strategies import Support
 from convfuzz.strategies.batches import draw_batch
@@ -112,17 +112,21 @@ def test_a_narrow_backend_gets_half_a_batch_and_takes_nothing_from_a_wide_one():
     assert sum(not narrow.outside(case) for case in batch + sharing.further("narrow", 0, judged, 1)) == 32
 
 
-def test_torch_alone_is_drawn_cases_that_it_can_say():
-    adapter = BackendSpec("", "torch-cpu").sketch()
+@pytest.mark.parametrize("name", ["torch-cpu", "onnx-reference", "onnx-shape-inference"])
+def test_a_backend_alone_is_drawn_cases_that_it_can_judge_and_many_are_not_valid(name):
+    adapter = BackendSpec("", name).sketch()
     adapter.details = {"quantised engines": "fbgemm onednn qnnpack x86"}
 
-    def declines(case):
+    def declines(case, verdict):
         try:
-            return not adapter.request(case, judge(case, values=False))
+            return bool(adapter.request(case, verdict).job.get("blind"))
         except Unsupported:
             return True
 
-    assert sum(map(declines, draw_batch(1, 0, 400, CHAINS, None, [adapter.prefers]))) < 20
+    cases = draw_batch(1, 0, 300, CHAINS, None, [adapter.prefers])
+    verdicts = [judge(case, values=False) for case in cases]
+    assert sum(map(declines, cases, verdicts)) < 0.05 * len(cases)
+    assert sum(not isinstance(verdict, Valid) for verdict in verdicts) > 0.15 * len(cases)
 
 
 def test_what_an_adapter_prefers_holds_every_defect_that_was_found_on_it():
