@@ -38,9 +38,9 @@ def _pool_limit(call: Call, prefix: str) -> str | None:
     if prefix == "CL" and in_3d and call.arguments["rounding"] == "CEIL" and pads[::2] != pads[1::2]:
         return "OpenCL 3-D pooling rounds up only with symmetric pads"
     counts_pads = call.arguments["pool"] == "AVG" and not call.arguments["exclude_padding"]
-    declines_to_count = in_3d or (call.layout == "NHWC" and any(pads))
-    if prefix == "NE" and declines_to_count and counts_pads and call.operands["x"].dtype not in FLOATS:
-        return "NEON's 8-bit channels-last average does not count padding"
+    declines_to_count = in_3d or (prefix == "NE" and call.layout == "NHWC" and any(pads))
+    if declines_to_count and counts_pads and call.operands["x"].dtype not in FLOATS:
+        return "this 8-bit channels-last average does not count padding"
     takes_wide_pads = prefix == "NE" and not in_3d and call.operands["x"].dtype in FLOATS
     if not takes_wide_pads and any(pad >= kernel[side // 2] for side, pad in enumerate(pads)):
         return "a pool's pads are smaller than its kernel"

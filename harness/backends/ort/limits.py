@@ -26,9 +26,11 @@ def _spatial_axes(node: Node, verdict: Verdict) -> int:
     return len(verdict.shapes.get("".join(node.inputs[:1]), ())[2:])
 
 
-def _resizes_planes(node: Node, verdict: Verdict) -> bool:
-    ends = *node.inputs[:1], *node.outputs[:1]
-    return node.op == "Resize" and len({verdict.shapes.get(name, ())[:2] for name in ends}) > 1
+def _resizes_planes(case: Case) -> bool:
+    """Given by sizes, it may do so only in the second run."""
+    ends = [(*node.inputs[:1], *node.outputs[:1]) for node in case.nodes if node.op == "Resize"]
+    runs = [judge(run, values=False).shapes for run in (case, case.second_run())]
+    return any(len({shapes.get(name, ())[:2] for name in names}) > 1 for shapes in runs for names in ends)
 
 
 def _is_dilated_same(case: Case, node: Node) -> bool:
@@ -101,7 +103,7 @@ def limit(case: Case, verdict: Verdict, message: str) -> str | None:
     is_planar = all(node.op != "DeformConv" or _spatial_axes(node, verdict) in (2, 0) for node in case.nodes)
     if not is_planar and "must be 4D" in message:
         return "DeformConv has two spatial axes"
-    if "'Linear' mode only supports" in message and any(_resizes_planes(node, verdict) for node in case.nodes):
+    if "'Linear' mode only supports" in message and _resizes_planes(case):
         return "a linear Resize keeps the batch and the channels"
     # Its releases and providers each fuse other activations.
     if any(f"unimplemented activation: {node.attrs.get('activation')}" in message for node in case.nodes):

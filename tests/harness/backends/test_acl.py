@@ -215,3 +215,13 @@ def test_a_reproducer_shows_a_wrong_value(backend, tmp_path):
     beyond_int32 = case("QuantizeLinear", np.float32([1, 3e9]), np.float32(0.125))
     done = reproduce(backend(AclNeon), beyond_int32, tmp_path)
     assert (done.returncode, done.stdout) == (1, "y[1] is 0, not 255\n")
+
+
+@pytest.mark.parametrize(("adapter", "image"), [(AclNeon, (3, 3)), (AclNeon, (3, 3, 3)), (AclCl, (3, 3, 3))])
+def test_declining_to_count_the_padding_of_an_8_bit_average_is_a_limit(backend, adapter, image):
+    window = {"kernel_shape": (3,) * len(image), "pads": (1, 1) * len(image), "count_include_pad": 1}
+    grid = np.float32(0.5), np.uint8(0)
+    pool = case("QLinearAveragePool", np.zeros((1, 1, *image), np.uint8), *grid * 2, domain="com.microsoft", **window)
+    trial = probe(backend(adapter), pool)
+    assert failing(trial) == {}
+    assert any("padding" in outcome.message for _, outcome in trial.runs)

@@ -1,6 +1,7 @@
 """onnxruntime's rewrites are named as paths, can be turned off by those names, and are all reached."""
 
 import platform
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from witnesses_of_graphs import graph, mixed
 
 from convfuzz.harness.backends.ort.rewrites import REWRITES
 from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.oracles import Case, Node, Tensor
 from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import GRAPHS
 
@@ -83,6 +85,16 @@ def test_a_blocked_layout_lasts_through_a_resize_and_a_sum(ort):
     trial = ort.probe(JudgedCase(case), variant="optimised")
     assert trial.result == "pass"
     assert {"optimizer NchwcTransformer Upsample", "optimizer NchwcTransformer Sum"} <= set(trial.paths)
+
+
+def test_a_linear_resize_of_the_planes_is_a_limit_in_either_run(ort):
+    x = Tensor(mixed(1, 2, 2, 2), declared="symbolic")
+    node = Node("Resize", ("x", "", "", "sizes"), attrs={"mode": "linear"})
+    case = Case((node,), {"x": x, "sizes": Tensor(np.array([1, 2, 4, 4]), constant=True)}, 19)
+    other = {"x": replace(x, data=mixed(2, 1, 2, 2))}
+    cases = case, replace(case, rerun=other), replace(case, tensors={**case.tensors, **other})
+    results = [ort.probe(JudgedCase(each), variant="unoptimised").result for each in cases]
+    assert results == ["pass", "unsupported", "unsupported"]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="some rewrites are x86's own")
