@@ -3,8 +3,8 @@
 import signal
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from math import prod
 from typing import Any
@@ -23,8 +23,10 @@ from . import protos
 from .extent import memory_cap, subgraphs
 
 MAX_SECONDS = 30.0
+"""The processor time that one node may take."""
 MAX_MEMORY = 4 << 30
-"""What one node may take, of processor time and of bytes."""
+"""The bytes that a model's nodes may take together, with the results that are still held."""
+MAX_RESULT = 512 << 20
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _STEPS = frozenset(
@@ -83,13 +85,16 @@ class Evaluator:
             return f"there is no reference for {quoted(self._node.op_type)}"
         return ""
 
-    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        try:
-            with _bounded(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    def __call__(self, inputs: Mapping[str, Any], used: int = 0) -> dict[str, Any]:
+        """`used` bytes are taken already, by earlier nodes."""
+        with suppress(MemoryError, _TimeUp), _bounded(max(MAX_MEMORY - used, 0)):
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 results = self._by_oracle(inputs) if self._asks_oracle else None
-                return self._by_onnx(inputs) if results is None else results
-        except (MemoryError, _TimeUp):
-            raise NoReference("its reference takes too much time or memory") from None
+                if results is None:
+                    results = self._by_onnx(inputs)
+            if size_of(results.values()) <= MAX_RESULT:
+                return results
+        raise NoReference("its reference takes too much time or memory")
 
     def _by_oracle(self, inputs: Mapping[str, Any]) -> dict[str, Array] | None:
         if not all(isinstance(data, np.ndarray) and data.dtype in NAMES for data in inputs.values()):
@@ -103,6 +108,8 @@ class Evaluator:
             return {node.outputs[0]: convolved(NodeView(case, 0, outline.shapes))}
         verdict = judge(case)
         is_subject = self._operator.windowed or self._operator.family is Family.PAD
+        if isinstance(verdict, Unspecified) and len(verdict.readings) == 1:
+            verdict = verdict.readings[0]  # A runtime may refuse it, but has no other result to give.
         if isinstance(verdict, Unspecified) and is_subject:
             self.unspecified = verdict.reason
             if not verdict.readings:
@@ -137,6 +144,8 @@ class Evaluator:
             raise NoReference(f"there is no reference for this {quoted(node.op_type)}") from None
         except Exception as error:  # It passes on whatever NumPy raises.
             cause = error.__cause__ or error
+            if isinstance(cause, MemoryError):
+                raise cause from None
             raise Refused(f"onnx.reference fails on it with {type(cause).__name__}: {quoted(str(cause))}") from None
         for name, data in results.items():
             data = np.asarray(data) if isinstance(data, np.generic) else data
@@ -165,6 +174,11 @@ def is_real(data: object) -> bool:
 
 def is_narrow(data: object) -> bool:
     return isinstance(data, np.ndarray) and data.dtype in _NARROW
+
+
+def size_of(values: Iterable[Any]) -> int:
+    """The bytes of tensors, and of sequences of them."""
+    return sum(size_of(each) if isinstance(each, list) else getattr(each, "nbytes", 0) for each in values)
 
 
 def convolved(view: NodeView) -> Array:
@@ -206,7 +220,7 @@ class _TimeUp(BaseException):
 
 
 @contextmanager
-def _bounded() -> Iterator[None]:
+def _bounded(memory: int) -> Iterator[None]:
     """A model can ask for any size, and loop for ever."""
 
     def expire(*_: object) -> None:
@@ -216,7 +230,7 @@ def _bounded() -> Iterator[None]:
     before = signal.signal(signal.SIGPROF, expire)
     signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
     try:
-        with memory_cap(MAX_MEMORY):
+        with memory_cap(memory):
             yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)

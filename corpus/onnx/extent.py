@@ -22,11 +22,15 @@ _WORST_GROWTH = 256
 _OUT_OF_MEMORY = 75
 
 
+def process_size() -> int:
+    return int(psutil.Process().memory_info().vms)
+
+
 @contextmanager
 def memory_cap(extra: int) -> Iterator[None]:
     """Inside, an allocation fails if it takes this process more than `extra` bytes beyond its present size."""
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)
-    cap = psutil.Process().memory_info().vms + extra
+    cap = process_size() + extra
     resource.setrlimit(resource.RLIMIT_AS, (cap if soft == resource.RLIM_INFINITY else min(cap, soft), hard))
     try:
         yield

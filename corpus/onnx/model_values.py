@@ -153,6 +153,7 @@ class ModelValues:
             else:
                 self.known[node.output[0]] = _stored(tensor)
             return
+        self._embed_attributes(node)
         cause = f"depends on {quoted(label)}, a {quoted(node.op_type)} node whose output shape cannot be inferred"
         types = [] if self.unknown_among(node.input) else self._inferred(node)
         data = self._folded(node, types) if types and all(types) else None
@@ -161,6 +162,13 @@ class ModelValues:
             array = data[position] if data else None
             outputs.append((*found, array) if found else None)
         self.settle(node, outputs, cause)
+
+    def _embed_attributes(self, node: NodeProto) -> None:
+        """Even the one value of a ConstantOfShape may be saved as external data, where ONNX's tools do not look."""
+        for tensor in (attribute.t for attribute in node.attribute):
+            if tensor.data_location == TensorProto.EXTERNAL and math.prod(tensor.dims) == 1:
+                with reading(self.path):
+                    tensor.CopyFrom(numpy_helper.from_array(protos.array_of(tensor, self.path.parent)))
 
     def _input(self, value: ValueInfoProto) -> Value | Unknown:
         named = named_sizes(value)

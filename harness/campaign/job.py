@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from convfuzz.harness.adapter import Variant
-from convfuzz.harness.execution.backend import Backend, takes_share
+from convfuzz.harness.execution.backend import Backend, suits_a_layer, takes_share
 from convfuzz.harness.execution.judging import JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.harness.options.parsing import Options
@@ -130,6 +130,7 @@ class Job:
             judged_cases = [judged for judged, item in items.items() if spec in (item.backends or [spec])]
             replays_under = self._triagers[spec].entries.replays_under
             only = {each: partial(replays_under, items[each].origin) for each in judged_cases if items[each].is_entry}
+            only |= {each: partial(suits_a_layer, each.case) for each in judged_cases if items[each].is_layer}
             done = backend.examine(judged_cases, every_variant=True, only=only, stopped=self.stopped)
             confirmed = [self._confirmed(backend, trial, items[trial.judged]) for trial in done if trial]
             trials[spec] = [trial for trial in confirmed if trial]

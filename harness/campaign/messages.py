@@ -57,6 +57,8 @@ class Item:
     is_own_entry: bool = False
     """It is an entry of the user's corpus, so if it passes, a defect that the user had is fixed."""
     is_entry: bool = False
+    is_layer: bool = False
+    """It is one of a checked model's many layers, at its true size."""
 
 
 @dataclass

@@ -49,7 +49,7 @@ def check_model(
     cases = [(", ".join(names), names, case, []) for names, case in lifted.cases]
     cases += [(source_of(run), run.nodes, case, [run.backend]) for run, case in whole.cases]
     del whole  # Its reference holds a copy of every weight.
-    inputs.items = (Item(source, pack_case(case), backends=only) for source, _, case, only in cases)
+    inputs.items = (Item(source, pack_case(case), backends=only, is_layer=not only) for source, _, case, only in cases)
 
     def afterwards(results: Results, save: Callable[[], None]) -> None:
         conclude(model, results, {source: names for source, names, *_ in cases}, [each for _, each in inputs.defects])

@@ -25,6 +25,7 @@ from .workers import MAIN, Watched, Workers
 _RUNS_PER_MESSAGE = 64
 _HASTE = 0.25
 """The share of its deadline that a generated case gets if it is invalid or absurd. Triage confirms a hang."""
+_SMALL_LAYER = 1 << 13
 _ELEMENTS_PER_DEADLINE = 100_000
 _PRODUCTS_PER_DEADLINE = 20_000_000
 """The plain loops to which a runtime falls back for 16-bit floats do about eight times as many in a second."""
@@ -33,6 +34,14 @@ _PRODUCTS_PER_DEADLINE = 20_000_000
 def takes_share(case: Case, name: str, share: float) -> bool:
     """A seeded choice that depends on the case alone, not on which worker runs it."""
     return share >= 1 or (share > 0 and crc32(name.encode() + case.digest) < share * 2**32)
+
+
+def suits_a_layer(case: Case, variant: Variant) -> bool:
+    """Each circumstance alone. Their many combinations are dear at true size, so a large case takes a share of them."""
+    if not (variant.worker and (variant.threads > 1 or variant.guards_heap)):
+        return True
+    elements = sum(tensor.data.size for tensor in case.tensors.values())
+    return takes_share(case, variant.name, _SMALL_LAYER / max(elements, 1))
 
 
 class Backend:

@@ -131,7 +131,7 @@ class Examiner:
             run.result, run.detail = "unspecified", reference.evaluators[open_nodes[0]].unspecified
             self._name(run, open_nodes[:1])
         else:
-            run.detail = f"so do {counted(closer.judged, 'tensor')}, each judged from the ones before it"
+            run.detail = f"no error in {counted(closer.judged, 'tensor')}, each judged from the ones before it"
 
     def _why_blind(self) -> str:
         if name := self._reference.first_nan:

@@ -16,6 +16,7 @@ from onnx import numpy_helper
 
 from convfuzz.corpus.formats.errors import Mismatch, quoted
 from convfuzz.corpus.onnx.evaluation import Evaluator, Kind, NoReference, Refused, is_narrow, is_real
+from convfuzz.corpus.onnx.extent import process_size
 from convfuzz.corpus.onnx.network import Network
 from convfuzz.oracles.model import NAMES, Arithmetic, Array
 
@@ -78,6 +79,7 @@ class Reference:
                 self._constants[tensor.name] = numpy_helper.to_array(tensor)
             except Exception:  # NumPy's and ONNX's, of several types.
                 raise Mismatch(f"its constant {quoted(tensor.name)} is malformed") from None
+        self._size_at_start = process_size()
         for index, node in enumerate(network.nodes):
             if reason := self.evaluators[index].obstacle:
                 self.trusted[index] = reason
@@ -130,9 +132,12 @@ class Reference:
         self.trusted[index] = reason
         self._outputs.clear()
 
+    def _used(self) -> int:
+        return max(process_size() - self._size_at_start, 0)
+
     def _evaluate(self, index: int, inputs: Mapping[str, Any]) -> dict[str, Any] | None:
         try:
-            return self.evaluators[index](inputs)
+            return self.evaluators[index](inputs, self._used())
         except NoReference as lack:
             self.trust(index, str(lack))
             if isinstance(lack, Refused):
@@ -189,7 +194,7 @@ class Reference:
                 for name in moving:
                     values[name] = _shaken(values[name], _noise(values[name], arithmetic), random)
         try:
-            return evaluator(values)
+            return evaluator(values, self._used())
         except NoReference:
             return {}
 

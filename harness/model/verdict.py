@@ -15,6 +15,9 @@ _OF_INVALID_NODES = ("accepted_invalid", "error_class")
 
 def conclude(model: ModelCheck, results: Results, sources: Mapping[str, list[str]], defects: Sequence[Defect]) -> None:
     """`sources` has the nodes for which each replayed case stands."""
+    model.runs = [run for run in model.runs if run.backend in results.backends]  # The others could not start.
+    for spec in sorted(results.backends.keys() - {run.backend for run in model.runs}):
+        model.runs.append(ModelRun(spec, result="inconclusive", detail="it did not start for the whole model"))
     model.failures = _failures(model, results, sources, defects)
     for run in model.runs:
         if run.result == "departs" and (limit := _limit(run, results)):

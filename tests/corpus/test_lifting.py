@@ -86,6 +86,9 @@ def test_pads_computed_as_torch_exports_them_are_constants(tmp_path):
     chain = lifted.cases[1][1]
     assert (chain.tensors["pads"].data.tolist(), list(chain.feeds)) == ([0, 0, 3, 1, 0, 0, 4, 2], ["x"])
     assert lifted.cases[2][1].tensors["x"].shape == (1, 1, 12, 8)
+    del net.graph.output[:]
+    apart = net.save(tmp_path, save_as_external_data=True, location="data", size_threshold=0, convert_attribute=True)
+    assert lift(apart, {}, CHAINS) == lifted
 
 
 def test_a_shape_computed_from_an_open_size_is_fed(tmp_path):

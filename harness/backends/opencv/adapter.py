@@ -1,8 +1,11 @@
 """OpenCV's DNN module on the CPU, through its ONNX importer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
+
+from onnx import ModelProto
 
 from convfuzz.harness.adapter import Circumstances, Launch, Outcome, Request, Symptom, Variant, check_keys
 from convfuzz.harness.adapter.onnx_request import IN_MODELS, onnx_request
@@ -53,6 +56,9 @@ class OpenCv(Spreading):
             raise Unsupported(reason)
         # The engine computes float16 in float32, and gives a result the type that the model declares.
         return onnx_request(case, verdict)
+
+    def model_job(self, model: ModelProto) -> Mapping[str, Any]:
+        return {}
 
     def limit(self, case: Case, verdict: Verdict, outcome: Outcome) -> str | None:
         return limits.of_refusal(case, outcome.message)

@@ -15,7 +15,9 @@ from built_models import Builder
 from convfuzz.harness.campaign import inputs
 from convfuzz.harness.campaign.pool import BackendPool
 from convfuzz.harness.cli import main, running
+from convfuzz.harness.model.verdict import conclude
 from convfuzz.reports.model import model_status
+from convfuzz.reports.record import BackendResults, ModelCheck, ModelRun, Results
 from convfuzz.reports.results_file import read_results
 
 OUT = Path("convfuzz-out/check")
@@ -104,6 +106,14 @@ def test_a_known_defect_is_named_fails_only_strictly_and_is_fixed(check):
     status, lines = check("fixed.onnx --backend ort-cpu --strict --dim n=2")
     assert (status, lines[-1]) == (0, "fixed.onnx is computed correctly on ort-cpu.")
     assert [node.op_type for node in onnx.load("fixed.onnx").graph.node] == ["Conv", "MaxPool", "Softmax"]
+
+
+def test_a_backend_that_did_not_start_is_not_called_correct():
+    runs = [ModelRun("ort-cpu"), ModelRun("torch-cuda", result="not_taken")]
+    model = ModelCheck("net.onnx", runs=runs)
+    conclude(model, Results(backends={"ort-cpu": BackendResults(), "openvino": BackendResults()}), {}, [])
+    assert [(run.backend, run.result) for run in model.runs] == [("ort-cpu", "agrees"), ("openvino", "inconclusive")]
+    assert model.verdict == "undecided"
 
 
 def test_no_file_is_written_where_no_rewrite_holds_for_every_size(check):

@@ -7,12 +7,15 @@ import numpy as np
 import onnx
 import pytest
 from built_models import Builder
+from faulty import conv
 from onnx import TensorProto, helper, numpy_helper
 
 from convfuzz.corpus.onnx import evaluation
 from convfuzz.corpus.onnx.lifting import lift_model
 from convfuzz.corpus.onnx.network import Network
+from convfuzz.harness.adapter import Circumstances, Variant
 from convfuzz.harness.backends.registry import BackendSpec
+from convfuzz.harness.execution.backend import suits_a_layer
 from convfuzz.harness.model.departures import Examiner
 from convfuzz.harness.model.reference import Reference
 from convfuzz.harness.model.runner import Runner
@@ -83,6 +86,17 @@ def test_rounding_is_no_departure_and_a_fault_is_found_at_its_node(ort, kind):
 def test_a_fault_that_exposure_cures_is_laid_at_the_nodes_that_are_fused(ort):
     run, _ = examine(deep(6).model(), ort, Faulty(ort, "add2", np.float32(1.01), fused_with="conv2"))
     assert (run.result, run.nodes, run.ops) == ("departs", ["conv2", "add2"], ["Conv", "Add"])
+
+
+def test_a_bias_as_onnxruntimes_quantiser_writes_it_is_judged(ort):
+    """Its scale has the shape [1] and its zero point none, which leaves one result or a refusal."""
+    net = Builder([1, 1, 4], opset=17)
+    bias = net.add("DequantizeLinear", np.int32([3, 5]), np.float32([0.5]), np.int32(0), name="bias")
+    net.add("Conv", "in", net.kernel(2, 1, 1), bias)
+    model = net.model()
+    run, reference = examine(model, ort)
+    assert (run.result, reference.trusted) == ("agrees", {})
+    assert examine(model, ort, Faulty(ort, "bias", np.float32(2)))[0].result == "departs"
 
 
 def test_a_tie_that_rounding_settles_is_no_departure(ort):
@@ -156,6 +170,20 @@ def test_a_branch_reads_the_tensors_around_it(ort):
     assert (run.result, reference.trusted, run.output.scale > 0) == ("agrees", {}, True)
 
 
+def test_the_results_that_the_reference_holds_share_one_memory_cap(monkeypatch):
+    monkeypatch.setattr(evaluation, "MAX_MEMORY", 200 << 20)
+    net = Builder([1, 1, 4])
+    for _ in range(20):
+        net.add("ConstantOfShape", [10 << 20])
+    net.add("Conv", "in", net.kernel(1, 1, 1))
+    reference = Reference(Network(lift_model(net.model(), Path("net.onnx"), {}, CHAINS, graphs=False), {}))
+    assert 12 <= len(reference.trusted) < 20
+    assert (set(reference.trusted.values()), reference.refused) == (
+        {"its reference takes too much time or memory"},
+        set(),
+    )
+
+
 def test_the_quick_convolution_is_within_the_oracles_bounds():
     compared = 0
     for case in draw_batch(1, 0, 80, (("Conv",),), "valid"):
@@ -168,3 +196,15 @@ def test_the_quick_convolution_is_within_the_oracles_bounds():
             assert (error <= (0 if right.bound is None else right.bound)).all()
             compared += 1
     assert compared > 40
+
+
+def test_a_large_layer_meets_each_circumstance_but_few_of_their_combinations():
+    def variant(worker, threads):
+        return Variant(f"{worker}+{threads}", worker=worker, circumstances=Circumstances("plain", threads=threads))
+
+    alone = [variant("", 64), variant("AVX2", 1)]
+    combined = [variant("AVX2", threads) for threads in range(2, 42)]
+    assert all(suits_a_layer(conv(), each) for each in combined)
+    large = conv(100_000)
+    assert all(suits_a_layer(large, each) for each in alone)
+    assert 0 < sum(suits_a_layer(large, each) for each in combined) < 10
