@@ -139,7 +139,7 @@ def summarise(results: Results, out: Path, already_said: Sequence[str] = ()) -> 
     done = counted(results.cases, "case") if results.cases else counted(len(results.replays), "replay")
     say(f"{text}. {done} in {duration(sum(session.seconds for session in results.sessions))}.", _STYLES[state])
     say(f"Report: {(out / 'index.html').absolute()}")
-    if results.model:
+    if results.model and results.model.verdict:  # Earlier releases gave none.
         say(" ".join(model_words.last_line(results.model).split()), _STYLES[headline(results)[0]])
 
 
@@ -153,7 +153,8 @@ def _model(model: ModelCheck) -> None:
             say(f"    {model_words.names(nodes)}: {reason}")
         if rest := sum(map(len, list(by_reason.values())[_LISTED:])):
             say(f"    and {rest:,} more, which the report lists")
-    say("\nThe whole model:", "bold")
+    if model.runs:
+        say("\nThe whole model:", "bold")
     for run in model.runs:
         say(f"    {model_words.run_name(run)} {model_words.RESULT_WORDS[run.result]}: {model_words.run_text(run)}")
     for failure in model.failures[:_LISTED]:
@@ -200,7 +201,7 @@ def _details(results: Results) -> None:
         say(f"fixed on {entry.backend} ({_SINCE[entry.since]}): {entry.summary}", "green")
     if results.replays and not results.operators:
         notable = [each for each in results.replays if each.result != "pass" or len(results.replays) <= _LISTED]
-        if results.model:  # Its own section has the failures.
+        if results.model and results.model.verdict:  # Its own section has the failures.
             notable = [each for each in notable if each.result != "pass" and not each.cause]
         if notable:
             say("")

@@ -14,7 +14,7 @@ from built_models import Builder
 
 from convfuzz.harness.campaign import inputs
 from convfuzz.harness.campaign.pool import BackendPool
-from convfuzz.harness.cli import main, running
+from convfuzz.harness.cli import console, main, running
 from convfuzz.harness.model.verdict import conclude
 from convfuzz.reports.model import model_status
 from convfuzz.reports.record import BackendResults, ModelCheck, ModelRun, Results
@@ -114,6 +114,12 @@ def test_a_backend_that_did_not_start_is_not_called_correct():
     conclude(model, Results(backends={"ort-cpu": BackendResults(), "openvino": BackendResults()}), {}, [])
     assert [(run.backend, run.result) for run in model.runs] == [("ort-cpu", "agrees"), ("openvino", "inconclusive")]
     assert model.verdict == "undecided"
+
+
+def test_the_check_of_an_earlier_release_is_given_no_verdict(capsys):
+    console.summarise(Results(model=ModelCheck("net.onnx", 3, 2, 2)), OUT)
+    printed = capsys.readouterr().out
+    assert ("net.onnx: 2 of 3 nodes" in printed, "correctly" in printed) == (True, False)
 
 
 def test_no_file_is_written_where_no_rewrite_holds_for_every_size(check):
