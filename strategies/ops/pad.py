@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from convfuzz.oracles.model import NAMES, Array, Rule, Shape
+from convfuzz.oracles.model import INTEGERS, NAMES, Array, Rule, Shape
 from convfuzz.strategies.engine import MIXED_TYPES, Aspect, Change, Choices, Data, Draft, Fault, Step, draw_dtype, sizes
 from convfuzz.strategies.engine.invalid_values import omit, other_length
 from convfuzz.strategies.engine.values import cast, integers, special_value, vector
@@ -63,7 +63,8 @@ def padded_shape(shape: Shape, margins: Margins) -> Shape:
 
 
 def draw_fill(c: Choices, data: Data) -> Array:
-    if data.style == "special" and c.chance(60):
+    """Integers are often padded with an end of their range: the lowest before a maximum, the largest for white."""
+    if (data.style == "special" or data.dtype in INTEGERS) and c.chance(60):
         return special_value(c, data.dtype)
     return data.plain(c, ()) if c.chance(85) else integers(c, (), data.dtype, 0, 0)
 

@@ -6,8 +6,10 @@ import pytest
 from reach import facts_of, hopeful_sweep, never_drawn
 
 from convfuzz.harness.triage.identify.describe import one_line
+from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.engine import Aspect, Choices
 from convfuzz.strategies.generate import valid_case
+from convfuzz.strategies.support import Support
 from convfuzz.strategies.sweeps import SWEEPABLE, Bounds
 
 SMALL = Bounds(size=3, kernel=2, stride=2, dilation=2, pad=1)
@@ -44,3 +46,8 @@ def test_a_corner_that_is_never_drawn_is_named():
 
     lacking, _ = never_drawn(swept("MaxPool"), filter(fits, swept("MaxPool")), every_pair=False)
     assert ("ceil_mode=1", "padded < span") in lacking
+
+
+def test_integers_are_padded_with_both_ends_of_their_range():
+    cases = draw_batch(0, 0, 100, [("Pad",)], "valid", [Support(dtypes="int16")])
+    assert {-(2**15), 2**15 - 1} <= {case.tensors["value"].data.item() for case in cases if "value" in case.tensors}
