@@ -12,7 +12,12 @@ from .operators import EXPRESSIONS, SAYABLE
 
 SUPPORTED = Support(ordinary_sizes=True)
 """XLA visits every tap of a window, over padding too, so an absurd kernel or pad is slow by design."""
-PREFERRED = translatable(EXPRESSIONS, SAYABLE, {"Im2Col": [{"finite": True, "dtypes": FLOATS}]}) & Support(
+_FORMS: dict[str, list[dict[str, object]]] = {
+    "ConvTranspose": [{"only": "valid"}, {"without": ["empty"]}],
+    "Im2Col": [{"finite": True, "dtypes": FLOATS}],
+    "Pad": [{"only": "valid"}, {"pad_modes": ["constant"]}],
+}
+PREFERRED = translatable(EXPRESSIONS, SAYABLE, _FORMS) & Support(
     without=["indices", "layouts", "dynamic_shapes", "second_runs"]
 )
 

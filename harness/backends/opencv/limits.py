@@ -29,6 +29,7 @@ PREFERRED = Support(
         "SpaceToDepth": _BLOCKS,
     },
 )
+_NO_FLOAT64_KERNEL = re.compile(r"func != nullptr|wtype0 == CV_32F|'inputs\[0\] == CV_32F'|unsupported data type")
 
 
 def of_data(case: Case) -> str | None:
@@ -41,7 +42,7 @@ def of_refusal(case: Case, message: str) -> str | None:
     first = case.tensors.get(next(iter(case.nodes[0].inputs), ""))
     if first is None:
         return None
-    if first.dtype == "float64" and re.search(r"func != nullptr|wtype0 == CV_32F|unsupported data type", message):
+    if first.dtype == "float64" and _NO_FLOAT64_KERNEL.search(message):
         return "windows lack float64"
     if first.rank > 5 and re.search(r"PAD_MAX_DIMS|MAX_CONV_DIMS|MAX_POOL_DIMS|ints_size\(\) == 1", message):
         return "windows and Pad have at most three spatial axes"

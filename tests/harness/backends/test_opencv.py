@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from extra_backends import attempt, constant, conv, ramp, reproduce, running, single, with_other_data
 
+from convfuzz.corpus.known import SHIPPED, read_defect
 from convfuzz.harness.backends.opencv.adapter import OpenCv
 from convfuzz.oracles.model import DTYPES, rerun_name
 
@@ -38,6 +39,13 @@ def test_a_reproducer_checks_both_runs_of_one_net(opencv, tmp_path):
     assert reproduce(opencv, with_other_data(trial), tmp_path, "wrong_value").returncode == 1
 
 
+@pytest.mark.parametrize("name", ["pad-wrong-value-4fb513", "maxpool-wrong-value-8ff958", "pad-crash-83b2a1"])
+def test_a_shipped_defect_still_shows(opencv, name):
+    """A uint16 fill value, indices with SAME padding, and an edge of nothing."""
+    defect = read_defect(SHIPPED / "opencv" / f"opencv-{name}.json")
+    assert attempt(opencv, defect.case).result == defect.kind
+
+
 def test_a_run_names_its_kernels(opencv):
     depthwise = single("Conv", attrs={"group": 8}, x=ramp(1, 8, 5, 5), w=constant(np.ones((8, 1, 3, 3)), "float32"))
     assert "opencv Conv2 2d depthwise" in attempt(opencv, depthwise).paths
@@ -60,6 +68,7 @@ def test_a_rejection_has_its_reason_even_if_the_importer_swallowed_it(opencv, ca
     ("case", "limit"),
     [
         (conv(dtype="float64"), "lack float64"),
+        (single("GlobalMaxPool", x=ramp(1, 2, 3, dtype="float64")), "lack float64"),
         (single("Pad", x=ramp(2, dtype=DTYPES["bfloat16"]), pads=constant([1, 1])), "NumPy's own element types"),
         (single("Pad", x=ramp(1, 1, 1, 1, 1, 2), pads=constant([1] * 12)), "three spatial axes"),
         (single("GlobalLpPool", x=ramp(1, 2, 3)), "lacks this operator"),
