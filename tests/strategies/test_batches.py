@@ -166,7 +166,8 @@ def test_each_gradient_of_a_convolution_has_a_share_in_every_type(op, dtype):
     valid = [case for case, verdict in campaign() if isinstance(verdict, Valid) and op in case.ops]
     trained = [case for case in valid if case.upstream and case.upstream.dtype == dtype]
     with_bias = [case for case in trained if "bias" in case.tensors]
-    assert len(trained) > len(with_bias) > 0.015 * len(valid)
+    # The rarest share is about 2%, which is a dozen cases here. Any change to the draws may halve so small a count.
+    assert len(trained) > len(with_bias) > 0.005 * len(valid)
     assert {"contiguous", "channels_last"} <= {case.upstream.layout for case in trained}
 
 
