@@ -8,16 +8,20 @@ import numpy as np
 from convfuzz.harness.adapter.saturation import factors_of, lacks_vnni, onednn_cap
 from convfuzz.oracles.families.quantisation import ONNX_TYPES
 from convfuzz.oracles.model import DTYPES, SMALL_FLOATS, SUB_BYTE_INTEGERS, Case, Invalid, Verdict, right_results
+from convfuzz.oracles.operators import OPERATORS
 from convfuzz.strategies.support import Support
 
 _INT32 = np.iinfo(np.int32)
 _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
+_LACKING = {"NhwcConv", "NhwcFusedConv", "NhwcMaxPool", "QLinearGlobalAveragePool", "UnfoldTensor"}
+_LACKING |= {"ConvTransposeWithDynamicPads"}
 
 PREFERRED = Support(
+    ops={op for _, op in OPERATORS} - _LACKING,
     dtypes=DTYPES.keys() - {"float64", *SUB_BYTE_INTEGERS, *SMALL_FLOATS},
     ranks=range(4),
     pad_modes=["constant", "reflect", "edge"],
-    per_op={"Col2Im": {"ranks": 2}, "DeformConv": {"ranks": 2}},
+    per_op={"Col2Im": {"ranks": 2}, "DeformConv": {"ranks": 2}, "CausalConvWithState": {"domains": "onnx"}},
 )
 """Where cases are drawn, so that few meet the limits below."""
 

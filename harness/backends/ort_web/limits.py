@@ -48,7 +48,7 @@ IN_WEBGL = Support(
 )
 IN_WEBGPU = Support(
     ops={*_WEBGL_OPERATORS, "FusedConv", "DequantizeLinear", "Clip", "Sigmoid", "LeakyRelu", "Transpose", "Concat"},
-    opsets=IN_WASM.opsets,
+    opsets=range(OLDEST_OPSET, 22),  # The TypeScript kernels are registered up to there.
     dtypes=[*_SHORT_FLOATS, "int32", "uint8", "int8"],
     ranks=range(4),
     per_op={
