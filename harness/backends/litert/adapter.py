@@ -1,5 +1,6 @@
 """LiteRT's interpreter on the CPU: its built-in kernels, XNNPACK, and its reference kernels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -31,6 +32,7 @@ _RESOLVERS = {"builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "xnnpack": "BUILTI
 _ARITHMETIC = Arithmetic(loose_ties=True)
 _BUILTIN, _XNNPACK = (Variant(name, arithmetic=_ARITHMETIC) for name in ("builtin", "xnnpack"))
 _REFERENCE = Variant("reference", 0.25, arithmetic=_ARITHMETIC)
+_RESCALES = re.compile(r"(?!xnnpack).*(?:CONV|MEAN).*int8")
 _OFF = f"Pass experimental_op_resolver_type=OpResolverType.{_RESOLVERS['builtin']}."
 _SWITCHES = {
     "xnnpack": Switch("xnnpack", "builtin", "XNNPACK", _OFF),
@@ -86,7 +88,7 @@ class LiteRt(Spreading):
 
     def arithmetic(self, case: Case, variant: Variant, outcome: Outcome) -> Arithmetic:
         """LiteRT's own kernels round a product to 31 bits, and again as they shift it. XNNPACK rescales in float32."""
-        is_own = any("CONV" in path and "int8" in path and "xnnpack" not in path for path in outcome.paths)
+        is_own = any(map(_RESCALES.match, outcome.paths))
         if len(case.nodes) == 1 or not is_own:
             return variant.arithmetic
         multipliers = translate(case, judge(case, values=False)).graph.multipliers

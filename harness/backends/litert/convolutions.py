@@ -36,6 +36,8 @@ def convolution(conversion: Conversion, view: NodeView) -> None:
         return
     x, ending = conversion.operand(view), ending._replace(quantiser=None)
     need(x.dtype == "float32", "a convolution of real numbers is in float32")
+    # XNNPACK takes float16 constants beside float32 data.
+    need(not any(each and each[0].constant and each[0].dtype == "float16" for each in (w, bias)), UNSAYABLE)
     conversion.graph.emulated |= w[1] is not None
     filters = _Filters(_real(*w), _real(*bias) if bias else None)
     conversion.finish(ending, _convolved(conversion.graph, view, x, filters, conversion.result(ending, x), ending))

@@ -44,7 +44,7 @@ class Graph:
         self.constants: dict[str, Tensor] = {}
         self.emulated = rank == 3
         self.multipliers: list[float] = []
-        """By which its integer convolutions turn sums into codes."""
+        """By which its integer convolutions and means turn sums into codes."""
 
     def ordered(self, per_axis: Sequence[_T], row: _T) -> tuple[_T, ...]:
         """In LiteRT's order of axes. A signal runs as an image of one row, for which `row` stands."""

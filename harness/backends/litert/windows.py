@@ -102,6 +102,8 @@ def lp_pool(conversion: Conversion, view: NodeView) -> None:
 
 def global_pool(code: str, conversion: Conversion, view: NodeView) -> None:
     x, ending = _data(conversion, view, activates=False)
+    if code == "MEAN" and x.dtype in BYTES:
+        conversion.graph.multipliers.append(1 / max(prod(x.shape[1:-1]), 1))
     inputs = [x, conversion.graph.integers("axes", range(1, len(x.shape) - 1))]
     value = conversion.graph.apply(code, inputs, conversion.result(ending, x), {"ReducerOptions": {"keepDims": 1}})
     conversion.finish(ending, value)

@@ -108,6 +108,14 @@ def test_only_litert_s_own_integer_kernels_may_round_twice(litert):
     assert 0 < (loose > tight).mean() < 0.25
 
 
+def test_an_8_bit_mean_may_round_twice(litert):
+    """7/3 is rounded to 2.5, and that to 3."""
+    codes = Tensor(np.array([[[101, 101, 105]] * 16], "uint8"))
+    trial = attempt(litert, quantised(Node("GlobalAveragePool", ("real",), ("t",)), x=codes))
+    assert trial.result == "pass"
+    assert litert.adapter.arithmetic(trial.judged.case, *trial.runs[0]).rescaling == 0.25
+
+
 def test_a_second_run_resizes_the_model_unless_it_would_need_other_pads(litert, tmp_path):
     again = {"x": ramp(2, 2, 6, 3)}
     trial = attempt(litert, replace(conv(), rerun=again))
@@ -137,6 +145,7 @@ def test_rejections_are_classified(litert, case, error_class):
     ("case", "limit"),
     [
         (conv(w=(4, 1, 2, 2)), "no way to make this mistake"),
+        (single("Conv", x=ramp(1, 2, 5), w=weights(3, 2, 2, dtype="float16")), "no way to make this mistake"),
         (conv(strides=(2**31, 1)), "32 bits"),
         (pool("MaxPool", dilations=(2, 1)), "no dilation"),
         (pool("AveragePool", pads=(1, 0, 0, 0)), "only the pads of SAME"),

@@ -46,6 +46,11 @@ def test_a_shipped_defect_still_shows(opencv, name):
     assert attempt(opencv, defect.case).result == defect.kind
 
 
+def test_failing_to_allocate_a_negative_size_is_a_refusal_and_no_lack_of_memory(opencv):
+    (path,) = (SHIPPED / "opencv").glob("*-refused-valid-219738.json")
+    assert attempt(opencv, read_defect(path).case).result == "refused_valid"
+
+
 def test_a_run_names_its_kernels(opencv):
     depthwise = single("Conv", attrs={"group": 8}, x=ramp(1, 8, 5, 5), w=constant(np.ones((8, 1, 3, 3)), "float32"))
     assert "opencv Conv2 2d depthwise" in attempt(opencv, depthwise).paths

@@ -18,6 +18,8 @@ except ImportError as error:
     raise Unavailable(f"{error}: run `make setup-all`, or `pip install opencv-python-headless`") from None
 
 _EXHAUSTED = re.compile(r"bad_alloc|Insufficient memory|Failed to allocate")
+_NEGATIVE_SIZE = re.compile(r"Failed to allocate \d{20} bytes")
+"""A size that has wrapped around is the layer's mistake, and no lack of memory."""
 _NO_OPERATOR = re.compile(r"Unsupported operations|Can't create layer")
 _LAYER = re.compile(r"// op #\d+\s+(\w+) \{(.*?)inputs:", re.DOTALL)
 _SUBJECTS = re.compile(r"Conv|onvolution|Pool|Pad|Depth|Col2Im|uantize")
@@ -98,7 +100,7 @@ def _library_call(phase: str, cause: str = "") -> Iterator[None]:
         yield
     except (cv2.error, ValueError) as error:  # NumPy raises the second for a result of negative size.
         message = f"{'cv2.error' if isinstance(error, cv2.error) else 'ValueError'}: {str(error).strip()}"
-        if _EXHAUSTED.search(message):
+        if _EXHAUSTED.search(message) and not _NEGATIVE_SIZE.search(message):
             raise Exhausted(message, phase=phase, replace=True) from None
         if _NO_OPERATOR.search(message):
             raise Unsupported("the ONNX importer lacks this operator", phase="load") from None
