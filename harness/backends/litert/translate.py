@@ -54,6 +54,8 @@ def translate(case: Case, verdict: Verdict) -> Translation:
     has_float64 = any(tensor.dtype == "float64" for tensor in case.tensors.values())
     need(isinstance(verdict, Invalid) or not has_float64, "the kernels lack float64")
     rank = next((len(view.shape("x")) for view in views if view.windowed or view.node.op in _BLOCKS), 0)
+    ranks = {len(shape) for name, shape in views[0].shapes.items() if name in case.outputs}
+    need(not rank or ranks <= {rank}, "the translation keeps one rank through a graph")
     conversion = Conversion(case, views, rank)
     for view in views:
         if view.position not in conversion.fused:

@@ -41,6 +41,7 @@ PER_CHANNEL = quantised(
     w_scale=constant([0.1, 0.2, 0.3], "float32"),
     bias=weights(3),
 )
+TWO_RANKS = Case((Node("Relu", ("row",), ("t",)), *conv().nodes), {**conv().tensors, "row": ramp(1, 2)}, 13)
 OPERATORS = [
     ("CONV_2D", layer("Conv", (1, 4, 5, 6), (6, 2, 2, 3), group=2, strides=(2, 1), auto_pad="SAME_UPPER")),
     ("PAD CONV_2D", layer("Conv", (1, 2, 6), (3, 2, 2), auto_pad="SAME_LOWER")),
@@ -146,6 +147,7 @@ def test_rejections_are_classified(litert, case, error_class):
     [
         (conv(w=(4, 1, 2, 2)), "no way to make this mistake"),
         (single("Conv", x=ramp(1, 2, 5), w=weights(3, 2, 2, dtype="float16")), "no way to make this mistake"),
+        (TWO_RANKS, "one rank"),
         (conv(strides=(2**31, 1)), "32 bits"),
         (pool("MaxPool", dilations=(2, 1)), "no dilation"),
         (pool("AveragePool", pads=(1, 0, 0, 0)), "only the pads of SAME"),
