@@ -128,7 +128,8 @@ def _loses_its_zeros(e):
 
 
 def _wraps_more_than_once(e):
-    return e.wraps and any(max(begin, end) > size + min(begin, 0) + min(end, 0) for size, begin, end in e.padded_axes)
+    axes = e.padded_axes if e.wraps else []
+    return any(max(begin, end) > size + min(begin, 0) + min(end, 0) > 0 for size, begin, end in axes)
 
 
 def _wraps_an_axis_that_is_cropped_away(e):

@@ -252,7 +252,8 @@ def loses_gradient(case: Case, outputs: Mapping[str, Output]) -> bool:
     result, gradient = outputs.get(case.outputs[0]), outputs.get(gradient_name(view.inputs["x"]))
     if result is None or gradient is None or result.values is None or gradient.values is None:
         return False
-    form, x = FORMATS[result.dtype], _wide(case.tensors[view.inputs["x"]].data)
+    source = case.tensors[view.inputs["x"]]
+    form, x = FORMATS[source.dtype], _wide(source.data)
     # The lowest number may tie with padding.
     if not (result.values.size and (np.abs(x) < form.largest).all()):
         return False

@@ -105,6 +105,7 @@ UNSPECIFIED = {
     Zone.VECTOR_PER_AXIS: [single("QuantizeLinear", ones(3), ones(3), axis=0)],
     Zone.OPERAND_SHAPE: [single("Add", X, ones(2)), single("BatchNormalization", X, *[ones(2)] * 4)],
     Zone.CAST_TYPE: [single("Cast", X, to=6)],
+    Zone.RESIZE_FORM: [single("Resize", of([1, 2, 3]), None, of([1.5]))],
     Zone.TRAINING: [single("BatchNormalization", X, *[ones(1)] * 4, training_mode=1)],
     Zone.VENDOR_SHAPE: [single("WeightsReshape", X)],
 }

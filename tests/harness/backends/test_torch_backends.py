@@ -292,7 +292,7 @@ def test_kernels_that_torch_would_not_pick_are_left_out_or_rare(cpu):
         case = case_of("Conv", x=counting(batch, 1, 4, dtype=dtype), w=counting(1, 1, 2, dtype=dtype))
         return {each.name: each.share for each in cpu.adapter.variants(case, JudgedCase(case).verdict)}
 
-    assert shares(2)["native"] == shares(2)["onednn"] == 1 > shares(1)["onednn"]
+    assert shares(1)["native"] == shares(2)["onednn"] == 1 > shares(2)["native"] > shares(1)["onednn"]
     assert "onednn" not in shares(2, "float64")
     assert "nnpack" in shares(16).keys() - shares(15).keys()
 

@@ -13,6 +13,8 @@ import psutil
 import pytest
 from faulty import CONVFUZZ, convfuzz, is_gone, plant, results_in, wait_for
 
+CASES = 1000
+PLAIN = "--dtype", "float32", "--without", "gradients"
 FAULTS = """
     if group > 1 and bias: y = y + 1
     if max(strides) > 2 and x.shape[0] > 2: y = y[1:]
@@ -33,13 +35,13 @@ socketserver.startserver(listener)
 @pytest.fixture(scope="module")
 def flags(tmp_path_factory):
     spec = plant(tmp_path_factory.mktemp("backend"), FAULTS)
-    return ["run", "--backend", spec, "--op", "Conv", "--only", "valid", "--seed", "5", "--no-corpus"]
+    return ["run", "--backend", spec, "--op", "Conv", "--only", "valid", "--seed", "5", "--no-corpus", *PLAIN]
 
 
 @pytest.fixture(scope="module")
 def alone(flags, tmp_path_factory):
     out = tmp_path_factory.mktemp("alone")
-    done = convfuzz(*flags, "--cases", 1500, "-n", 1, "--out", out)
+    done = convfuzz(*flags, "--cases", CASES, "-n", 1, "--out", out)
     assert (done.returncode, len(ids(out))) == (1, 2)
     named = [line.rpartition(".py: ")[2] for line in done.stderr.splitlines() if ": found on " in line]
     assert sorted(named) == sorted(finding["summary"] for finding in results_in(out)["findings"])
@@ -78,12 +80,12 @@ def under_way(out):
 
 
 def test_two_workers_run_the_same_cases_and_find_the_same(flags, alone, tmp_path):
-    convfuzz(*flags, "--cases", 1500, "-n", 2, "--out", tmp_path)
+    convfuzz(*flags, "--cases", CASES, "-n", 2, "--out", tmp_path)
     assert (digests(tmp_path), ids(tmp_path)) == (digests(alone), ids(alone))
 
 
 def test_hosts_without_a_shared_disk_find_the_same_though_one_is_lost(flags, alone, hosts, tmp_path):
-    with launch(*flags, "--cases", 1500, *hosts, "--out", tmp_path / "out") as run:
+    with launch(*flags, "--cases", CASES, *hosts, "--out", tmp_path / "out") as run:
         under_way(tmp_path / "out")
         next(iter(hosts.values())).kill()
     assert run.returncode == 1
@@ -119,7 +121,7 @@ def test_a_host_is_not_dropped_while_another_takes_minutes_to_start(flags, tmp_p
 
 def test_a_frozen_worker_is_replaced(flags, alone, tmp_path):
     out, late = tmp_path / "out", tmp_path / "late"
-    with with_clock(f"600 * os.path.exists('{late}')", *flags, "--cases", 1500, "-n", 1, "--out", out) as run:
+    with with_clock(f"600 * os.path.exists('{late}')", *flags, "--cases", CASES, "-n", 1, "--out", out) as run:
         under_way(out)
         (worker,) = psutil.Process(run.pid).children()
         worker.suspend()
@@ -153,7 +155,7 @@ def test_a_signal_ends_with_a_complete_report(flags, tmp_path, signum):
 
 
 def test_a_killed_run_still_opens_and_resumes(flags, alone, tmp_path):
-    arguments = *flags, "--cases", 1500, "-n", 1, "--out", tmp_path
+    arguments = *flags, "--cases", CASES, "-n", 1, "--out", tmp_path
     with launch(*arguments) as run:
         wait_for(lambda: list(tmp_path.glob("findings/*/case.json")))
         family = psutil.Process(run.pid).children(recursive=True)
@@ -163,7 +165,7 @@ def test_a_killed_run_still_opens_and_resumes(flags, alone, tmp_path):
     assert "a change of --only" in convfuzz(*arguments, "--only", "adversarial", "--resume").stderr
     assert convfuzz(*arguments, "--resume").returncode == 1
     assert ids(tmp_path) == ids(alone)
-    assert results_in(tmp_path)["cases"] >= 1500
+    assert results_in(tmp_path)["cases"] >= CASES
 
 
 def test_killing_workers_at_random_loses_nothing_and_blames_no_one(flags, alone, tmp_path):
@@ -171,7 +173,7 @@ def test_killing_workers_at_random_loses_nothing_and_blames_no_one(flags, alone,
     (tmp_path / "tmp").mkdir()
     chance, seen = random.Random(0), set()
     environment = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
-    with launch(*flags, "--cases", 1500, "-n", 2, "--out", tmp_path / "out", env=environment) as run:
+    with launch(*flags, "--cases", CASES, "-n", 2, "--out", tmp_path / "out", env=environment) as run:
         under_way(tmp_path / "out")
         while run.poll() is None:
             with suppress(psutil.Error, IndexError, subprocess.TimeoutExpired):

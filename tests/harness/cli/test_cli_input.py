@@ -21,10 +21,14 @@ SETTINGS = TESTS / "harness" / "samples" / "format-1" / "settings.toml"
 FINDING = json.loads(RESULTS.read_text())["findings"][0]["path"]
 
 CAMPAIGN = "--backend -n --workers --out --corpus --no-corpus --fail-on"
+GENERATING = (
+    f"{CAMPAIGN} --op --baseline --shard --tx --resume "
+    "--dtype --rank --opset --pad-mode --symmetric-pads --finite --ordinary-sizes --without"
+)
 RELEASED_FLAGS = {
-    "run": f"{CAMPAIGN} --op --only --cases --budget --seed --baseline --previous --shard --tx --resume --like --dim",
+    "run": f"{GENERATING} --only --cases --budget --seed --previous --like --dim",
     "replay": f"{CAMPAIGN} --baseline --tx",
-    "sweep": f"{CAMPAIGN} --op --size --kernel --stride --dilation --pad --axes --baseline --shard --tx --resume",
+    "sweep": f"{GENERATING} --size --kernel --stride --dilation --pad --axes",
     "check": f"{CAMPAIGN} --dim --strict --fix --input",
     "report": "--out --previous --partial",
     "accept": "--corpus --note --link",

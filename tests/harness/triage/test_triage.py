@@ -111,6 +111,7 @@ def test_no_case_is_skipped_for_a_known_crash(tmp_path):
 
 def test_cases_that_would_hang_are_mostly_skipped(tmp_path, monkeypatch):
     monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.deadline", 0.2)
+    monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.has_unknown_speed", False)
     results = campaign(plant(tmp_path, "if group > 1: time.sleep(1000)"), tmp_path / "out", cases=900)
     (finding,) = results.findings
     (backend,) = results.backends.values()
