@@ -24,13 +24,14 @@ class Runner:
     def __init__(self, adapter: Adapter, model: ModelProto) -> None:
         """It may raise `Unavailable`."""
         size = model.ByteSize()
-        self._adapter, self._deadline = adapter, adapter.deadline * (_DEADLINES + (size >> 20))
+        self._adapter = adapter
         self._worker = Worker(replace(adapter.launch(), memory=_SPARE_MEMORY + _COPIES * size))
         try:
             adapter.started(self._worker.start())
         except BaseException:
             self.close()
             raise
+        self._deadline = adapter.deadline * (_DEADLINES + (size >> 20))
         self.variants = adapter.model_variants()
 
     def run(self, model: ModelProto, feeds: Mapping[str, Array], variant: Variant) -> Outcome:

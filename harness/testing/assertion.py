@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convfuzz.harness.adapter import Output
-from convfuzz.harness.backends.fn.options import Options
+from convfuzz.harness.adapter.user_options import arithmetic_in, declarable_beside
 from convfuzz.harness.backends.fn.worker.arrays import as_typed
 from convfuzz.harness.execution import compare
 from convfuzz.harness.execution.judging import JudgedCase
@@ -27,8 +27,8 @@ def assert_conforms(case: Case, output: Any, *, arithmetic: str | Sequence[str] 
     __tracebackhide__ = True
     if not isinstance(case, Case):
         raise TypeError(f"the first argument must be a Case, not {type(case).__name__}")
-    options = Options.read({"arithmetic": arithmetic})
-    verdict = judge(case, arithmetic=options.allowed)
+    declared = arithmetic_in({"arithmetic": arithmetic})
+    verdict = judge(case, arithmetic=declared)
     if isinstance(verdict, Invalid):
         raise AssertionError(f"The case should be refused. It breaks this rule: {verdict.rule.text}.\n{describe(case)}")
     outputs = _by_name([name for name in case.outputs if name], output)
@@ -39,7 +39,7 @@ def assert_conforms(case: Case, output: Any, *, arithmetic: str | Sequence[str] 
     if found := compare.first_mismatch(case, verdict, outputs):
         kind, name = found
         complaint = _complaint(kind, name, verdict.outputs[name], outputs.get(name))
-        if JudgedCase(case).is_rounding(outputs, options.declarable):
+        if JudgedCase(case).is_rounding(outputs, declarable_beside(declared)):
             complaint += f"\nIt rounds more than a direct sum may. {ON_ROUNDING}"
         raise AssertionError(f"{complaint}\n{describe(case)}")
 

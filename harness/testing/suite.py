@@ -58,9 +58,9 @@ def conformance_tests(
     """A test function with one item per backend, operator and sort of case. Assign it to a name that starts `test_`.
 
     A backend is a SPEC, a function with torch's arguments, a dict of such by torch's names, or their module.
-    `arrays` and `arithmetic` are their options. `bounds` are keys of a `Support`, and `support` is a whole one. Other
-    arguments mean what the flags of `convfuzz run` mean, but `cases` counts per item (200 by default), and they default
-    to `[tool.convfuzz]`.
+    `arrays` and `arithmetic` are their options, and an `onnx:` backend takes the second too. `bounds` are keys of a
+    `Support`, and `support` is a whole one. Other arguments mean what the flags of `convfuzz run` mean, but `cases`
+    counts per item (200 by default), and they default to `[tool.convfuzz]`.
     """
     settings = load_settings(Path.cwd())
     specs: list[str] = []
@@ -84,7 +84,8 @@ def conformance_tests(
         workers=1,
     )
     asked = narrowed(parse_options("run", flags, settings, "pytest"), declared)
-    asked = _with_options(asked, {"arrays": arrays, "arithmetic": arithmetic})
+    asked = _with_option(asked, "arrays", arrays, ["fn"])
+    asked = _with_option(asked, "arithmetic", arithmetic, ["fn", "onnx"])
     inputs = Inputs()
     inputs.read_corpora(asked)
     if inputs.refused:
@@ -139,13 +140,15 @@ def conformance_tests(
     return test
 
 
-def _with_options(asked: Options, options: Mapping[str, Any]) -> Options:
-    """Those of plain functions, where they are given."""
-    given = {name: value for name, value in options.items() if value}
-    backends = asked.lineup.backends
-    if given and not any(each.adapter == "fn" for each in backends):
-        raise UsageError(f"conformance_tests: {' and '.join(given)} can be given only for functions")
-    backends = [replace(each, options=each.options | given) if each.adapter == "fn" else each for each in backends]
+def _with_option(asked: Options, name: str, value: Any, takers: Sequence[str]) -> Options:
+    """If it is given. `takers` are the adapters that have it."""
+    if not value:
+        return asked
+    backends, given = asked.lineup.backends, {name: value}
+    if not any(each.adapter in takers for each in backends):
+        kinds = " and ".join(f"{adapter}:" for adapter in takers)
+        raise UsageError(f"conformance_tests: {name} can be given only for {kinds} backends")
+    backends = [replace(each, options=each.options | given) if each.adapter in takers else each for each in backends]
     return replace(asked, lineup=replace(asked.lineup, backends=backends))
 
 

@@ -40,6 +40,10 @@ def test_only_chooses_the_items_and_bad_arguments_are_named():
     assert items_of(conformance_tests(numpy_kernels.conv2d, only="adversarial")) == ["Conv-adversarial"]
     with pytest.raises(UsageError, match="did you mean 'dtypes'"):
         conformance_tests(numpy_kernels.conv2d, dtipes=["float32"])
+    with pytest.raises(UsageError, match="only for fn: and onnx: backends"):
+        conformance_tests("ort-cpu", arithmetic="tf32")
+    wrapped = conformance_tests("onnx:onnxruntime.backend", ops=["Pad"], arithmetic="tf32").pytestmark[0].args[1]
+    assert wrapped[0].values[0].options["arithmetic"] == "tf32"
     with pytest.raises(ValueError, match="top level of a module"):
         conformance_tests({"conv2d": lambda x, w: x})
     with pytest.raises(ValueError, match="does not say which function"):

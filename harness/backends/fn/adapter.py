@@ -21,6 +21,7 @@ from convfuzz.harness.adapter import (
 from convfuzz.harness.adapter.cuda import has_nvidia_driver
 from convfuzz.harness.adapter.portable import project_of
 from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
+from convfuzz.harness.adapter.user_options import declarable_beside
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
 from convfuzz.harness.worker.wire import Typed
 from convfuzz.oracles.model import Case, Verdict
@@ -66,7 +67,8 @@ class Functions(Spreading):
             raise Unavailable(f"option {error}") from None
         if Path(self._module).is_absolute() and not Path(self._module).is_file():
             raise Unavailable(f"there is no file {self._module}")
-        options: dict[str, Any] = {**self._options._asdict(), "module": self._module, "has_gpu": has_nvidia_driver()}
+        options: dict[str, Any] = {"module": self._module, "has_gpu": has_nvidia_driver()}
+        options |= {name: getattr(self._options, name) for name in ("arrays", "functions", "folders")}
         worker = f"{__package__}.worker.functions"
         return self.spread.main(Launch(worker, options, python=self.build.python, env=self.build.env))
 
@@ -74,7 +76,7 @@ class Functions(Spreading):
         self._entries = entries_from(json.loads(details[DETAIL]))
         self.supports = limits.support_of({name: entry.parameters for name, entry in self._entries.items()})
         self._project = project_of(self._module, details, self.build.env, self._options.folders)
-        self.declarable = self._options.declarable
+        self.declarable = declarable_beside(self._options.arithmetic)
         self.deadline = self._options.deadline or max(map(self._deadline_of, self._entries.values()))
         others = {name: text for name, text in details.items() if name != DETAIL}
         super().started(others | {name: wording.signature(entry) for name, entry in self._entries.items()})
@@ -90,7 +92,7 @@ class Functions(Spreading):
     def _variants(self) -> Sequence[Variant]:
         """Guard pages on the host say nothing of a copy on the device."""
         guarded = _GUARDED if any(entry.kind != "cuda" for entry in self._entries.values()) else ()
-        return [replace(each, arithmetic=self._options.allowed) for each in (Variant("plain"), *guarded)]
+        return [replace(each, arithmetic=self._options.arithmetic) for each in (Variant("plain"), *guarded)]
 
     @cached_property
     def _with_guarded_heap(self) -> Sequence[Variant]:

@@ -22,6 +22,7 @@ from convfuzz.harness.adapter import (
 from convfuzz.harness.adapter.onnx_request import IN_MODELS, onnx_request
 from convfuzz.harness.adapter.portable import project_of
 from convfuzz.harness.adapter.spread import Spread, Spreading, is_for_kernels
+from convfuzz.harness.adapter.user_options import arithmetic_in, deadline_in
 from convfuzz.harness.backends.ort import limits as ort_limits
 from convfuzz.harness.backends.ort import messages as ort_messages
 from convfuzz.harness.worker.runtime import Unavailable, Unsupported
@@ -47,17 +48,20 @@ class OnnxBackend(Spreading):
         self.name = f"onnx:{Path(self._module).stem if self._is_file else self._module}"
         if self._module == "onnxruntime.backend":
             self.extensions = ort_limits.EXTENSIONS
-        deadline = build.options.get("deadline", self.deadline)
-        if not isinstance(deadline, int | float) or not deadline > 0:
-            raise Unavailable(f"option deadline must be a positive number of seconds, not {deadline!r}")
-        self.deadline = deadline
+        self._variants: Sequence[Variant] = _VARIANTS
 
     @cached_property
     def spread(self) -> Spread:
         return Spread(self.build.env, most_threads=1)
 
     def launch(self) -> Launch:
-        check_keys(self.build.options, ("module", "device", "deadline"))
+        check_keys(self.build.options, ("module", "device", "deadline", "arithmetic"))
+        try:
+            self.deadline = deadline_in(self.build.options) or self.deadline
+            arithmetic = arithmetic_in(self.build.options)
+        except ValueError as error:
+            raise Unavailable(f"option {error}") from None
+        self._variants = [replace(each, arithmetic=arithmetic) for each in _VARIANTS]
         if self._is_file and not Path(self._module).is_file():
             raise Unavailable(f"there is no file {self._module}")
         module = f"{__package__}.worker.backend"
@@ -68,12 +72,12 @@ class OnnxBackend(Spreading):
         self._project = project_of(self._module, details, self.build.env)
 
     def variants(self, case: Case, verdict: Verdict) -> Sequence[Variant]:
-        return self._with_guarded_heap if is_for_kernels(case, verdict) else _VARIANTS
+        return self._with_guarded_heap if is_for_kernels(case, verdict) else self._variants
 
     @cached_property
     def _with_guarded_heap(self) -> Sequence[Variant]:
-        plain = replace(_VARIANTS[0], circumstances=Circumstances(_VARIANTS[0].name))
-        return [*self.spread.over({plain: ()}), *_VARIANTS[1:]]
+        plain, *guarded = self._variants
+        return [*self.spread.over({replace(plain, circumstances=Circumstances(plain.name)): ()}), *guarded]
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         return onnx_request(case, verdict)

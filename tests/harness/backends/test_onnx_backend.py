@@ -51,6 +51,8 @@ class Prepared:
             pass
         if fault == 16:
             y = y.astype(np.float64)
+        if fault == 17:
+            y = y * np.float32(1 + 2**-20)
         return {20: {"y": y}, 21: collections.namedtuple("Outputs", "y")(y), 22: y}.get(fault, [y])
 """
 FUNCTION = "prepare = Prepared"
@@ -167,6 +169,23 @@ def test_a_backend_that_denies_the_wanted_device_is_unavailable(tmp_path):
     denying = adapter(tmp_path, WRAPPER + ON_CUDA, device="CPU")
     with pytest.raises(Unavailable, match="supports_device is false for 'CPU'"), running(denying):
         pass
+
+
+def test_a_transforms_rounding_is_right_once_it_is_declared(planted, tmp_path):
+    rounding, wrong = conv(opset=17), replace(rerun_conv(), opset=11)
+    assert trial(planted, rounding).result == "wrong_value"
+    with running(adapter(tmp_path, WRAPPER + FUNCTION, arithmetic="transform")) as backend:
+        assert [trial(backend, case).result for case in (rounding, wrong)] == ["pass", "wrong_value"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"deadline": 0}, "option deadline must be a positive"), ({"arithmetic": "tf23"}, "did you mean 'tf32'")],
+)
+def test_a_bad_option_is_named_at_the_launch_where_a_command_expects_it(tmp_path, options, words):
+    sketch = adapter(tmp_path, "", **options)
+    with pytest.raises(Unavailable, match=words):
+        sketch.launch()
 
 
 def test_an_installed_module_comes_before_one_in_the_current_folder(tmp_path, monkeypatch):
