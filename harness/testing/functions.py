@@ -1,5 +1,6 @@
 """A function with torch's arguments, called in this process on the cases that Hypothesis draws."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -13,6 +14,7 @@ from convfuzz.harness.backends.fn.calls import call_of
 from convfuzz.harness.backends.fn.options import Options
 from convfuzz.harness.backends.fn.worker.arrays import as_typed
 from convfuzz.harness.backends.fn.worker.calling import Function, counted_across_planes
+from convfuzz.harness.backends.fn.worker.finding import name_within
 from convfuzz.harness.backends.fn.worker.first_calls import best_way, first_call, kinds_to_try
 from convfuzz.harness.backends.fn.worker.signatures import parameters_of
 from convfuzz.harness.backends.fn.worker.survey import Entry
@@ -59,6 +61,8 @@ def call_function(function: Callable[..., Any], case: Case, *, arrays: str | Non
     own_name = getattr(function, "__name__", "the function")
     try:
         call = call_of(case, judge(case, values=False))
+        if not _is_meant_as(function, call.name):
+            raise Unsupported(f"it needs {call.name}")
         way = _way(function, call.name, arrays)
         arguments = call.taken_by(way.parameters)
         if currently_in_test_context():
@@ -78,6 +82,14 @@ def call_function(function: Callable[..., Any], case: Case, *, arrays: str | Non
         if call.plane and (indices := as_typed(result[1])):
             return result[0], counted_across_planes(indices, call.plane).data
     return result
+
+
+def _is_meant_as(function: Callable[..., Any], name: str) -> bool:
+    """Unless its own name says otherwise. Its module, or a call of `function_cases`, may give it further names."""
+    if name_within(getattr(function, "__name__", "")) in (None, name):
+        return True
+    is_alias = getattr(inspect.getmodule(function), name, None) is function
+    return is_alias or any(key[:2] == (id(function), name) for key in _ways)
 
 
 def _leave_out(name: str, reason: str) -> NoReturn:

@@ -74,6 +74,18 @@ def test_hypothesis_shrinks_a_failure_and_shows_the_call():
     assert "conv1d(x, w, bias, stride=(1,)) with x: float32[1, 1, 1]" in "".join(failure.value.__notes__)
 
 
+def test_a_function_is_not_called_on_the_case_of_another():
+    def conv2d(x, w):
+        return x * w
+
+    signal = conv((1, 1, 3), (1, 1, 1))
+    with pytest.raises(ValueError, match="conv2d cannot take this case: it needs conv1d"):
+        call_function(conv2d, signal)
+    assert_conforms(signal, call_function(numpy_kernels.conv1d, signal))  # Another name of its conv2d.
+    function_cases(conv2d, "conv1d")
+    assert_conforms(signal, call_function(conv2d, signal))
+
+
 def test_the_assertion_allows_rounding_and_names_anything_else():
     case = single("AveragePool", attrs={"kernel_shape": (3,)}, x=ramp(1, 1, 9))
     right = judge(case).outputs["y"].values.astype(np.float32)
