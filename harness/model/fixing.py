@@ -16,8 +16,8 @@ from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.oracles.model import Array
+from convfuzz.reports.model import names
 from convfuzz.reports.record import ModelCheck, ModelFix, ModelRun
-from convfuzz.reports.text import listed
 from convfuzz.strategies.catalog import CHAINS
 
 from .verdict import concerns_the_model
@@ -54,12 +54,12 @@ class Fixer:
         except Mismatch as mismatch:
             return ModelFix(detail=f"it cannot be verified: {mismatch}")
         groups = [failure.nodes for failure in model.failures] + [r.nodes for r in model.runs if r.result in _FAILED]
-        names = {name for group in groups for name in group}
-        failing = suspects = {index for index, label in enumerate(labels) if label in names}
+        blamed = {name for group in groups for name in group}
+        failing = suspects = {index for index, label in enumerate(labels) if label in blamed}
         chosen: dict[int, Rewrite] = {}
         runs, candidate = model.runs, values.model
         while self._choose(chosen, failing) and chosen:
-            self._say(f"Verifying a rewrite of {listed([labels[index] for index in chosen])}")
+            self._say(f"Verifying a rewrite of {names([labels[index] for index in chosen])}")
             candidate, origins = self._rewriter.applied(chosen)
             lifted = lift_model(candidate, values.path, values.sizes, CHAINS, graphs=True)
             failing, runs = self._verify(lifted, origins, suspects)
@@ -94,7 +94,7 @@ class Fixer:
         origin = dict(zip(lifted.lifter.labels, origins, strict=True))
         runs = run_whole(lifted, self._given, self._backends, lambda _: None).runs
         failing = {origin[name] for run in runs if run.result in _FAILED for name in run.nodes}
-        members = [({origin[name] for name in names}, case) for names, case in lifted.cases]
+        members = [({origin[name] for name in group}, case) for group, case in lifted.cases]
         cases = {JudgedCase(case): nodes for nodes, case in members if nodes & suspects}
         for wanted in self._backends:
             with ExitStack() as stack:
