@@ -36,7 +36,7 @@ runs:
       shell: bash
       env:
         CONVFUZZ_RUNTIMES: ${{ inputs.runtimes }}
-      run: python -P "$GITHUB_ACTION_PATH/harness/github/install.py"
+      run: python "$GITHUB_ACTION_PATH/harness/github/install.py"
 
     - uses: actions/cache/restore@v6
       with:

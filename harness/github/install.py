@@ -4,12 +4,12 @@ import os
 import re
 import subprocess
 import sys
-import tomllib
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 _SOURCE = Path(__file__).resolve().parents[2]
+_OLDEST_PYTHON = (3, 11)
 _RUNTIMES = ("onnxruntime", "torch")
 _MODULES = {"opencv": "cv2", "litert": "ai_edge_litert"}
 """Of the extras that are imported under another name."""
@@ -21,6 +21,8 @@ def requirements(wanted: Sequence[str]) -> list[str]:
     Left to itself, pip would put a release in place of the build under test, if that is older than convfuzz asks for
     or goes by another name, as onnxruntime-gpu does.
     """
+    import tomllib  # An older Python lacks it, and must get as far as the message in `main`.
+
     project = tomllib.loads((_SOURCE / "pyproject.toml").read_text())["project"]
     groups: dict[str, list[str]] = dict(project["optional-dependencies"])
     needed = []
@@ -40,6 +42,8 @@ def requirements(wanted: Sequence[str]) -> list[str]:
 
 
 def main() -> int:
+    if sys.version_info[:2] < _OLDEST_PYTHON:
+        sys.exit(f"convfuzz needs Python 3.11 or later, and {sys.executable} is older: use actions/setup-python")
     needed = requirements(os.environ["CONVFUZZ_RUNTIMES"].lower().replace(",", " ").split())
     pip = [sys.executable, "-P", "-m", "pip", "install", "--quiet"]
     return subprocess.call([*pip, *needed]) or subprocess.call([*pip, "--no-deps", str(_SOURCE)])

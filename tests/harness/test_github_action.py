@@ -15,7 +15,7 @@ from doc_blocks import ROOT, blocks
 from faulty import convfuzz, plant, results_in
 
 from convfuzz.harness.github.carrying import carry
-from convfuzz.harness.github.install import requirements
+from convfuzz.harness.github.install import main, requirements
 from convfuzz.reports.history import follow
 from convfuzz.reports.record import BackendResults, Finding, Replay, Results
 from convfuzz.reports.results_file import read_results, results_text
@@ -173,6 +173,12 @@ def test_only_a_runtime_that_is_wanted_and_absent_is_installed(monkeypatch):
     assert requirements(["opencv"]) == requirements([]) != requirements(["litert"])
     with pytest.raises(SystemExit, match=r"takes .*openvino.*, not '--index-url'"):
         runtimes("--index-url")
+
+
+def test_too_old_a_python_is_named_before_anything_is_installed(monkeypatch):
+    monkeypatch.setattr("convfuzz.harness.github.install._OLDEST_PYTHON", (99, 0))
+    with pytest.raises(SystemExit, match="use actions/setup-python"):
+        main()
 
 
 def test_a_finding_is_carried_through_nights_that_miss_it_or_are_not_valid(tmp_path):
