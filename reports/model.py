@@ -60,7 +60,7 @@ def fix_sentence(fix: ModelFix) -> str:
     if not fix.path:
         return f"--fix wrote nothing: {fix.detail}."
     if not fix.complete:
-        rest = f" at {names(list(fix.left))}" if fix.left else ""
+        rest = f" at {names(list(fix.left))}" if fix.left else f" {fix.detail}".rstrip()
         return f"{fix.path} is written with {names(list(fix.rewritten))} cured, but still fails{rest}."
     if fix.detail:
         return f"{fix.path} is written, and {fix.detail}."

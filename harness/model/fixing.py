@@ -16,7 +16,7 @@ from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.worker.runtime import Unavailable
 from convfuzz.oracles.model import Array
-from convfuzz.reports.model import names
+from convfuzz.reports.model import names, run_text
 from convfuzz.reports.record import ModelCheck, ModelFix, ModelRun
 from convfuzz.strategies.catalog import CHAINS
 
@@ -70,8 +70,11 @@ class Fixer:
             return fix
         _write_new(target, candidate.SerializeToString())
         fix.path, fix.rewritten = str(target), {labels[index]: each.text for index, each in sorted(chosen.items())}
-        fix.complete = not failing and not any(run.result in _FAILED for run in runs)
-        if doubts := [f"on {run.backend} {run.detail}" for run in runs if run.result == "inconclusive"]:
+        failed = [run for run in runs if run.result in _FAILED]
+        fix.complete = not (failing or failed)
+        if failed:
+            fix.detail = f"on {failed[0].backend}: {run_text(failed[0]).rstrip('.')}"
+        elif doubts := [f"on {run.backend} {run.detail}" for run in runs if run.result == "inconclusive"]:
             fix.detail = f"only its nodes are verified: {doubts[0]}"
         return fix
 

@@ -16,8 +16,8 @@ from convfuzz.harness.campaign import inputs
 from convfuzz.harness.campaign.pool import BackendPool
 from convfuzz.harness.cli import console, main, running
 from convfuzz.harness.model.verdict import conclude
-from convfuzz.reports.model import model_status
-from convfuzz.reports.record import BackendResults, ModelCheck, ModelRun, Results
+from convfuzz.reports.model import fix_sentence, model_status
+from convfuzz.reports.record import BackendResults, ModelCheck, ModelFix, ModelRun, Results
 from convfuzz.reports.results_file import read_results
 
 OUT = Path("convfuzz-out/check")
@@ -84,6 +84,7 @@ def test_a_known_defect_is_named_fails_only_strictly_and_is_fixed(check):
     before = with_a_dilated_same_pool(["n", 2, 6, 6], save_as_external_data=True, location="w", size_threshold=0)
     status, lines = check("net.onnx --backend ort-cpu --fix fixed.onnx")
     assert (status, Path("net.onnx").read_bytes()) == (0, before)
+    assert "Verifying a rewrite of node 'pool'" in lines
     assert lines[-1] == (
         "net.onnx is computed wrongly on ort-cpu, at node 'pool', by a known defect. "
         "fixed.onnx is written, means the same, and is verified."
@@ -106,6 +107,11 @@ def test_a_known_defect_is_named_fails_only_strictly_and_is_fixed(check):
     status, lines = check("fixed.onnx --backend ort-cpu --strict --dim n=2")
     assert (status, lines[-1]) == (0, "fixed.onnx is computed correctly on ort-cpu.")
     assert [node.op_type for node in onnx.load("fixed.onnx").graph.node] == ["Conv", "MaxPool", "Softmax"]
+
+
+def test_a_fix_that_fails_at_no_node_says_why():
+    fix = ModelFix("fixed.onnx", rewritten={"pool": ""}, detail="on mine: no shape")
+    assert fix_sentence(fix).endswith("cured, but still fails on mine: no shape.")
 
 
 def test_a_backend_that_did_not_start_is_not_called_correct():
