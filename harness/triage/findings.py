@@ -17,7 +17,7 @@ from .identify import titles, wording
 from .identify.cures import DECLARED_SHAPE, OF_THE_WIRING
 from .identify.diagnosis import SWITCH, Diagnosis
 from .identify.evidence import with_evidence
-from .identify.fingerprint import Fingerprint, cause_id, finding_id, kernel_family
+from .identify.fingerprint import Fingerprint, cause_id, finding_id, kernel_family, needs_non_finite
 from .identify.measures import Measures
 from .identify.survey import Survey
 
@@ -102,7 +102,8 @@ def fingerprint_of(finding: Finding, judged: JudgedCase, *, shared: bool, confin
         return replace(fingerprint, ops=(), cures=cures, limits=(), any_values=True)
     # How far a wrong bias, or a wrong link of a graph, moves the results depends on nothing but their parameters.
     has_wrong_bias = any(each.feature.endswith(" bias scale") for each in fingerprint.cures)
-    return replace(fingerprint, any_values=has_wrong_bias or is_graph(judged.case))
+    any_values, non_finite = has_wrong_bias or is_graph(judged.case), needs_non_finite(judged.case, fingerprint.cures)
+    return replace(fingerprint, any_values=any_values, needs_non_finite=non_finite)
 
 
 def _decisive_cures(finding: Finding) -> tuple[Condition, ...]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 
 from convfuzz.corpus.conditions import Condition, all_hold
-from convfuzz.corpus.features import absurd_features
+from convfuzz.corpus.features import absurd_features, values_of
 from convfuzz.harness.adapter.base import RULE
 from convfuzz.harness.execution.judging import FATAL, JudgedCase
 from convfuzz.harness.triage.shrink.graph import shared_in
+from convfuzz.oracles import Case
 from convfuzz.oracles.operators import Family, operator_named
 from convfuzz.strategies.catalog import is_graph
 
@@ -50,6 +51,8 @@ class Fingerprint:
     """The kernels of a harmless read outside a heap buffer. It explains every such read in them, whatever the sizes."""
     any_values: bool = False
     """Its cures are so specific that a pattern in the wrong values, which is chance, need not match."""
+    needs_non_finite: bool = False
+    """Plain values cure it, and its case has NaN or infinity. They also cure what only needs a negative number."""
 
     def covers(self, ops: Sequence[str], rules: Sequence[str]) -> bool:
         """A defect of one operator shows in chains too, and a death needs no valid input."""
@@ -62,7 +65,23 @@ class Fingerprint:
         judged = measures.judged
         if not (self.covers(judged.case.ops, judged.rules) and all_hold(self.conditions, judged.lazy_features)):
             return False
+        if self.needs_non_finite and values_in(judged.case).isdisjoint(("non-finite", "huge")):
+            return False
         return all_hold((each for each in (*self.cures, *self.limits) if each.feature != SWITCH), measures)
+
+
+def values_in(case: Case) -> set[str]:
+    return set(map(values_of, (*case.tensors.values(), *case.rerun.values())))
+
+
+def needs_non_finite(case: Case, cures: Sequence[Condition]) -> bool:
+    return any(each.feature == "values" for each in cures) and "non-finite" in values_in(case)
+
+
+def _values_needed(judged: JudgedCase, diagnosis: Diagnosis) -> list[str]:
+    """For an id: what tells a defect of finite values from one of NaN or infinity."""
+    needs_values = any(each.feature == "values" for each in diagnosis.cures)
+    return ["finite"] if needs_values and not needs_non_finite(judged.case, diagnosis.cures) else []
 
 
 def at_any_size(known: Fingerprint) -> Fingerprint:
@@ -127,6 +146,7 @@ def cause_id(name: str, judged: JudgedCase, kind: str, diagnosis: Diagnosis) -> 
     if len(mechanisms) < _SPECIFIC:
         key = [cure for cure, _ in _cure_names(diagnosis.cures)]
         key += [each.among[0] for each in diagnosis.limits if each.feature == GREY_ZONE]
+        key += _values_needed(judged, diagnosis)
         symptom = f"{kind} {diagnosis.signature}"
         if kind.startswith("wrong"):
             symptom = "" if "values" in key else split_pattern(diagnosis.signature)[0]
@@ -166,6 +186,7 @@ def mechanisms_of(cures: Sequence[Condition]) -> list[str]:
 def finding_id(name: str, judged: JudgedCase, kind: str, cause: str, diagnosis: Diagnosis) -> str:
     ops = judged.case.ops
     detail = [cause, ops, judged.rules[:1], diagnosis.signature, diagnosis.cures, diagnosis.limits, diagnosis.absurd]
+    detail += _values_needed(judged, diagnosis)
     if diagnosis.survey and diagnosis.survey.failure.variant.is_confined:
         detail.append("confined")
     return _id(name, [*ops[:4], kind], detail)

@@ -3,8 +3,10 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from faulty import campaign, conv, plant
+from small_cases import line, single
 
 from convfuzz.corpus.conditions import Condition
 from convfuzz.corpus.known import read_corpus, write_defect
@@ -32,6 +34,16 @@ def rewritten(corpus, folder, **changes):
     for _, defect in read_corpus(corpus)[0]:
         write_defect(folder, replace(defect, **changes))
     return folder
+
+
+def test_a_defect_of_nans_does_not_hide_one_of_negative_values(tmp_path):
+    def pool(*values):
+        return single("MaxPool", line(*values), kernel_shape=(1,))
+
+    of_nans, of_negatives = (f"if {test}: y = np.full_like(y, 7)\n" for test in ("np.isnan(x).any()", "(x < 0).any()"))
+    corpus = accepted(tmp_path, "y = x\n" + of_nans, pool(np.nan, 1))
+    titles = new_titles(tmp_path, "y = x\n" + of_nans + of_negatives, corpus, [pool(2, np.nan), pool(-3, 2)])
+    assert [title.rpartition(" with ")[2] for title in titles] == ["negative values"]
 
 
 @pytest.fixture(scope="module")
