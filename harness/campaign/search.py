@@ -22,7 +22,7 @@ _LAYER_SHARE = 0.04
 _MOST_MUTANT_SHARE = 0.42
 _MOST_MUTANT_SHARE_BELOW_FLOOR = 0.7
 """Under a time budget. A processor with many instruction sets has twice the paths, and no more time for them."""
-_ADVERSARIAL_PER_MUTANT = 2
+_ADVERSARIAL_PER_MUTANT = 1.25
 """Mutants slow a unit down, and an invalid case takes little time. So a time budget makes up for the lost ones."""
 _FLOOR = 110
 """Every path is brought to so many cases before any gets more."""
