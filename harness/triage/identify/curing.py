@@ -315,6 +315,22 @@ def with_scalar_scales(view: NodeView, _: int) -> Iterator[Case]:
     yield case
 
 
+def scales_across_filters(view: NodeView) -> int | None:
+    """For a weight's dequantiser with several scales: whether they run along another axis than its filters."""
+    if not (view.operator.dequantises and scale_rank(view) and (rank := len(view.shape("x")))):
+        return None
+    readers = (each for each in views_of(view.case) if each.inputs.get("w") in view.node.outputs)
+    return next((int(view.number("axis", 1) % rank != each.transposed) for each in readers), None)
+
+
+def with_scales_by_filter(view: NodeView, _: int) -> Iterator[Case]:
+    for axis, size in enumerate(view.shape("x")[:2]):
+        case = with_attribute(view.case, view.position, "axis", axis)
+        for name in _quantisation_parameters(view):
+            case = with_shape(case, name, (size,))
+        yield case
+
+
 def declared_shape(view: NodeView) -> str:
     declared = {tensor.declared for tensor in view.case.feeds.values()}
     return next((level for level in ("unknown", "symbolic") if level in declared), "static")

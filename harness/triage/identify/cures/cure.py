@@ -12,7 +12,7 @@ from convfuzz.strategies.edits.editing import Impossible
 Value = int | str
 
 LAYOUTS = ("channels_last", "strided", "offset")
-_MOVING_VALUES = ("scale rank", "axis", "block_size")
+_MOVING_VALUES = ("scale axis", "scale rank", "axis", "block_size")
 
 
 @dataclass(frozen=True)

@@ -162,6 +162,14 @@ DECLARED_SHAPE = Cure(
 )
 
 LAST = (
+    Cure(
+        "scale axis",
+        curing.scales_across_filters,
+        curing.with_scales_by_filter,
+        0,
+        "scales that are not per filter",
+        "one scale per filter",
+    ),
     Cure("scale rank", curing.scale_rank, curing.with_scalar_scales, 0, "scales that are not scalars", "scalar scales"),
     DECLARED_SHAPE,
     Cure(
