@@ -6,7 +6,7 @@ DEBIAN := chromium $(if $(shell command -v npm),,nodejs npm) $(if $(filter aarch
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup setup-all run test test-all lint smoke docs
+.PHONY: setup setup-all system-packages run test test-all lint smoke docs
 
 setup: .venv/ready
 
@@ -15,11 +15,13 @@ setup: .venv/ready
 	$(PIP) --editable '.[dev]'
 	touch $@
 
-setup-all: setup
+setup-all: setup system-packages
 	$(PIP) --editable '.[dev,openvino,opencv,jax,litert,example]'
-	.ci/debian-packages $(DEBIAN)
 	.ci/actionlint
 	$(BIN)/convfuzz backends --setup $(OPTIONAL)
+
+system-packages:
+	.ci/debian-packages $(DEBIAN)
 
 # Status 1 means new defects, which depend on the processor. The campaign ran, so make succeeds.
 run: setup
