@@ -17,7 +17,7 @@ STOPS_ELSEWHERE = "it stops at something other than the broken rule"
 
 
 def _is_pool(node: Node) -> bool:
-    return traits_of(node).family is Family.POOL
+    return traits_of(node).family is Family.POOL or node.op == "MaxUnpool"
 
 
 def _spatial_axes(node: Node, verdict: Verdict) -> int:

@@ -2,16 +2,19 @@
 
 import json
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 from faulty import campaign, conv, plant
 from small_cases import line, single
 
-from convfuzz.corpus.conditions import Condition
-from convfuzz.corpus.known import read_corpus, write_defect
+from convfuzz.corpus.conditions import Condition, all_hold
+from convfuzz.corpus.known import SHIPPED, read_corpus, read_defect, write_defect
 from convfuzz.harness.cli.accepting import accept_causes
+from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage.identify.fingerprint import Fingerprint, at_any_size
+from convfuzz.harness.triage.identify.measures import Measures
 
 LAST_ELEMENT = "if max(dilations) > 1: y[(-1,) * y.ndim] += 1"
 DILATED = conv(9, batch=2, dilations=(2,))
@@ -44,6 +47,14 @@ def test_a_defect_of_nans_does_not_hide_one_of_negative_values(tmp_path):
     corpus = accepted(tmp_path, "y = x\n" + of_nans, pool(np.nan, 1))
     titles = new_titles(tmp_path, "y = x\n" + of_nans + of_negatives, corpus, [pool(2, np.nan), pool(-3, 2)])
     assert [title.rpartition(" with ")[2] for title in titles] == ["negative values"]
+
+
+def test_scales_along_the_wrong_axis_do_not_excuse_a_weight_with_one_scale_per_filter():
+    (path,) = SHIPPED.glob("ort-cpu/*-c162dd.json")
+    entry = read_defect(path)
+    (by_filter,) = islice(Measures(JudgedCase(entry.case)).changed(entry.cures[0].feature, 0), 1)
+    assert by_filter.nodes[1].attrs == {"axis": 0}
+    assert [all_hold(entry.cures[:2], Measures(JudgedCase(case))) for case in (entry.case, by_filter)] == [True, False]
 
 
 @pytest.fixture(scope="module")
