@@ -36,5 +36,5 @@ def aimed_variants(adapter: Adapter, judged: JudgedCase, reaching: str) -> list[
 
 
 def is_worth_running(judged: JudgedCase, aimed: list[str], variant: Variant) -> bool:
-    """The fresh cases all take the machine's own instruction set, so a mutant seldom does unless it is aimed there."""
-    return variant.name in aimed or bool(variant.worker) or takes_share(judged.case, "usual", _USUAL_SHARE)
+    """The other variants mostly lead to the common kernels, which the fresh cases reach anyway."""
+    return variant.name in aimed or takes_share(judged.case, "usual", _USUAL_SHARE)
