@@ -9,7 +9,7 @@ from convfuzz.corpus.discovery import find_cases
 from convfuzz.corpus.features import features
 from convfuzz.corpus.formats.errors import BadInput, quoted
 from convfuzz.corpus.formats.spelling import suggestion
-from convfuzz.corpus.known import SHIPPED, Defect, read_corpus
+from convfuzz.corpus.known import SHIPPED, Defect, read_corpus, read_defect
 from convfuzz.corpus.severity import severity_of, severity_rank
 from convfuzz.harness.backends.registry import BUILT_IN, OF_A_MODULE
 from convfuzz.harness.execution.compare import disagreement
@@ -20,7 +20,7 @@ from convfuzz.oracles import Valid, judge
 from convfuzz.reports.history import closed_by
 from convfuzz.reports.record import ModelCheck, Results
 from convfuzz.reports.results_file import read_results
-from convfuzz.strategies.catalog import chain_of
+from convfuzz.strategies.catalog import GRAPHS, Chain, chain_of
 
 from .messages import Item, PackedDefect
 from .models import ModelLayer, read_layers
@@ -40,14 +40,19 @@ class Inputs:
     refused: list[str] = field(default_factory=list)
 
     def read_corpora(self, options: Options) -> None:
-        """The user's entries win over shipped ones with the same id."""
+        """The user's entries win over shipped ones with the same id. Other backends' are read only to be replayed."""
         if options.corpora is None:
             return
         self.warnings += [
             f"The corpus {each} does not exist yet." for each in options.corpora if not os.path.exists(each)
         ]
         entries: dict[str, tuple[Path, Defect]] = {}
+        names = {backend.sketch().name for backend in options.lineup.backends}
         for folder in *sorted(SHIPPED.iterdir()), *options.corpora:
+            if folder.parent == SHIPPED and folder.name not in names:
+                defects = {path: read_defect(path) for path in _of_operators(folder, options.chains)}
+                entries |= {defect.id: (path, defect) for path, defect in defects.items()}
+                continue
             found, problems = read_corpus(folder)
             entries |= {defect.id: (path, defect) for path, defect in found}
             for problem in problems:
@@ -128,6 +133,12 @@ class Inputs:
     def _refuse(self, problem: BadInput) -> None:
         self.complain(str(problem))
         self.refused.append(str(problem))
+
+
+def _of_operators(folder: Path, chains: Sequence[Chain]) -> list[Path]:
+    """A shipped entry's file is named after its first operators."""
+    ops, any_may_do = {op.lower() for chain in chains for op in chain}, not set(GRAPHS).isdisjoint(chains)
+    return [path for path in sorted(folder.glob("*.json")) if any_may_do or ops.intersection(path.stem.split("-"))]
 
 
 def _replay_order(entry: tuple[Path, Defect]) -> tuple[bool, int, bool, bool]:

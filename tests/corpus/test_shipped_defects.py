@@ -11,6 +11,7 @@ from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage.identify.diagnosis import SWITCH
 from convfuzz.harness.triage.identify.measures import Measures
 from convfuzz.oracles import Invalid, Rule, Valid
+from convfuzz.strategies.catalog import chain_of, is_graph
 
 HERE = Path(__file__).parent
 CORPORA = [read_corpus(folder) for folder in sorted(SHIPPED.iterdir())]
@@ -23,6 +24,9 @@ def test_every_shipped_file_is_an_entry_of_a_built_in_backend_with_a_cause_and_a
     assert {"ort-cpu", "torch-cpu"} <= {defect.backend for defect in DEFECTS} <= BUILT_IN.keys()
     assert [defect.id for defect in DEFECTS if not (defect.cause and defect.note)] == []
     assert [defect.id for path, defect in ENTRIES if (path.parent.name, path.stem) != (defect.backend, defect.id)] == []
+    # A run picks other backends' entries by their names.
+    unnamed = [each for each in DEFECTS if {op.lower() for op in chain_of(each.case)}.isdisjoint(each.id.split("-"))]
+    assert [each.id for each in unnamed if not is_graph(each.case)] == []
 
 
 def test_titles_are_short_and_in_the_runtimes_own_words():
