@@ -17,12 +17,16 @@ from convfuzz.harness.campaign.messages import Item, Setup
 from convfuzz.harness.campaign.pool import BackendPool
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.packing import pack_case
-from convfuzz.harness.options.parsing import Options
+from convfuzz.harness.options.parsing import Options, narrowed
 from convfuzz.harness.options.settings import Settings
 from convfuzz.harness.options.specs import line_up, resolve
 from convfuzz.oracles import Case, Node, Tensor
+from convfuzz.strategies.support import Support
 
 CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
+LIGHT = Support(without=("gradients", "heavy_windows"))
+LIGHT_FLAGS = "--without", "gradients,heavy_windows"
+"""For tests of the campaign itself, which large layers would only slow down."""
 
 # It wraps onnxruntime, and declines what that refuses or overflows on, so that only planted faults show.
 _WRAPPER = """
@@ -68,6 +72,14 @@ class Prepared:
 
 def prepare(model):
     return Prepared(model)
+
+
+# The first session registers every kernel. Here that is done once, and not in each fork.
+_first = onnxruntime.SessionOptions()
+_first.intra_op_num_threads = 1
+_header = '<ir_version: 8, opset_import: ["": 17]> '
+_text = _header + "g (float[1] x) => (float[1] y) {{ y = Relu(x) }}"
+onnxruntime.InferenceSession(onnx.parser.parse_model(_text).SerializeToString(), _first)
 """
 
 
@@ -97,10 +109,11 @@ def started(spec):
     return closing(backend)
 
 
-def campaign(spec, out, *, replay=(), baseline=None, corpus=None, **asked):
+def campaign(spec, out, *, replay=(), baseline=None, corpus=None, support=None, **asked):
     """Fuzz valid Convs in this process, or else replay cases."""
     asked = asked if replay else {"chains": (("Conv",),), "only": "valid", "seed": 1, "cases": 250} | asked
     options = Options(line_up([spec], baseline, Settings()), Path(out), corpora=corpus and (corpus,), **asked)
+    options = narrowed(options, support) if support else options
     inputs = Inputs(items=[Item(str(index), pack_case(case)) for index, case in enumerate(replay)])
     inputs.read_corpora(options)
     if not replay:

@@ -11,10 +11,9 @@ from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
-from faulty import CONVFUZZ, convfuzz, is_gone, plant, results_in, wait_for
+from faulty import CONVFUZZ, LIGHT_FLAGS, convfuzz, is_gone, plant, results_in, wait_for
 
 CASES = 1000
-PLAIN = "--dtype", "float32", "--without", "gradients"
 FAULTS = """
     if group > 1 and bias: y = y + 1
     if max(strides) > 2 and x.shape[0] > 2: y = y[1:]
@@ -35,7 +34,7 @@ socketserver.startserver(listener)
 @pytest.fixture(scope="module")
 def flags(tmp_path_factory):
     spec = plant(tmp_path_factory.mktemp("backend"), FAULTS)
-    return ["run", "--backend", spec, "--op", "Conv", "--only", "valid", "--seed", "5", "--no-corpus", *PLAIN]
+    return ["run", "--backend", spec, "--op", "Conv", "--only", "valid", "--seed", "5", "--no-corpus", *LIGHT_FLAGS]
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from faulty import campaign, conv, plant
+from faulty import LIGHT, campaign, conv, plant
 
 from convfuzz.corpus import read_case
 from convfuzz.harness.triage import probing
@@ -102,7 +102,7 @@ def test_a_failure_that_does_not_repeat_is_kept_as_flaky_with_its_rate(tmp_path)
 
 
 def test_no_case_is_skipped_for_a_known_crash(tmp_path):
-    results = campaign(plant(tmp_path, "if group > 2 and bias: os.abort()"), tmp_path / "out", cases=800)
+    results = campaign(plant(tmp_path, "if group > 2 and bias: os.abort()"), tmp_path / "out", cases=800, support=LIGHT)
     (finding,) = results.findings
     (backend,) = results.backends.values()
     assert essence(finding) == {("Conv group", 3), ("Conv bias input", 1)}
@@ -112,7 +112,7 @@ def test_no_case_is_skipped_for_a_known_crash(tmp_path):
 def test_cases_that_would_hang_are_mostly_skipped(tmp_path, monkeypatch):
     monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.deadline", 0.2)
     monkeypatch.setattr("convfuzz.harness.backends.onnx.adapter.OnnxBackend.has_unknown_speed", False)
-    results = campaign(plant(tmp_path, "if group > 1: time.sleep(1000)"), tmp_path / "out", cases=900)
+    results = campaign(plant(tmp_path, "if group > 1: time.sleep(1000)"), tmp_path / "out", cases=900, support=LIGHT)
     (finding,) = results.findings
     (backend,) = results.backends.values()
     assert backend.avoided > 4 * finding.count
