@@ -15,8 +15,11 @@ setup: .venv/ready
 	$(PIP) --editable '.[dev]'
 	touch $@
 
-setup-all: setup system-packages
+.venv/extras: .venv/ready
 	$(PIP) --editable '.[dev,openvino,opencv,jax,litert,example]'
+	touch $@
+
+setup-all: .venv/extras system-packages
 	.ci/actionlint
 	$(BIN)/convfuzz backends --setup $(OPTIONAL)
 
