@@ -1,7 +1,7 @@
 """Repeatable batches of cases, for campaigns."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate, islice
 from random import Random
 
@@ -127,8 +127,10 @@ def draw_layers(
     return [case for case in drawn if case is not None]
 
 
-def draw_mutants(parent: Case, seed: str, count: int, support: Support = UNLIMITED) -> list[Case]:
+def draw_mutants(
+    parent: Case, seed: str, count: int, support: Support = UNLIMITED, corners: Collection[str] = ()
+) -> list[Case]:
     """Up to `count` valid neighbours of a valid case."""
     rng = Random(seed)
-    drawn = (mutated(parent, rng, support) for _ in range(count))
+    drawn = (mutated(parent, rng, support, corners) for _ in range(count))
     return [case for case in drawn if case is not None]

@@ -24,11 +24,11 @@ from .templating import Templates
 CHOICE = "CONVFUZZ_INSTRUCTION_SETS"
 MOST_THREADS = "CONVFUZZ_MAX_THREADS"
 THREAD_SHARES = {1: 1.0, 3: 0.02, 12: 0.01, 32: 0.01, 64: 0.005}
+LOWER_LEVEL_SHARE = 0.2
 FLOAT_FLAGS = frozenset({"avx", "avx2", "avx512f"})
 EIGHT_BIT_FLAGS = frozenset({"avx2", "avx_vnni", "avx512f", "avx512_vnni", "amx_tile"})
 """Those by which libraries choose among their kernels for float32, and for quantised types."""
 
-_LOWER_LEVEL_SHARE = 0.2
 _REPEATING_LEVEL_SHARE = 0.02
 _GUARDED_HEAP_SHARE = 0.05
 _MANY_THREADS_BACKWARD_SHARE = 0.2
@@ -182,7 +182,7 @@ class Spread:
         assert plain.circumstances is not None
         share = plain.share * self._thread_shares[threads]
         if level:
-            share *= _REPEATING_LEVEL_SHARE if repeats else _LOWER_LEVEL_SHARE
+            share *= _REPEATING_LEVEL_SHARE if repeats else LOWER_LEVEL_SHARE
         share *= thinning(plain.circumstances._replace(threads=threads))
         if threads == 1 and guarded:
             share *= _GUARDED_HEAP_SHARE

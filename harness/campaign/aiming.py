@@ -3,12 +3,13 @@
 from zlib import crc32
 
 from convfuzz.harness.adapter import Adapter, Variant
-from convfuzz.harness.adapter.spread import thinning
+from convfuzz.harness.adapter.spread import LOWER_LEVEL_SHARE, thinning
 from convfuzz.harness.execution.backend import takes_share
 from convfuzz.harness.execution.judging import JudgedCase
+from convfuzz.oracles.operators import Family
 
 _STRESSED_SHARE = 0.35
-_USUAL_SHARE = 0.2
+_USUAL_SHARE = 0.1
 
 
 def aimed_variants(adapter: Adapter, judged: JudgedCase, reaching: str) -> list[str]:
@@ -16,23 +17,34 @@ def aimed_variants(adapter: Adapter, judged: JudgedCase, reaching: str) -> list[
 
     The same kernels also run for any gradients, and for some mutants with threads or a guarded heap. By their own
     shares, a rare path would hardly ever meet those.
+
+    A convolution runs on the library's other instruction sets and engines too. Their kernels for it are as rare, and a
+    further run costs a fraction of a further case.
     """
     offered = {each.name: each for each in adapter.variants(judged.case, judged.verdict)}
     if reaching not in offered:
         return []
     if (own := offered[reaching].circumstances) is None:
         return [reaching]
-    plain = own._replace(threads=1, guards_heap=False)
-    plains = {plain, plain._replace(gradients=True)}
-    names, stressed = [], []
+    convolves = any(view.operator.family is Family.CONVOLUTION for view in judged.node_views)
+    plain, stressed, others = [], [], []
     for name, variant in offered.items():
-        if (each := variant.circumstances) in plains:
-            names.append(name)
-        elif each and variant.share and each._replace(threads=1, guards_heap=False) == plain:
+        if (each := variant.circumstances) is None or each.kernels != own.kernels:
+            continue
+        is_stressed = each.threads > 1 or each.guards_heap
+        if (each.instruction_set, each.engine) != (own.instruction_set, own.engine):
+            if convolves and not is_stressed:
+                share = variant.share / (LOWER_LEVEL_SHARE if variant.worker else 1)
+                others += [name] * takes_share(judged.case, name, share)
+        elif not is_stressed:
+            plain.append(variant)
+        elif variant.share and each.gradients == own.gradients:
             stressed += [name] * takes_share(judged.case, name, thinning(each))
+    most = max((variant.share for variant in plain), default=0)
+    names = [each.name for each in plain if not most or takes_share(judged.case, each.name, each.share / most)]
     if stressed and takes_share(judged.case, "stressed", _STRESSED_SHARE):
         names.append(stressed[crc32(judged.case.digest) % len(stressed)])
-    return names or [reaching]
+    return [*(names or [reaching]), *others]
 
 
 def is_worth_running(judged: JudgedCase, aimed: list[str], variant: Variant) -> bool:

@@ -10,8 +10,8 @@ from convfuzz.harness.execution.judging import FATAL, JudgedCase, Trial
 from convfuzz.oracles.model import Case, Valid
 from convfuzz.oracles.operators import Family, traits_of
 from convfuzz.strategies.catalog import is_graph
+from convfuzz.strategies.mutation.corners import corners_of
 
-from .corners import corners_of
 from .messages import Brood, Parent, PathRecord, WorkUnit
 from .parents import pack_parent
 
@@ -38,7 +38,8 @@ def path_records(
         paths = trial.paths if trial.is_judged else []
         convolves = any(traits_of(node).family is Family.CONVOLUTION for node in trial.judged.case.nodes)
         minor = any(traits_of(node).minor for node in trial.judged.case.nodes)
-        corners = corners_of(trial.judged) if paths else []
+        # A graph is in no corner of its own, since its mutants keep their windows.
+        corners = corners_of(() if is_graph(trial.judged.case) else trial.judged.node_views) if paths else []
         for path in paths:
             record = records[path]
             record.cases += 1

@@ -70,7 +70,11 @@ class Job:
             case: brood
             for number, brood in enumerate(unit.broods)
             for case in draw_mutants(
-                unpack_parent(brood.parent.case), brood.seed, brood.size, sharing.for_mutants(brood.backend, number)
+                unpack_parent(brood.parent.case),
+                brood.seed,
+                brood.size,
+                sharing.for_mutants(brood.backend, number),
+                brood.corners,
             )
         }
         cases = sharing.layers(unit.index, unit.layers)

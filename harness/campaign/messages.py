@@ -100,6 +100,8 @@ class Brood:
     path: str = ""
     breeds: bool = True
     """They may become parents."""
+    corners: tuple[str, ...] = ()
+    """Those that they may be sent into, or out of."""
 
 
 @dataclass

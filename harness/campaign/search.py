@@ -12,8 +12,8 @@ from itertools import accumulate
 from random import Random
 
 from convfuzz.harness.options.parsing import Options
+from convfuzz.strategies.mutation.corners import ANY, CORNERS
 
-from .corners import ANY
 from .messages import Brood, Parent, PathRecord, UnitResult, WorkUnit
 
 _BROOD = 8
@@ -30,6 +30,8 @@ _CONVOLUTION_DEPTH = 6
 """Above the floor, a convolution's path gets so many cases for each of another's. It branches on far more sizes."""
 _THIN_SHARE = 0.001
 """A path gets no mutants once it is above the floor by this share of the run's cases."""
+_DOUBTED_CORNER_SHARE = 0.25
+"""Of a path's broods, those that vary a corner which its kernel seems to need, or not to take."""
 _MOST_COST_PER_CASE = 7
 """A path whose mutants are dear, or seldom reach it, counts as having had a case for every so much of their cost."""
 
@@ -131,9 +133,12 @@ class Search:
         record.broods += 1
         seed = self._seed(f"{list(self._shares).index(spec)} {path} {record.broods}")
         odds = list(accumulate(_odds(parent, record) for parent in record.parents))
-        parent = record.parents[bisect(odds, Random(f"parent {seed}").random() * odds[-1], hi=len(odds) - 1)]
-        # Around a user's model, only the mutants of its own layers become parents, so that none strays far.
-        return Brood(parent, seed, size, spec, path, breeds=not self._like)
+        random = Random(f"parent {seed}").random
+        parent = record.parents[bisect(odds, random() * odds[-1], hi=len(odds) - 1)]
+        if self._like:  # Only the mutants of the model's own layers become parents, so that none strays far.
+            return Brood(parent, seed, size, spec, path, breeds=False)
+        corners = tuple(each for each in CORNERS if _is_free(each, record) or random() < _DOUBTED_CORNER_SHARE)
+        return Brood(parent, seed, size, spec, path, corners=corners)
 
     def _model_brood(self, size: int) -> Brood:
         number = self._progress.model_broods
@@ -150,6 +155,10 @@ def _worth_keeping(parents: Sequence[Parent]) -> list[Parent]:
     kept = set({corner: parent for parent in parents for corner in parent.corners}.values())
     kept.update(parents[-_LATEST_PARENTS:])
     return [parent for parent in parents if parent in kept]
+
+
+def _is_free(corner: str, record: PathRecord) -> bool:
+    return 0 < record.corners.get(corner, 0) < record.corners.get(ANY, 0)
 
 
 def _odds(parent: Parent, record: PathRecord) -> float:

@@ -27,22 +27,22 @@ _MOST_GROWN = 16 * MOST_ELEMENTS
 """Beside a vast pad or stride, a few more windows need a vast input."""
 
 
-def _width(c: Choices) -> int:
+def width(c: Choices) -> int:
     return c.between(1, 12) if c.chance(35) else c.pick(_UNROLLS) + c.pick((-1, 0, 0, 1, 1, 2))
 
 
-def _channel_count(c: Choices) -> int:
+def channel_count(c: Choices) -> int:
     return max(1, c.pick(_BLOCKS) + c.pick((0, 0, 0, 0, -1, 1, 1)))
 
 
-def _batch_size(c: Choices) -> int:
+def batch_size(c: Choices) -> int:
     return c.pick((1, 1, 1, 2, 2, 3, c.between(4, 9), c.pick((15, 16, 17, 32, 33)), c.between(40, 130)))
 
 
 def _set_width(c: Choices, layer: Layer) -> list[Size]:
     last = len(layer.window.axes) - 1
     at = last if c.chance(75) else c.below(last + 1)
-    layer.set_positions(at, _width(c))
+    layer.set_positions(at, width(c))
     if c.chance(40) and not layer.transposed:
         axis = layer.window.axes[at]
         axis.size += c.below(min(axis.stride, 8)) - (axis.size + axis.begin + axis.end - axis.span) % axis.stride
@@ -56,7 +56,7 @@ def _single_position(c: Choices, layer: Layer) -> list[Size]:
     return [*chosen]
 
 
-def _shorten_input(c: Choices, layer: Layer) -> list[Size]:
+def shorten_input(c: Choices, layer: Layer) -> list[Size]:
     """As in a network's last stages, where a window or a stride can pass over the whole input."""
     chosen = c.some(len(layer.window.axes))
     for at in chosen:
@@ -69,7 +69,7 @@ def _shorten_input(c: Choices, layer: Layer) -> list[Size]:
 
 
 def _set_batch(c: Choices, layer: Layer) -> list[Size]:
-    layer.batch = _batch_size(c)
+    layer.batch = batch_size(c)
     return ["batch"]
 
 
@@ -77,16 +77,16 @@ def _set_channels(c: Choices, layer: Layer) -> list[Size]:
     name = c.pick(("channels", "filters"))
     if name == "channels" and layer.group > 1 and not c.allows("wide_groups"):
         name = "group"
-    setattr(layer, name, _channel_count(c))
+    setattr(layer, name, channel_count(c))
     return [name]
 
 
 def _set_depth(c: Choices, layer: Layer) -> list[Size]:
-    layer.group = _channel_count(c)
+    layer.group = channel_count(c)
     return ["group"]
 
 
-def _set_groups(c: Choices, layer: Layer) -> list[Size]:
+def set_groups(c: Choices, layer: Layer) -> list[Size]:
     match c.weighted({"one": 40, "few": 25 * c.allows("wide_groups"), "depthwise": 35}):
         case "one":
             layer.channels, layer.filters, layer.group = layer.x[1], layer.y[1], 1
@@ -94,7 +94,7 @@ def _set_groups(c: Choices, layer: Layer) -> list[Size]:
         case "few":
             layer.group = c.pick((2, 2, 3, 4, 8))
         case "depthwise":
-            layer.group, layer.channels, layer.filters = max(2, _channel_count(c)), 1, c.pick((1, 1, 1, 2, 3, 4))
+            layer.group, layer.channels, layer.filters = max(2, channel_count(c)), 1, c.pick((1, 1, 1, 2, 3, 4))
     return ["group"]
 
 
@@ -132,9 +132,9 @@ def _steps(c: Choices, rank: int, plain: int) -> list[int]:
     return steps
 
 
-def _set_strides(c: Choices, layer: Layer) -> list[Size]:
+def set_strides(c: Choices, layer: Layer, plain: int = 30) -> list[Size]:
     axes = layer.window.axes
-    for axis, stride in zip(axes, _steps(c, len(axes), 30), strict=True):
+    for axis, stride in zip(axes, _steps(c, len(axes), plain), strict=True):
         axis.stride = stride
     return _set_output_padding(c, layer) if layer.transposed and c.allows("output_padding") else []
 
@@ -144,14 +144,14 @@ def _set_output_padding(c: Choices, layer: Layer) -> list[Size]:
     return []
 
 
-def _set_dilations(c: Choices, layer: Layer) -> list[Size]:
+def set_dilations(c: Choices, layer: Layer, plain: int = 55) -> list[Size]:
     axes = layer.window.axes
-    for axis, dilation in zip(axes, _steps(c, len(axes), 55), strict=True):
+    for axis, dilation in zip(axes, _steps(c, len(axes), plain), strict=True):
         axis.dilation = dilation
     return []
 
 
-def _set_pads(c: Choices, layer: Layer) -> list[Size]:
+def set_pads(c: Choices, layer: Layer) -> list[Size]:
     style = c.weighted({"none": 30, "half": 35, "within": 20, "uneven": 15})
     for axis in layer.window.axes:
         if style == "none":
@@ -165,13 +165,13 @@ def _set_pads(c: Choices, layer: Layer) -> list[Size]:
     return []
 
 
-def _pad_beyond_kernel(c: Choices, layer: Layer) -> list[Size]:
+def pad_beyond_kernel(c: Choices, layer: Layer) -> list[Size]:
     axes = layer.window.axes
     for at in c.some(len(axes)):
         axis = axes[at]
         near = c.pick((axis.span // 2 + 1, axis.span, axis.span + 1, axis.span + c.between(2, 9)))
         # From some width on, a whole unrolled block of outputs reads nothing but padding.
-        axis.begin = axis.end = axis.span - 1 + axis.stride * _width(c) if c.chance(40) else near
+        axis.begin = axis.end = axis.span - 1 + axis.stride * width(c) if c.chance(40) else near
     layer.window.auto_pad = "NOTSET"
     return []
 
@@ -187,12 +187,12 @@ def _pad_beyond_half(c: Choices, layer: Layer) -> list[Size]:
 
 
 _NEEDS: Mapping[Move, tuple[str, ...]] = {
-    _set_strides: ("strides",),
-    _set_pads: ("pads",),
-    _set_dilations: ("dilation",),
+    set_strides: ("strides",),
+    set_pads: ("pads",),
+    set_dilations: ("dilation",),
     _set_output_padding: ("output_padding",),
-    _set_groups: ("groups",),
-    _pad_beyond_kernel: ("pads",),
+    set_groups: ("groups",),
+    pad_beyond_kernel: ("pads",),
     _pad_beyond_half: ("pads", "wide_pads"),
 }
 """The features without which a change is not made."""
@@ -203,18 +203,18 @@ def moves_of(c: Choices, view: NodeView) -> Mapping[Move, int]:
     moves: dict[Move, int] = {
         _set_width: 18,
         _single_position: 4,
-        _shorten_input: 6,
+        shorten_input: 6,
         _set_batch: 7,
         _set_kernel: 9,
-        _set_strides: 10,
-        _set_pads: 7,
+        set_strides: 10,
+        set_pads: 7,
     }
     if "dilations" in view.attributes:
-        moves[_set_dilations] = 5
+        moves[set_dilations] = 5
     if "output_padding" in view.attributes:
         moves[_set_output_padding] = 3
     if "w" in view.roles:
-        moves |= {_set_channels: 17, _set_groups: 8, _pad_beyond_kernel: 5}
+        moves |= {_set_channels: 17, set_groups: 8, pad_beyond_kernel: 5}
     else:
         moves |= {_set_depth: 15, _pad_beyond_half: 3}
     return {move: share for move, share in moves.items() if all(map(c.allows, _NEEDS.get(move, ())))}
@@ -310,9 +310,9 @@ def with_other_size(c: Choices, case: Case, view: NodeView, budget: int) -> Case
         return with_list(case, view, "output_size", output)
     at = c.pick((len(shape) - 1, c.below(len(shape))))
     if len(shape) > 2 and at < 2:
-        shape[at] = _channel_count(c) if at else _batch_size(c)
+        shape[at] = channel_count(c) if at else batch_size(c)
     else:
-        shape[at] = _width(c)
+        shape[at] = width(c)
     while prod(shape) > budget:
         longest = max((other for other in range(len(shape)) if other != at), key=shape.__getitem__)
         shape[longest] //= 2

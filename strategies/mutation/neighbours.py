@@ -1,6 +1,8 @@
 """One to three changes, a cut to an affordable size, fresh values, and the oracle's consent."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 from random import Random
 
@@ -17,17 +19,23 @@ from convfuzz.strategies.families.layer import Layer, Size, cut_down
 from convfuzz.strategies.support import UNLIMITED, Support
 from convfuzz.strategies.within import forms_of, held_to, pick_form
 
-from .geometry import flag_edits, layer_of, moves_of, with_layer, with_other_size
+from .corners import moves_among
+from .geometry import Move, flag_edits, layer_of, moves_of, with_layer, with_other_size
 from .graph import changed_graph
 from .operands import edits_of, with_fresh_values
 from .parameters import with_rescaled_output
 
 _ATTEMPTS = 12
 _BUDGETS = {4_000: 50, 15_000: 32, 50_000: 15, 150_000: 3}
+_CORNERED_SHARE = 50
+_MOST_CORNERED_COST = 50_000
 
 
-def mutated(case: Case, rng: Random, support: Support = UNLIMITED) -> Case | None:
-    """A valid neighbour of a valid case, of the same chain and fixed by `rng`. None if a few attempts gave none."""
+def mutated(case: Case, rng: Random, support: Support = UNLIMITED, corners: Collection[str] = ()) -> Case | None:
+    """A valid neighbour of a valid case, of the same chain and fixed by `rng`. None if a few attempts gave none.
+
+    Every other one goes into some of the `corners`, and out of others.
+    """
     c = Choices.of(rng)
     parent = replace(case, rerun={})
     verdict = judge(parent, values=False)
@@ -35,7 +43,7 @@ def mutated(case: Case, rng: Random, support: Support = UNLIMITED) -> Case | Non
         return None
     views = node_views(parent, verdict.shapes)
     largest = max(map(prod, verdict.shapes.values()))
-    change = changed_graph if is_graph(case) else _changed
+    change = changed_graph if is_graph(case) else partial(_changed, corners=corners)
     forms = _forms(support, parent, verdict)
     for _ in range(_ATTEMPTS):
         try:
@@ -71,17 +79,22 @@ def _budget(c: Choices, parent: int) -> int:
     return max(drawn, parent) if c.chance(45 if parent <= MOST_ELEMENTS else 5) else drawn
 
 
-def _changed(c: Choices, parent: Case, views: list[NodeView]) -> Case:
+def _changed(c: Choices, parent: Case, views: list[NodeView], corners: Collection[str]) -> Case:
     if needs_turning(views[0]):
         turned = upright(views[0])
-        return next(turned_back(views[0], [_changed(c, turned.case, [turned])]))
+        return next(turned_back(views[0], [_changed(c, turned.case, [turned], corners)]))
     edits = {**edits_of(c, parent, views), **flag_edits(c, views)}
     count = c.weighted({1: 45, 2: 35, 3: 20})
     share = sum(edits.values())
     resizes = sum(not c.chance(100 * share // (share + 85)) for _ in range(count))
     windowed = next((view for view in views if view.windowed), None)
     if windowed and (layer := layer_of(windowed)):
-        case = _with_moved_layer(c, parent, views, windowed, layer, resizes)
+        moves = moves_of(c, windowed)
+        ways = moves_among(c, windowed, corners) if corners and c.chance(_CORNERED_SHARE) else []
+        chosen = [c.weighted(moves) for _ in range(min(resizes, 1) if ways else resizes)] + ways
+        case = _with_moved_layer(
+            c, parent, views, windowed, layer, chosen, _MOST_CORNERED_COST if ways else MOST_ELEMENTS
+        )
     elif resizes:
         case = refitted(parent, with_other_size(c, parent, views[0], _budget(c, prod(views[0].shape("x")))))
     else:
@@ -92,18 +105,18 @@ def _changed(c: Choices, parent: Case, views: list[NodeView]) -> Case:
 
 
 def _with_moved_layer(
-    c: Choices, parent: Case, views: list[NodeView], view: NodeView, layer: Layer, count: int
+    c: Choices, parent: Case, views: list[NodeView], view: NodeView, layer: Layer, moves: Sequence[Move], most: int
 ) -> Case:
     budget, terms = _budget(c, layer.cost), layer.terms
-    if not count and layer.cost <= budget:
+    if not moves and layer.cost <= budget:
         return parent
     chosen: list[Size] = []
-    for _ in range(count):
-        chosen += c.weighted(moves_of(c, view))(c, layer)
+    for move in moves:
+        chosen += move(c, layer)
         confine(c, layer.window, pools="w" not in view.roles)
         layer.make_room()
     cut_down(c, layer, budget, chosen)
-    if layer.cost > max(budget, MOST_ELEMENTS):
+    if layer.cost > max(budget, most):
         raise Impossible
     case = refitted(parent, with_layer(parent, view, layer))
     if "w" in view.roles:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Mapping
 from functools import partial
+from types import FunctionType
 from typing import Any
+
+import torch
 
 from convfuzz.harness.worker.kernel_log import KernelLog
 from convfuzz.harness.worker.runtime import Reply
@@ -20,6 +24,23 @@ preload = eager.preload
 _CPUID_PROBES = {"avx2": "avx2", "avx512f": "avx512", "avx512_vnni": "vnni", "amx_tile": "amx_tile"}
 _STDOUT = 1
 _CREATION_AND_EXECUTION = 2
+
+
+def _spare_the_compiler() -> None:
+    """Tangents run functions that import torch's compiler only to hide from it, which costs each new worker seconds.
+
+    Their wrapper looks for its result in this attribute first. A release that does not is merely slow.
+    """
+    if hide := getattr(torch, "_disable_dynamo", None):
+        code = hide(len).__code__
+        for wrapper in gc.get_objects():
+            if type(wrapper) is FunctionType and wrapper.__code__ is code:
+                for cell in wrapper.__closure__ or ():
+                    if type(hidden := cell.cell_contents) is FunctionType:
+                        vars(hidden).setdefault("__dynamo_disable", hidden)
+
+
+_spare_the_compiler()
 
 
 class Cpu(Eager):

@@ -1,0 +1,174 @@
+"""The corners of a layer: the conditions on which one kernel is apt to branch within itself, with ways in and out.
+
+A defect mostly needs several at once and is hidden by others. Changes that are drawn one at a time hardly ever bring
+that about.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+from convfuzz.oracles.node_view import NodeView
+from convfuzz.strategies.engine import Choices
+from convfuzz.strategies.families.layer import Layer, Size
+
+from . import geometry
+from .geometry import Move, set_dilations, set_strides
+
+ANY = ""
+"""The corner that every case is in."""
+
+_BLOCK = 16
+_WIDE = 24
+_ENTERING_SHARE, _LEAVING_SHARE = 28, 70
+
+
+def _pad_beyond_input(c: Choices, layer: Layer) -> list[Size]:
+    chosen = geometry.shorten_input(c, layer)
+    for axis in (layer.window.axes[at] for at in chosen if isinstance(at, int)):
+        axis.begin = axis.end = max(axis.begin, axis.size + c.between(1, 3))
+    return chosen
+
+
+def _one_column(c: Choices, layer: Layer) -> list[Size]:
+    last = len(layer.window.axes) - 1
+    layer.set_positions(last, 1)
+    return [last]
+
+
+def _widen(c: Choices, layer: Layer) -> list[Size]:
+    last = len(layer.window.axes) - 1
+    layer.set_positions(last, _at_least(_WIDE + 1, geometry.width, c))
+    return [last]
+
+
+def _large_batch(c: Choices, layer: Layer) -> list[Size]:
+    layer.batch = _at_least(_BLOCK, geometry.batch_size, c)
+    return ["batch"]
+
+
+def _group(c: Choices, layer: Layer) -> list[Size]:
+    if layer.group == 1:
+        while not geometry.set_groups(c, layer):
+            pass
+    return ["group"]
+
+
+def _one_channel(c: Choices, layer: Layer) -> list[Size]:
+    for name in c.pick((["channels"], ["filters"], ["channels", "filters"])):
+        setattr(layer, name, 1)
+    return []
+
+
+def _channel_blocks(c: Choices, layer: Layer) -> list[Size]:
+    is_depthwise = layer.channels == 1 and layer.group > 1
+    name = "group" if is_depthwise else c.pick(("channels", "filters"))
+    setattr(layer, name, _at_least(_BLOCK, geometry.channel_count, c))
+    return [name]
+
+
+def _at_least(least: int, draw: Callable[[Choices], int], c: Choices) -> int:
+    while (size := draw(c)) < least:
+        pass
+    return size
+
+
+def _ungroup(c: Choices, layer: Layer) -> list[Size]:
+    layer.channels, layer.filters, layer.group = layer.x[1], layer.y[1], 1
+    return []
+
+
+def _several_channels(c: Choices, layer: Layer) -> list[Size]:
+    if layer.group == 1 or c.allows("wide_groups"):
+        layer.channels, layer.filters = (max(count, c.between(2, 9)) for count in (layer.channels, layer.filters))
+    return []
+
+
+def _few_channels(c: Choices, layer: Layer) -> list[Size]:
+    for name in "group", "channels", "filters":
+        if getattr(layer, name) >= _BLOCK:
+            setattr(layer, name, c.between(2, 9))
+    return []
+
+
+def _small_batch(c: Choices, layer: Layer) -> list[Size]:
+    layer.batch = c.between(1, 3)
+    return []
+
+
+def _few_rows(c: Choices, layer: Layer) -> list[Size]:
+    for at in range(len(layer.window.axes)):
+        layer.set_positions(at, c.between(2, 5))
+    return []
+
+
+def _few_columns(c: Choices, layer: Layer) -> list[Size]:
+    layer.set_positions(len(layer.window.axes) - 1, c.between(2, 12))
+    return []
+
+
+class _Ways(NamedTuple):
+    into: Move
+    out: Move
+    feature: str = ""
+    """That which a declaration of support must allow."""
+    needs_weight: bool = False
+
+
+_WAYS = {
+    "grouped": _Ways(_group, _ungroup, "groups", needs_weight=True),
+    "one channel": _Ways(_one_channel, _several_channels, needs_weight=True),
+    "blocks of channels": _Ways(_channel_blocks, _few_channels, needs_weight=True),
+    "large batch": _Ways(_large_batch, _small_batch),
+    "strided": _Ways(partial(set_strides, plain=0), partial(set_strides, plain=100), "strides"),
+    "dilated": _Ways(partial(set_dilations, plain=0), partial(set_dilations, plain=100), "dilation"),
+    "input within a step": _Ways(geometry.shorten_input, _few_rows),
+    "pads beyond the input": _Ways(_pad_beyond_input, geometry.set_pads, "pads", needs_weight=True),
+    "pads beyond the kernel": _Ways(geometry.pad_beyond_kernel, geometry.set_pads, "pads", needs_weight=True),
+    "one column": _Ways(_one_column, _few_columns),
+    "wide": _Ways(_widen, _few_columns),
+}
+"""In an order in which a later one seldom undoes an earlier one."""
+
+CORNERS = tuple(_WAYS)
+"""Those that a mutant can be sent into."""
+
+
+def corners_of(views: Sequence[NodeView]) -> list[str]:
+    """Those of a valid chain."""
+    holds = {ANY: True}
+    if view := next((view for view in views if view.axes), None):
+        axes, x, groups = view.axes, view.shape("x"), view.number("group", 1)
+        channels = (x[1] // groups, view.out_channels // groups) if view.out_channels else x[1:2]
+        is_depthwise = groups > 1 and channels[0] == 1
+        holds |= {
+            "strided": any(axis.stride > 1 for axis in axes),
+            "unequal strides": len({axis.stride for axis in axes}) > 1,
+            "dilated": prod(axis.dilation for axis in axes) > 1,
+            "pads beyond the kernel": any(max(axis.begin, axis.end) >= axis.span for axis in axes),
+            "pads beyond the input": any(max(axis.begin, axis.end) > axis.size for axis in axes),
+            "input within a step": any(axis.size < max(axis.stride, axis.dilation) for axis in axes),
+            "one column": view.output[-1] == 1,
+            "wide": view.output[-1] > _WIDE,
+            "large batch": x[0] >= _BLOCK,
+            "grouped": groups > 1,
+            "one channel": 1 in channels,
+            "blocks of channels": max(channels) >= _BLOCK or (is_depthwise and groups >= _BLOCK),
+        }
+    return [name for name, is_so in holds.items() if is_so]
+
+
+def moves_among(c: Choices, view: NodeView, corners: Collection[str]) -> list[Move]:
+    """The changes that take a windowed node into some of these corners and out of others, each by a draw of its own."""
+    present, leaving, entering = corners_of([view]), [], []
+    for name, ways in _WAYS.items():
+        if name not in corners or not c.allows(ways.feature) or (ways.needs_weight and "w" not in view.roles):
+            continue
+        if name == "dilated" and "dilations" not in view.attributes:
+            continue
+        if c.chance(_ENTERING_SHARE):
+            entering.append(ways.into)
+        elif name in present and c.chance(_LEAVING_SHARE):
+            leaving.append(ways.out)
+    return leaving + entering
