@@ -24,7 +24,7 @@ _MOST_MUTANT_SHARE_BELOW_FLOOR = 0.7
 """Under a time budget. A processor with many instruction sets has twice the paths, and no more time for them."""
 _ADVERSARIAL_PER_MUTANT = 1.25
 """Mutants slow a unit down, and an invalid case takes little time. So a time budget makes up for the lost ones."""
-_FLOOR = 110
+_FLOOR = 104
 """Every path is brought to so many cases before any gets more."""
 _CONVOLUTION_DEPTH = 6
 """Above the floor, a convolution's path gets so many cases for each of another's. It branches on far more sizes."""

@@ -28,6 +28,7 @@ DESCRIBED, BARE = b"d", b"b"
 """That byte says whether the worker is to describe its runtime, which can take longer than the fork."""
 
 _PR_SET_PDEATHSIG = 1
+_MADV_COLLAPSE = 25
 _WORKER_FD, _KERNEL_LOG_FD = 3, 4
 _LONGEST_LAUNCH = 1 << 20
 _SERVE = "convfuzz.harness.worker.serve"
@@ -130,6 +131,16 @@ def _branch_off(control: socket.socket, launch: dict[str, Any]) -> tuple[socket.
     return control, launch
 
 
+def _use_huge_pages() -> None:
+    """A fork and its end take half as long with few page tables to copy. Linux before 6.1 declines."""
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/maps").read_bytes().splitlines():
+            addresses, access, _, _, _, *name = line.split()
+            if access == b"rw-p" and name in ([], [b"[heap]"]):
+                start, end = (int(each, 16) for each in addresses.split(b"-"))
+                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)
+
+
 def _hide_cpuid(launch: dict[str, Any]) -> None:
     if launch["cpuid_library"] and ctypes.CDLL(launch["cpuid_library"], ctypes.RTLD_GLOBAL).hide_cpuid():
         raise OSError("the kernel does not let CPUID fault")
@@ -156,6 +167,7 @@ def main() -> None:
             module = importlib.import_module(launch["module"])
             if "origin" in launch:
                 gc.freeze()
+                _use_huge_pages()
                 control, launch = _branch_off(control, launch)
                 _hide_cpuid(launch)
             if hasattr(module, "preload"):

@@ -27,8 +27,9 @@ def negative(c: Choices) -> int:
 
 
 def other_length(c: Choices, values: list[int], filler: int) -> list[int]:
-    count = len(values)
-    lengths = (count - 1, count + 1, count + 2, count // 2, 2 * count, count - 2, count + 4, 1, 0)
+    """Mostly a shorter list. That is read past its end, which shows only now and then, where a longer one is taken."""
+    count, shorter = len(values), (len(values) - 1, len(values) // 2, len(values) - 2, 1)
+    lengths = (*shorter, count + 1, count + 2, 2 * count, count + 4, *shorter, 0)
     length = c.pick([length for length in lengths if 0 <= length != count])
     return (values + [filler] * length)[:length]
 
