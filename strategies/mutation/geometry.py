@@ -81,6 +81,11 @@ def _set_channels(c: Choices, layer: Layer) -> list[Size]:
     return [name]
 
 
+def _set_blocks(c: Choices, layer: Layer) -> list[Size]:
+    """A depthwise layer stays one."""
+    return (_set_depth if layer.channels == 1 < layer.group else _set_channels)(c, layer)
+
+
 def _set_depth(c: Choices, layer: Layer) -> list[Size]:
     layer.group = channel_count(c)
     return ["group"]
@@ -196,9 +201,10 @@ _NEEDS: Mapping[Move, tuple[str, ...]] = {
     _pad_beyond_half: ("pads", "wide_pads"),
 }
 """The features without which a change is not made."""
+_OF_SIZES = _set_width, _single_position, _set_batch, _set_blocks, _set_depth
 
 
-def moves_of(c: Choices, view: NodeView) -> Mapping[Move, int]:
+def moves_of(c: Choices, view: NodeView, *, sizes_only: bool = False) -> Mapping[Move, int]:
     """The changes that suit a windowed node, with their shares."""
     moves: dict[Move, int] = {
         _set_width: 18,
@@ -214,9 +220,11 @@ def moves_of(c: Choices, view: NodeView) -> Mapping[Move, int]:
     if "output_padding" in view.attributes:
         moves[_set_output_padding] = 3
     if "w" in view.roles:
-        moves |= {_set_channels: 17, set_groups: 8, pad_beyond_kernel: 5}
+        moves |= {_set_channels: 6, _set_blocks: 11, set_groups: 8, pad_beyond_kernel: 5}
     else:
         moves |= {_set_depth: 15, _pad_beyond_half: 3}
+    if sizes_only:
+        return {move: share for move, share in moves.items() if move in _OF_SIZES}
     return {move: share for move, share in moves.items() if all(map(c.allows, _NEEDS.get(move, ())))}
 
 

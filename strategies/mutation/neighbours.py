@@ -27,7 +27,8 @@ from .parameters import with_rescaled_output
 
 _ATTEMPTS = 12
 _BUDGETS = {4_000: 50, 15_000: 32, 50_000: 15, 150_000: 3}
-_CORNERED_SHARE = 50
+_AIMED_SORTS = {"corners": 50, "sizes": 25, "any": 25}
+"""Only the last changes layouts, types and kernel shapes, which mostly leads to another kernel."""
 _MOST_CORNERED_COST = 50_000
 
 
@@ -86,11 +87,12 @@ def _changed(c: Choices, parent: Case, views: list[NodeView], corners: Collectio
     edits = {**edits_of(c, parent, views), **flag_edits(c, views)}
     count = c.weighted({1: 45, 2: 35, 3: 20})
     share = sum(edits.values())
-    resizes = sum(not c.chance(100 * share // (share + 85)) for _ in range(count))
+    sort = c.weighted(_AIMED_SORTS) if corners else "any"
+    resizes = sum(sort != "any" or not c.chance(100 * share // (share + 85)) for _ in range(count))
     windowed = next((view for view in views if view.windowed), None)
     if windowed and (layer := layer_of(windowed)):
-        moves = moves_of(c, windowed)
-        ways = moves_among(c, windowed, corners) if corners and c.chance(_CORNERED_SHARE) else []
+        moves = moves_of(c, windowed, sizes_only=sort != "any")
+        ways = moves_among(c, windowed, corners) if sort == "corners" else []
         chosen = [c.weighted(moves) for _ in range(min(resizes, 1) if ways else resizes)] + ways
         case = _with_moved_layer(
             c, parent, views, windowed, layer, chosen, _MOST_CORNERED_COST if ways else MOST_ELEMENTS
