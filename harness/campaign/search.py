@@ -9,6 +9,7 @@ from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from math import prod
 from random import Random
 
 from convfuzz.harness.options.parsing import Options
@@ -30,6 +31,7 @@ _CONVOLUTION_DEPTH = 6
 """Above the floor, a convolution's path gets so many cases for each of another's. It branches on far more sizes."""
 _THIN_SHARE = 0.001
 """A path gets no mutants once it is above the floor by this share of the run's cases."""
+_ODDS_OF_RANKS = {"1-D": 0.2, "3-D": 0.6}
 _DOUBTED_CORNER_SHARE = 0.25
 """Of a path's broods, those that vary a corner which its kernel seems to need, or not to take."""
 _MOST_COST_PER_CASE = 7
@@ -162,8 +164,12 @@ def _is_free(corner: str, record: PathRecord) -> bool:
 
 
 def _odds(parent: Parent, record: PathRecord) -> float:
-    """Best for a cheap one in corners that few of the path's cases have been in."""
-    return sum(1 / record.corners.get(corner, 1) for corner in parent.corners or (ANY,)) / parent.cost
+    """Best for a cheap one in corners that few of the path's cases have been in.
+
+    No mutant changes its number of axes, so that counts apart. One is cheapest, but leaves much of a kernel unused.
+    """
+    rarity = sum(1 / record.corners.get(corner, 1) for corner in parent.corners or (ANY,))
+    return rarity / parent.cost * prod(_ODDS_OF_RANKS.get(corner, 1) for corner in parent.corners)
 
 
 def _expect(record: PathRecord, size: int) -> None:

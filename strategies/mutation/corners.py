@@ -9,19 +9,19 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from convfuzz.oracles.node_view import NodeView
-from convfuzz.strategies.engine import Choices
+from convfuzz.oracles.node_view import LooseAxis, NodeView
+from convfuzz.strategies.engine import Axis, Choices
 from convfuzz.strategies.families.layer import Layer, Size
 
 from . import geometry
-from .geometry import Move, set_dilations, set_strides
+from .geometry import Move, set_dilations, set_kernel, set_pads, set_strides
 
 ANY = ""
 """The corner that every case is in."""
 
 _BLOCK = 16
 _WIDE = 24
-_ENTERING_SHARE, _LEAVING_SHARE = 28, 70
+_LEAVING_SHARE = 70
 
 
 def _pad_beyond_input(c: Choices, layer: Layer) -> list[Size]:
@@ -74,6 +74,30 @@ def _at_least(least: int, draw: Callable[[Choices], int], c: Choices) -> int:
     return size
 
 
+def _one_row(c: Choices, layer: Layer) -> list[Size]:
+    for at in range(len(layer.window.axes) - 1):
+        layer.set_positions(at, 1)
+    return []
+
+
+def _leave_columns_unread(c: Choices, layer: Layer) -> list[Size]:
+    axis = layer.window.axes[-1]
+    if axis.stride > 1 and not layer.transposed:
+        axis.size += c.between(1, min(axis.stride, 8) - 1) - _unread(axis)
+    return []
+
+
+def _read_every_column(c: Choices, layer: Layer) -> list[Size]:
+    axis = layer.window.axes[-1]
+    if not layer.transposed:
+        axis.size = max(1, axis.size - _unread(axis))
+    return []
+
+
+def _unread(axis: Axis | LooseAxis) -> int:
+    return (axis.size + axis.begin + axis.end - axis.span) % axis.stride
+
+
 def _ungroup(c: Choices, layer: Layer) -> list[Size]:
     layer.channels, layer.filters, layer.group = layer.x[1], layer.y[1], 1
     return []
@@ -98,9 +122,13 @@ def _small_batch(c: Choices, layer: Layer) -> list[Size]:
 
 
 def _few_rows(c: Choices, layer: Layer) -> list[Size]:
-    for at in range(len(layer.window.axes)):
+    for at in range(len(layer.window.axes) - 1):
         layer.set_positions(at, c.between(2, 5))
     return []
+
+
+def _few_positions(c: Choices, layer: Layer) -> list[Size]:
+    return _few_rows(c, layer) + _few_columns(c, layer)
 
 
 def _few_columns(c: Choices, layer: Layer) -> list[Size]:
@@ -108,7 +136,17 @@ def _few_columns(c: Choices, layer: Layer) -> list[Size]:
     return []
 
 
+def _pad(c: Choices, layer: Layer) -> list[Size]:
+    return set_pads(c, layer, c.pick(("half", "within", "uneven")))
+
+
+def _widen_kernel(c: Choices, layer: Layer) -> list[Size]:
+    return set_kernel(c, layer, c.pick(("square", "square", "one axis")))
+
+
 class _Ways(NamedTuple):
+    share: int
+    """Of the mutants that go in. It is higher for the corners that networks are in."""
     into: Move
     out: Move
     feature: str = ""
@@ -117,17 +155,21 @@ class _Ways(NamedTuple):
 
 
 _WAYS = {
-    "grouped": _Ways(_group, _ungroup, "groups", needs_weight=True),
-    "one channel": _Ways(_one_channel, _several_channels, needs_weight=True),
-    "blocks of channels": _Ways(_channel_blocks, _few_channels, needs_weight=True),
-    "large batch": _Ways(_large_batch, _small_batch),
-    "strided": _Ways(partial(set_strides, plain=0), partial(set_strides, plain=100), "strides"),
-    "dilated": _Ways(partial(set_dilations, plain=0), partial(set_dilations, plain=100), "dilation"),
-    "input within a step": _Ways(geometry.shorten_input, _few_rows),
-    "pads beyond the input": _Ways(_pad_beyond_input, geometry.set_pads, "pads", needs_weight=True),
-    "pads beyond the kernel": _Ways(geometry.pad_beyond_kernel, geometry.set_pads, "pads", needs_weight=True),
-    "one column": _Ways(_one_column, _few_columns),
-    "wide": _Ways(_widen, _few_columns),
+    "grouped": _Ways(25, _group, _ungroup, "groups", needs_weight=True),
+    "one channel": _Ways(25, _one_channel, _several_channels, needs_weight=True),
+    "blocks of channels": _Ways(25, _channel_blocks, _few_channels, needs_weight=True),
+    "large batch": _Ways(15, _large_batch, _small_batch),
+    "pointwise": _Ways(15, partial(set_kernel, shape="pointwise"), _widen_kernel),
+    "strided": _Ways(35, partial(set_strides, plain=0), partial(set_strides, plain=100), "strides"),
+    "dilated": _Ways(30, partial(set_dilations, plain=0), partial(set_dilations, plain=100), "dilation"),
+    "padded": _Ways(30, _pad, partial(set_pads, style="none"), "pads"),
+    "input within a step": _Ways(15, geometry.shorten_input, _few_positions),
+    "pads beyond the input": _Ways(10, _pad_beyond_input, set_pads, "pads", needs_weight=True),
+    "pads beyond the kernel": _Ways(15, geometry.pad_beyond_kernel, set_pads, "pads", needs_weight=True),
+    "one row": _Ways(10, _one_row, _few_rows),
+    "one column": _Ways(25, _one_column, _few_columns),
+    "wide": _Ways(30, _widen, _few_columns),
+    "unread columns": _Ways(40, _leave_columns_unread, _read_every_column),
 }
 """In an order in which a later one seldom undoes an earlier one."""
 
@@ -143,6 +185,11 @@ def corners_of(views: Sequence[NodeView]) -> list[str]:
         channels = (x[1] // groups, view.out_channels // groups) if view.out_channels else x[1:2]
         is_depthwise = groups > 1 and channels[0] == 1
         holds |= {
+            f"{len(axes)}-D": True,
+            "pointwise": all(axis.kernel == 1 for axis in axes),
+            "padded": any(axis.begin or axis.end for axis in axes),
+            "one row": len(axes) > 1 and prod(view.output[-len(axes) : -1]) == 1,
+            "unread columns": not view.transposed and _unread(axes[-1]) > 0,
             "strided": any(axis.stride > 1 for axis in axes),
             "unequal strides": len({axis.stride for axis in axes}) > 1,
             "dilated": prod(axis.dilation for axis in axes) > 1,
@@ -167,7 +214,7 @@ def moves_among(c: Choices, view: NodeView, corners: Collection[str]) -> list[Mo
             continue
         if name == "dilated" and "dilations" not in view.attributes:
             continue
-        if c.chance(_ENTERING_SHARE):
+        if c.chance(ways.share):
             entering.append(ways.into)
         elif name in present and c.chance(_LEAVING_SHARE):
             leaving.append(ways.out)

@@ -103,11 +103,11 @@ def set_groups(c: Choices, layer: Layer) -> list[Size]:
     return ["group"]
 
 
-def _set_kernel(c: Choices, layer: Layer) -> list[Size]:
+def set_kernel(c: Choices, layer: Layer, shape: str = "") -> list[Size]:
     axes = layer.window.axes
     counts = [layer.positions(at) for at in range(len(axes))]
     kernels = list(layer.window.kernel)
-    match c.weighted({"pointwise": 25, "square": 35, "one axis": 25, "long": 15}):
+    match shape or c.weighted({"pointwise": 25, "square": 35, "one axis": 25, "long": 15}):
         case "pointwise":
             kernels = [1] * len(axes)
         case "square":
@@ -156,8 +156,8 @@ def set_dilations(c: Choices, layer: Layer, plain: int = 55) -> list[Size]:
     return []
 
 
-def set_pads(c: Choices, layer: Layer) -> list[Size]:
-    style = c.weighted({"none": 30, "half": 35, "within": 20, "uneven": 15})
+def set_pads(c: Choices, layer: Layer, style: str = "") -> list[Size]:
+    style = style or c.weighted({"none": 30, "half": 35, "within": 20, "uneven": 15})
     for axis in layer.window.axes:
         if style == "none":
             axis.begin = axis.end = 0
@@ -211,7 +211,7 @@ def moves_of(c: Choices, view: NodeView, *, sizes_only: bool = False) -> Mapping
         _single_position: 4,
         shorten_input: 6,
         _set_batch: 7,
-        _set_kernel: 9,
+        set_kernel: 9,
         set_strides: 10,
         set_pads: 7,
     }
