@@ -173,9 +173,11 @@ def _is_strided_pointwise_gradient(e):
     return _on_onednn(e, "float32", gradients=True) and max(e.weight.shape[2:]) == 1 and e.largest("strides") > 1
 
 
-def _is_dilated_depthwise_gradient(e):
-    is_depthwise = e.attrs.get("group", 1) > 1 and e.weight.shape[1] == 1
-    return _on_onednn(e, "bfloat16", gradients=True) and is_depthwise and e.largest("dilations") > 1
+def _is_dilated_gradient(e):
+    """It was reported on a depthwise layer. 17 channels in one group fail from the same width on, and 16 do not."""
+    has_a_tail = e.weight.shape[1] % 16 > 0 and e.x.shape[1] > 1
+    has_dilated_rows = max(e.attrs.get("dilations", ())[:-1], default=1) > 1
+    return _on_onednn(e, "bfloat16", gradients=True) and has_a_tail and has_dilated_rows
 
 
 def _has_columns_of_padding_alone(e):
@@ -237,8 +239,8 @@ DEFECTS = (
            _is_one_channel_and_strided, "one_channel_forward"),
     Defect("torch-cpu", "conv2d: crash in a strided 1x1 weight gradient", "Conv", _DIES, None,
            _is_strided_pointwise_gradient, "pointwise_gradient"),
-    Defect("torch-cpu", "conv2d: bfloat16 weight gradient, depthwise and dilated", "Conv", "wrong_value memory", None,
-           _is_dilated_depthwise_gradient, "depthwise_gradient"),
+    Defect("torch-cpu", "conv2d: bfloat16 weight gradient, with dilated rows", "Conv", "wrong_value memory", None,
+           _is_dilated_gradient, "depthwise_gradient"),
     Defect("torch-cpu", "conv2d: crash with a bias and pads beyond the kernel", "Conv", _DIES, None,
            _has_columns_of_padding_alone, "many_threads"),
     Defect("torch-meta", "conv_transpose accepts output_padding = stride", f"ConvTranspose {_DYNAMIC}",

@@ -115,6 +115,12 @@ def channels_last(case, dtype="float32"):
 ONE_CHANNEL = single("Conv", (2, 1, 4, 4), (1, 1, 3, 3), strides=(1, 2))
 POINTWISE = single("Conv", (2, 3, 5, 64), (16, 3, 1, 1), strides=(1, 2))
 DEPTHWISE = single("Conv", (1, 2, 2, 29), (2, 1, 1, 1), group=2, dilations=(2, 1))
+
+
+def dilated(channels):
+    return single("Conv", (1, channels, 2, 30), (1, channels, 1, 2), dilations=(2, 1))
+
+
 FAR_PADDED = single("Conv", (2, 3, 1, 1), (1, 3, 3, 1), (1,), strides=(2, 2), pads=(1, 63, 1, 63))
 
 
@@ -128,6 +134,8 @@ FAR_PADDED = single("Conv", (2, 3, 1, 1), (1, 3, 3, 1), (1,), strides=(2, 2), pa
         (channels_last(POINTWISE), "crash", "native+gradients", []),
         (channels_last(DEPTHWISE, "bfloat16"), "wrong_value", "onednn+gradients", ["depthwise_gradient"]),
         (channels_last(DEPTHWISE), "wrong_value", "onednn+gradients", []),
+        (channels_last(dilated(17), "bfloat16"), "wrong_value", "onednn+gradients", ["depthwise_gradient"]),
+        (channels_last(dilated(16), "bfloat16"), "wrong_value", "onednn+gradients", []),
         (channels_last(FAR_PADDED), "crash", "onednn+threads=32", ["many_threads"]),
         (channels_last(POINTWISE), "crash", "onednn+threads=32", []),
     ],

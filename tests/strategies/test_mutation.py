@@ -1,4 +1,6 @@
+from collections import Counter
 from dataclasses import replace
+from itertools import combinations
 from math import prod
 from random import Random
 
@@ -10,6 +12,7 @@ from convfuzz.oracles.node_view import node_views
 from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS, chain_of
 from convfuzz.strategies.mutation import mutated
+from convfuzz.strategies.mutation.corners import CORNERS, corners_of
 from convfuzz.strategies.networks import layer_case, network_layers
 
 DQ, Q = "DequantizeLinear", "QuantizeLinear"
@@ -166,3 +169,20 @@ def test_quantised_mutants_neither_saturate_nor_collapse():
     parent = layer_case(rng, network_layer("MobileNetV2", "stage 6 depthwise"), (DQ, "Conv", "Add", Q))
     results = [judge(mutated(parent, rng)).outputs["y"].values for _ in range(30)]
     assert sum(len(np.unique(y)) > 20 for y in results) >= 27
+
+
+def corners_of_mutants(corners, count):
+    ones = {"x": np.ones((2, 4, 6, 6), np.float32), "w": np.ones((4, 4, 3, 3), np.float32)}
+    parent, rng = Case((Node("Conv", ("x", "w")),), {name: Tensor(data) for name, data in ones.items()}, 17), Random(1)
+    mutants = filter(None, (mutated(parent, rng, corners=corners) for _ in range(count)))
+    return [set(corners_of(node_views(case, judge(case, values=False).shapes))) for case in mutants]
+
+
+def test_aimed_mutants_meet_in_every_pair_of_corners_that_can_hold_together():
+    met = {pair for found in corners_of_mutants(CORNERS, 1000) for pair in combinations(sorted(found), 2)}
+    assert set(combinations(sorted(CORNERS), 2)) - met == {("one column", "wide")}
+
+
+def test_aimed_mutants_keep_mostly_to_the_corners_that_they_are_given():
+    counts = Counter(corner for found in corners_of_mutants(["dilated"], 300) for corner in found)
+    assert counts["dilated"] > 3 * max(counts["strided"], counts["pointwise"])

@@ -1,5 +1,8 @@
 """The torch adapters, against the real library."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from torch_cases import DEFECTS, behind_a_pad, case_of, counting, in_style, ints
@@ -118,6 +121,16 @@ def test_a_style_changes_the_call_and_leaves_every_result_right(cpu, words, case
     assert words in cpu.adapter.call(case, judged.verdict).text
     assert trial.result == "pass"
     assert trial.runs[-1][1].outputs.keys() == judged.verdict.outputs.keys()
+
+
+def test_a_tangent_does_not_make_each_new_worker_import_the_compiler():
+    script = """
+import sys, torch, convfuzz.harness.backends.torch.worker.cpu
+with torch.autograd.forward_ad.dual_level() as level:
+    torch.nn.functional.lp_pool1d(torch._make_dual(torch.ones(1, 4), torch.ones(1, 4), level), 2, 2)
+print("torch._dynamo" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
 
 
 def test_a_clip_whose_bound_float16_cannot_hold_is_no_refusal(cpu):

@@ -84,15 +84,15 @@ def test_mutants_level_the_thin_paths_and_leave_the_full_ones():
 
 
 def test_above_the_floor_convolutions_get_more_than_the_others():
-    records = {"conv": record(110, convolutions=110), "pool": record(110)} | {"thin": record(0)}
+    records = {"conv": record(104, convolutions=104), "pool": record(104)} | {"thin": record(0)}
     mutants, _ = mutants_by_path(records, cases_run=500_000)
-    assert (mutants["conv"] > 4 * mutants["pool"] > 0, mutants["thin"] > 110) == (True, True)
+    assert (mutants["conv"] > 4 * mutants["pool"] > 0, mutants["thin"] > 104) == (True, True)
 
 
 def test_a_minor_operators_path_waits_until_the_others_are_at_the_floor():
     minor = {"minor": replace(record(1), minor=1)}
     starved, _ = mutants_by_path(minor | {f"conv {number}": record(50) for number in range(40)})
-    served, _ = mutants_by_path(minor | {"conv": record(110)})
+    served, _ = mutants_by_path(minor | {"conv": record(104)})
     assert (starved["minor"], served["minor"] > 50) == (0, True)
 
 
@@ -112,7 +112,6 @@ def test_a_mutant_meets_its_parents_kernels_with_gradients_and_now_and_then_with
         "guarded": tuned._replace(guards_heap=True),
         "threads": tuned._replace(threads=8),
         "other kernels": tuned._replace(kernels="loops"),
-        "other instruction set": tuned._replace(instruction_set="new"),
     }
     offered = [Variant(name, 0.001, circumstances=each) for name, each in circumstances.items()]
     adapter = SimpleNamespace(variants=lambda case, verdict: offered)
@@ -121,6 +120,34 @@ def test_a_mutant_meets_its_parents_kernels_with_gradients_and_now_and_then_with
     assert 3 < taken.pop("threads") < 30
     assert 3 < taken.pop("guarded") < 30
     assert taken == dict.fromkeys(("plain", "gradients"), len(mutants))
+
+
+def test_a_convolutions_mutant_also_runs_on_the_other_instruction_sets_that_have_other_kernels():
+    tuned = Circumstances("tuned", instruction_set="new")
+    offered = [
+        Variant("forward", 0.3, circumstances=tuned),
+        Variant("gradients", circumstances=tuned._replace(gradients=True)),
+        Variant("old", 0.2, worker="old", circumstances=tuned._replace(instruction_set="old")),
+        Variant("alike", 0.02, worker="alike", circumstances=tuned._replace(instruction_set="alike")),
+        Variant("loops", circumstances=tuned._replace(kernels="loops")),
+    ]
+    adapter = SimpleNamespace(variants=lambda case, verdict: offered)
+    taken = Counter(
+        name for size in range(2, 62) for name in aimed_variants(adapter, JudgedCase(conv(size)), "forward")
+    )
+    assert (taken["gradients"], taken["old"], taken["loops"]) == (60, 60, 0)
+    assert 0 < taken["alike"] < taken["forward"] < 30
+    pool = Case((Node("MaxPool", ("x",), attrs={"kernel_shape": (2,)}),), {"x": conv().tensors["x"]}, 17)
+    assert "old" not in aimed_variants(adapter, JudgedCase(pool), "forward")
+
+
+def test_mutants_mostly_vary_the_corners_that_their_kernel_is_known_to_be_indifferent_to():
+    corners = {"": 50, "strided": 20, "grouped": 50}
+    _, units = mutants_by_path({"depthwise": record(50, convolutions=50, corners=corners)}, cases_run=500_000)
+    broods = [brood for unit in units for brood in unit.broods]
+    varied = Counter(corner for brood in broods for corner in brood.corners)
+    assert varied["strided"] == len(broods)
+    assert all(0 < varied[corner] < len(broods) / 2 for corner in ("grouped", "dilated"))
 
 
 def test_a_path_that_is_dear_or_out_of_reach_does_not_take_the_budget():
@@ -146,7 +173,7 @@ def test_a_time_budget_hurries_the_paths_that_are_below_the_floor():
     def mutants(cases):
         return mutants_by_path({str(n): record(cases) for n in range(100)}, units=1, budget="9s")[0].total()
 
-    assert mutants(1) > 1.5 * mutants(110) > 0
+    assert mutants(1) > 1.5 * mutants(104) > 0
 
 
 @pytest.mark.parametrize(
