@@ -75,6 +75,8 @@ def confirm(
         sure, most = 1, _MOST_IF_SLOW
     if kind == "hang":
         patience = hang_patience(backend, judged) if final else _FIRST_HANG_PATIENCE
+        if judged.is_absurd:
+            most = 1  # A vast loop that has ended once is slow, whatever another attempt shows.
     offered = backend.adapter.variants(judged.case, judged.verdict)
     failing = next((each for each in offered if each.name == variant), offered[0])
     rate = Rate(Trial(judged))

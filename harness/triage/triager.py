@@ -41,6 +41,8 @@ _SHRINK_STEPS = 1500
 _DELAYED_TIMES = 8
 _HARMLESS_LOOP = 8
 _RETREAT = (1, 2, 4, 8)
+_RETREAT_FROM_A_HANG = (1, 4)
+"""A case that turns out to be only slow costs seconds."""
 _LEAST_ATTEMPTS_TO_DIAGNOSE = 2
 _BY_DAMAGE = ("memory", "wrong_value")
 
@@ -195,7 +197,8 @@ class Triager:
     ) -> Fingerprint | None:
         # Probes are hasty, so the smallest case may not bear a patient look. Then go back, in growing strides.
         pending = replace(pending, variant=plainest(self.backend, prober.judged, prober.failure).variant.name)
-        for judged in dict.fromkeys([*(trail[-back] for back in _RETREAT if back <= len(trail)), trail[0]]):
+        retreat = _RETREAT_FROM_A_HANG if pending.kind == "hang" else _RETREAT
+        for judged in dict.fromkeys([*(trail[-back] for back in retreat if back <= len(trail)), trail[0]]):
             rate = self._confirm(pending, judged, times=prober.times, final=True)
             if rate.failure and not rate.is_rare and genuine(self.backend, judged, rate.failure):
                 break
