@@ -71,17 +71,21 @@ def campaign(*flags, **options):
 def baseline(arguments):
     cases = arguments.cases or 40_000
     plain_test = sys.executable, Path(__file__).with_name("plain_given.py")
-    ratios = []
+    ratios, limits = [], []
     for seed in range(arguments.rounds):
         plain = Measured(*plain_test, seed, min(cases, 5000), one_core=True)
         ours, results = campaign(*CONVS, "-n", 1, "--cases", cases, "--seed", seed, one_core=True, sample=True)
         theirs, rate = float(plain.output), results["cases"] / ours.seconds
         ratios.append(rate / theirs)
+        limits.append(rate / theirs / ours.share_in_workers)
+        runs = sum(sum(each["variants"].values()) for each in results["backends"].values())
         print(
             f"plain @given {theirs:.0f}/s, convfuzz {rate:.0f}/s, {results['cases'] / results['geometries']:.1f} cases "
-            f"per geometry, {ours.share_in_workers:.0%} of CPU time in the runtimes' processes"
+            f"per geometry, {runs / results['cases']:.1f} runs per case, "
+            f"{ours.share_in_workers:.0%} of CPU time in the runtimes' processes"
         )
-    print(f"median ratio {statistics.median(ratios):.2f}")
+    ratio, limit = statistics.median(ratios), statistics.median(limits)
+    print(f"median ratio {ratio:.2f}; with a harness that cost nothing, {limit:.2f}")
 
 
 def workers(arguments):
