@@ -25,6 +25,7 @@ from convfuzz.strategies.batches import draw_batch
 
 CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
 CONVS = ["--op", "Conv", "--only", "valid", "--backend", "ort-cpu", "--backend", "torch-cpu"]
+QUICK_CASES = ["--op", "Pad", "--op", "DepthToSpace", "--only", "valid", "--backend", "ort-cpu"]
 
 
 class Measured:
@@ -117,7 +118,7 @@ def growth(arguments):
     most = arguments.cases or 1_000_000
     seconds, peaks = [], []
     for cases in most // 10, most:
-        measured, results = campaign(*CONVS, "--cases", cases, "--seed", 1, sample=True)
+        measured, results = campaign(*QUICK_CASES, "--cases", cases, "--seed", 1, sample=True)
         seconds.append(measured.seconds / results["cases"])
         peaks.append(measured.peak)
         print(f"{results['cases']:,} cases: {seconds[-1] * 1e6:.0f} µs each, peak {measured.peak >> 20} MiB")
