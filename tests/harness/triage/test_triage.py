@@ -2,10 +2,12 @@ import subprocess
 import sys
 
 import pytest
-from faulty import LIGHT, campaign, conv, plant
+from faulty import LIGHT, campaign, conv, plant, started
 
 from convfuzz.corpus import read_case
+from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage import probing
+from convfuzz.harness.triage.confirming import confirm
 
 TWO_FAULTS = """
     if group > 1 and max(dilations) > 1: y = y + 1
@@ -79,6 +81,13 @@ def test_a_loop_over_an_absurd_argument_is_shrunk_to_a_case_that_still_hangs(tmp
     case = read_case(tmp_path / "out" / finding.path / "case.json")
     assert (finding.kind, finding.shrunk) == ("hang", True)
     assert (case.tensors["x"].data.size, case.nodes[0].attrs) == (1, {"strides": (2**30,)})
+
+
+def test_an_absurd_case_that_ends_is_not_waited_for_again_as_an_ordinary_one_is(tmp_path):
+    cases = conv(strides=(2**30,)), conv()
+    with started(plant(tmp_path, declines=False)) as backend:
+        rates = [confirm(backend, JudgedCase(case), "hang", "", lambda: False) for case in cases]
+    assert [(rate.repeats, rate.attempts) for rate in rates] == [(0, 1), (0, 3)]
 
 
 def test_a_crash_has_its_signal_and_native_frames(tmp_path):
