@@ -9,12 +9,12 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from convfuzz.oracles.node_view import LooseAxis, NodeView
-from convfuzz.strategies.engine import Axis, Choices
+from convfuzz.oracles.node_view import NodeView
+from convfuzz.strategies.engine import Choices
 from convfuzz.strategies.families.layer import Layer, Size
 
 from . import geometry
-from .geometry import Move, set_dilations, set_kernel, set_pads, set_strides
+from .geometry import Move, set_dilations, set_kernel, set_pads, set_strides, unread
 
 ANY = ""
 """The corner that every case is in."""
@@ -83,23 +83,14 @@ def _one_row(c: Choices, layer: Layer) -> list[Size]:
 def _leave_columns_unread(c: Choices, layer: Layer) -> list[Size]:
     axis = layer.window.axes[-1]
     if axis.stride > 1 and not layer.transposed:
-        axis.size += c.between(1, min(axis.stride, 8) - 1) - _unread(axis)
+        axis.size += c.between(1, min(axis.stride, 8) - 1) - unread(axis)
     return []
 
 
 def _read_every_column(c: Choices, layer: Layer) -> list[Size]:
     axis = layer.window.axes[-1]
     if not layer.transposed:
-        axis.size = max(1, axis.size - _unread(axis))
-    return []
-
-
-def _unread(axis: Axis | LooseAxis) -> int:
-    return (axis.size + axis.begin + axis.end - axis.span) % axis.stride
-
-
-def _ungroup(c: Choices, layer: Layer) -> list[Size]:
-    layer.channels, layer.filters, layer.group = layer.x[1], layer.y[1], 1
+        axis.size = max(1, axis.size - unread(axis))
     return []
 
 
@@ -155,7 +146,7 @@ class _Ways(NamedTuple):
 
 
 _WAYS = {
-    "grouped": _Ways(25, _group, _ungroup, "groups", needs_weight=True),
+    "grouped": _Ways(25, _group, geometry.ungroup, "groups", needs_weight=True),
     "one channel": _Ways(25, _one_channel, _several_channels, needs_weight=True),
     "blocks of channels": _Ways(25, _channel_blocks, _few_channels, needs_weight=True),
     "large batch": _Ways(15, _large_batch, _small_batch),
@@ -189,7 +180,7 @@ def corners_of(views: Sequence[NodeView]) -> list[str]:
             "pointwise": all(axis.kernel == 1 for axis in axes),
             "padded": any(axis.begin or axis.end for axis in axes),
             "one row": len(axes) > 1 and prod(view.output[-len(axes) : -1]) == 1,
-            "unread columns": not view.transposed and _unread(axes[-1]) > 0,
+            "unread columns": not view.transposed and unread(axes[-1]) > 0,
             "strided": any(axis.stride > 1 for axis in axes),
             "unequal strides": len({axis.stride for axis in axes}) > 1,
             "dilated": prod(axis.dilation for axis in axes) > 1,

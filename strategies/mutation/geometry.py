@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from convfuzz.oracles.model import Case, Shape
-from convfuzz.oracles.node_view import NodeView
+from convfuzz.oracles.node_view import LooseAxis, NodeView
 from convfuzz.oracles.operators import Family
 from convfuzz.strategies.edits.editing import Impossible, with_attribute, with_list, with_tensors
 from convfuzz.strategies.engine import Axis, Choices, Window
@@ -39,13 +39,18 @@ def batch_size(c: Choices) -> int:
     return c.pick((1, 1, 1, 2, 2, 3, c.between(4, 9), c.pick((15, 16, 17, 32, 33)), c.between(40, 130)))
 
 
+def unread(axis: Axis | LooseAxis) -> int:
+    """The last elements of a padded axis, which no window reaches."""
+    return (axis.size + axis.begin + axis.end - axis.span) % axis.stride
+
+
 def _set_width(c: Choices, layer: Layer) -> list[Size]:
     last = len(layer.window.axes) - 1
     at = last if c.chance(75) else c.below(last + 1)
     layer.set_positions(at, width(c))
     if c.chance(40) and not layer.transposed:
         axis = layer.window.axes[at]
-        axis.size += c.below(min(axis.stride, 8)) - (axis.size + axis.begin + axis.end - axis.span) % axis.stride
+        axis.size += c.below(min(axis.stride, 8)) - unread(axis)
     return [at]
 
 
@@ -91,11 +96,15 @@ def _set_depth(c: Choices, layer: Layer) -> list[Size]:
     return ["group"]
 
 
+def ungroup(c: Choices, layer: Layer) -> list[Size]:
+    layer.channels, layer.filters, layer.group = layer.x[1], layer.y[1], 1
+    return []
+
+
 def set_groups(c: Choices, layer: Layer) -> list[Size]:
     match c.weighted({"one": 40, "few": 25 * c.allows("wide_groups"), "depthwise": 35}):
         case "one":
-            layer.channels, layer.filters, layer.group = layer.x[1], layer.y[1], 1
-            return []
+            return ungroup(c, layer)
         case "few":
             layer.group = c.pick((2, 2, 3, 4, 8))
         case "depthwise":

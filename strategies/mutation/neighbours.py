@@ -28,7 +28,7 @@ from .parameters import with_rescaled_output
 _ATTEMPTS = 12
 _BUDGETS = {4_000: 50, 15_000: 32, 50_000: 15, 150_000: 3}
 _AIMED_SORTS = {"corners": 50, "sizes": 25, "any": 25}
-"""Only the last changes layouts, types and kernel shapes, which mostly leads to another kernel."""
+"""Only the last changes layouts and types, which mostly leads to another kernel."""
 _MOST_CORNERED_COST = 50_000
 
 
