@@ -43,6 +43,10 @@ class Rate:
         return self.repeats < self.attempts
 
     @property
+    def varies(self) -> bool:
+        return len(self.results) > 1
+
+    @property
     def is_rare(self) -> bool:
         """Whether it would take too many runs to tell what makes it pass."""
         return self.repeats < self.attempts * _LEAST_RATE or not self.repeats

@@ -48,7 +48,7 @@ class Prober:
 
     A delayed death needs the case run several `times` in one worker, and a flaky failure several `attempts`. With a
     `peer`, the failure is the same only if the peer has it too exactly when it is `shared`. A case that `hangs` says
-    would hang is not run.
+    would hang is not run. A failure `varies` if its wrong values differ from run to run.
     """
 
     def __init__(
@@ -65,6 +65,7 @@ class Prober:
         self.backend, self.judged, self.failure = backend, judged, failure
         self._peer, self._shared, self._hangs, self._stopped = peer, shared, hangs, stopped
         self.times = self.attempts = 1
+        self.varies = False
         self._passing: JudgedCase | None = None
         self._probes: dict[tuple[bytes, int], Probe] = {}
         self._remembered = 0

@@ -163,7 +163,7 @@ class Triager:
         if rate.is_rare or not rate.failure:
             return self._rare(pending, rate)
         prober = self._prober(judged, rate.failure, pending.shared)
-        prober.times, prober.attempts = times, rate.attempts_for(FAILURES_TO_SHRINK)
+        prober.times, prober.attempts, prober.varies = times, rate.attempts_for(FAILURES_TO_SHRINK), rate.varies
         try:
             return self._shrink(pending, prober)
         finally:
@@ -206,12 +206,12 @@ class Triager:
             return self._rare(pending, rate)
         if _is_by_chance(pending.kind, rate) and (overrun := self._overrun(pending, judged)):
             return self.conclude(overrun)
-        prober.judged, prober.failure = judged, rate.failure
+        prober.judged, prober.failure, prober.varies = judged, rate.failure, rate.varies
         prober.attempts = rate.attempts_for(FAILURES_TO_DIAGNOSE)
         if rate.attempts > 1:
             prober.attempts = max(prober.attempts, _LEAST_ATTEMPTS_TO_DIAGNOSE)
         diagnosis = diagnose(prober, boundary.allows)
-        if len(rate.results) > 1 and diagnosis.signature != ROUNDING:
+        if rate.varies and diagnosis.signature != ROUNDING:
             diagnosis.signature = ""
         if known := self._recognise(prober, pending.shared, diagnosis.signature):
             return known
@@ -266,7 +266,7 @@ class Triager:
             _log.info("%s joins the cause %s, into which it would shrink", finding.id, parent.cause)
             finding.cause = finding.key = parent.cause
         finding.repeats, finding.attempts = rate.repeats, rate.attempts
-        finding.shrunk, finding.varies = prober is not None, len(rate.results) > 1
+        finding.shrunk, finding.varies = prober is not None, rate.varies
         if prober is None and failure.kind == "crash":
             finding.note = "The worker had run other cases too, and one of those may be the cause."
         if prober and judged.rules and (mended := mended_neighbour(prober)):

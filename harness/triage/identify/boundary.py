@@ -9,7 +9,7 @@ from convfuzz.harness.triage.shrink.quantisers import has_unequal_pair, requanti
 
 from .curing import with_other_values
 from .diagnosis import ROOM, Diagnosis
-from .error_patterns import Errors, split_pattern, value_claim
+from .error_patterns import Errors, is_amount, split_pattern, value_claim
 from .fingerprint import Fingerprint, mechanisms_of
 from .measures import SIZES, Measures
 from .recognition import matches
@@ -24,6 +24,8 @@ class Boundary:
     def __init__(self, prober: Prober, known: Iterable[Fingerprint]) -> None:
         start, first = Measures(prober.judged), Errors(prober.failure)
         self._claim = value_claim([first])
+        if prober.varies and is_amount(self._claim):
+            self._claim = ""
         if self._claim:
             other = prober.ask(with_other_values(prober.judged.case))
             if other and other.failure and not Errors(other.failure).bear_out(self._claim):

@@ -133,7 +133,7 @@ def _needs(
         elif name.endswith(" omitted"):
             continue
         elif probe.trial.failures and not (
-            probe.failure and alike(probe) and _fits(probe.failure, diagnosis.signature)
+            probe.failure and alike(probe) and (prober.varies or _fits(probe.failure, diagnosis.signature))
         ):
             diagnosis.shaping += (need,)
     return needs

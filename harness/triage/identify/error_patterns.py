@@ -123,6 +123,11 @@ def value_claim(results: Sequence[Errors]) -> str:
     return next((claim for claim in results[0].guesses if all(each.bear_out(claim) for each in results)), "")
 
 
+def is_amount(claim: str) -> bool:
+    """Whether it names a number, which the next run need not repeat if the results vary."""
+    return claim.startswith(("off by ", "times "))
+
+
 def split_pattern(pattern: str) -> tuple[str, list[str]]:
     """Its claim about values, if any, and its regions."""
     claims = list(filter(None, pattern.split("; ")))

@@ -143,8 +143,18 @@ def test_shrinking_does_not_slide_into_a_fast_paths_defect(tmp_path):
     ]
 
 
-def test_a_flaky_fault_gets_no_invented_condition(tmp_path):
-    spec = plant(tmp_path, "if group > 1 and random.random() < 0.5: y = y + random.random()")
+BY_SEEDED_CHANCE = """
+    with open(__file__ + ".calls", "ab", buffering=0) as calls:
+        calls.write(b".")
+        chance = random.Random(calls.tell() + {seed} * 10**6).random
+    if group > 1 and chance() < 0.5: y = y + chance()
+"""
+
+
+@pytest.mark.parametrize("seed", [1, 113])
+def test_a_flaky_fault_gets_no_invented_condition(tmp_path, seed):
+    """Under the second seed, the case passes by chance with other values. The first amount must not bind it then."""
+    spec = plant(tmp_path, BY_SEEDED_CHANCE.format(seed=seed))
     (finding,) = campaign(
         spec, tmp_path / "out", replay=[conv(**LARGE, group=2, strides=(n, 2)) for n in range(1, 9)]
     ).findings
