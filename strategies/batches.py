@@ -14,7 +14,7 @@ from convfuzz.oracles.model import Case
 from .catalog import ENTRIES, GRAPHS, Chain
 from .engine import OPSETS, Choices, Swarm, swarms
 from .generate import faults_of
-from .mutation import mutated
+from .mutation import mutants_of
 from .networks import draw_layer
 from .support import UNLIMITED, Support
 from .within import Sort, case_within, pick_form, takes
@@ -128,9 +128,13 @@ def draw_layers(
 
 
 def draw_mutants(
-    parent: Case, seed: str, count: int, support: Support = UNLIMITED, corners: Collection[str] = ()
+    parent: Case,
+    seed: str,
+    count: int,
+    support: Support = UNLIMITED,
+    corners: Collection[str] = (),
+    kept: Collection[str] = (),
 ) -> list[Case]:
     """Up to `count` valid neighbours of a valid case."""
-    rng = Random(seed)
-    drawn = (mutated(parent, rng, support, corners) for _ in range(count))
+    drawn = islice(mutants_of(parent, Random(seed), support, corners, kept), count)
     return [case for case in drawn if case is not None]

@@ -332,6 +332,10 @@ class Adapter(ABC):
         """A phrase about a case, with ONNX's names put as the runtime puts them."""
         return text
 
+    def is_generated(self, path: str) -> bool:
+        """Whether that kernel's code is generated anew for each geometry. The search gives such kernels more cases."""
+        return False
+
     def kernel_key(self, case: Case, verdict: Verdict) -> Hashable | None:
         """If one case with this key is unsupported at load time, so are all, and the others are not sent."""
         return None

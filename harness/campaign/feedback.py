@@ -1,7 +1,7 @@
 """What a fuzz unit tells the search: how often each kernel path ran, at what cost, and cases to mutate for it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cache
 from math import prod
 from zlib import crc32
@@ -22,7 +22,11 @@ _COST_OF_OTHER_FAILURES = 5
 
 
 def path_records(
-    spec: str, unit: WorkUnit, trials: Sequence[Trial], broods: Mapping[Case, Brood]
+    spec: str,
+    unit: WorkUnit,
+    trials: Sequence[Trial],
+    broods: Mapping[Case, Brood],
+    is_generated: Callable[[str], bool] = lambda path: False,
 ) -> dict[str, PathRecord]:
     """`broods` gives each mutant's. Only valid cases count: what a runtime does with the others is often chance."""
     records: dict[str, PathRecord] = defaultdict(PathRecord)
@@ -31,7 +35,7 @@ def path_records(
             # A mutant that could not be drawn, or was left out, has taken a place too.
             records[planned.path].mutants += planned.size
             records[planned.path].cost += planned.size
-    candidates = {}
+    candidates, full = {}, set(unit.full.get(spec, ()))
     for trial in trials:
         if not isinstance(trial.judged.verdict, Valid):
             continue
@@ -47,14 +51,32 @@ def path_records(
             record.minor += minor
             for corner in corners:
                 record.corners[corner] = record.corners.get(corner, 0) + 1
+        for variant, outcome in trial.runs if paths else ():
+            for path in outcome.paths:
+                records[path].native |= not variant.worker
         brood = broods.get(trial.judged.case)
         if brood and brood.backend == spec:
-            records[brood.path].hits += brood.path in paths
-            records[brood.path].cost += _extra_cost(trial)
+            record, key = records[brood.path], brood.parent.key
+            record.hits += brood.path in paths
+            record.strays[key] = record.strays.get(key, 0) + (brood.path not in paths)
+            record.cost += _extra_cost(trial)
+            _count_runs(record, trial, full)
         if paths and (brood is None or brood.breeds) and not any(each.kind in FATAL for each in trial.failures):
             candidates[trial] = corners
     _choose_parents(records, candidates)
+    for path, record in records.items():
+        record.generated = is_generated(path)
     return dict(records)
+
+
+def _count_runs(record: PathRecord, trial: Trial, full: Container[str]) -> None:
+    """A run is useful if it reached a path that is not full, and that no earlier run of the case did."""
+    seen: set[str] = set()
+    for variant, outcome in trial.runs:
+        is_useful = any(path not in full and path not in seen for path in outcome.paths)
+        seen.update(outcome.paths)
+        record.further_runs[variant.name] = record.further_runs.get(variant.name, 0) + 1
+        record.useful_runs[variant.name] = record.useful_runs.get(variant.name, 0) + is_useful
 
 
 def _choose_parents(records: Mapping[str, PathRecord], candidates: Mapping[Trial, list[str]]) -> None:

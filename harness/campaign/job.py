@@ -75,6 +75,7 @@ class Job:
                 brood.size,
                 sharing.for_mutants(brood.backend, number),
                 brood.corners,
+                brood.kept,
             )
         }
         cases = sharing.layers(unit.index, unit.layers)
@@ -87,7 +88,10 @@ class Job:
         known = {judged.case for judged in drawn}
         drawn += [JudgedCase(case) for case in {**further, **mutants} if case not in known]
         trials = self._generated(drawn, mutants, further, sampled=True)
-        self.result.paths = {spec: path_records(spec, unit, done, mutants) for spec, done in trials.items()}
+        self.result.paths = {
+            spec: path_records(spec, unit, done, mutants, self.backends[spec].adapter.is_generated)
+            for spec, done in trials.items()
+        }
 
     def _styled(self, cases: list[Case]) -> list[Case]:
         if not any(backend.adapter.takes_styles for backend in self.backends.values()):
@@ -167,9 +171,9 @@ class Job:
             # Two builds that are compared must run a case alike.
             namesakes = {other.spec for other in self.backends.values() if other.adapter.name == name}
             forced = {
-                judged: aimed_variants(backend.adapter, judged, broods[judged.case].parent.variant)
+                judged: aimed_variants(backend.adapter, judged, brood.parent.variant, brood.spared)
                 for judged in judged_cases
-                if judged.case in broods and broods[judged.case].backend in namesakes
+                if (brood := broods.get(judged.case)) and brood.backend in namesakes
             }
             offered = [
                 judged

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
+from zlib import crc32
 
 from convfuzz.corpus.known import Defect, Description
 from convfuzz.harness.execution.packing import pack_case, unpack_case
@@ -88,6 +89,10 @@ class Parent:
     cost: float = 1.0
     corners: tuple[str, ...] = ()
 
+    @property
+    def key(self) -> str:
+        return f"{crc32(self.case.encode()):x}"
+
 
 @dataclass
 class Brood:
@@ -102,6 +107,10 @@ class Brood:
     """They may become parents."""
     corners: tuple[str, ...] = ()
     """Those that they may be sent into, or out of."""
+    kept: tuple[str, ...] = ()
+    """Those in which they stay as the parent is."""
+    spared: tuple[str, ...] = ()
+    """The further variants that they seldom take, because those lead to paths that have had enough."""
 
 
 @dataclass
@@ -115,11 +124,20 @@ class PathRecord:
     """Those that hold a minor operator."""
     corners: dict[str, int] = field(default_factory=dict)
     """The cases in each."""
+    generated: bool = False
+    """Its code is generated for each geometry."""
+    native: bool = False
+    """It was reached on the machine's own instruction set."""
+    further_runs: dict[str, float] = field(default_factory=dict)
+    """The latest runs of its mutants under each variant. Those in `useful_runs` reached a path that was not full."""
+    useful_runs: dict[str, float] = field(default_factory=dict)
     mutants: int = 0
     hits: int = 0
     cost: float = 0.0
     broods: int = 0
     parents: list[Parent] = field(default_factory=list)
+    strays: dict[str, int] = field(default_factory=dict)
+    """By their parent's key, the mutants that reached other paths."""
 
 
 @dataclass(eq=False)
@@ -137,6 +155,8 @@ class WorkUnit:
     number: int | None = None
     """Its place among the generated units of all shards."""
     broods: list[Brood] = field(default_factory=list)
+    full: dict[str, list[str]] = field(default_factory=dict)
+    """By backend, the paths that are far enough ahead to be worth no further run of a mutant."""
     layers: int = 0
     adversarial: int = 0
     opens: bool = False

@@ -6,14 +6,14 @@ the others as they were.
 
 import heapq
 from bisect import bisect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from math import prod
+from math import inf, prod
 from random import Random
 
 from convfuzz.harness.options.parsing import Options
-from convfuzz.strategies.mutation.corners import ANY, CORNERS
+from convfuzz.strategies.mutation.corners import ANY, CORNERS, TELLING
 
 from .messages import Brood, Parent, PathRecord, UnitResult, WorkUnit
 
@@ -23,7 +23,7 @@ _LAYER_SHARE = 0.04
 _MOST_MUTANT_SHARE = 0.42
 _MOST_MUTANT_SHARE_BELOW_FLOOR = 0.7
 """Under a time budget. A processor with many instruction sets has twice the paths, and no more time for them."""
-_ADVERSARIAL_PER_MUTANT = 1.25
+_ADVERSARIAL_PER_MUTANT = 0.8
 """Mutants slow a unit down, and an invalid case takes little time. So a time budget makes up for the lost ones."""
 _FLOOR = 104
 """Every path is brought to so many cases before any gets more."""
@@ -34,6 +34,19 @@ _THIN_SHARE = 0.001
 _ODDS_OF_RANKS = {"1-D": 0.2, "3-D": 0.6}
 _DOUBTED_CORNER_SHARE = 0.25
 """Of a path's broods, those that vary a corner which its kernel seems to need, or not to take."""
+_LEAST_HIT_RATE = 0.8
+"""Below it, a path's mutants keep to the corners that its kernel seems to need, or not to take."""
+_STRAYS = 3
+"""So many mutants that miss the path halve their parent's odds."""
+_DEEP_SHARE = 1 / 3
+"""Of the mutants, those that go to the generated kernels however many cases these have had."""
+_NATIVE_DEPTH = 4
+_DEPTH_PER_CORNER = 1.4
+_FULL = 1.5
+"""A path is full at so many times the thinnest one's cases, but not below the floor."""
+_LEAST_USEFUL_SHARE = 0.4
+_MEMORY = 0.3
+"""The weight of a path's earlier runs beside its latest, since the paths that they reached fill up."""
 _MOST_COST_PER_CASE = 7
 """A path whose mutants are dear, or seldom reach it, counts as having had a case for every so much of their cost."""
 
@@ -59,9 +72,17 @@ class Progress:
                 record.mutants += part.mutants
                 record.hits += part.hits
                 record.cost += part.cost
+                record.generated |= part.generated
+                record.native |= part.native
+                for name, runs in part.further_runs.items():
+                    record.further_runs[name] = record.further_runs.get(name, 0) * _MEMORY + runs
+                    record.useful_runs[name] = record.useful_runs.get(name, 0) * _MEMORY + part.useful_runs[name]
                 for corner, count in part.corners.items():
                     record.corners[corner] = record.corners.get(corner, 0) + count
                 record.parents = _worth_keeping([*record.parents, *part.parents])
+                if part.strays:
+                    keys = (parent.key for parent in record.parents)
+                    record.strays = {key: record.strays.get(key, 0) + part.strays.get(key, 0) for key in keys}
 
 
 class Search:
@@ -79,8 +100,21 @@ class Search:
         if self._options.only == "adversarial":
             return
         thin_below = _FLOOR + _THIN_SHARE * (cases + sum(unit.count for unit in units))
-        self._deal_to_thin_paths(units, self._hoped_for(running), thin_below)
+        hoped = self._hoped_for(running)
+        fullness = {key: self._fullness(key[0], record) for key, record in hoped.items()}
+        least = min(fullness.values(), default=_FLOOR)
+        is_pressed = self._options.budget is not None and least < _FLOOR
+        share = _MOST_MUTANT_SHARE_BELOW_FLOOR if is_pressed else _MOST_MUTANT_SHARE
+        generated = {} if self._like else {key: record for key, record in hoped.items() if record.generated}
+        deep = share * _DEEP_SHARE if generated else 0
+        self._deal(units, share - deep, hoped, self._fullness, thin_below)
+        self._deal(units, deep, generated, _depth_reached, inf)
+        full: dict[str, list[str]] = {}
+        for (spec, path), had in fullness.items():
+            if had >= (_FLOOR if least < _FLOOR else _FULL * least):
+                full.setdefault(spec, []).append(path)
         for unit in units:
+            unit.full = full
             rest = unit.count - sum(brood.size for brood in unit.broods)
             if self._like:
                 unit.broods += [self._model_brood(min(_BROOD, rest - at)) for at in range(0, rest, _BROOD)]
@@ -102,14 +136,17 @@ class Search:
                     _expect(hoped[brood.backend, brood.path], brood.size)
         return hoped
 
-    def _deal_to_thin_paths(
-        self, units: Sequence[WorkUnit], hoped: Mapping[tuple[str, str], PathRecord], thin_below: float
+    def _deal(
+        self,
+        units: Sequence[WorkUnit],
+        share: float,
+        hoped: Mapping[tuple[str, str], PathRecord],
+        fullness: Callable[[str, PathRecord], float],
+        thin_below: float,
     ) -> None:
         """The units take a brood in turn, each for the path that is thinnest if the broods so far do as expected."""
-        thinnest = [(self._fullness(spec, record), spec, path) for (spec, path), record in hoped.items()]
+        thinnest = [(fullness(spec, record), spec, path) for (spec, path), record in hoped.items()]
         heapq.heapify(thinnest)
-        is_pressed = self._options.budget is not None and bool(thinnest) and thinnest[0][0] < _FLOOR
-        share = _MOST_MUTANT_SHARE_BELOW_FLOOR if is_pressed else _MOST_MUTANT_SHARE
         room = {unit: int(unit.count * share) for unit in units}
         while any(room.values()):
             for unit in filter(room.get, units):
@@ -120,7 +157,7 @@ class Search:
                 room[unit] -= size
                 unit.broods.append(self._path_brood(spec, path, size))
                 _expect(hoped[spec, path], size)
-                heapq.heapreplace(thinnest, (self._fullness(spec, hoped[spec, path]), spec, path))
+                heapq.heapreplace(thinnest, (fullness(spec, hoped[spec, path]), spec, path))
 
     def _fullness(self, spec: str, record: PathRecord) -> float:
         had = max(record.cases, record.cost / _MOST_COST_PER_CASE) / self._shares[spec]
@@ -139,8 +176,10 @@ class Search:
         parent = record.parents[bisect(odds, random() * odds[-1], hi=len(odds) - 1)]
         if self._like:  # Only the mutants of the model's own layers become parents, so that none strays far.
             return Brood(parent, seed, size, spec, path, breeds=False)
-        corners = tuple(each for each in CORNERS if _is_free(each, record) or random() < _DOUBTED_CORNER_SHARE)
-        return Brood(parent, seed, size, spec, path, corners=corners)
+        bound = [each for each in TELLING if not _is_free(each, record) and random() >= _DOUBTED_CORNER_SHARE]
+        corners = tuple(each for each in CORNERS if each not in bound)
+        kept = tuple(bound) if record.hits < _LEAST_HIT_RATE * record.mutants else ()
+        return Brood(parent, seed, size, spec, path, corners=corners, kept=kept, spared=_spared(record))
 
     def _model_brood(self, size: int) -> Brood:
         number = self._progress.model_broods
@@ -163,13 +202,26 @@ def _is_free(corner: str, record: PathRecord) -> bool:
     return 0 < record.corners.get(corner, 0) < record.corners.get(ANY, 0)
 
 
+def _depth_reached(spec: str, record: PathRecord) -> float:
+    """Each corner that a kernel can be in or out of multiplies its branches."""
+    due: float = _DEPTH_PER_CORNER ** sum(_is_free(corner, record) for corner in CORNERS)
+    return (record.cost + _BROOD) / (due * (_NATIVE_DEPTH if record.native else 1))
+
+
+def _spared(record: PathRecord) -> tuple[str, ...]:
+    """One useful run is granted, so that a single other one condemns no variant."""
+    runs, useful = record.further_runs, record.useful_runs
+    return tuple(name for name in runs if useful[name] + 0.5 < _LEAST_USEFUL_SHARE * (runs[name] + 0.5))
+
+
 def _odds(parent: Parent, record: PathRecord) -> float:
-    """Best for a cheap one in corners that few of the path's cases have been in.
+    """Best for a cheap one in corners that few of the path's cases have been in, whose mutants have kept to the path.
 
     No mutant changes its number of axes, so that counts apart. One is cheapest, but leaves much of a kernel unused.
     """
     rarity = sum(1 / record.corners.get(corner, 1) for corner in parent.corners or (ANY,))
-    return rarity / parent.cost * prod(_ODDS_OF_RANKS.get(corner, 1) for corner in parent.corners)
+    cost = parent.cost * (1 + (record.strays.get(parent.key, 0) / _STRAYS) ** 2)
+    return rarity / cost * prod(_ODDS_OF_RANKS.get(corner, 1) for corner in parent.corners)
 
 
 def _expect(record: PathRecord, size: int) -> None:

@@ -18,6 +18,9 @@ _SOURCE_TYPE = re.compile(r"src[:_]([a-z]+\d+)")
 _CHANNELS_LAST = re.compile(r"(?:src|dst)\S*:acd?e?b:")
 _ONE_KERNEL_FOR_ANY_TAG = re.compile(r"brg|brdgmm|int8|8s32|\bref")
 """These take channels_last alone, or any layout alike. The tag would only show whether some axis has length 1."""
+_AS_CONVOLUTION = "conv:any+"
+"""Begins the name of a deconvolution that only calls a convolution's kernel, for the opposite pass."""
+_OPPOSITE = {"forward": "backward_data", "backward_data": "forward"}
 _TYPE_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "u8": "uint8", "s8": "int8"}
 
 
@@ -46,24 +49,25 @@ class KernelLog:
         """The paths in the file, in order.
 
         oneDNN reports a primitive when it is made, and again when it has run. If an `unfinished` run ended between the
-        two, that primitive is its only path.
+        two, only that primitive counts.
         """
         size = os.fstat(self.descriptor).st_size
         if not size:
             return ()
         text = os.pread(self.descriptor, size, 0).decode(errors="replace")
-        paths, running = [], ""
+        paths: list[str] = []
+        running: list[str] = []
         for line in text.splitlines():
             if line.startswith(_NOTE):
                 paths.append(line.removeprefix(_NOTE))
-                running = ""
+                running = []
             elif "reorder" not in line and (found := _ONEDNN.search(line)):
                 if found[1] == "exec":
-                    paths.append(_onednn_path(*found.groups()[1:]))
-                    running = ""
+                    paths += _onednn_paths(*found.groups()[1:])
+                    running = []
                 elif unfinished:
-                    running = _onednn_path(*found.groups()[1:])
-        return (running,) if running else tuple(dict.fromkeys(paths))
+                    running = _onednn_paths(*found.groups()[1:])
+        return tuple(dict.fromkeys(running or paths))
 
 
 def nameless_file() -> int:
@@ -74,9 +78,13 @@ def nameless_file() -> int:
         return os.dup(file.fileno())
 
 
-def _onednn_path(primitive: str, implementation: str, direction: str, tensors: str) -> str:
-    words = ["onednn", primitive, implementation, "forward" if direction.startswith("forward") else direction]
-    words += [_TYPE_NAMES.get(dtype, dtype) for dtype in _SOURCE_TYPE.findall(tensors)[:1]]
+def _onednn_paths(primitive: str, implementation: str, direction: str, tensors: str) -> list[str]:
+    direction = "forward" if direction.startswith("forward") else direction
+    traits = [_TYPE_NAMES.get(dtype, dtype) for dtype in _SOURCE_TYPE.findall(tensors)[:1]]
+    if implementation.startswith(_AS_CONVOLUTION):
+        kernel, opposite = implementation.removeprefix(_AS_CONVOLUTION), _OPPOSITE.get(direction, direction)
+        wrapper = " ".join(["onednn", primitive, _AS_CONVOLUTION.rstrip("+"), direction, *traits])
+        return [wrapper, *_onednn_paths("convolution", kernel, opposite, tensors)]
     if _CHANNELS_LAST.search(tensors) and not _ONE_KERNEL_FOR_ANY_TAG.search(implementation):
-        words.append("channels_last")
-    return " ".join(words)
+        traits.append("channels_last")
+    return [" ".join(["onednn", primitive, implementation, direction, *traits])]

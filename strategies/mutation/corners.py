@@ -9,8 +9,9 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from convfuzz.oracles.node_view import NodeView
-from convfuzz.strategies.engine import Choices
+from convfuzz.oracles.model import Shape
+from convfuzz.oracles.node_view import LooseAxis, NodeView
+from convfuzz.strategies.engine import Axis, Choices
 from convfuzz.strategies.families.layer import Layer, Size
 
 from . import geometry
@@ -20,6 +21,7 @@ ANY = ""
 """The corner that every case is in."""
 
 _BLOCK = 16
+_VECTOR = 8
 _WIDE = 24
 _LEAVING_SHARE = 70
 
@@ -166,33 +168,67 @@ _WAYS = {
 
 CORNERS = tuple(_WAYS)
 """Those that a mutant can be sent into."""
+TELLING = (
+    *CORNERS,
+    "depthwise",
+    "one sample",
+    "tail of channels",
+    "tail of filters",
+    "pads beyond half",
+    "overlapping",
+)
+"""Those by which a library may choose a kernel."""
 
 
 def corners_of(views: Sequence[NodeView]) -> list[str]:
     """Those of a valid chain."""
-    holds = {ANY: True}
-    if view := next((view for view in views if view.axes), None):
-        axes, x, groups = view.axes, view.shape("x"), view.number("group", 1)
-        channels = (x[1] // groups, view.out_channels // groups) if view.out_channels else x[1:2]
-        is_depthwise = groups > 1 and channels[0] == 1
+    view = next((view for view in views if view.axes), None)
+    if view is None:
+        return [ANY]
+    x, groups = view.shape("x"), view.number("group", 1)
+    channels = (x[1] // groups, view.out_channels // groups) if view.out_channels else x[1:2]
+    return _corners(view.axes, x[0], groups, channels, view.output, view.transposed)
+
+
+def corners_of_layer(layer: Layer) -> set[str]:
+    """Those of a convolution."""
+    channels = layer.channels, layer.filters
+    return set(_corners(layer.window.axes, layer.batch, layer.group, channels, layer.y, layer.transposed))
+
+
+def _corners(
+    axes: Sequence[Axis | LooseAxis], batch: int, groups: int, channels: Shape, output: Shape, transposed: bool
+) -> list[str]:
+    is_depthwise = groups > 1 and channels[0] == 1
+    holds = {
+        ANY: True,
+        f"{len(axes)}-D": True,
+        "pointwise": all(axis.kernel == 1 for axis in axes),
+        "padded": any(axis.begin or axis.end for axis in axes),
+        "one row": len(axes) > 1 and prod(output[-len(axes) : -1]) == 1,
+        "unread columns": not transposed and unread(axes[-1]) > 0,
+        "strided": any(axis.stride > 1 for axis in axes),
+        "unequal strides": len({axis.stride for axis in axes}) > 1,
+        "dilated": prod(axis.dilation for axis in axes) > 1,
+        "pads beyond the kernel": any(max(axis.begin, axis.end) >= axis.span for axis in axes),
+        "pads beyond the input": any(max(axis.begin, axis.end) > axis.size for axis in axes),
+        "input within a step": any(axis.size < max(axis.stride, axis.dilation) for axis in axes),
+        "one column": output[-1] == 1,
+        "wide": output[-1] > _WIDE,
+        "large batch": batch >= _BLOCK,
+        "grouped": groups > 1,
+        "one channel": 1 in channels,
+        "blocks of channels": max(channels) >= _BLOCK or (is_depthwise and groups >= _BLOCK),
+    }
+    if len(channels) > 1:
         holds |= {
-            f"{len(axes)}-D": True,
-            "pointwise": all(axis.kernel == 1 for axis in axes),
-            "padded": any(axis.begin or axis.end for axis in axes),
-            "one row": len(axes) > 1 and prod(view.output[-len(axes) : -1]) == 1,
-            "unread columns": not view.transposed and unread(axes[-1]) > 0,
-            "strided": any(axis.stride > 1 for axis in axes),
-            "unequal strides": len({axis.stride for axis in axes}) > 1,
-            "dilated": prod(axis.dilation for axis in axes) > 1,
-            "pads beyond the kernel": any(max(axis.begin, axis.end) >= axis.span for axis in axes),
-            "pads beyond the input": any(max(axis.begin, axis.end) > axis.size for axis in axes),
-            "input within a step": any(axis.size < max(axis.stride, axis.dilation) for axis in axes),
-            "one column": view.output[-1] == 1,
-            "wide": view.output[-1] > _WIDE,
-            "large batch": x[0] >= _BLOCK,
-            "grouped": groups > 1,
-            "one channel": 1 in channels,
-            "blocks of channels": max(channels) >= _BLOCK or (is_depthwise and groups >= _BLOCK),
+            "transposed": transposed,
+            "depthwise": groups > 1 and max(channels) == 1,
+            "one sample": batch == 1,
+            "tail of channels": (groups if is_depthwise else channels[0]) % _VECTOR > 0,
+            "tail of filters": (groups if is_depthwise else channels[1]) % _VECTOR > 0,
+            "pads beyond half": any(2 * max(axis.begin, axis.end) >= axis.span for axis in axes),
+            "overlapping": all(axis.stride <= axis.kernel for axis in axes),
         }
     return [name for name, is_so in holds.items() if is_so]
 

@@ -1,6 +1,7 @@
 """PyTorch in eager mode on the CPU."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -39,6 +40,7 @@ _LONG_LOOP = 2048
 _NNPACK_BATCH = 16
 _ONEDNN_ELEMENTS = 10_000
 """Half the size from which torch hands even a single sample to oneDNN, since padding may be added first."""
+_GENERATED = re.compile(r"onednn (de)?convolution (jit|brg|brdgmm)(?!.*\b(gemm|ref):)")
 
 _Shares = tuple[tuple[str, float], ...]
 
@@ -65,6 +67,9 @@ class TorchCpu(Spreading, Torch):
 
     def preamble(self, variant: Variant, kind: str, *, level_matters: bool) -> str:
         return self.spread.script(variant, level_matters=level_matters, poisons=False)  # The template sees to that.
+
+    def is_generated(self, path: str) -> bool:
+        return bool(_GENERATED.match(path))
 
     def request(self, case: Case, verdict: Verdict) -> Request:
         second_hand = not _SECOND_HAND.isdisjoint(case.ops)
