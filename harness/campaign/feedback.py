@@ -6,6 +6,7 @@ from functools import cache
 from math import prod
 from zlib import crc32
 
+from convfuzz.harness.adapter import Variant
 from convfuzz.harness.execution.judging import FATAL, JudgedCase, Trial
 from convfuzz.oracles.model import Case, Valid
 from convfuzz.oracles.operators import Family, traits_of
@@ -44,17 +45,15 @@ def path_records(
         minor = any(traits_of(node).minor for node in trial.judged.case.nodes)
         # A graph is in no corner of its own, since its mutants keep their windows.
         corners = corners_of(() if is_graph(trial.judged.case) else trial.judged.node_views) if paths else []
+        brood = broods.get(trial.judged.case)
         for path in paths:
             record = records[path]
             record.cases += 1
             record.convolutions += convolves
             record.minor += minor
+            record.fresh += brood is None
             for corner in corners:
                 record.corners[corner] = record.corners.get(corner, 0) + 1
-        for variant, outcome in trial.runs if paths else ():
-            for path in outcome.paths:
-                records[path].native |= not variant.worker
-        brood = broods.get(trial.judged.case)
         if brood and brood.backend == spec:
             record, key = records[brood.path], brood.parent.key
             record.hits += brood.path in paths
@@ -91,8 +90,8 @@ def _choose_parents(records: Mapping[str, PathRecord], candidates: Mapping[Trial
             for path in outcome.paths:
                 if not taken[path].issuperset(corners):
                     taken[path].update(corners)
-                    parent = Parent(packed(trial.judged.case), variant.name, 1 + _extra_cost(trial), tuple(corners))
-                    records[path].parents.append(parent)
+                    cost = (1 + _extra_cost(trial)) * _cost_of_passes(variant)
+                    records[path].parents.append(Parent(packed(trial.judged.case), variant.name, cost, tuple(corners)))
 
 
 def _unfitness(trial: Trial) -> tuple[bool, bool, bool, float]:
@@ -108,6 +107,11 @@ def _unfitness(trial: Trial) -> tuple[bool, bool, bool, float]:
 def _extra_cost(trial: Trial) -> float:
     failing = (_COST_OF_FAILING.get(each.kind, _COST_OF_OTHER_FAILURES) for each in trial.failures)
     return _cost_of_size(trial.judged) + max(failing, default=0)
+
+
+def _cost_of_passes(variant: Variant) -> int:
+    """A run for the gradients prepares three kernels."""
+    return 3 if variant.circumstances and variant.circumstances.gradients else 1
 
 
 def _cost_of_size(judged: JudgedCase) -> float:

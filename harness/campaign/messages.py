@@ -126,8 +126,8 @@ class PathRecord:
     """The cases in each."""
     generated: bool = False
     """Its code is generated for each geometry."""
-    native: bool = False
-    """It was reached on the machine's own instruction set."""
+    fresh: int = 0
+    """The cases that are no mutants."""
     further_runs: dict[str, float] = field(default_factory=dict)
     """The latest runs of its mutants under each variant. Those in `useful_runs` reached a path that was not full."""
     useful_runs: dict[str, float] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from bisect import bisect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from math import inf, prod
+from math import inf, prod, sqrt
 from random import Random
 
 from convfuzz.harness.options.parsing import Options
@@ -40,10 +40,9 @@ _STRAYS = 3
 """So many mutants that miss the path halve their parent's odds."""
 _DEEP_SHARE = 1 / 3
 """Of the mutants, those that go to the generated kernels however many cases these have had."""
-_NATIVE_DEPTH = 4
-_DEPTH_PER_CORNER = 1.4
-_FULL = 1.5
-"""A path is full at so many times the thinnest one's cases, but not below the floor."""
+_DEPTH_PER_CORNER = 1.2
+_FULL = 2
+"""A path with so many times the cases of the thinnest quarter will fill up by itself."""
 _LEAST_USEFUL_SHARE = 0.4
 _MEMORY = 0.3
 """The weight of a path's earlier runs beside its latest, since the paths that they reached fill up."""
@@ -73,7 +72,7 @@ class Progress:
                 record.hits += part.hits
                 record.cost += part.cost
                 record.generated |= part.generated
-                record.native |= part.native
+                record.fresh += part.fresh
                 for name, runs in part.further_runs.items():
                     record.further_runs[name] = record.further_runs.get(name, 0) * _MEMORY + runs
                     record.useful_runs[name] = record.useful_runs.get(name, 0) * _MEMORY + part.useful_runs[name]
@@ -102,17 +101,13 @@ class Search:
         thin_below = _FLOOR + _THIN_SHARE * (cases + sum(unit.count for unit in units))
         hoped = self._hoped_for(running)
         fullness = {key: self._fullness(key[0], record) for key, record in hoped.items()}
-        least = min(fullness.values(), default=_FLOOR)
-        is_pressed = self._options.budget is not None and least < _FLOOR
+        is_pressed = self._options.budget is not None and min(fullness.values(), default=_FLOOR) < _FLOOR
         share = _MOST_MUTANT_SHARE_BELOW_FLOOR if is_pressed else _MOST_MUTANT_SHARE
         generated = {} if self._like else {key: record for key, record in hoped.items() if record.generated}
         deep = share * _DEEP_SHARE if generated else 0
         self._deal(units, share - deep, hoped, self._fullness, thin_below)
         self._deal(units, deep, generated, _depth_reached, inf)
-        full: dict[str, list[str]] = {}
-        for (spec, path), had in fullness.items():
-            if had >= (_FLOOR if least < _FLOOR else _FULL * least):
-                full.setdefault(spec, []).append(path)
+        full = _full(fullness)
         for unit in units:
             unit.full = full
             rest = unit.count - sum(brood.size for brood in unit.broods)
@@ -203,9 +198,24 @@ def _is_free(corner: str, record: PathRecord) -> bool:
 
 
 def _depth_reached(spec: str, record: PathRecord) -> float:
-    """Each corner that a kernel can be in or out of multiplies its branches."""
+    """Each corner that a kernel can be in or out of multiplies its branches.
+
+    A kernel that more fresh cases reach is one that more users run.
+    """
     due: float = _DEPTH_PER_CORNER ** sum(_is_free(corner, record) for corner in CORNERS)
-    return (record.cost + _BROOD) / (due * (_NATIVE_DEPTH if record.native else 1))
+    return (record.cost + _BROOD) / (due * sqrt(record.fresh + 1))
+
+
+def _full(fullness: Mapping[tuple[str, str], float]) -> dict[str, list[str]]:
+    """By backend, the paths that are worth no further run of a mutant."""
+    full: dict[str, list[str]] = {}
+    if fullness:
+        thin = sorted(fullness.values())[len(fullness) // 4]
+        enough = min(_FULL * thin + _BROOD, max(thin, _FLOOR))
+        for (spec, path), had in fullness.items():
+            if had >= enough:
+                full.setdefault(spec, []).append(path)
+    return full
 
 
 def _spared(record: PathRecord) -> tuple[str, ...]:
