@@ -62,9 +62,9 @@ def path_records(
             _count_runs(record, trial, full)
         if paths and (brood is None or brood.breeds) and not any(each.kind in FATAL for each in trial.failures):
             candidates[trial] = corners
-    _choose_parents(records, candidates)
     for path, record in records.items():
         record.generated = is_generated(path)
+    _choose_parents({path: each for path, each in records.items() if each.generated or path not in full}, candidates)
     return dict(records)
 
 
@@ -79,16 +79,17 @@ def _count_runs(record: PathRecord, trial: Trial, full: Container[str]) -> None:
 
 
 def _choose_parents(records: Mapping[str, PathRecord], candidates: Mapping[Trial, list[str]]) -> None:
-    """For each path, enough to have one in each corner, with the plainest variant that reached it."""
+    """For each of these paths, enough to have one in each corner, with the plainest variant that reached it."""
     packed = cache(pack_parent)
     taken: dict[str, set[str]] = defaultdict(set)
     for trial in sorted(candidates, key=_unfitness):
         corners = candidates[trial]
-        if all(taken[path].issuperset(corners) for path in trial.paths) or trial.judged.is_absurd:
+        wanting = {path for path in trial.paths if path in records and not taken[path].issuperset(corners)}
+        if not wanting or trial.judged.is_absurd:
             continue
         for variant, outcome in trial.runs:
             for path in outcome.paths:
-                if not taken[path].issuperset(corners):
+                if path in wanting and not taken[path].issuperset(corners):
                     taken[path].update(corners)
                     cost = (1 + _extra_cost(trial)) * _cost_of_passes(variant)
                     records[path].parents.append(Parent(packed(trial.judged.case), variant.name, cost, tuple(corners)))

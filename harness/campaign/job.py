@@ -79,7 +79,7 @@ class Job:
             )
         }
         cases = sharing.layers(unit.index, unit.layers)
-        if fresh := unit.count - len(cases) - sum(brood.size for brood in unit.broods):
+        if fresh := unit.count - len(cases) - unit.mutants:
             cases = sharing.batch(unit.index, fresh) + cases
         if unit.adversarial:
             cases += sharing.batch(unit.index, unit.adversarial, adversarial=True)

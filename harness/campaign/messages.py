@@ -93,6 +93,9 @@ class Parent:
     def key(self) -> str:
         return f"{crc32(self.case.encode()):x}"
 
+    def __deepcopy__(self, memo: object) -> "Parent":
+        return self
+
 
 @dataclass
 class Brood:
@@ -168,6 +171,10 @@ class WorkUnit:
     hanging: list[UnexplainedHang] = field(default_factory=list)
     """Cases like these are put off."""
     seconds: float | None = None
+
+    @property
+    def mutants(self) -> int:
+        return sum(brood.size for brood in self.broods)
 
 
 @dataclass

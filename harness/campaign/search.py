@@ -7,7 +7,8 @@ the others as they were.
 import heapq
 from bisect import bisect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from itertools import accumulate
 from math import inf, prod, sqrt
 from random import Random
@@ -21,11 +22,11 @@ _BROOD = 8
 _LATEST_PARENTS = 4
 _LAYER_SHARE = 0.04
 _MOST_MUTANT_SHARE = 0.42
-_MOST_MUTANT_SHARE_BELOW_FLOOR = 0.7
+_MOST_MUTANT_SHARE_BELOW_FLOOR = 0.75
 """Under a time budget. A processor with many instruction sets has twice the paths, and no more time for them."""
-_ADVERSARIAL_PER_MUTANT = 0.8
+_ADVERSARIAL_PER_MUTANT = 0.75
 """Mutants slow a unit down, and an invalid case takes little time. So a time budget makes up for the lost ones."""
-_FLOOR = 104
+_FLOOR = 100
 """Every path is brought to so many cases before any gets more."""
 _CONVOLUTION_DEPTH = 6
 """Above the floor, a convolution's path gets so many cases for each of another's. It branches on far more sizes."""
@@ -36,10 +37,10 @@ _DOUBTED_CORNER_SHARE = 0.25
 """Of a path's broods, those that vary a corner which its kernel seems to need, or not to take."""
 _LEAST_HIT_RATE = 0.8
 """Below it, a path's mutants keep to the corners that its kernel seems to need, or not to take."""
-_STRAYS = 3
+_STRAYS = 8
 """So many mutants that miss the path halve their parent's odds."""
-_DEEP_SHARE = 1 / 3
-"""Of the mutants, those that go to the generated kernels however many cases these have had."""
+_LEAST_DEEP_SHARE, _MOST_DEEP_SHARE = 1 / 3, 2 / 3
+"""Of the mutants, those that go to the generated kernels however many cases these have had. The floor goes first."""
 _DEPTH_PER_CORNER = 1.2
 _FULL = 2
 """A path with so many times the cases of the thinnest quarter will fill up by itself."""
@@ -78,7 +79,8 @@ class Progress:
                     record.useful_runs[name] = record.useful_runs.get(name, 0) * _MEMORY + part.useful_runs[name]
                 for corner, count in part.corners.items():
                     record.corners[corner] = record.corners.get(corner, 0) + count
-                record.parents = _worth_keeping([*record.parents, *part.parents])
+                if part.parents:
+                    record.parents = _worth_keeping([*record.parents, *part.parents])
                 if part.strays:
                     keys = (parent.key for parent in record.parents)
                     record.strays = {key: record.strays.get(key, 0) + part.strays.get(key, 0) for key in keys}
@@ -104,13 +106,14 @@ class Search:
         is_pressed = self._options.budget is not None and min(fullness.values(), default=_FLOOR) < _FLOOR
         share = _MOST_MUTANT_SHARE_BELOW_FLOOR if is_pressed else _MOST_MUTANT_SHARE
         generated = {} if self._like else {key: record for key, record in hoped.items() if record.generated}
-        deep = share * _DEEP_SHARE if generated else 0
-        self._deal(units, share - deep, hoped, self._fullness, thin_below)
-        self._deal(units, deep, generated, _depth_reached, inf)
+        if generated:
+            self._deal(units, share * (1 - _LEAST_DEEP_SHARE), share, hoped, self._fullness, _FLOOR)
+            self._deal(units, share * _MOST_DEEP_SHARE, share, generated, _depth_reached, inf)
+        self._deal(units, share, share, hoped, self._fullness, thin_below)
         full = _full(fullness)
         for unit in units:
             unit.full = full
-            rest = unit.count - sum(brood.size for brood in unit.broods)
+            rest = unit.count - unit.mutants
             if self._like:
                 unit.broods += [self._model_brood(min(_BROOD, rest - at)) for at in range(0, rest, _BROOD)]
             elif self._progress.units:
@@ -120,7 +123,7 @@ class Search:
 
     def _hoped_for(self, running: Iterable[WorkUnit]) -> dict[tuple[str, str], PathRecord]:
         hoped = {
-            (spec, path): replace(record)
+            (spec, path): copy(record)
             for spec, paths in self._progress.paths.items()
             for path, record in paths.items()
             if record.parents
@@ -135,14 +138,18 @@ class Search:
         self,
         units: Sequence[WorkUnit],
         share: float,
+        whole_share: float,
         hoped: Mapping[tuple[str, str], PathRecord],
         fullness: Callable[[str, PathRecord], float],
         thin_below: float,
     ) -> None:
-        """The units take a brood in turn, each for the path that is thinnest if the broods so far do as expected."""
+        """The units take a brood in turn, each for the path that is thinnest if the broods so far do as expected.
+
+        They give these broods a `share` of their cases, and all their broods no more than `whole_share`.
+        """
         thinnest = [(fullness(spec, record), spec, path) for (spec, path), record in hoped.items()]
         heapq.heapify(thinnest)
-        room = {unit: int(unit.count * share) for unit in units}
+        room = {unit: min(int(unit.count * share), int(unit.count * whole_share) - unit.mutants) for unit in units}
         while any(room.values()):
             for unit in filter(room.get, units):
                 if not thinnest or thinnest[0][0] >= thin_below:
@@ -188,9 +195,13 @@ class Search:
 
 def _worth_keeping(parents: Sequence[Parent]) -> list[Parent]:
     """The latest few, and the latest in each corner."""
-    kept = set({corner: parent for parent in parents for corner in parent.corners}.values())
-    kept.update(parents[-_LATEST_PARENTS:])
-    return [parent for parent in parents if parent in kept]
+    kept: list[Parent] = []
+    covered: set[str] = set()
+    for parent in reversed(parents):
+        if len(kept) < _LATEST_PARENTS or not covered.issuperset(parent.corners):
+            kept.append(parent)
+            covered.update(parent.corners)
+    return kept[::-1]
 
 
 def _is_free(corner: str, record: PathRecord) -> bool:
@@ -229,8 +240,9 @@ def _odds(parent: Parent, record: PathRecord) -> float:
 
     No mutant changes its number of axes, so that counts apart. One is cheapest, but leaves much of a kernel unused.
     """
-    rarity = sum(1 / record.corners.get(corner, 1) for corner in parent.corners or (ANY,))
-    cost = parent.cost * (1 + (record.strays.get(parent.key, 0) / _STRAYS) ** 2)
+    common = 1 / record.corners.get(ANY, 1)
+    rarity = common + sum(1 / record.corners.get(corner, 1) - common for corner in parent.corners)
+    cost = parent.cost * (1 + record.strays.get(parent.key, 0) / _STRAYS)
     return rarity / cost * prod(_ODDS_OF_RANKS.get(corner, 1) for corner in parent.corners)
 
 

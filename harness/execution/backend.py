@@ -170,12 +170,16 @@ class Backend:
         patience: float = 1.0,
         times: int = 1,
         backtrace: bool = False,
+        alone: bool = False,
     ) -> Trial:
-        """Run a case `times` over under the first variant, `variant` and those that `only` admits; else under all."""
+        """Run a case `times` over under the first variant, `variant` and those that `only` admits; else under all.
+
+        If `variant` is to run `alone`, the first runs only where the case lacks that.
+        """
         trial = Trial(judged)
         offered = self._variants(judged, every_variant=True, forced=[variant or ""])
         further = [each for each in offered[1:] if each.name == variant or (only(each) if only else variant is None)]
-        variants = self._startable(offered[:1] + further)
+        variants = (self._startable(further) if alone else []) or self._startable(offered[:1] + further)
         for task in self._task(trial, variants, patience):
             if fresh:
                 for each in variants:

@@ -137,7 +137,10 @@ class Prober:
         warm = self._passing if self.failure.kind == "hang" else None
         if warm and not backend.is_warm(self.failure.variant):
             backend.probe(warm, variant=variant)
-        trial = backend.probe(judged, variant=variant, patience=_HASTE_WHEN_WARM if warm else _HASTE, times=self.times)
+        # The first variant is the measure for an unspecified result, and tells a fenced input's death from any other.
+        alone = isinstance(judged.verdict, Valid) and not self.failure.variant.guarded
+        patience = _HASTE_WHEN_WARM if warm else _HASTE
+        trial = backend.probe(judged, variant=variant, patience=patience, times=self.times, alone=alone)
         self.steps += max((_STEPS.get(outcome.status, 1) for _, outcome in trial.runs), default=0) / self.attempts
         _keep_to_engine(trial, backend.adapter, self.failure.variant)
         if trial.result == "pass" and (not self._passing or self._passing.rules or not judged.rules):

@@ -24,6 +24,7 @@ _BLOCK = 16
 _VECTOR = 8
 _WIDE = 24
 _LEAVING_SHARE = 70
+_DRAWS = 32
 
 
 def _pad_beyond_input(c: Choices, layer: Layer) -> list[Size]:
@@ -51,9 +52,8 @@ def _large_batch(c: Choices, layer: Layer) -> list[Size]:
 
 
 def _group(c: Choices, layer: Layer) -> list[Size]:
-    if layer.group == 1:
-        while not geometry.set_groups(c, layer):
-            pass
+    if layer.group == 1 and not any(geometry.set_groups(c, layer) for _ in range(_DRAWS)):
+        layer.group = 2
     return ["group"]
 
 
@@ -71,9 +71,7 @@ def _channel_blocks(c: Choices, layer: Layer) -> list[Size]:
 
 
 def _at_least(least: int, draw: Callable[[Choices], int], c: Choices) -> int:
-    while (size := draw(c)) < least:
-        pass
-    return size
+    return next((size for _ in range(_DRAWS) if (size := draw(c)) >= least), least)
 
 
 def _one_row(c: Choices, layer: Layer) -> list[Size]:

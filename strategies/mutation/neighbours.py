@@ -23,14 +23,16 @@ from convfuzz.strategies.within import forms_of, held_to, pick_form
 from .corners import corners_of_layer, moves_among
 from .geometry import flag_edits, layer_of, moves_of, with_layer, with_other_size
 from .graph import changed_graph
-from .operands import edits_of, with_fresh_values
+from .operands import edits_of, toggle_bias, with_fresh_values
 from .parameters import with_rescaled_output
 
 _ATTEMPTS = 12
 _BUDGETS = {4_000: 50, 15_000: 32, 50_000: 15, 150_000: 3}
-_AIMED_SORTS = {"corners": 50, "sizes": 25, "any": 25}
+_AIMED_SORTS = {"corners": 60, "sizes": 25, "any": 15}
 """Only the last changes layouts and types, which mostly leads to another kernel."""
 _MOST_CORNERED_COST = 50_000
+_GAINING_BIAS = 50
+"""Of the mutants that are sent into corners. A kernel has further code for a bias in each, and none for its absence."""
 
 
 def mutated(case: Case, rng: Random, support: Support = UNLIMITED, corners: Collection[str] = ()) -> Case | None:
@@ -41,7 +43,7 @@ def mutated(case: Case, rng: Random, support: Support = UNLIMITED, corners: Coll
 def mutants_of(
     case: Case, rng: Random, support: Support = UNLIMITED, corners: Collection[str] = (), kept: Collection[str] = ()
 ) -> Iterator[Case | None]:
-    """Ever more of them. Every other one goes into some of the `corners`, and out of others.
+    """Ever more of them. Most go into some of the `corners`, and out of others.
 
     A convolution stays in those of the `kept` corners that it is in, and out of the others.
     """
@@ -107,6 +109,8 @@ def _changed(c: Choices, parent: Case, views: list[NodeView], corners: Collectio
         case = refitted(parent, with_other_size(c, parent, views[0], _budget(c, prod(views[0].shape("x")))))
     else:
         case = parent
+    if sort == "corners" and toggle_bias in edits and windowed and "bias" not in windowed.inputs:
+        case = toggle_bias(c, case) if c.chance(_GAINING_BIAS) else case
     for _ in range(count - resizes):
         case = c.weighted(edits)(c, case)
     return with_fresh_values(c, case, parent)

@@ -75,7 +75,7 @@ def _toggle_static_shape(c: Choices, case: Case) -> Case:
     return with_tensors(case, {name: replace(tensor, declared="symbolic" if tensor.declared == "static" else "static")})
 
 
-def _toggle_bias(c: Choices, case: Case) -> Case:
+def toggle_bias(c: Choices, case: Case) -> Case:
     views = views_of(case)
     view = _convolution(views)
     assert view is not None
@@ -140,7 +140,7 @@ def edits_of(c: Choices, case: Case, views: Sequence[NodeView]) -> Mapping[Edit,
     if dtype in FLOATS and all(view.operator.differentiable for view in views):
         edits[_toggle_gradients] = 7
     if any("w" in view.roles and "bias" in view.roles for view in views):
-        edits[_toggle_bias] = 5
+        edits[toggle_bias] = 5
     convolves = _convolution(views) is not None
     if convolves:
         edits[_toggle_constant_weights] = 2
@@ -154,7 +154,7 @@ def edits_of(c: Choices, case: Case, views: Sequence[NodeView]) -> Mapping[Edit,
         _set_layout: c.allows("layouts"),
         _toggle_static_shape: c.allows("dynamic_shapes"),
         _toggle_gradients: c.allows("gradients"),
-        _toggle_bias: c.allows("bias"),
+        toggle_bias: c.allows("bias"),
         _toggle_constant_weights: c.allows("fed_parameters"),
         toggle_per_channel: c.allows("per_axis_scales"),
         _flip_signedness: c.allows_dtype("uint8") and c.allows_dtype("int8"),

@@ -1,6 +1,6 @@
 from collections import Counter
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 from math import prod
 from random import Random
 
@@ -11,7 +11,7 @@ from convfuzz.oracles import Case, Node, Tensor, Valid, judge
 from convfuzz.oracles.node_view import node_views
 from convfuzz.strategies.batches import draw_batch
 from convfuzz.strategies.catalog import CHAINS, chain_of
-from convfuzz.strategies.mutation import mutated
+from convfuzz.strategies.mutation import mutants_of, mutated
 from convfuzz.strategies.mutation.corners import CORNERS, corners_of
 from convfuzz.strategies.networks import layer_case, network_layers
 
@@ -171,10 +171,10 @@ def test_quantised_mutants_neither_saturate_nor_collapse():
     assert sum(len(np.unique(y)) > 20 for y in results) >= 27
 
 
-def corners_of_mutants(corners, count):
+def corners_of_mutants(corners, count, kept=()):
     ones = {"x": np.ones((2, 4, 6, 6), np.float32), "w": np.ones((4, 4, 3, 3), np.float32)}
     parent, rng = Case((Node("Conv", ("x", "w")),), {name: Tensor(data) for name, data in ones.items()}, 17), Random(1)
-    mutants = filter(None, (mutated(parent, rng, corners=corners) for _ in range(count)))
+    mutants = filter(None, islice(mutants_of(parent, rng, corners=corners, kept=kept), count))
     return [set(corners_of(node_views(case, judge(case, values=False).shapes))) for case in mutants]
 
 
@@ -186,3 +186,9 @@ def test_aimed_mutants_meet_in_every_pair_of_corners_that_can_hold_together():
 def test_aimed_mutants_keep_mostly_to_the_corners_that_they_are_given():
     counts = Counter(corner for found in corners_of_mutants(["dilated"], 300) for corner in found)
     assert counts["dilated"] > 3 * max(counts["strided"], counts["pointwise"])
+
+
+def test_mutants_stay_in_and_out_of_the_corners_that_they_keep():
+    found = corners_of_mutants(CORNERS, 200, kept=["strided", "tail of channels"])
+    assert all("strided" not in each and "tail of channels" in each for each in found)
+    assert sum("dilated" in each for each in found) > 20

@@ -188,3 +188,23 @@ def is_modest(case):
         np.abs(value).max(initial=0) for node in case.nodes for value in node.attrs.values() if type(value) is tuple
     ]
     return max(sizes, default=0) < 100 and all(0 < tensor.data.size < 5000 for tensor in case.tensors.values())
+
+
+@pytest.mark.parametrize(
+    ("direction", "own", "called"),
+    [
+        ("forward_training", "forward", "backward_data"),
+        ("backward_data", "backward_data", "forward"),
+        ("backward_weights", "backward_weights", "backward_weights"),
+    ],
+)
+def test_a_deconvolution_that_calls_a_convolution_counts_for_that_kernel_too(tmp_path, direction, own, called):
+    line = (
+        f"onednn_verbose,v1,primitive,exec,cpu,deconvolution,conv:any+jit:avx2,{direction},src:f32::blocked:acdb::f0,"
+    )
+    (tmp_path / "log").write_text(line)
+    with open(tmp_path / "log", "rb") as file:
+        assert KernelLog(file.fileno()).read() == (
+            f"onednn deconvolution conv:any {own} float32",
+            f"onednn convolution jit:avx2 {called} float32 channels_last",
+        )

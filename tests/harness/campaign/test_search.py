@@ -24,7 +24,7 @@ from convfuzz.harness.campaign.campaign import Campaign
 from convfuzz.harness.campaign.feedback import path_records
 from convfuzz.harness.campaign.folder import Folder
 from convfuzz.harness.campaign.inputs import Inputs
-from convfuzz.harness.campaign.messages import Hello, Parent, PathRecord, UnitResult, WorkUnit
+from convfuzz.harness.campaign.messages import Brood, Hello, Parent, PathRecord, UnitResult, WorkUnit
 from convfuzz.harness.campaign.parents import pack_parent, unpack_parent
 from convfuzz.harness.campaign.search import Progress, Search
 from convfuzz.harness.errors import UsageError
@@ -117,9 +117,10 @@ def test_a_mutant_meets_its_parents_kernels_with_gradients_and_now_and_then_with
     adapter = SimpleNamespace(variants=lambda case, verdict: offered)
     mutants = [JudgedCase(conv(size)) for size in range(2, 62)]
     taken = Counter(name for judged in mutants for name in set(aimed_variants(adapter, judged, "guarded")))
+    stressed = taken["threads"] + taken["guarded"]
     assert 3 < taken.pop("threads") < 30
     assert 3 < taken.pop("guarded") < 30
-    assert taken == dict.fromkeys(("plain", "gradients"), len(mutants))
+    assert taken == {"plain": len(mutants) - stressed, "gradients": len(mutants)}
 
 
 def test_a_convolutions_mutant_also_runs_on_the_other_instruction_sets_that_have_other_kernels():
@@ -135,8 +136,11 @@ def test_a_convolutions_mutant_also_runs_on_the_other_instruction_sets_that_have
     taken = Counter(
         name for size in range(2, 62) for name in aimed_variants(adapter, JudgedCase(conv(size)), "forward")
     )
-    assert (taken["gradients"], taken["old"], taken["loops"]) == (60, 60, 0)
-    assert 0 < taken["alike"] < taken["forward"] < 30
+    assert (taken["forward"], taken["gradients"], taken["old"], taken["loops"]) == (60, 60, 60, 0)
+    assert 0 < taken["alike"] < 30
+    spared = [aimed_variants(adapter, JudgedCase(conv(size)), "forward", ["old", "forward"]) for size in range(2, 102)]
+    assert all({"forward", "gradients"} <= set(names) for names in spared)
+    assert 0 < sum("old" in names for names in spared) < 20
     pool = Case((Node("MaxPool", ("x",), attrs={"kernel_shape": (2,)}),), {"x": conv().tensors["x"]}, 17)
     assert "old" not in aimed_variants(adapter, JudgedCase(pool), "forward")
 
@@ -148,6 +152,57 @@ def test_mutants_mostly_vary_the_corners_that_their_kernel_is_known_to_be_indiff
     varied = Counter(corner for brood in broods for corner in brood.corners)
     assert varied["strided"] == len(broods)
     assert all(0 < varied[corner] < len(broods) / 2 for corner in ("grouped", "dilated"))
+
+
+def test_a_path_that_its_mutants_often_miss_holds_them_to_its_corners():
+    def kept(hits):
+        known = record(50, convolutions=50, corners={"": 50, "strided": 20, "grouped": 50}, mutants=40, hits=hits)
+        _, units = mutants_by_path({"depthwise": known}, units=1)
+        return {corner for brood in units[0].broods[:4] for corner in brood.kept}
+
+    assert (kept(40), "grouped" in kept(10), "strided" in kept(10)) == (set(), True, False)
+
+
+def test_generated_kernels_get_mutants_beside_the_thin_paths_and_the_general_ones_most():
+    free = dict.fromkeys(("strided", "dilated", "padded", "grouped", "wide", "one channel"), 450)
+    generated = {
+        "general": record(900, generated=True, fresh=100, corners={"": 900, **free}),
+        "narrow": record(900, generated=True, fresh=100, corners={"": 900}),
+        "seldom chosen": record(900, generated=True, fresh=3, corners={"": 900, **free}),
+    }
+    pressed, _ = mutants_by_path(generated | {str(number): record(1) for number in range(50)}, cases=9)
+    relaxed, _ = mutants_by_path(generated | {"loops": record(900)}, cases=9)
+    assert sum(pressed[path] for path in generated) == pytest.approx(pressed.total() / 3, rel=0.05)
+    assert relaxed.total() == pytest.approx(pressed.total() * 2 / 3, rel=0.05)
+    assert relaxed["general"] > 2 * max(relaxed["narrow"], relaxed["seldom chosen"]) > relaxed["loops"] == 0
+
+
+def after_a_brood(parents, paths_by_variant, full=()):
+    """The broods that follow one of the first parent, each of whose mutants reached these paths."""
+    progress = Progress({"ort-cpu": {"aim": PathRecord(1, parents=parents)}})
+    brood = Brood(parents[0], "", 8, "ort-cpu", "aim", breeds=False)
+    runs = [(Variant(name), Outcome("ok", paths=paths)) for name, paths in paths_by_variant.items()]
+    trials = [Trial(JudgedCase(conv(size)), runs=runs, result="pass") for size in range(2, 34)]
+    unit = WorkUnit("fuzz", broods=[brood], full={"ort-cpu": list(full)})
+    records = path_records("ort-cpu", unit, trials, {trial.judged.case: brood for trial in trials})
+    progress.add(UnitResult(paths={"ort-cpu": records}))
+    _, units = mutants_by_path({}, progress=progress, cases_run=500_000)
+    return [brood for unit in units for brood in unit.broods]
+
+
+def test_the_runs_that_reach_nothing_thin_are_spared():
+    reached = {"first": ("aim",), "alike": ("aim",), "old": ("thin",), "fallback": ("common",)}
+    assert after_a_brood([Parent("")], reached, full=["common"])[0].spared == ("alike", "fallback")
+
+
+def test_a_parent_whose_mutants_miss_the_path_gives_way():
+    used = Counter(brood.parent.case for brood in after_a_brood([Parent("a"), Parent("b")], {"first": ("other",)}))
+    assert used["b"] > 2 * used["a"] > 0
+
+
+def test_the_paths_far_ahead_of_the_thin_ones_are_full():
+    records = {str(number): record(10) for number in range(5)} | {"ahead": record(25), "far ahead": record(60)}
+    assert mutants_by_path(records, units=1)[1][0].full == {"ort-cpu": ["far ahead"]}
 
 
 def test_a_path_that_is_dear_or_out_of_reach_does_not_take_the_budget():
@@ -173,7 +228,7 @@ def test_a_time_budget_hurries_the_paths_that_are_below_the_floor():
     def mutants(cases):
         return mutants_by_path({str(n): record(cases) for n in range(100)}, units=1, budget="9s")[0].total()
 
-    assert mutants(1) > 1.5 * mutants(104) > 0
+    assert mutants(1) > 1.5 * mutants(100) > 0
 
 
 @pytest.mark.parametrize(
@@ -201,7 +256,7 @@ def test_the_one_case_in_a_corner_of_a_path_is_kept_and_mutated_most():
     for case in conv(7, strides=(2,)), *map(conv, range(8, 28)):
         trial = Trial(JudgedCase(case), runs=[(Variant("plain"), Outcome("ok", paths=("path",)))], result="pass")
         progress.add(UnitResult(paths={"ort-cpu": path_records("ort-cpu", WorkUnit("fuzz"), [trial], {})}))
-    _, units = mutants_by_path({}, progress=progress)
+    _, units = mutants_by_path({}, progress=progress, cases_run=500_000)
     is_strided = [bool(unpack_parent(brood.parent.case).nodes[0].attrs) for unit in units for brood in unit.broods]
     assert sum(is_strided) > len(is_strided) / 2
 
