@@ -25,6 +25,8 @@ from convfuzz.strategies.batches import draw_batch
 
 CONVFUZZ = str(Path(sys.executable).with_name("convfuzz"))
 CONVS = ["--op", "Conv", "--only", "valid", "--backend", "ort-cpu", "--backend", "torch-cpu"]
+AS_THE_PLAIN_TEST = ["--dtype", "float32", "--without", "gradients,heavy_windows,layouts"]
+ONE_CIRCUMSTANCE = {"CONVFUZZ_INSTRUCTION_SETS": "none", "CONVFUZZ_MAX_THREADS": "1"}
 QUICK_CASES = ["--op", "Pad", "--op", "DepthToSpace", "--only", "valid", "--backend", "ort-cpu"]
 
 
@@ -72,10 +74,13 @@ def campaign(*flags, **options):
 def baseline(arguments):
     cases = arguments.cases or 40_000
     plain_test = sys.executable, Path(__file__).with_name("plain_given.py")
-    ratios, limits = [], []
+    ratios, limits, flags = [], [], CONVS
+    if arguments.narrow:
+        flags = CONVS + AS_THE_PLAIN_TEST
+        os.environ.update(ONE_CIRCUMSTANCE)
     for seed in range(arguments.rounds):
         plain = Measured(*plain_test, seed, min(cases, 5000), one_core=True)
-        ours, results = campaign(*CONVS, "-n", 1, "--cases", cases, "--seed", seed, one_core=True, sample=True)
+        ours, results = campaign(*flags, "-n", 1, "--cases", cases, "--seed", seed, one_core=True, sample=True)
         theirs, rate = float(plain.output), results["cases"] / ours.seconds
         ratios.append(rate / theirs)
         limits.append(rate / theirs / ours.share_in_workers)
@@ -166,5 +171,6 @@ if __name__ == "__main__":
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("--rounds", type=int, default=3, help="of baseline and first_cause (default: %(default)s)")
     parser.add_argument("--cases", type=int, help="of the largest run")
+    parser.add_argument("--narrow", action="store_true", help="hold baseline's run to what the plain test covers")
     arguments = parser.parse_args()
     benchmarks[arguments.benchmark](arguments)

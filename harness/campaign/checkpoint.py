@@ -18,7 +18,7 @@ from convfuzz.reports.results_file import read_results
 from .budget import Effort
 from .folder import Folder
 from .messages import Forecast
-from .search import Progress
+from .progress import Progress
 from .work import Position
 
 _PENDING_PER_GROUP = 32

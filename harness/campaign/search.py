@@ -5,21 +5,18 @@ the others as they were.
 """
 
 import heapq
-from bisect import bisect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
-from itertools import accumulate
-from math import inf, prod, sqrt
-from random import Random
+from math import inf, sqrt
 
 from convfuzz.harness.options.parsing import Options
-from convfuzz.strategies.mutation.corners import ANY, CORNERS, TELLING
+from convfuzz.strategies.mutation.corners import CORNERS
 
-from .messages import Brood, Parent, PathRecord, UnitResult, WorkUnit
+from .breeding import brood_for, is_free
+from .messages import Brood, Parent, PathRecord, WorkUnit
+from .progress import Progress
 
 _BROOD = 8
-_LATEST_PARENTS = 4
 _LAYER_SHARE = 0.04
 _MOST_MUTANT_SHARE = 0.42
 _MOST_MUTANT_SHARE_BELOW_FLOOR = 0.75
@@ -32,58 +29,13 @@ _CONVOLUTION_DEPTH = 6
 """Above the floor, a convolution's path gets so many cases for each of another's. It branches on far more sizes."""
 _THIN_SHARE = 0.001
 """A path gets no mutants once it is above the floor by this share of the run's cases."""
-_ODDS_OF_RANKS = {"1-D": 0.2, "3-D": 0.6}
-_DOUBTED_CORNER_SHARE = 0.25
-"""Of a path's broods, those that vary a corner which its kernel seems to need, or not to take."""
-_LEAST_HIT_RATE = 0.8
-"""Below it, a path's mutants keep to the corners that its kernel seems to need, or not to take."""
-_STRAYS = 8
-"""So many mutants that miss the path halve their parent's odds."""
 _LEAST_DEEP_SHARE, _MOST_DEEP_SHARE = 1 / 3, 2 / 3
 """Of the mutants, those that go to the generated kernels however many cases these have had. The floor goes first."""
 _DEPTH_PER_CORNER = 1.2
 _FULL = 2
 """A path with so many times the cases of the thinnest quarter will fill up by itself."""
-_LEAST_USEFUL_SHARE = 0.4
-_MEMORY = 0.3
-"""The weight of a path's earlier runs beside its latest, since the paths that they reached fill up."""
 _MOST_COST_PER_CASE = 7
 """A path whose mutants are dear, or seldom reach it, counts as having had a case for every so much of their cost."""
-
-
-@dataclass
-class Progress:
-    """What the search has learnt. Its size is bounded by the number of paths."""
-
-    paths: dict[str, dict[str, PathRecord]] = field(default_factory=dict)
-    """By backend, then by path."""
-    model_broods: int = 0
-    units: int = 0
-
-    def add(self, result: UnitResult) -> None:
-        """That of a fuzz unit."""
-        self.units += 1
-        for spec, paths in result.paths.items():
-            for path, part in paths.items():
-                record = self.paths.setdefault(spec, {}).setdefault(path, PathRecord())
-                record.cases += part.cases
-                record.convolutions += part.convolutions
-                record.minor += part.minor
-                record.mutants += part.mutants
-                record.hits += part.hits
-                record.cost += part.cost
-                record.generated |= part.generated
-                record.fresh += part.fresh
-                for name, runs in part.further_runs.items():
-                    record.further_runs[name] = record.further_runs.get(name, 0) * _MEMORY + runs
-                    record.useful_runs[name] = record.useful_runs.get(name, 0) * _MEMORY + part.useful_runs[name]
-                for corner, count in part.corners.items():
-                    record.corners[corner] = record.corners.get(corner, 0) + count
-                if part.parents:
-                    record.parents = _worth_keeping([*record.parents, *part.parents])
-                if part.strays:
-                    keys = (parent.key for parent in record.parents)
-                    record.strays = {key: record.strays.get(key, 0) + part.strays.get(key, 0) for key in keys}
 
 
 class Search:
@@ -164,7 +116,7 @@ class Search:
     def _fullness(self, spec: str, record: PathRecord) -> float:
         had = max(record.cases, record.cost / _MOST_COST_PER_CASE) / self._shares[spec]
         if had < _FLOOR and record.minor > 0.9 * record.cases:
-            return _FLOOR - 1 + had / _FLOOR  # It waits until the others are at the floor.
+            return _FLOOR - (1 - had / _FLOOR) / 2  # It waits until the others are at the floor.
         # Any path may lie in a chain with a convolution now and then.
         depth = _CONVOLUTION_DEPTH if record.convolutions > 0.9 * record.cases else 1
         return min(had, _FLOOR + (had - _FLOOR) / depth)
@@ -173,15 +125,8 @@ class Search:
         record = self._progress.paths[spec][path]
         record.broods += 1
         seed = self._seed(f"{list(self._shares).index(spec)} {path} {record.broods}")
-        odds = list(accumulate(_odds(parent, record) for parent in record.parents))
-        random = Random(f"parent {seed}").random
-        parent = record.parents[bisect(odds, random() * odds[-1], hi=len(odds) - 1)]
-        if self._like:  # Only the mutants of the model's own layers become parents, so that none strays far.
-            return Brood(parent, seed, size, spec, path, breeds=False)
-        bound = [each for each in TELLING if not _is_free(each, record) and random() >= _DOUBTED_CORNER_SHARE]
-        corners = tuple(each for each in CORNERS if each not in bound)
-        kept = tuple(bound) if record.hits < _LEAST_HIT_RATE * record.mutants else ()
-        return Brood(parent, seed, size, spec, path, corners=corners, kept=kept, spared=_spared(record))
+        # Only the mutants of a model's own layers become parents, so that none strays far.
+        return brood_for(spec, path, record, seed, size, breeds=not self._like)
 
     def _model_brood(self, size: int) -> Brood:
         number = self._progress.model_broods
@@ -193,27 +138,12 @@ class Search:
         return f"{self._options.seed} {self._options.shard}/{self._options.shards} {name}"
 
 
-def _worth_keeping(parents: Sequence[Parent]) -> list[Parent]:
-    """The latest few, and the latest in each corner."""
-    kept: list[Parent] = []
-    covered: set[str] = set()
-    for parent in reversed(parents):
-        if len(kept) < _LATEST_PARENTS or not covered.issuperset(parent.corners):
-            kept.append(parent)
-            covered.update(parent.corners)
-    return kept[::-1]
-
-
-def _is_free(corner: str, record: PathRecord) -> bool:
-    return 0 < record.corners.get(corner, 0) < record.corners.get(ANY, 0)
-
-
 def _depth_reached(spec: str, record: PathRecord) -> float:
     """Each corner that a kernel can be in or out of multiplies its branches.
 
     A kernel that more fresh cases reach is one that more users run.
     """
-    due: float = _DEPTH_PER_CORNER ** sum(_is_free(corner, record) for corner in CORNERS)
+    due: float = _DEPTH_PER_CORNER ** sum(is_free(corner, record) for corner in CORNERS)
     return (record.cost + _BROOD) / (due * sqrt(record.fresh + 1))
 
 
@@ -227,23 +157,6 @@ def _full(fullness: Mapping[tuple[str, str], float]) -> dict[str, list[str]]:
             if had >= enough:
                 full.setdefault(spec, []).append(path)
     return full
-
-
-def _spared(record: PathRecord) -> tuple[str, ...]:
-    """One useful run is granted, so that a single other one condemns no variant."""
-    runs, useful = record.further_runs, record.useful_runs
-    return tuple(name for name in runs if useful[name] + 0.5 < _LEAST_USEFUL_SHARE * (runs[name] + 0.5))
-
-
-def _odds(parent: Parent, record: PathRecord) -> float:
-    """Best for a cheap one in corners that few of the path's cases have been in, whose mutants have kept to the path.
-
-    No mutant changes its number of axes, so that counts apart. One is cheapest, but leaves much of a kernel unused.
-    """
-    common = 1 / record.corners.get(ANY, 1)
-    rarity = common + sum(1 / record.corners.get(corner, 1) - common for corner in parent.corners)
-    cost = parent.cost * (1 + record.strays.get(parent.key, 0) / _STRAYS)
-    return rarity / cost * prod(_ODDS_OF_RANKS.get(corner, 1) for corner in parent.corners)
 
 
 def _expect(record: PathRecord, size: int) -> None:

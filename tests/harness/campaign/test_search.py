@@ -26,7 +26,8 @@ from convfuzz.harness.campaign.folder import Folder
 from convfuzz.harness.campaign.inputs import Inputs
 from convfuzz.harness.campaign.messages import Brood, Hello, Parent, PathRecord, UnitResult, WorkUnit
 from convfuzz.harness.campaign.parents import pack_parent, unpack_parent
-from convfuzz.harness.campaign.search import Progress, Search
+from convfuzz.harness.campaign.progress import Progress
+from convfuzz.harness.campaign.search import Search
 from convfuzz.harness.errors import UsageError
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase, Trial
