@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -20,7 +21,7 @@ import psutil
 from convfuzz.harness.adapter import Launch, Outcome, Output, Request
 from convfuzz.harness.worker import supervisor, traits
 from convfuzz.harness.worker.kernel_log import KernelLog, nameless_file
-from convfuzz.harness.worker.runtime import Unavailable
+from convfuzz.harness.worker.runtime import MAX_OUTPUT_BYTES, Unavailable
 from convfuzz.harness.worker.wire import LENGTHS, Payload, unpack
 from convfuzz.oracles.model import DTYPES
 
@@ -327,12 +328,17 @@ def _ending(code: int) -> str:
     return signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
 
 
+def _has_values(dtype: str, shape: Sequence[int]) -> bool:
+    """NumPy refuses to widen even an empty array if the product of its other sizes then overflows."""
+    return dtype in DTYPES and prod(filter(None, shape)) <= MAX_OUTPUT_BYTES
+
+
 def _outcome(header: dict[str, Any], payload: bytes) -> Outcome:
     paths = tuple(header.get("paths", ()))
     if header["status"] != "ok":
         return Outcome(header["status"], message=header.get("message", ""), phase=header.get("phase", ""), paths=paths)
     outputs = {
-        name: Output(dtype, data.shape, data.view(DTYPES[dtype]) if dtype in DTYPES else None)
+        name: Output(dtype, data.shape, data.view(DTYPES[dtype]) if _has_values(dtype, data.shape) else None)
         for name, (dtype, data) in unpack(header.get("arrays", []), payload).items()
     }
     for name, (dtype, shape) in header.get("shapes", {}).items():

@@ -3,12 +3,14 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
 from faulty import conv, is_gone, plant, started, wait_for
 
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.worker.runtime import Unavailable
+from convfuzz.oracles import Case, Node, Tensor
 
 SIZES = range(3, 12)
 
@@ -38,6 +40,16 @@ def test_a_death_costs_one_case_and_is_blamed_on_it(tmp_path, fault, result, end
         trials = results_by_size(backend)
     assert {size: trial.result for size, trial in trials.items()} == dict.fromkeys(SIZES, "pass") | {7: result}
     assert trials[7].runs[0][1].signal == ending
+
+
+@pytest.mark.parametrize("size", [3, 2**62])
+def test_an_empty_result_is_judged_however_vast_its_other_sizes(tmp_path, size):
+    """Edge padding of an empty axis is unspecified, and its result is held to the values that were given."""
+    tensors = {"x": Tensor(np.zeros((1, 0), np.int8)), "pads": Tensor(np.array([0, 1, 0, 0]), constant=True)}
+    case = Case((Node("Pad", ("x", "pads"), attrs={"mode": "edge"}),), tensors, 19)
+    with started(plant(tmp_path, f"y = np.empty((0, {size}), np.int8)", declines=False)) as backend:
+        trial = backend.probe(JudgedCase(case))
+    assert (trial.is_judged, trial.runs[0][1].outputs["y"].shape) == (True, (0, size))
 
 
 def test_a_crash_keeps_what_the_worker_printed(tmp_path):
