@@ -31,13 +31,13 @@ QUICK_CASES = ["--op", "Pad", "--op", "DepthToSpace", "--only", "valid", "--back
 
 
 class Measured:
-    """Runs a command to its end, and samples the memory and CPU time of its processes."""
+    """Runs a command to its end, and samples the CPU time of its processes. Sampling their `memory` slows them down."""
 
-    def __init__(self, *command, one_core=False, sample=False):
+    def __init__(self, *command, one_core=False, sample=False, memory=False):
         if one_core:
             command = "taskset", "--cpu-list", min(os.sched_getaffinity(0)), *command
         self.peak, self.share_in_workers, self.share_in_controller = 0, 0.0, 0.0
-        self._started = None
+        self._started, self._memory = None, memory
         began = time.monotonic()
         with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
             while sample and run.poll() is None:
@@ -51,7 +51,8 @@ class Measured:
     def _sample(self, run):
         with suppress(psutil.Error):
             family = [run, *run.children(recursive=True)]
-            self.peak = max(self.peak, sum(each.memory_full_info().pss for each in family))
+            if self._memory:
+                self.peak = max(self.peak, sum(each.memory_full_info().pss for each in family))
             workers = [each for each in family if "supervisor.py" in " ".join(each.cmdline())]
             if workers:
                 own, whole = sum(run.cpu_times()[:2]), cpu_seconds(family)
@@ -123,7 +124,7 @@ def growth(arguments):
     most = arguments.cases or 1_000_000
     seconds, peaks = [], []
     for cases in most // 10, most:
-        measured, results = campaign(*QUICK_CASES, "--cases", cases, "--seed", 1, sample=True)
+        measured, results = campaign(*QUICK_CASES, "--cases", cases, "--seed", 1, sample=True, memory=True)
         seconds.append(measured.seconds / results["cases"])
         peaks.append(measured.peak)
         print(f"{results['cases']:,} cases: {seconds[-1] * 1e6:.0f} µs each, peak {measured.peak >> 20} MiB")

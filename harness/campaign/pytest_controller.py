@@ -17,7 +17,7 @@ from convfuzz.harness.options.parsing import LOCAL
 
 from .campaign import Campaign
 from .messages import Hello, Setup, UnitResult, WorkUnit
-from .pytest_worker import STOP
+from .pytest_worker import STOP, collect_seldom
 
 _WORKER_PLUGIN = f"{__package__}.pytest_worker"
 _UNWANTED_PLUGINS = ("cacheprovider", "terminal", "faulthandler", "tmpdir", "legacypath", "logging", "warnings")
@@ -30,6 +30,7 @@ def drive(campaign: Campaign, setup: Setup, on_progress: Callable[[], None]) -> 
     gateways, barren = list(setup.options.gateways), 0
     for name in "PYTEST_ADDOPTS", "PYTEST_PLUGINS":
         os.environ.pop(name, None)
+    collect_seldom()
     while True:
         controller = _Controller(campaign, json.dumps(to_plain(setup), default=os.fspath), gateways, on_progress)
         controller.run()

@@ -75,6 +75,12 @@ class CampaignItem(pytest.Item):
             heart.join()
 
 
+def collect_seldom() -> None:
+    """A unit, and the taking in of its result, allocate many small objects and few cycles."""
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection(session: pytest.Session) -> bool | None:
     workerinput = getattr(session.config, "workerinput", None)
@@ -84,9 +90,7 @@ def pytest_collection(session: pytest.Session) -> bool | None:
         # Ctrl-C reaches the whole process group, and it is for the controller to say what follows.
         for signum in signal.SIGINT, signal.SIGTERM:
             signal.signal(signum, lambda *_: None)
-    # A unit allocates many small objects and few cycles.
-    gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    collect_seldom()
     session.items = [CampaignItem.from_parent(session, name="campaign")]
     session.testscollected = 1
     session.config.hook.pytest_collection_finish(session=session)

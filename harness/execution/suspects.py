@@ -1,8 +1,10 @@
 """Narrows the kernels that ran in a failing execution to those that can be at fault."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 from convfuzz.harness.adapter import Variant
+from convfuzz.harness.worker.kernel_log import calls_the_next
 from convfuzz.oracles.model import Case, gradient_name
 
 from .judging import Failure, Trial
@@ -26,7 +28,9 @@ def suspected_paths(trial: Trial, failures: Iterable[Failure]) -> list[str]:
         paths = list(failure.outcome.paths)
         if failure.outcome.status == "crash":
             paths = [path for path in paths if path in caught] or paths
-        paths = [path for path in paths if _may_give(path, failure.output, trial.judged.case)] or paths
+        callers = {path: before for before, path in pairwise(failure.outcome.paths) if calls_the_next(before)}
+        case = trial.judged.case
+        paths = [path for path in paths if _may_give(callers.get(path, path), failure.output, case)] or paths
         cleared = {path for variant, ran in passed if _would_show(variant, failure) for path in ran}
         suspects += [path for path in paths if path not in cleared] or paths
     return list(dict.fromkeys(suspects))

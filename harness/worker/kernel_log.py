@@ -70,6 +70,11 @@ class KernelLog:
         return tuple(dict.fromkeys(running or paths))
 
 
+def calls_the_next(path: str) -> bool:
+    """Whether it is a deconvolution that leaves its work to the path after it, which is named for another pass."""
+    return _AS_CONVOLUTION.rstrip("+") in path.split()
+
+
 def nameless_file() -> int:
     """A crash leaves nothing of it behind."""
     if hasattr(os, "memfd_create"):

@@ -73,6 +73,12 @@ def test_a_wrong_output_clears_the_passes_that_have_no_part_in_it(output, left):
     assert suspects(PASSES, output=output) == left
 
 
+def test_the_kernel_that_a_deconvolution_calls_has_a_part_in_the_deconvolutions_pass():
+    forward = ["deconvolution conv:any forward", "convolution jit backward_data"]
+    backward = ["deconvolution conv:any backward_data", "convolution jit forward"]
+    assert [suspects((*forward, *backward), output=each) for each in ("y", "gradient: x")] == [forward, backward]
+
+
 def test_in_a_chain_a_weights_gradient_also_depends_on_later_gradients_of_data():
     assert suspects(PASSES, output="gradient: w", case=then(conv(), "Relu")) == list(PASSES[1:])
 
