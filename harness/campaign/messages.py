@@ -94,6 +94,7 @@ class Parent:
         return f"{crc32(self.case.encode()):x}"
 
     def __deepcopy__(self, memo: object) -> "Parent":
+        """It is frozen, and a checkpoint would copy thousands."""
         return self
 
 

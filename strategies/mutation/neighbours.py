@@ -35,9 +35,9 @@ _GAINING_BIAS = 50
 """Of the mutants that are sent into corners. A kernel has further code for a bias in each, and none for its absence."""
 
 
-def mutated(case: Case, rng: Random, support: Support = UNLIMITED, corners: Collection[str] = ()) -> Case | None:
+def mutated(case: Case, rng: Random, support: Support = UNLIMITED) -> Case | None:
     """A valid neighbour of a valid case, of the same chain and fixed by `rng`. None if a few attempts gave none."""
-    return next(mutants_of(case, rng, support, corners), None)
+    return next(mutants_of(case, rng, support), None)
 
 
 def mutants_of(
