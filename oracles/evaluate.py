@@ -83,6 +83,12 @@ def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) 
     return Valid(outputs, shapes)
 
 
+def judge_each(case: Case, name: str, stack: Array) -> list[Valid]:
+    """The first run of a valid case, for each of a stack of values for its tensor `name`, which no rule may read."""
+    steps, known, shapes = _check_nodes(case, _DIRECT)
+    return [Valid(_results(case, steps, known, True, {name: stack[at, ...]}), shapes) for at in range(len(stack))]
+
+
 def _readings(case: Case, arithmetic: Arithmetic, values: bool) -> tuple[Reading, ...]:
     """The results of a first run under each way to read the case. None if one of the ways leaves the result open."""
     if not _exposes_inner_results(case):
@@ -101,14 +107,16 @@ def _readings(case: Case, arithmetic: Arithmetic, values: bool) -> tuple[Reading
     return tuple(readings)
 
 
-def _results(case: Case, steps: list[_Step], known: Mapping[str, Operand], values: bool) -> dict[str, Expected]:
-    """The outputs, and then the gradients."""
+def _results(
+    case: Case, steps: list[_Step], known: Mapping[str, Operand], values: bool, instead: Mapping[str, Array] = {}
+) -> dict[str, Expected]:
+    """The outputs, and then the gradients. Some tensors may have other values `instead` of their own."""
     differentiated = _differentiated(case, steps) if case.upstream is not None else []
     numbers: dict[str, Numbers] = {}
     gradients: dict[str, Numbers] = {}
     if values:
         with np.errstate(all="ignore"):
-            numbers = _forward(case, steps, known)
+            numbers = _forward(case, steps, known, instead)
             if differentiated:
                 gradients = _backward(case, steps, numbers)
     # What an inner node hides, the later ones cannot show.
@@ -205,8 +213,10 @@ def _fits(shape: Shape) -> bool:
     return len(shape) <= _MAX_RANK and prod(filter(None, shape)) <= MAX_ELEMENTS
 
 
-def _forward(case: Case, steps: list[_Step], known: Mapping[str, Operand]) -> dict[str, Numbers]:
-    numbers = {name: Numbers(tensor.data) for name, tensor in case.tensors.items()}
+def _forward(
+    case: Case, steps: list[_Step], known: Mapping[str, Operand], instead: Mapping[str, Array]
+) -> dict[str, Numbers]:
+    numbers = {name: Numbers(instead.get(name, tensor.data)) for name, tensor in case.tensors.items()}
     for step in steps:
         plan, names = step.plan, step.names
         if plan is None or plan.compute is None:

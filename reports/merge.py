@@ -28,6 +28,7 @@ def absorb(total: Results, part: Results) -> None:
     """Add `part` to `total`, which afterwards shares no object with it. `total` keeps its `fail_on` and history."""
     total.cases += part.cases
     total.geometries += part.geometries
+    total.value_sets += part.value_sets
     total.harness_errors += part.harness_errors
     total.untriaged += part.untriaged
     total.unexplained += part.unexplained

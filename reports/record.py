@@ -414,6 +414,8 @@ class Results:
     format: Integer = FORMAT
     cases: Integer = 0
     geometries: Integer = 0
+    value_sets: Integer = 0
+    """Further values for the inputs of those cases, that some backend got right. One that fails becomes a case."""
     harness_errors: Integer = 0
     backends: DictOf[BackendResults] = field(default_factory=dict)
     causes: ListOf[Cause] = field(default_factory=list)

@@ -340,6 +340,17 @@ class Adapter(ABC):
         """If one case with this key is unsupported at load time, so are all, and the others are not sent."""
         return None
 
+    def takes_values_for(self, case: Case, tensor: str) -> bool:
+        """Whether its worker's `run_each` can give that tensor further values.
+
+        That pays where preparing a kernel costs far more than running it.
+        """
+        return False
+
+    def array_of(self, request: Request, tensor: str) -> str:
+        """The array that holds such a tensor as it stands. In a bundle, `3/x` is tensor `x` of case 3."""
+        raise NotImplementedError
+
     def bundle_key(self, case: Case) -> tuple[Hashable, Hashable] | None:
         """For valid cases that can share a request: what they must have in common, and which kernels this one needs.
 

@@ -9,6 +9,7 @@ from convfuzz.harness.adapter import Variant
 from convfuzz.harness.execution.backend import Backend, suits_a_layer, takes_share
 from convfuzz.harness.execution.judging import JudgedCase, Trial
 from convfuzz.harness.execution.packing import unpack_case
+from convfuzz.harness.execution.value_sets import ValueSets
 from convfuzz.harness.options.parsing import Options
 from convfuzz.harness.triage.confirming import HANG_PATIENCE
 from convfuzz.harness.triage.entries import Entries
@@ -165,6 +166,8 @@ class Job:
         """Every backend takes its share of the cases, and besides those that were drawn or mutated for it."""
         fastest = max(backend.adapter.share for backend in self.backends.values())
         trials = {}
+        finite = any(backend.limits.strict.finite for backend in self.backends.values())
+        sets = {each: own for each in judged_cases if sampled and (own := ValueSets.of(each, finite=finite))}
         for spec, backend in sorted(self.backends.items(), key=lambda entry: -entry[1].adapter.share):
             share = backend.adapter.share / fastest if sampled else 1
             name = backend.adapter.name
@@ -181,12 +184,13 @@ class Job:
                 if judged in forced or further.get(judged.case) == name or takes_share(judged.case, name, share)
             ]
             avoidance = Avoidance(spec, self.unit.known, self.unit.hanging, self.unit.forecasts, broods)
-            trials[spec] = self._examine(backend, offered, forced, avoidance, sampled)
+            trials[spec] = self._examine(backend, offered, forced, sets, avoidance, sampled)
         self.pairing.remember(trials)
         for spec, done in trials.items():
             for trial in dict.fromkeys((*done, *self.backends[spec].take_culprits())):
                 self._file(spec, trial)
         self._tally(trials)
+        self.result.results.value_sets = sum(len(each.passed) for each in sets.values())
         self.result.digests = b"".join(judged.case.digest + judged.case.geometry for judged in _ran(trials)).hex()
         return trials
 
@@ -211,6 +215,7 @@ class Job:
         backend: Backend,
         judged_cases: list[JudgedCase],
         forced: Mapping[JudgedCase, list[str]],
+        sets: Mapping[JudgedCase, ValueSets],
         avoidance: Avoidance,
         sampled: bool,
     ) -> list[Trial]:
@@ -223,9 +228,18 @@ class Job:
         if self.unit.opens:
             only = dict.fromkeys(judged_cases, lambda variant: not variant.worker)
         done = backend.examine(
-            judged_cases, forced=forced, only=only, skip=avoidance.skips, on_hang=on_hang, stopped=self.stopped
+            judged_cases,
+            forced=forced,
+            only=only,
+            value_sets=sets,
+            skip=avoidance.skips,
+            on_hang=on_hang,
+            stopped=self.stopped,
         )
         trials = [trial for trial in done if trial]
+        if suspects := {JudgedCase(case): [name] for trial in trials for case, name in trial.suspects.items()}:
+            only = {judged: partial(_is_among, names) for judged, names in suspects.items()}
+            trials += filter(None, backend.examine(list(suspects), forced=suspects, only=only, stopped=self.stopped))
         self.result.forecasts |= avoidance.outcomes(trials)
         results = self.results(backend.spec)
         results.avoided = len(avoidance.skipped - {trial.judged for trial in trials})
@@ -275,6 +289,10 @@ class Job:
 
     def _sight(self, known: Fingerprint, kind: str, source: str) -> None:
         self.result.sightings.append(Sighting(known.backend, known.finding, kind, source))
+
+
+def _is_among(names: list[str], variant: Variant) -> bool:
+    return variant.name in names
 
 
 def _ran(trials: Mapping[str, Sequence[Trial]]) -> list[JudgedCase]:

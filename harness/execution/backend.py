@@ -20,6 +20,7 @@ from .isolation import Run
 from .judging import JudgedCase, Trial, assess
 from .limits import Limits
 from .pace import Pace, Timer
+from .value_sets import ValueSets, and_value_sets, runs_value_sets, with_value_sets, without_value_sets
 from .workers import MAIN, Watched, Workers
 
 _RUNS_PER_MESSAGE = 64
@@ -114,13 +115,15 @@ class Backend:
         every_variant: bool = False,
         forced: Mapping[JudgedCase, Collection[str]] = MappingProxyType({}),
         only: Mapping[JudgedCase, Callable[[Variant], bool]] = MappingProxyType({}),
+        value_sets: Mapping[JudgedCase, ValueSets] = MappingProxyType({}),
         skip: Callable[[JudgedCase], bool] = lambda judged: False,
         on_hang: Callable[[JudgedCase], object] = lambda judged: None,
         stopped: Callable[[], bool] = lambda: False,
     ) -> list[Trial | None]:
         """Run many cases. One that is skipped, or that is not reached before `stopped`, has no trial.
 
-        `forced` names offered variants that a case takes whatever their share, and `only` narrows its variants.
+        `forced` names offered variants that a case takes whatever their share, and `only` narrows its variants. Those
+        of its `value_sets` that do not pass become its trial's `suspects`.
 
         Valid cases go first, since a runtime that accepts bad input may damage its own memory.
         """
@@ -137,9 +140,12 @@ class Backend:
         for trial, variants in wanted.items():
             if trial.judged in only:
                 variants[:] = filter(only[trial.judged], variants)
+            if (sets := value_sets.get(trial.judged)) and self.adapter.takes_values_for(trial.judged.case, sets.name):
+                variants[:] = and_value_sets(variants)
         if not every_variant:
             for trial, variants in wanted.items():
-                self._bundler.add(trial, [variant for variant in variants if not variant.worker])
+                own = [variant for variant in variants if not variant.worker]
+                self._bundler.add(trial, own, value_sets.get(trial.judged))
             self._bundler.run()
         tasks: list[Task] = []
         for trial, variants in wanted.items():
@@ -149,10 +155,13 @@ class Backend:
                 trial.reason, variants = reason, []
             if variants:
                 is_hasty = not (every_variant or self._pace or is_for_kernels(trial.judged.case, trial.judged.verdict))
-                tasks += self._task(trial, variants, _HASTE if is_hasty else 1)
+                tasks += self._task(trial, variants, _HASTE if is_hasty else 1, value_sets.get(trial.judged))
         skipped |= self._run_on_each_worker(tasks, skip, on_hang, stopped)
         for task in tasks:
             self._conclude(task.trial)
+        for trial in wanted:
+            if sets := value_sets.get(trial.judged):
+                sets.judge(trial)
         if any(trial.result == "hang" for trial in trials):
             # Which look-alikes ran before the hang depends on the bundles, and so on the worker. None of them counts.
             skipped |= {trial for trial in trials if not trial.failures and skip(trial.judged)}
@@ -205,7 +214,9 @@ class Backend:
         self._workers.start(variant.worker for variant in variants)
         return [variant for variant in variants if variant.worker not in self._workers.unavailable]
 
-    def _task(self, trial: Trial, variants: Sequence[Variant], patience: float = 1.0) -> list[Task]:
+    def _task(
+        self, trial: Trial, variants: Sequence[Variant], patience: float = 1.0, sets: ValueSets | None = None
+    ) -> list[Task]:
         """The task for a trial, or none if the adapter has settled it already."""
         case = trial.judged.case
         try:
@@ -218,6 +229,8 @@ class Backend:
             trial.runs.append((Variant("adapter"), Outcome("harness_error", message=trial.reason)))
             return []
         trial.emulated = request.emulated
+        if sets and any(map(runs_value_sets, variants)):
+            request = with_value_sets(self.adapter, request, {"": sets})
         work = trial.judged.elements / _ELEMENTS_PER_DEADLINE + trial.judged.products / _PRODUCTS_PER_DEADLINE
         deadline = self.adapter.deadline * patience * request.patience * (1 + work)
         timer = Timer(self._pace, trial.judged, patience) if self._pace else None
@@ -283,8 +296,11 @@ class Backend:
                     queue = deque(left for left in (*rest, *queue) if left.trial not in skipped)
                     break
                 queue.extendleft(reversed(rest))
-                if variants := task.variants[done:]:
-                    queue.appendleft(Task(task.trial, variants, task.run._replace(variants=task.run.variants[done:])))
+                variants = task.variants[done:]
+                if any(outcome.status != "ok" for _, outcome in task.trial.runs):
+                    variants = without_value_sets(variants)
+                if variants:
+                    queue.appendleft(task.under(variants))
                 break
         return skipped
 
@@ -304,7 +320,7 @@ class Backend:
                 task.trial.runs.append((variant, watched.blamer.blame_refusal(task, variant, outcome)))
                 return done + 1
             task.trial.runs.append((variant, outcome))
-        watched.blamer.remember(task)
+        watched.blamer.remember(task.under(without_value_sets(task.variants)))
         return None
 
 
@@ -312,7 +328,7 @@ def _parts(tasks: Iterable[Task], worker: str) -> Iterator[Task]:
     """What one worker has to do of these tasks."""
     for task in tasks:
         if variants := [variant for variant in task.variants if variant.worker == worker]:
-            yield Task(task.trial, variants, task.run._replace(variants=[variant.name for variant in variants]))
+            yield task.under(variants)
 
 
 def _has_hung(trial: Trial) -> bool:

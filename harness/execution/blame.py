@@ -32,6 +32,9 @@ class Task(NamedTuple):
     variants: Sequence[Variant]
     run: Run
 
+    def under(self, variants: Sequence[Variant]) -> "Task":
+        return Task(self.trial, variants, self.run._replace(variants=[variant.name for variant in variants]))
+
 
 class _Overrun(NamedTuple):
     trial: Trial

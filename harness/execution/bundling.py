@@ -9,6 +9,7 @@ from convfuzz.oracles.model import Valid
 
 from .isolation import Run, Worker
 from .judging import Trial, assess
+from .value_sets import ValueSets, and_value_sets, runs_value_sets, with_value_sets, without_value_sets
 
 _CASES_PER_BUNDLE = 32
 _BUNDLED_ELEMENTS = 20_000
@@ -21,15 +22,19 @@ class Bundler:
         self._adapter, self._worker = adapter, worker
         self._proven: set[Hashable] = set()
         self._waiting: dict[tuple[Hashable, tuple[Variant, ...]], list[Trial]] = defaultdict(list)
+        self._sets: dict[Trial, ValueSets] = {}
 
     def learn(self, passed: Trial) -> None:
         if key := self._key(passed):
             self._proven.add(key[1])
 
-    def add(self, trial: Trial, variants: Sequence[Variant]) -> None:
+    def add(self, trial: Trial, variants: Sequence[Variant], sets: ValueSets | None = None) -> None:
         """Put a trial in a bundle, if one like it has passed alone, for the variants that every case takes."""
         if (key := self._key(trial)) and key[1] in self._proven:
-            self._waiting[key[0], tuple([variant for variant in variants if variant.share >= 1])].append(trial)
+            usual = [variant for variant in variants if variant.share >= 1]
+            self._waiting[key[0], tuple(without_value_sets(usual))].append(trial)
+            if sets and any(map(runs_value_sets, usual)):
+                self._sets[trial] = sets
 
     def run(self) -> None:
         """Give the waiting trials their runs, as far as they pass."""
@@ -39,7 +44,8 @@ class Bundler:
                 continue
             count = ceil(len(trials) / _CASES_PER_BUNDLE)
             for first in range(count):
-                self._run_bundle(trials[first::count], variants)
+                self._run_bundle(trials[first::count], list(variants))
+        self._sets.clear()
 
     def _key(self, trial: Trial) -> tuple[Hashable, Hashable] | None:
         judged = trial.judged
@@ -47,8 +53,10 @@ class Bundler:
             return self._adapter.bundle_key(judged.case)
         return None
 
-    def _run_bundle(self, trials: Sequence[Trial], variants: Sequence[Variant]) -> None:
+    def _run_bundle(self, trials: Sequence[Trial], variants: list[Variant]) -> None:
         request = self._adapter.bundle([trial.judged.case for trial in trials])
+        if sets := {f"{index}/": self._sets[trial] for index, trial in enumerate(trials) if trial in self._sets}:
+            request, variants = with_value_sets(self._adapter, request, sets), and_value_sets(variants)
         outcomes = list(self._worker.run([Run(request, [each.name for each in variants], self._adapter.deadline)]))
         if len(outcomes) < len(variants) or any(outcome.status != "ok" for outcome in outcomes):
             return
@@ -62,7 +70,8 @@ class Bundler:
                 index, _, own = path.partition("/")
                 paths[int(index)][own] = None
             for trial, outputs, kernels in zip(trials, parts, paths, strict=True):
-                trial.runs.append((variant, Outcome("ok", outputs, paths=tuple(kernels))))
+                if trial in self._sets or not runs_value_sets(variant):
+                    trial.runs.append((variant, Outcome("ok", outputs, paths=tuple(kernels))))
         for trial in trials:
             assess(trial, self._adapter)
             if trial.result != "pass" and not trial.is_too_loose:

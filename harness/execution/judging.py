@@ -157,6 +157,8 @@ class Trial:
     """Those with results, named here, that were within a tolerance too wide to prove them right."""
     readings: dict[str, Reading] = field(default_factory=dict)
     """For an unspecified case: the defensible result that each variant gave, if it gave one."""
+    suspects: dict[Case, str] = field(default_factory=dict)
+    """The case with further values that did not pass beside it, and the variant under which they ran."""
 
     @property
     def is_clear(self) -> bool:

@@ -6,7 +6,7 @@ any fork, for imports that depend on the options and for warming up. Any excepti
 harness error: wrap only the library's own call when you raise `Rejected`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from .wire import Typed
@@ -35,6 +35,15 @@ class Runtime(Protocol):
 
     def run(self, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str) -> Reply:
         """Run one request. `arrays` are read-only, and shared by the request's variants."""
+
+
+class TakesValueSets(Protocol):
+    """The runtime of an adapter that `takes_values_for` some tensor."""
+
+    def run_each(
+        self, job: Mapping[str, Any], sets: Sequence[Mapping[str, Typed]], variant: str
+    ) -> Iterable[Mapping[str, Typed]]:
+        """Prepare the kernels once, and give the outputs of a first run for each of these sets of arrays."""
 
 
 class Stopped(Exception):

@@ -9,13 +9,15 @@ import socket
 import sys
 import traceback
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from . import traits
 from .backtrace import print_on_fatal_signal
 from .heap import guard_heap
-from .runtime import MAX_OUTPUT_BYTES, Reply, Runtime, Stopped, Unavailable
-from .wire import LENGTHS, Payload, Typed, unpack
+from .runtime import MAX_OUTPUT_BYTES, Reply, Runtime, Stopped, TakesValueSets, Unavailable
+from .wire import LENGTHS, VALUE_SETS, Payload, Typed, unpack
 
 _POOLS = 2
 """Of threads, which a runtime may keep between runs."""
@@ -91,6 +93,8 @@ def _answer(
 
 
 def _run(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: traits.Traits) -> Reply:
+    if variant.value_sets:
+        return _run_value_sets(cast(TakesValueSets, runtime), job, arrays, variant.for_runtime)
     if not variant.guards_heap:
         return runtime.run(job, arrays, variant.for_runtime)
     assert guard_heap is not None
@@ -99,6 +103,21 @@ def _run(runtime: Runtime, job: Mapping[str, Any], arrays: Mapping[str, Typed], 
         return runtime.run(job, arrays, variant.for_runtime)
     finally:
         guard_heap(False)
+
+
+def _run_value_sets(
+    runtime: TakesValueSets, job: Mapping[str, Any], arrays: Mapping[str, Typed], variant: str
+) -> Reply:
+    """Each output comes back as a stack. In a bundle, a case that has fewer sets than another repeats some."""
+    stacks = {name.removeprefix(VALUE_SETS): typed for name, typed in arrays.items() if name.startswith(VALUE_SETS)}
+    sets = [
+        {**arrays, **{name: Typed(dtype, data[at % len(data), ...]) for name, (dtype, data) in stacks.items()}}
+        for at in range(max(len(data) for _, data in stacks.values()))
+    ]
+    runs = list(runtime.run_each(job, sets, variant))
+    return Reply(
+        {name: Typed(dtype, np.array([run[name].data for run in runs])) for name, (dtype, _) in runs[0].items()}
+    )
 
 
 def _address_cap(extra: int) -> int:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 GUARD_HEAP = "guard-heap"
+VALUE_SETS = "value-sets"
 _INSTRUCTION_SET = "isa="
 _THREADS = "threads"
 FEW_THREADS = 3
@@ -13,7 +14,7 @@ FEW_THREADS = 3
 
 
 class Traits(NamedTuple):
-    """`for_runtime` is the name without what the worker's process sees to: the instruction set and the heap.
+    """`for_runtime` is the name without what the worker's process sees to: the instruction set, the heap, value sets.
 
     `plain` is without the threads too.
     """
@@ -22,6 +23,7 @@ class Traits(NamedTuple):
     for_runtime: str
     threads: int
     guards_heap: bool
+    value_sets: bool
 
 
 @cache
@@ -31,9 +33,11 @@ def read(variant: str) -> Traits:
         name, _, count = trait.partition("=")
         if name == _THREADS:
             threads = int(count or FEW_THREADS)
-    left = [trait for trait in traits if trait != GUARD_HEAP and not trait.startswith(_INSTRUCTION_SET)]
+    left = [
+        trait for trait in traits if trait not in (GUARD_HEAP, VALUE_SETS) and not trait.startswith(_INSTRUCTION_SET)
+    ]
     plain = [trait for trait in left if trait.partition("=")[0] != _THREADS]
-    return Traits("+".join(plain) or variant, "+".join(left), threads, GUARD_HEAP in traits)
+    return Traits("+".join(plain) or variant, "+".join(left), threads, GUARD_HEAP in traits, VALUE_SETS in traits)
 
 
 def extended(variant: str, threads: int = 1, guards_heap: bool = False, instruction_set: str = "") -> str:

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 LENGTHS = struct.Struct("<QQ")
+VALUE_SETS = "value sets: "
+"""Begins the name of an array that stacks further values for the array with the rest of that name."""
 _ALIGNMENT = 8
 _NATIVE = ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 _STORAGE = {name: np.dtype(name) for name in _NATIVE} | {"bfloat16": np.dtype("uint16")}

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
-from convfuzz.harness.adapter import Circumstances, Launch, Switch, Variant
+from convfuzz.harness.adapter import Circumstances, Launch, Request, Switch, Variant
 from convfuzz.harness.adapter.spread import EIGHT_BIT_FLAGS, FLOAT_FLAGS, Spread, Spreading, is_for_kernels
 from convfuzz.harness.worker import traits
+from convfuzz.harness.worker.onnx_job import FIRST
 from convfuzz.oracles.model import Arithmetic, Case, Verdict
 from convfuzz.oracles.operators import traits_of
 from convfuzz.strategies.catalog import is_graph
@@ -68,6 +69,12 @@ class OrtCpu(Spreading, Ort):
             spread = [each for each in spread if not each.worker or self.spread.level_of(each.worker).has_vnni]
         partial = [_WITHOUT[switch] for switch in _rewrites_of(case)]
         return [*spread[: len(_SPREAD)], *offered[len(_SPREAD) :], *spread[len(_SPREAD) :], *partial]
+
+    def takes_values_for(self, case: Case, tensor: str) -> bool:
+        return not case.tensors[tensor].constant
+
+    def array_of(self, request: Request, tensor: str) -> str:
+        return FIRST + tensor
 
     def rewrites(self, case: Case, variant: Variant) -> Sequence[Switch]:
         is_plain = variant.optimised and not variant.is_confined

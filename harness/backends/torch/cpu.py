@@ -71,6 +71,12 @@ class TorchCpu(Spreading, Torch):
     def is_generated(self, path: str) -> bool:
         return bool(_GENERATED.match(path))
 
+    def takes_values_for(self, case: Case, tensor: str) -> bool:
+        return True
+
+    def array_of(self, request: Request, tensor: str) -> str:
+        return str(request.job["variables"][tensor])
+
     def request(self, case: Case, verdict: Verdict) -> Request:
         second_hand = not _SECOND_HAND.isdisjoint(case.ops)
         if second_hand and (not isinstance(verdict, Valid) or absurd_features(features(case, verdict))):

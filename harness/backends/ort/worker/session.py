@@ -70,6 +70,16 @@ class OnnxRuntime:
         finally:
             _mallopt(_M_PERTURB, int(os.environ.get("MALLOC_PERTURB_") or 0))
 
+    def run_each(
+        self, job: Mapping[str, Any], sets: Sequence[Mapping[str, Typed]], variant: str
+    ) -> Iterator[Mapping[str, Typed]]:
+        settings = self._settings[variant]
+        settings.optimized_model_filepath = ""
+        session = self._load(job, model_of(sets[0]), self._setups[variant], settings)
+        for arrays in sets:
+            feeds, names = next(runs_of(job, arrays))
+            yield (_run if job["numpy"] else run_bound)(session, feeds, names).outputs
+
     def probe(self) -> None:
         """Raise `Unavailable` unless the provider really runs a model. Its loader reports trouble only in the log."""
         with _captured_log() as log:

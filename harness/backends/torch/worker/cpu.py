@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -48,6 +48,7 @@ class Cpu(Eager):
         super().__init__("cpu")
         self._log = log
         self._backward_paths: list[str] = []
+        self._names_kernels = True
 
     def describe(self) -> dict[str, str]:
         """Where CPUID bits are hidden, `sees` tells whether that came in time."""
@@ -61,8 +62,19 @@ class Cpu(Eager):
         self._backward_paths = []
         return self._log.record(partial(super().run, job, arrays, variant))
 
+    def run_each(self, job: Job, sets: Sequence[Mapping[str, Typed]], variant: str) -> list[Mapping[str, Typed]]:
+        """The case's own run has named the kernels, which costs as much as running them."""
+        self._names_kernels, self._backward_paths = False, []
+        _set_verbose(0)
+        try:
+            return [Eager.run(self, job, arrays, variant).outputs for arrays in sets]
+        finally:
+            self._names_kernels = True
+            _set_verbose(_CREATION_AND_EXECUTION)
+
     def _before_call(self, function: str, args: list[Any], options: Mapping[str, Any]) -> None:
-        if "." not in function or "out" in options:  # A module, or an `out=`, leads to the plain call's kernel.
+        # A module, or an `out=`, leads to the plain call's kernel.
+        if not self._names_kernels or "." not in function or "out" in options:
             return
         kernel = kernel_of(function, args, options)
         if kernel.forward:
@@ -78,5 +90,9 @@ class Cpu(Eager):
 def start(options: Mapping[str, Any]) -> Cpu:
     log = KernelLog(options["kernel_log"])
     os.dup2(log.descriptor, _STDOUT)  # oneDNN prints there, and nothing else in torch does.
-    member("torch._C._verbose.mkldnn_set_verbose")(_CREATION_AND_EXECUTION)
+    _set_verbose(_CREATION_AND_EXECUTION)
     return Cpu(log)
+
+
+def _set_verbose(level: int) -> None:
+    member("torch._C._verbose.mkldnn_set_verbose")(level)

@@ -88,15 +88,16 @@ class Eager:
     def run(self, job: Job, arrays: Mapping[str, Typed], variant: str) -> Reply:
         if variant != self._variant:
             self._select(variant)
-        # Inputs that the last variant left unchanged serve the next one too.
+        # Inputs that the last run left unchanged serve the next one too.
         reusable, self._inputs = self._inputs, None
         placing = self._at_end, job["inputs"]
-        if reusable is not None and reusable.arrays is arrays and reusable.placing == placing:
-            inputs = reusable
-        else:
-            placed = {name: self._place(arrays[name], layout) for name, layout in job["inputs"].items()}
-            inputs = _Inputs(arrays, placing, placed)
-        placed, leaves = inputs.placed, {}
+        placed = {}
+        if reusable is not None and reusable.placing == placing:
+            placed = {name: each for name, each in reusable.placed.items() if reusable.arrays[name] is arrays[name]}
+        for name, layout in job["inputs"].items():
+            if name not in placed:
+                placed[name] = self._place(arrays[name], layout)
+        inputs, leaves = _Inputs(arrays, placing, placed), {}
         values = {name: each.tensor for name, each in placed.items()}
         if self._gradients:
             for name, leaf in job["gradients"].items():
