@@ -1,6 +1,7 @@
 """Judge a case: check every node's rules in Python integers, and only then compute."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple
@@ -84,8 +85,8 @@ def judge(case: Case, *, arithmetic: Arithmetic = _DIRECT, values: bool = True) 
 
 
 def judge_each(case: Case, name: str, stack: Array) -> list[Valid]:
-    """The first run of a valid case, for each of a stack of values for its tensor `name`, which no rule may read."""
-    steps, known, shapes = _check_nodes(case, _DIRECT)
+    """A valid case's first forward pass, for each of a stack of values for a tensor that no rule reads."""
+    steps, known, shapes = _check_nodes(case := replace(case, upstream=None), _DIRECT)
     return [Valid(_results(case, steps, known, True, {name: stack[at, ...]}), shapes) for at in range(len(stack))]
 
 

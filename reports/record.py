@@ -415,7 +415,7 @@ class Results:
     cases: Integer = 0
     geometries: Integer = 0
     value_sets: Integer = 0
-    """Further values for the inputs of those cases, that some backend got right. One that fails becomes a case."""
+    """Further values for the inputs of those cases, that some backend got right."""
     harness_errors: Integer = 0
     backends: DictOf[BackendResults] = field(default_factory=dict)
     causes: ListOf[Cause] = field(default_factory=list)

@@ -17,7 +17,8 @@ from convfuzz.harness.campaign.messages import Item, Setup
 from convfuzz.harness.campaign.pool import BackendPool
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.packing import pack_case
-from convfuzz.harness.options.parsing import Options, narrowed
+from convfuzz.harness.options.flags import Flags
+from convfuzz.harness.options.parsing import Options, narrowed, parse_options
 from convfuzz.harness.options.settings import Settings
 from convfuzz.harness.options.specs import line_up, resolve
 from convfuzz.oracles import Case, Node, Tensor
@@ -107,6 +108,10 @@ def started(spec):
     backend = Backend(spec, resolve(spec, Settings()).make())
     backend.start()
     return closing(backend)
+
+
+def options_of(settings=None, **flags):
+    return parse_options("run", Flags(backend=["ort-cpu"], seed=1, **flags), settings or Settings(), "")
 
 
 def campaign(spec, out, *, replay=(), baseline=None, corpus=None, support=None, **asked):

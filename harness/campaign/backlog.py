@@ -10,12 +10,15 @@ from convfuzz.harness.triage.identify.pending import Group, PendingFailure
 _KEPT_PER_GROUP = 200
 _PER_UNIT = 64
 
-GRAVE, LESSER, ABSURD = range(3)
-"""The tiers of failures: wrong results and crashes on ordinary input, the others of ordinary size, and the rest."""
+GRAVE, LESSER, LAST = range(3)
+"""The tiers of failures: wrong results, crashes and hangs on ordinary input, then the others. Those with absurd sizes
+go last, and so does any other hang, which takes as long to triage as dozens of failures."""
 
 
 def tier_of(pending: PendingFailure) -> int:
-    return {"wrong_result": GRAVE, "crash": GRAVE, "extreme": ABSURD}.get(pending.severity, LESSER)
+    if pending.severity in ("wrong_result", "crash"):
+        return GRAVE
+    return LAST if pending.severity == "extreme" or pending.kind == "hang" else LESSER
 
 
 class Backlog:
@@ -59,7 +62,6 @@ class Backlog:
 
 
 def _urgency(pending: PendingFailure) -> tuple[int, bool, int, int, Group]:
-    """A hang takes as long to triage as dozens of other failures, so a lesser one goes last in its tier."""
     tier = tier_of(pending)
     return tier, tier != GRAVE and pending.kind == "hang", KINDS.index(pending.kind), len(pending.ops), pending.group
 

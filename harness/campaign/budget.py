@@ -3,15 +3,19 @@
 import time
 from dataclasses import dataclass, field
 
-from .backlog import ABSURD, GRAVE, LESSER, tier_of
+from convfuzz.harness.triage.identify.pending import PendingFailure
+
+from .backlog import GRAVE, LAST, LESSER, tier_of
 from .messages import UnitResult, WorkUnit
 
 _FIRST_STEPS = 400_000
 _STEPS_PER_CASE = 10
 _STEPS_PER_UNIT = 20
 _TRIAGE_SHARE = 0.75
-_TIER_SHARES = {GRAVE: _TRIAGE_SHARE, LESSER: 0.5, ABSURD: 0.08}
+_TIER_SHARES = {GRAVE: _TRIAGE_SHARE, LESSER: 0.5, LAST: 0.1}
 """Of the working time, while fuzzing goes on."""
+_SECONDS_FOR_A_HANG = 5.0
+"""Its tier must have saved so much beforehand, unless it is grave."""
 _REPLAY_SHARE = 0.5
 _LEAST_WORKING_SHARE = 0.5
 _LEAST_OVERTIME = 30.0
@@ -69,7 +73,7 @@ class Budget:
         steps = self.effort.steps + _STEPS_PER_UNIT * self.effort.triage_units
         return steps < _FIRST_STEPS + _STEPS_PER_CASE * cases
 
-    def may_start_triage(self, tier: int, *, fuzzing: bool, overtime: bool) -> bool:
+    def may_start_triage(self, pending: PendingFailure, *, fuzzing: bool, overtime: bool) -> bool:
         return True
 
 
@@ -110,10 +114,11 @@ class TimeBudget(Budget):
     def may_plan_triage(self, cases: int) -> bool:
         return True
 
-    def may_start_triage(self, tier: int, *, fuzzing: bool, overtime: bool) -> bool:
+    def may_start_triage(self, pending: PendingFailure, *, fuzzing: bool, overtime: bool) -> bool:
         if not fuzzing:
             return self.seconds_left(overtime=overtime) > 0
-        effort = self.effort
+        effort, tier = self.effort, tier_of(pending)
         working = effort.triage_seconds + effort.fuzz_seconds
-        is_within_own_share = effort.tier_seconds[tier] <= _TIER_SHARES[tier] * working
+        needed = _SECONDS_FOR_A_HANG if pending.kind == "hang" and tier != GRAVE else 0
+        is_within_own_share = effort.tier_seconds[tier] + needed <= _TIER_SHARES[tier] * working
         return is_within_own_share and effort.triage_seconds <= _TRIAGE_SHARE * working

@@ -1,13 +1,14 @@
 """Decides which unit of work comes next, and takes in what each one gave.
 
-Units run in rounds. Those of a round know only what earlier rounds found, and its results are taken in as a whole, in
-order. So the findings do not depend on how many workers there are. A time budget rules that out anyway, and there each
-result is taken in at once, and no worker waits for a round to end.
+Units run in rounds, and a round's results are taken in as a whole, in order. Two rounds run at once, and a round knows
+only what those before the last one found. So the findings do not depend on how many workers there are, and a worker
+seldom waits for the others. A time budget rules out repeating a run anyway, and there each result is taken in at once.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from copy import deepcopy
+from itertools import chain
 
 from convfuzz.corpus.severity import reaches, severity_of
 from convfuzz.harness.errors import UsageError
@@ -30,12 +31,13 @@ from .search import Search
 from .sharing import Sharing
 from .work import Position, Work
 
-_LEAST_ROUND_UNITS, _MOST_ROUND_UNITS = 2, 64
+_MOST_ROUND_UNITS = 64
 _REPLAYS_PER_UNIT = 2
 _CHECKPOINT_SECONDS = 10.0
 _CHECKPOINT_SHARE = 0.01
 _UNTRIAGED_SAVED = 50
 _BARREN_UNITS = 64
+_DIGITS_PER_CASE = 32
 
 
 class Campaign:
@@ -54,7 +56,11 @@ class Campaign:
         if options.budget is not None:
             spent = sum(session.seconds for session in state.results.sessions)
             self._budget = TimeBudget(state.effort, options.budget - spent, began, len(options.gateways))
-        self._round: dict[WorkUnit, UnitResult | None] = {}
+        self._open: dict[WorkUnit, UnitResult | None] = {}
+        """The units that are planned, and whose results are not yet taken in."""
+        self._latest: set[WorkUnit] = set()
+        """Those of the later round."""
+        self._cases = 0
         self._queue: list[WorkUnit] = []
         self._barren = self._skipped_replays = 0
         self._hello: Hello | None = None
@@ -100,12 +106,12 @@ class Campaign:
         if self.interrupted:
             return None
         unit = self._dequeue()
-        while unit is None and (all(self._round.values()) or not self._budget.is_repeatable):
-            was_replaying = not self._position.replayed
-            self._end_round()
+        while unit is None and self._may_plan():
+            may_bring_more = bool(self._latest) or not self._position.replayed
+            self._take_in(but=self._latest)
             self._plan_round()
             unit = self._dequeue()
-            if not was_replaying:
+            if not may_bring_more:
                 break
         return unit
 
@@ -114,11 +120,10 @@ class Campaign:
         self._queue.insert(0, unit)
 
     def receive(self, unit: WorkUnit, result: UnitResult) -> None:
-        self._round[unit] = result
+        self._open[unit] = result
         fresh = self.writer.add(result)
-        self._budget.effort.add(unit, result)
         if not self._budget.is_repeatable:
-            self._end_round()
+            self._take_in()
         if unit.number is not None and not (self.interrupted and result.cut_short):
             self._position.open.remove(unit.number)
         if fresh:
@@ -133,8 +138,8 @@ class Campaign:
         folder.save_results(results)
         if self._options.chains:
             known, waiting = list(self._known), self._unfinished()
-            progress = deepcopy(self._progress) if any(self._round.values()) else self._progress
-            for unit, result in self._round.items():
+            progress = deepcopy(self._progress) if any(self._open.values()) else self._progress
+            for unit, result in self._open.items():
                 if result:
                     known += [found.fingerprint for found in result.found]
                     waiting += result.pending
@@ -148,7 +153,7 @@ class Campaign:
 
     def finish(self) -> Results:
         """Complete the results, and write them with their reports."""
-        self._end_round()
+        self._take_in()
         writer = self.writer
         writer.session.ended = "interrupted" if self.interrupted else "complete"
         if self.interrupted:
@@ -190,37 +195,50 @@ class Campaign:
         return reaches(self._options.fail_on, pending.kind, at_worst)
 
     def _unfinished(self) -> list[PendingFailure]:
-        in_triage = [pending for unit, result in self._round.items() if not result for pending in unit.pending]
+        in_triage = [pending for unit, result in self._open.items() if not result for pending in unit.pending]
         return [*self._backlog, *in_triage]
 
+    def _may_plan(self) -> bool:
+        earlier = (result for unit, result in self._open.items() if unit not in self._latest)
+        return not self._budget.is_repeatable or all(earlier)
+
+    def _cases_foreseen(self) -> int:
+        """About how many there will be when the open units are done, whichever of them are done by now."""
+        generating = [unit.count for unit in self._open if unit.number is not None and self._budget.is_repeatable]
+        if not generating:
+            self._cases = self.writer.results.cases
+        return self._cases + sum(generating)
+
     def _plan_round(self) -> None:
-        units, size = [], self._round_size()
+        units, size, cases = [], self._round_size(), self._cases_foreseen()
+        in_triage = [unit.pending for unit in self._open if unit.pending]
         if self._may_fuzz():
-            units = list(self.work.generated(size, self.writer.results.cases))
+            units = list(self.work.generated(size, cases))
             if self._budget.is_repeatable:
-                self._search.plan([unit for unit in units if unit.work == "fuzz"], self.writer.results.cases)
+                self._search.plan([unit for unit in units if unit.work == "fuzz"], cases, self._open)
         replays = self.work.replays(_REPLAYS_PER_UNIT * size if units else _MOST_ROUND_UNITS)
         self._position.replayed = not replays
         hangs = dict.fromkeys(
             UnexplainedHang(each.backend, tuple(each.ops), each.rule, each.severity)
-            for each in self._unfinished()
+            for each in chain(self._backlog, *in_triage)
             if each.kind == "hang"
         )
-        if not self._options.chains or self._budget.may_plan_triage(self.writer.results.cases):
-            in_triage = [unit.pending[0] for unit in self._round if unit.pending]
-            self._queue = [WorkUnit("triage", pending=batch) for batch in self._backlog.take(in_triage)]
+        if not self._options.chains or self._budget.may_plan_triage(cases):
+            batches = self._backlog.take([batch[0] for batch in in_triage])
+            self._queue = [WorkUnit("triage", pending=batch) for batch in batches]
         self._queue = replays + self._queue + units
-        self._round |= dict.fromkeys(self._queue)
+        self._open |= dict.fromkeys(self._queue)
+        self._latest = set(self._queue) if self._budget.is_repeatable else set()
         for unit in units:
             if unit.work == "fuzz":
                 unit.hanging = list(hangs)
 
     def _round_size(self) -> int:
-        """Rounds grow with the run, since workers wait for each other at the end of one and there is less to learn."""
-        return self._budget.round_size(min(_LEAST_ROUND_UNITS + self._position.issued // 2, _MOST_ROUND_UNITS))
+        """Rounds grow with the run, so that many workers have something to do, and since there is less to learn."""
+        return self._budget.round_size(min(1 + self._position.issued // 4, _MOST_ROUND_UNITS))
 
     def _may_fuzz(self) -> bool:
-        fresh = (pending for result in self._round.values() if result for pending in result.pending)
+        fresh = (pending for result in self._open.values() if result for pending in result.pending)
         queued = (unit.pending[0] for unit in self._queue if unit.pending)
         waiting = {(each.group, tier_of(each)) for each in (*self._backlog, *fresh, *queued)}
         if self.writer.is_failing:
@@ -234,7 +252,7 @@ class Campaign:
 
         def is_allowed(unit: WorkUnit) -> bool:
             if unit.work == "triage":
-                return self._budget.may_start_triage(tier_of(unit.pending[0]), fuzzing=fuzzing, overtime=overtime)
+                return self._budget.may_start_triage(unit.pending[0], fuzzing=fuzzing, overtime=overtime)
             return self._budget.may_replay() if unit.work == "replay" else fuzzing
 
         for unit in self._queue:
@@ -243,23 +261,25 @@ class Campaign:
                 unit.backends, unit.known, unit.forecasts = self._specs, self._known, self._forecasts
                 unit.seconds = self._budget.seconds_left(overtime=overtime and unit.work == "triage")
                 if unit.work == "fuzz" and not (self._budget.is_repeatable or unit.broods):
-                    running = [each for each, result in self._round.items() if not result]
+                    running = [each for each, result in self._open.items() if not result]
                     self._search.plan([unit], self.writer.results.cases, running)
                 return unit
         for unit in self._queue:
-            del self._round[unit]
+            del self._open[unit]
             self._backlog.add(unit.pending)
             self._skipped_replays += len(unit.items)
         self._queue = []
         return None
 
-    def _end_round(self) -> None:
-        for unit, result in list(self._round.items()):
-            if result:
+    def _take_in(self, but: Container[WorkUnit] = ()) -> None:
+        for unit, result in list(self._open.items()):
+            if result and unit not in but:
                 self._learn(unit, result)
-                del self._round[unit]
+                del self._open[unit]
 
     def _learn(self, unit: WorkUnit, result: UnitResult) -> None:
+        self._budget.effort.add(unit, result)
+        self._cases += len(result.digests) // _DIGITS_PER_CASE
         if result.found:
             self._known = sorted(dict.fromkeys([*self._known, *(each.fingerprint for each in result.found)]), key=repr)
         self._backlog.add(result.pending)

@@ -140,7 +140,9 @@ class Job:
             replays_under = self._triagers[spec].entries.replays_under
             only = {each: partial(replays_under, items[each].origin) for each in judged_cases if items[each].is_entry}
             only |= {each: partial(suits_a_layer, each.case) for each in judged_cases if items[each].is_layer}
-            done = backend.examine(judged_cases, every_variant=True, only=only, stopped=self.stopped)
+            # Only the user's own entries are reported as fixed, so only those are worth a patient look.
+            hanging = {each for each in judged_cases if self._hangs(spec, items[each]) and not items[each].is_own_entry}
+            done = backend.examine(judged_cases, every_variant=True, only=only, hanging=hanging, stopped=self.stopped)
             confirmed = [self._confirmed(backend, trial, items[trial.judged]) for trial in done if trial]
             trials[spec] = [trial for trial in confirmed if trial]
             for culprit in backend.take_culprits():
@@ -186,13 +188,24 @@ class Job:
             avoidance = Avoidance(spec, self.unit.known, self.unit.hanging, self.unit.forecasts, broods)
             trials[spec] = self._examine(backend, offered, forced, sets, avoidance, sampled)
         self.pairing.remember(trials)
-        for spec, done in trials.items():
+        worst = {spec: [self._at_its_worst(spec, trial) for trial in done] for spec, done in trials.items()}
+        for spec, done in worst.items():
             for trial in dict.fromkeys((*done, *self.backends[spec].take_culprits())):
                 self._file(spec, trial)
-        self._tally(trials)
+        self._tally(worst)
         self.result.results.value_sets = sum(len(each.passed) for each in sets.values())
         self.result.digests = b"".join(judged.case.digest + judged.case.geometry for judged in _ran(trials)).hex()
         return trials
+
+    def _at_its_worst(self, spec: str, trial: Trial) -> Trial:
+        """If a case fails with further values when it is run alone, it counts with those."""
+        backend = self.backends[spec]
+        for case, variant in trial.suspects.items():
+            if self.stopped() or backend.outside(judged := JudgedCase(case)):
+                continue
+            if (again := backend.probe(judged, variant=variant, alone=True)).failures:
+                return again
+        return trial
 
     def _tally(self, trials: Mapping[str, list[Trial]]) -> None:
         """A case that a backend's limits foretell it will not run counts as left out, and not as unsupported."""
@@ -237,20 +250,21 @@ class Job:
             stopped=self.stopped,
         )
         trials = [trial for trial in done if trial]
-        if suspects := {JudgedCase(case): [name] for trial in trials for case, name in trial.suspects.items()}:
-            only = {judged: partial(_is_among, names) for judged, names in suspects.items()}
-            trials += filter(None, backend.examine(list(suspects), forced=suspects, only=only, stopped=self.stopped))
         self.result.forecasts |= avoidance.outcomes(trials)
         results = self.results(backend.spec)
         results.avoided = len(avoidance.skipped - {trial.judged for trial in trials})
         results.offered = len(trials) + results.avoided
         return trials
 
+    def _hangs(self, spec: str, item: Item) -> bool:
+        """Whether the corpus says so."""
+        entry = self._triagers[spec].entries.open.get(item.origin)
+        return entry is not None and entry.defect.kind == "hang"
+
     def _confirmed(self, backend: Backend, trial: Trial, item: Item) -> Trial | None:
         """A replay's result is final, so a hang that the corpus does not expect gets the longer deadline at once."""
         failure = trial.failure("hang")
-        entry = self._triagers[backend.spec].entries.open.get(item.origin)
-        if failure is None or (entry and entry.defect.kind == "hang"):
+        if failure is None or self._hangs(backend.spec, item):
             return trial
         if self.stopped():
             return None
@@ -289,10 +303,6 @@ class Job:
 
     def _sight(self, known: Fingerprint, kind: str, source: str) -> None:
         self.result.sightings.append(Sighting(known.backend, known.finding, kind, source))
-
-
-def _is_among(names: list[str], variant: Variant) -> bool:
-    return variant.name in names
 
 
 def _ran(trials: Mapping[str, Sequence[Trial]]) -> list[JudgedCase]:

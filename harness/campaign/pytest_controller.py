@@ -20,7 +20,10 @@ from .messages import Hello, Setup, UnitResult, WorkUnit
 from .pytest_worker import STOP, collect_seldom
 
 _WORKER_PLUGIN = f"{__package__}.pytest_worker"
-_UNWANTED_PLUGINS = ("cacheprovider", "terminal", "faulthandler", "tmpdir", "legacypath", "logging", "warnings")
+_UNWANTED_PLUGINS = (
+    *("cacheprovider", "terminal", "faulthandler", "tmpdir", "legacypath"),
+    *("logging", "warnings", "unraisableexception"),
+)
 _SILENCE_SECONDS = 60.0
 _BARREN_SESSIONS = 3
 

@@ -12,7 +12,7 @@ from .sharing import Sharing
 
 _UNIT_CASES = 256
 _LEAST_UNIT_CASES = 8
-_OPENING_UNITS, _LONG_RUN_UNITS = 2, 8
+_OPENING_UNITS, _LONG_RUN_UNITS, _EARLY_UNITS = 2, 8, 32
 _SPARE_CASES = 8
 """A few cases repeat, so the last unit draws some more than are missing."""
 _UNIT_ITEMS = 32
@@ -56,20 +56,22 @@ class Work:
                 op, start = self._sweep[number]
                 yield WorkUnit("sweep", start, self._size, op, number)
         elif self.wanted is not None:
-            missing = max(self.wanted - distinct, 0)
-            for number in islice(self._numbers(), min(most, ceil(missing / self._size))):
-                unit = self._fuzzing(number, missing + _SPARE_CASES)
+            missing, numbers = self.wanted - distinct, islice(self._numbers(), most)
+            while missing > 0 and (next_number := next(numbers, None)) is not None:
+                unit = self._fuzzing(next_number, missing + _SPARE_CASES)
                 missing -= unit.count
                 yield unit
         elif self._options.budget is not None:
             for number in islice(self._numbers(), most):
-                yield self._fuzzing(number, self._size)
+                yield self._fuzzing(number, 2 * self._size)
 
     def _fuzzing(self, number: int, most: int) -> WorkUnit:
-        """A long run opens with short units, so that its first cause comes soon."""
+        """A long run opens with short units, so that its first cause comes soon. Later ones spare the controller."""
         is_long = self.wanted is None or self.wanted >= _LONG_RUN_UNITS * self._size
         opens = is_long and number // self._options.shards < _OPENING_UNITS
         size = self._size // 2 if opens else self._size
+        if number // self._options.shards >= _EARLY_UNITS:
+            size *= 2
         return WorkUnit("fuzz", number, min(size, most), number=number, opens=opens)
 
     def _numbers(self, below: float = float("inf")) -> Iterator[int]:

@@ -1,11 +1,14 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 import time
 from traceback import print_exception
 
 BEGAN = time.monotonic()
+_ALLOCATIONS_PER_COLLECTION = 50_000
+"""At the usual 700, collections take a sixth of the time of the imports."""
 
 
 def main() -> None:
@@ -34,6 +37,7 @@ def _run_guarded() -> None:
 
 
 def _run() -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     from .app import app
 
     # The oracle's matrices are small, and the workers already fill the cores.

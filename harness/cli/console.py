@@ -137,6 +137,8 @@ def summarise(results: Results, out: Path, already_said: Sequence[str] = ()) -> 
         say(f"harness error: {error}", "red")
     state, text = run_headline(results)
     done = counted(results.cases, "case") if results.cases else counted(len(results.replays), "replay")
+    if results.value_sets:
+        done += f" and {counted(results.value_sets, 'further value set')}"
     say(f"{text}. {done} in {duration(sum(session.seconds for session in results.sessions))}.", _STYLES[state])
     say(f"Report: {(out / 'index.html').absolute()}")
     if results.model and results.model.verdict:  # Earlier releases gave none.

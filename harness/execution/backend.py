@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from traceback import format_exc
 from types import MappingProxyType
 from zlib import crc32
@@ -116,6 +116,7 @@ class Backend:
         forced: Mapping[JudgedCase, Collection[str]] = MappingProxyType({}),
         only: Mapping[JudgedCase, Callable[[Variant], bool]] = MappingProxyType({}),
         value_sets: Mapping[JudgedCase, ValueSets] = MappingProxyType({}),
+        hanging: Container[JudgedCase] = (),
         skip: Callable[[JudgedCase], bool] = lambda judged: False,
         on_hang: Callable[[JudgedCase], object] = lambda judged: None,
         stopped: Callable[[], bool] = lambda: False,
@@ -123,7 +124,7 @@ class Backend:
         """Run many cases. One that is skipped, or that is not reached before `stopped`, has no trial.
 
         `forced` names offered variants that a case takes whatever their share, and `only` narrows its variants. Those
-        of its `value_sets` that do not pass become its trial's `suspects`.
+        of its `value_sets` that do not pass become its trial's `suspects`. One known to be `hanging` is cut short.
 
         Valid cases go first, since a runtime that accepts bad input may damage its own memory.
         """
@@ -155,7 +156,8 @@ class Backend:
                 trial.reason, variants = reason, []
             if variants:
                 is_hasty = not (every_variant or self._pace or is_for_kernels(trial.judged.case, trial.judged.verdict))
-                tasks += self._task(trial, variants, _HASTE if is_hasty else 1, value_sets.get(trial.judged))
+                patience = _HASTE if is_hasty or trial.judged in hanging else 1
+                tasks += self._task(trial, variants, patience, value_sets.get(trial.judged))
         skipped |= self._run_on_each_worker(tasks, skip, on_hang, stopped)
         for task in tasks:
             self._conclude(task.trial)
@@ -194,6 +196,8 @@ class Backend:
                 for each in variants:
                     self._workers[each.worker].worker.retire()
             for each in variants:
+                if _has_hung(trial) and each.name != variant:
+                    continue  # It would most likely use up its deadline too.
                 run = task.run._replace(variants=[each.name] * times)
                 trial.runs.append((each, self._workers[each.worker].blamer.run_alone([run], backtrace)))
         assess(trial, self.adapter)

@@ -19,6 +19,7 @@ _FIRST_HANG_PATIENCE = 0.5
 _TRIVIAL_ELEMENTS = 1000
 _SURE_OF_A_DEATH = 3
 _SURE_OF_A_CHECK = 4
+_SURE_ENOUGH_TO_SHRINK = 8
 _SURE = 16
 _MOST_ATTEMPTS = 100
 _MOST_IF_SLOW = 3
@@ -73,8 +74,8 @@ def confirm(
     sure, most, patience = _SURE, _MOST_ATTEMPTS, 1.0
     if kind in FATAL:
         sure = _SURE_OF_A_DEATH
-    elif kind != "wrong_value" and not final:
-        sure = _SURE_OF_A_CHECK
+    elif not final:
+        sure = _SURE_ENOUGH_TO_SHRINK if kind == "wrong_value" else _SURE_OF_A_CHECK
     if kind == "hang" or not backend.restarts_quickly or backend.adapter.share < 1:
         sure, most = 1, _MOST_IF_SLOW
     if kind == "hang":

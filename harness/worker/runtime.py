@@ -43,7 +43,7 @@ class TakesValueSets(Protocol):
     def run_each(
         self, job: Mapping[str, Any], sets: Sequence[Mapping[str, Typed]], variant: str
     ) -> Iterable[Mapping[str, Typed]]:
-        """Prepare the kernels once, and give the outputs of a first run for each of these sets of arrays."""
+        """Prepare the kernels once, and give the outputs of a first forward pass for each of these sets of arrays."""
 
 
 class Stopped(Exception):

@@ -159,6 +159,7 @@ def main() -> None:
     launch = json.loads(sys.argv[2])
     module = None
     _follow_parent(signal.SIGKILL)  # An import may hang. Afterwards the closing socket does this, and more gently.
+    gc.disable()  # Collections would take a fifth of the import's time, and find next to nothing.
     try:
         if launch["module"]:
             _provide_convfuzz()
@@ -178,6 +179,7 @@ def main() -> None:
         return
     _follow_parent(0)
     gc.freeze()  # A collection would touch, and so copy, every page of the imported runtime in each fork.
+    gc.enable()
     with contextlib.suppress(ConnectionError):
         _say(control, ready=True)
         _supervise(control, launch, module)

@@ -1,47 +1,25 @@
-"""Spending a run by kernel path, and fuzzing around a user's model."""
+"""Spending a run by kernel path."""
 
 import json
-import re
-import time
 from collections import Counter
-from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
-import onnx
 import pytest
-from faulty import campaign, conv, plant
+from faulty import campaign, conv, options_of, plant
 
-from convfuzz.corpus import BadInput, to_model
 from convfuzz.corpus.formats.schema import from_plain, to_plain
 from convfuzz.harness.adapter import Circumstances, Outcome, Variant
 from convfuzz.harness.backends.onnx.adapter import OnnxBackend
 from convfuzz.harness.campaign.aiming import aimed_variants
-from convfuzz.harness.campaign.backlog import ABSURD, GRAVE, LESSER, Backlog, tier_of
-from convfuzz.harness.campaign.budget import Effort, TimeBudget
-from convfuzz.harness.campaign.campaign import Campaign
 from convfuzz.harness.campaign.feedback import path_records
-from convfuzz.harness.campaign.folder import Folder
-from convfuzz.harness.campaign.inputs import Inputs
-from convfuzz.harness.campaign.messages import Brood, Hello, Parent, PathRecord, UnitResult, WorkUnit
+from convfuzz.harness.campaign.messages import Brood, Parent, PathRecord, UnitResult, WorkUnit
 from convfuzz.harness.campaign.parents import pack_parent, unpack_parent
 from convfuzz.harness.campaign.progress import Progress
 from convfuzz.harness.campaign.search import Search
-from convfuzz.harness.errors import UsageError
 from convfuzz.harness.execution.backend import Backend
 from convfuzz.harness.execution.judging import JudgedCase, Trial
-from convfuzz.harness.options.flags import Flags
-from convfuzz.harness.options.parsing import parse_options
-from convfuzz.harness.options.settings import Settings, load_settings
-from convfuzz.harness.testing import conformance_tests
-from convfuzz.harness.triage.identify.pending import PendingFailure
 from convfuzz.oracles import Case, Node
-from convfuzz.strategies.catalog import chain_of
-
-
-def options_of(settings=None, **flags):
-    return parse_options("run", Flags(backend=["ort-cpu"], seed=1, **flags), settings or Settings(), "")
 
 
 def test_a_rare_kernel_gets_its_share_under_the_variant_that_reaches_it(tmp_path, monkeypatch):
@@ -266,136 +244,3 @@ def test_a_large_parent_is_kept_in_little_space():
     case = conv(500, channels=2, axes=2)
     text = pack_parent(case)
     assert (unpack_parent(text).geometry, len(text) < 2000) == (case.geometry, True)
-
-
-def test_a_run_replays_one_entry_of_each_shipped_cause():
-    options, inputs = options_of(), Inputs()
-    inputs.read_corpora(options)
-    inputs.select_replays(options)
-    causes = {each.id: (each.cause or each.id, each.versions, each.processor) for _, each in inputs.defects}
-    replayed = Counter(causes[item.origin] for item in inputs.items)
-    selected = {causes[each.id] for _, each in inputs.defects if chain_of(each.case) in options.chains}
-    assert replayed == dict.fromkeys(selected, 1)
-    assert len(replayed) < len(causes)
-
-
-def pending(severity, kind, size=1):
-    return PendingFailure("backend", kind, ["Conv"], "", "", False, "", "", "", size, "", severity=severity)
-
-
-def test_the_gravest_failures_are_triaged_first_and_apart_from_absurd_ones():
-    backlog = Backlog([pending("extreme", "crash"), pending("refused", "refused_valid"), pending("crash", "crash", 9)])
-    tiers = [[[tier_of(each) for each in batch] for batch in backlog.take()] for _ in range(2)]
-    assert tiers == [[[GRAVE], [LESSER]], [[ABSURD]]]
-
-
-def test_a_group_waits_while_it_is_in_triage():
-    backlog = Backlog([pending("crash", "crash"), pending("refused", "refused_valid")])
-    kinds = [[batch[0].kind for batch in backlog.take(busy)] for busy in ([pending("crash", "crash", 9)], [])]
-    assert kinds == [["refused_valid"], ["crash"]]
-
-
-@pytest.mark.parametrize(("flags", "waits"), [({"cases": 5000}, True), ({"budget": "1h"}, False)])
-def test_only_a_repeatable_run_waits_for_the_end_of_a_round(tmp_path, flags, waits):
-    options = options_of(out=tmp_path, workers=2, **flags)
-    with closing(Folder(tmp_path)) as folder:
-        run = Campaign(options, Inputs(), folder, time.monotonic())
-        run.greet([Hello({"ort-cpu": "ort-cpu"}, {"ort-cpu": {}})])
-        first, second, third = (run.next_unit() for _ in range(3))
-    assert [(unit.opens, unit.count) for unit in (first, second)] == [(True, 128)] * 2
-    assert third is None if waits else (third.opens, third.count) == (False, 256)
-
-
-def test_lesser_failures_wait_once_they_have_had_their_share_of_the_time():
-    budget = TimeBudget(Effort(fuzz_seconds=40, tier_seconds=[5, 60, 10]), 300, time.monotonic(), 2)
-    tiers = GRAVE, LESSER, ABSURD
-    assert [budget.may_start_triage(tier, fuzzing=True, overtime=False) for tier in tiers] == [True, False, False]
-    assert all(budget.may_start_triage(tier, fuzzing=False, overtime=False) for tier in tiers)
-
-
-def saved(case, path="model.onnx", symbolic=None):
-    model = to_model(case)
-    if symbolic:
-        model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = symbolic
-    Path(path).write_bytes(model.SerializeToString())
-    return Path(path)
-
-
-@pytest.fixture
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
-def test_like_finds_a_fault_beside_a_models_layer(here):
-    saved(conv(12, group=19, kernel=6), symbolic="batch")
-    spec = plant(here, "if group == 19 and kernel == 6 and max(strides) > 1: y = y + 1")
-    results = campaign(spec, "out", like=(Path("model.onnx"),), dims={"batch": 1}, cases=100)
-    assert [replay.result for replay in results.replays if "model.onnx" in replay.source] == ["pass"]
-    assert {each.kind for each in results.findings} == {"wrong_value"}
-
-
-def layers_of(settings=None, **flags):
-    inputs = Inputs()
-    inputs.read_models(options_of(settings, **flags))
-    return inputs.layers
-
-
-def test_like_is_a_setting_and_each_model_takes_its_own_sizes(here):
-    saved(conv(5), "a.onnx", "batch")
-    saved(conv(6), "b.onnx")
-    Path("pyproject.toml").write_text('[tool.convfuzz]\nlike = ["a.onnx", "b.onnx"]\ndim = "batch=3"')
-    assert [layer.case.tensors["x"].shape for layer in layers_of(load_settings(here))] == [(3, 1, 5), (1, 1, 6)]
-    assert len(layers_of(load_settings(here), like=[Path("b.onnx")])) == 1
-
-
-def test_like_names_the_layers_that_it_leaves_out(here):
-    model = to_model(conv())
-    for name, size in ("huge", 2**30), ("open", "width"):
-        model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 1, size]))
-        model.graph.node.append(onnx.helper.make_node("Conv", [name, "w"], [f"{name}_y"], name))
-    onnx.save(model, "model.onnx")
-    inputs = Inputs()
-    inputs.read_models(options_of(like=[Path("model.onnx")]))
-    (warning,) = inputs.warnings
-    assert len(inputs.layers) == 1
-    assert re.search("left out 2 layers: .huge.: .* more elements than the limit.*; .open.: .*--dim", warning)
-
-
-def test_a_pytest_suite_gets_the_valid_items_of_a_models_operators(here):
-    (mark,) = conformance_tests("ort-cpu", like=saved(conv(), symbolic="n"), dims={"n": 2}).pytestmark
-    assert [item.id for item in mark.args[1]] == ["ort-cpu-Conv-valid"]
-
-
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        ({"like": ["absent.onnx"]}, "absent.onnx"),
-        ({"like": ["text.onnx"]}, "text.onnx"),
-        ({"like": ["apart.onnx"]}, "its external data: .*weights.bin: does not exist"),
-        (
-            {"like": ["open.onnx"], "dim": ["batch=99999999"]},
-            "no layer to fuzz around: .* more elements than the limit",
-        ),
-        ({"like": ["relu.onnx"]}, "relu.onnx: it has no layer to fuzz around: Relu is checked only"),
-        ({"like": ["invalid.onnx"]}, "no layer to fuzz around: .* breaks the rule stride-positive"),
-        ({"like": ["wide.onnx"]}, "needs a size for .width.; give it with --dim"),
-        ({"like": ["open.onnx", "model.onnx"], "dim": ["bach=1"]}, "none of the models has a symbolic size .bach."),
-        ({"like": ["model.onnx"], "op": ["Pad"]}, "--op selects none of its layers, which are Conv"),
-        ({"like": ["model.onnx"], "only": "adversarial"}, "does not go with --only adversarial"),
-        ({"like": [], "dim": ["batch=1"]}, "name one with --like"),
-    ],
-)
-def test_like_says_what_is_wrong(here, flags, message):
-    saved(conv())
-    saved(conv(), "open.onnx", "batch")
-    wide = to_model(conv())
-    wide.graph.input[0].type.tensor_type.shape.dim[2].dim_param = "width"
-    onnx.save(wide, "wide.onnx")
-    saved(conv(strides=(0,)), "invalid.onnx")
-    saved(Case((Node("Relu", ("x",)),), {"x": conv().tensors["x"]}, 17), "relu.onnx")
-    onnx.save(to_model(conv()), "apart.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
-    Path("weights.bin").unlink()
-    Path("text.onnx").write_text("not a model")
-    with pytest.raises((UsageError, BadInput), match=message):
-        layers_of(**flags | {"like": list(map(Path, flags["like"]))})

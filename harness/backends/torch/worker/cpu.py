@@ -63,8 +63,9 @@ class Cpu(Eager):
         return self._log.record(partial(super().run, job, arrays, variant))
 
     def run_each(self, job: Job, sets: Sequence[Mapping[str, Typed]], variant: str) -> list[Mapping[str, Typed]]:
-        """The case's own run has named the kernels, which costs as much as running them."""
-        self._names_kernels, self._backward_paths = False, []
+        """The case's own run has named the kernels, which costs as much as running them. No gradient is taken."""
+        self._names_kernels = False
+        sets = [{name: typed for name, typed in arrays.items() if name != "upstream"} for arrays in sets]
         _set_verbose(0)
         try:
             return [Eager.run(self, job, arrays, variant).outputs for arrays in sets]

@@ -103,7 +103,7 @@ class Eager:
             for name, leaf in job["gradients"].items():
                 leaves[name] = values[leaf] = values[leaf].detach().requires_grad_()
         results = self._results(job, values)
-        if leaves:
+        if leaves and "upstream" in arrays:
             output = next(iter(results.values()))
             upstream = self._upstream(arrays["upstream"], output, job["upstream"])
             placed = {**placed, "upstream": upstream}
