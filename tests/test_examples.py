@@ -40,6 +40,8 @@ SMALLER = {
     r"(\d+\*)?ssh=[\w.@-]+": "popen",
     r"(?<=[@=])/[\w/]+/python\b": sys.executable,
 }
+ON_ANY_BACKEND = re.compile(r"--(shard|tx|like|previous|resume)\b")
+"""Importing torch takes longer than such an example. The others try the default backends."""
 SMALL_RUN = {"--cases": CASES, "--op": "Flatten", "--only": "valid", "-n": "1"}
 SMALL_FLAGS = {
     r"convfuzz run": SMALL_RUN | {"--seed": "1", "--out": "out"},
@@ -116,6 +118,8 @@ def cut_down(line):
     for pattern, replacement in SMALLER.items():
         line = re.sub(pattern, replacement, line)
     words = shlex.split(line, comments=True)
+    if ON_ANY_BACKEND.search(line) and "--backend" not in words:
+        words += ["--backend", "ort-cpu"]
     if "--like" in words:
         words += ["--op", "Conv", "--no-corpus"]  # The model has no Flatten.
     for pattern, flags in SMALL_FLAGS.items():

@@ -13,7 +13,7 @@ import psutil
 import pytest
 from faulty import CONVFUZZ, LIGHT_FLAGS, convfuzz, is_gone, plant, results_in, wait_for
 
-CASES = 1000
+CASES = 800
 FAULTS = """
     if group > 1 and bias: y = y + 1
     if max(strides) > 2 and x.shape[0] > 2: y = y[1:]

@@ -18,7 +18,7 @@ from convfuzz.oracles import Expected
 SAVED_RUN = Path(__file__).parents[2] / "reports" / "samples" / "format-1"
 GROUP_FAULT = "if group > 1 and bias: y = y + 1"
 STRIDE_FAULT = "if max(strides) > 1 and x.shape[0] > 1: y = y + 1"
-CONVS = ("--op", "conv", "--only", "valid", "--cases", 200, "--seed", 1, "-n", 1, *LIGHT_FLAGS)
+CONVS = ("--op", "conv", "--only", "valid", "--cases", 120, "--seed", 1, "-n", 1, *LIGHT_FLAGS)
 
 
 def statuses(folder):

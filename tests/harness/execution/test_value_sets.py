@@ -26,7 +26,7 @@ if "supervisor.py" in " ".join(sys.orig_argv):
         results = run(session, names, feeds)
         for name, y in zip(names, results):
             x = feeds.get(name[:-1] + "x")
-            if x is not None and x.size > 8 and np.isnan(x).any():
+            if x is not None and np.isnan(x).any():
                 {fault}
         return results
     onnxruntime.InferenceSession.run = faulty

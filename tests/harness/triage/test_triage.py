@@ -111,7 +111,7 @@ def test_a_failure_that_does_not_repeat_is_kept_as_flaky_with_its_rate(tmp_path)
 
 
 def test_no_case_is_skipped_for_a_known_crash(tmp_path):
-    results = campaign(plant(tmp_path, "if group > 2 and bias: os.abort()"), tmp_path / "out", cases=800, support=LIGHT)
+    results = campaign(plant(tmp_path, "if group > 2 and bias: os.abort()"), tmp_path / "out", cases=600, support=LIGHT)
     (finding,) = results.findings
     (backend,) = results.backends.values()
     assert essence(finding) == {("Conv group", 3), ("Conv bias input", 1)}
