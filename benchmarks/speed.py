@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -33,9 +34,10 @@ QUICK_CASES = ["--op", "Pad", "--op", "DepthToSpace", "--only", "valid", "--back
 class Measured:
     """Runs a command to its end, and samples the CPU time of its processes. Sampling their `memory` slows them down."""
 
-    def __init__(self, *command, one_core=False, sample=False, memory=False):
-        if one_core:
-            command = "taskset", "--cpu-list", min(os.sched_getaffinity(0)), *command
+    def __init__(self, *command, core=None, sample=False, memory=False):
+        if core is not None:
+            cores = sorted(os.sched_getaffinity(0))
+            command = "taskset", "--cpu-list", cores[core % len(cores)], *command
         self.peak, self.share_in_workers, self.share_in_controller = 0, 0.0, 0.0
         self._started, self._memory = None, memory
         began = time.monotonic()
@@ -73,22 +75,25 @@ def campaign(*flags, **options):
 
 
 def baseline(arguments):
-    cases = arguments.cases or 40_000
+    """The plain test counts distinct inputs. So here a case's further value sets count too, and geometries apart."""
+    cases = arguments.cases or 15_000
     plain_test = sys.executable, Path(__file__).with_name("plain_given.py")
     ratios, limits, flags = [], [], CONVS
     if arguments.narrow:
         flags = CONVS + AS_THE_PLAIN_TEST
         os.environ.update(ONE_CIRCUMSTANCE)
     for seed in range(arguments.rounds):
-        plain = Measured(*plain_test, seed, min(cases, 5000), one_core=True)
-        ours, results = campaign(*flags, "-n", 1, "--cases", cases, "--seed", seed, one_core=True, sample=True)
-        theirs, rate = float(plain.output), results["cases"] / ours.seconds
+        before = Measured(*plain_test, seed, min(cases, 3000), core=0)
+        ours, results = campaign(*flags, "-n", 1, "--cases", cases, "--seed", seed, core=0, sample=True)
+        after = Measured(*plain_test, seed, min(cases, 3000), core=0)
+        inputs = results["cases"] + results["value_sets"]
+        theirs, rate = statistics.harmonic_mean([float(before.output), float(after.output)]), inputs / ours.seconds
         ratios.append(rate / theirs)
         limits.append(rate / theirs / ours.share_in_workers)
         runs = sum(sum(each["variants"].values()) for each in results["backends"].values())
         print(
-            f"plain @given {theirs:.0f}/s, convfuzz {rate:.0f}/s, {results['cases'] / results['geometries']:.1f} cases "
-            f"per geometry, {runs / results['cases']:.1f} runs per case, "
+            f"plain @given {theirs:.0f}/s, convfuzz {rate:.0f}/s: {inputs / results['geometries']:.1f} inputs for each "
+            f"of {results['geometries'] / ours.seconds:.0f} geometries/s, {runs / results['cases']:.1f} runs per case, "
             f"{ours.share_in_workers:.0%} of CPU time in the runtimes' processes"
         )
     ratio, limit = statistics.median(ratios), statistics.median(limits)
@@ -96,12 +101,17 @@ def baseline(arguments):
 
 
 def workers(arguments):
+    """Two separate runs side by side show what the machine's two cores give at best."""
     flags = "--cases", arguments.cases or 20_000, "--seed", 1
-    one, _ = campaign(*flags, "-n", 1, one_core=True)
+    one, _ = campaign(*flags, "-n", 1, core=0)
     two, _ = campaign(*flags, "-n", 2, sample=True)
+    with ThreadPoolExecutor() as pool:
+        beside = statistics.mean(pool.map(lambda core: campaign(*flags, "-n", 1, core=core)[0].seconds, (0, 1)))
     print(
         f"one worker on one core {one.seconds:.1f} s, two on two {two.seconds:.1f} s: {one.seconds / two.seconds:.2f}"
     )
+    print(f"one worker beside another run {beside:.1f} s, so the machine gives {2 * one.seconds / beside:.2f}")
+    print(f"against that one worker, two give {beside / two.seconds:.2f}")
     share = two.share_in_controller
     print(f"the controller took {share:.2%} of the CPU time, so it could feed {(1 - share) / share:.0f} workers")
 

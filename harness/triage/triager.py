@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from math import sqrt
@@ -15,7 +16,7 @@ from convfuzz.harness.execution.judging import ROUNDING, Failure, JudgedCase, Tr
 from convfuzz.harness.execution.packing import unpack_case
 from convfuzz.oracles import Valid
 from convfuzz.strategies.catalog import is_graph
-from convfuzz.strategies.edits.channel_order import as_onnx_operators
+from convfuzz.strategies.edits.channel_order import as_onnx_operators, with_the_other_operand_last
 from convfuzz.strategies.edits.editing import pruned
 
 from .confirming import FAILURES_TO_DIAGNOSE, FAILURES_TO_SHRINK, Rate, confirm
@@ -27,7 +28,7 @@ from .identify.describe import one_line
 from .identify.diagnosis import Diagnosis, diagnose, mended_neighbour, try_cure, undiagnosed
 from .identify.error_patterns import BY_NO_CHANCE, Errors, errs_elsewhere, fails_alike, split_pattern, value_claim
 from .identify.fingerprint import Fingerprint
-from .identify.measures import Measures
+from .identify.measures import Measures, main_view
 from .identify.pending import PendingFailure
 from .identify.recognition import recognise, recognise_overread
 from .identify.survey import Survey, genuine, overreading_kernels, overrun_of, plainest, survey
@@ -321,6 +322,8 @@ class Triager:
                     yield known
 
         known = recognise(prober, candidates, signature) or recognise_overread(prober, candidates)
+        if known is None and (other := _by_the_other_operand(prober)):
+            known = recognise(other, candidates, signature)
         if known is None and not shared and prober.failure.kind == "wrong_value" and self._peer_fails(prober):
             # A further defect of the other build blurs a shared one's pattern there, but leaves it plain here.
             alone = Prober(self.backend, prober.judged, prober.failure, stopped=self.stopped)
@@ -355,6 +358,16 @@ def _make_values_plain(prober: Prober) -> None:
         probe = prober.ask(case)
         if probe and probe.failure and (claim not in BY_NO_CHANCE or Errors(probe.failure).bear_out(claim)):
             prober.judged, prober.failure = probe.judged, probe.failure
+
+
+def _by_the_other_operand(prober: Prober) -> Prober | None:
+    """Either operand's layout leads to a library's channels_last kernels, and a finding names only one of the two."""
+    case = with_the_other_operand_last(main_view(prober.judged))
+    if case is None or not ((probe := prober.ask(case)) and probe.failure):
+        return None
+    other = copy(prober)
+    other.judged, other.failure = probe.judged, probe.failure
+    return other
 
 
 def _is_a_race(failure: Failure) -> bool:

@@ -47,7 +47,10 @@ def _check_clip(call: Call) -> Plan | None:
                 return None
             return Numbers(_clipped(x.values, {role: limit.values for role, limit in limits.items()}))
         bounds = {role: limit.values.astype(np.float64) for role, limit in limits.items()}
-        bounds |= {role: np.array(np.float32(value), np.float64) for role, value in call.attrs.items()}
+        for role, value in call.attrs.items():
+            # What is clipped to a bound beyond the tensor's type becomes an infinity.
+            stored = np.float32(value).astype(DTYPES[call.result or ""])
+            bounds[role] = np.array(stored if np.isinf(stored) else np.float32(value), np.float64)
         a = profile(x, call.form)
         values = _clipped(a.values, bounds)
         error = np.zeros(values.shape)

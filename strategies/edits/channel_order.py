@@ -21,6 +21,18 @@ def upright(view: NodeView) -> NodeView:
     return NodeView(case, 0, {name: view.output for name in view.node.outputs[:1] if view.output})
 
 
+def with_the_other_operand_last(view: NodeView) -> Case | None:
+    """If a convolution's input or its weight is channels_last in memory, the case in which only the other one is."""
+    operands = {name: view.case.tensors[name] for role in ("x", "w") if (name := view.origin(role))}
+    if sorted(tensor.layout == "channels_last" for tensor in operands.values()) != [False, True]:
+        return None
+    swapped = {
+        name: replace(tensor, layout="contiguous" if tensor.layout == "channels_last" else "channels_last")
+        for name, tensor in operands.items()
+    }
+    return with_tensors(view.case, swapped)
+
+
 def turned_back(view: NodeView, edited: Iterable[Case]) -> Iterator[Case]:
     """Cases that were made from `upright(view)`, in the order of `view`, unless they now have another operator."""
     for case in edited:

@@ -119,6 +119,14 @@ def test_a_fused_convolution_adds_before_it_activates(name, parameters, curve):
     ).all()
 
 
+@pytest.mark.parametrize("finite", [2, 0.1], ids=["exact", "rounded"])
+def test_an_infinity_clipped_to_a_bound_beyond_float16_stays_infinite(finite):
+    x, w = (of([[values]], "float16") for values in ([np.inf, finite], [3]))
+    clipped = result(single("FusedConv", x, w, activation="Clip", activation_params=Floats((0, 3e38))))
+    assert admits(clipped, np.array([[[np.inf, x[0, 0, 1] * 3]]])).all()
+    assert not admits(clipped, np.array([[[np.inf, 7]]])).all()
+
+
 def test_nhwc_conv_has_the_channels_of_its_weight_last_too():
     assert (exact(single("NhwcConv", last(X), last(W), BIAS, **WINDOW)) == last(CONVOLVED)).all()
 

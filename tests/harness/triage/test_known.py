@@ -11,13 +11,16 @@ from small_cases import line, single
 
 from convfuzz.corpus.conditions import Condition, all_hold
 from convfuzz.corpus.known import SHIPPED, read_corpus, read_defect, write_defect
+from convfuzz.harness.backends.onnx.adapter import OnnxBackend
 from convfuzz.harness.cli.accepting import accept_causes
 from convfuzz.harness.execution.judging import JudgedCase
 from convfuzz.harness.triage.identify.fingerprint import Fingerprint, at_any_size
 from convfuzz.harness.triage.identify.measures import Measures
+from convfuzz.strategies.edits.editing import with_attribute
 
 LAST_ELEMENT = "if max(dilations) > 1: y[(-1,) * y.ndim] += 1"
 DILATED = conv(9, batch=2, dilations=(2,))
+WIDE = conv(5, channels=2, axes=2)
 OTHERS = [conv(12, batch=3, channels=2, axes=2, bias=True, dilations=(3, 1)), conv(9, group=2, dilations=(2,))]
 
 
@@ -47,6 +50,25 @@ def test_a_defect_of_nans_does_not_hide_one_of_negative_values(tmp_path):
     corpus = accepted(tmp_path, "y = x\n" + of_nans, pool(np.nan, 1))
     titles = new_titles(tmp_path, "y = x\n" + of_nans + of_negatives, corpus, [pool(2, np.nan), pool(-3, 2)])
     assert [title.rpartition(" with ")[2] for title in titles] == ["negative values"]
+
+
+def laid_out(**layouts):
+    tensors = {name: replace(tensor, layout=layouts.get(name, "contiguous")) for name, tensor in WIDE.tensors.items()}
+    return replace(WIDE, tensors=tensors)
+
+
+@pytest.mark.parametrize(("entry", "other"), ["xw", "wx"])
+def test_a_channels_last_kernels_defect_is_known_whichever_operand_leads_there(tmp_path, monkeypatch, entry, other):
+    def telling_layouts(adapter, case, verdict, request=OnnxBackend.request):
+        if any(tensor.layout == "channels_last" for tensor in case.tensors.values()):
+            case = with_attribute(case, 0, "auto_pad", "NOTSET")
+        return request(adapter, case, verdict)
+
+    monkeypatch.setattr(OnnxBackend, "request", telling_layouts)
+    fault = "if 'auto_pad' in attrs: y = y + 1"
+    corpus = accepted(tmp_path, fault, laid_out(**{entry: "channels_last"}))
+    cases = [laid_out(**{other: "channels_last"}), laid_out(x="channels_last", w="channels_last")]
+    assert new_titles(tmp_path, fault, corpus, cases) == []
 
 
 def test_scales_along_the_wrong_axis_do_not_excuse_a_weight_with_one_scale_per_filter():
