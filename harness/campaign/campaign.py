@@ -8,6 +8,7 @@ seldom waits for the others. A time budget rules out repeating a run anyway, and
 import time
 from collections.abc import Container, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from itertools import chain
 
 from convfuzz.corpus.severity import reaches, severity_of
@@ -120,6 +121,8 @@ class Campaign:
         self._queue.insert(0, unit)
 
     def receive(self, unit: WorkUnit, result: UnitResult) -> None:
+        if unit.items and self.interrupted and result.cut_short:
+            self._position.replayed = False
         self._open[unit] = result
         fresh = self.writer.add(result)
         if not self._budget.is_repeatable:
@@ -139,13 +142,17 @@ class Campaign:
         if self._options.chains:
             known, waiting = list(self._known), self._unfinished()
             progress = deepcopy(self._progress) if any(self._open.values()) else self._progress
+            effort = deepcopy(self._budget.effort)
             for unit, result in self._open.items():
                 if result:
                     known += [found.fingerprint for found in result.found]
                     waiting += result.pending
+                    effort.add(unit, result)
                     if unit.work == "fuzz":
                         progress.add(result)
-            state = self._position, self._budget.effort, self.writer.digest_bytes, known, waiting, self._forecasts
+            is_replaying = any(unit.items and not result for unit, result in self._open.items())
+            position = replace(self._position, replayed=self._position.replayed and not is_replaying)
+            state = position, effort, self.writer.digest_bytes, known, waiting, self._forecasts
             Checkpoint(results, *state, progress, self._options.only, models_of(self._options)).save(folder.progress)
         now = time.monotonic()
         self._earliest_checkpoint = now + (now - began) / _CHECKPOINT_SHARE
@@ -258,7 +265,8 @@ class Campaign:
         for unit in self._queue:
             if is_allowed(unit):
                 self._queue.remove(unit)
-                unit.backends, unit.known, unit.forecasts = self._specs, self._known, self._forecasts
+                if not unit.backends:  # One that was given back runs as it would have.
+                    unit.backends, unit.known, unit.forecasts = self._specs, self._known, self._forecasts
                 unit.seconds = self._budget.seconds_left(overtime=overtime and unit.work == "triage")
                 if unit.work == "fuzz" and not (self._budget.is_repeatable or unit.broods):
                     running = [each for each, result in self._open.items() if not result]
@@ -284,9 +292,9 @@ class Campaign:
             self._known = sorted(dict.fromkeys([*self._known, *(each.fingerprint for each in result.found)]), key=repr)
         self._backlog.add(result.pending)
         for key, forecast in result.forecasts.items():
-            total = self._forecasts.setdefault(key, Forecast())
-            total.runs += forecast.runs
-            total.failures += forecast.failures
+            total = self._forecasts.get(key, Forecast())
+            total = Forecast(total.runs + forecast.runs, total.failures + forecast.failures)
+            self._forecasts = {**self._forecasts, key: total}
         if unit.work == "fuzz":
             self._progress.add(result)
             self._barren = 0 if result.digests else self._barren + 1

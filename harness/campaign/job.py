@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 from convfuzz.harness.adapter import Variant
 from convfuzz.harness.execution.backend import Backend, suits_a_layer, takes_share
@@ -188,24 +189,17 @@ class Job:
             avoidance = Avoidance(spec, self.unit.known, self.unit.hanging, self.unit.forecasts, broods)
             trials[spec] = self._examine(backend, offered, forced, sets, avoidance, sampled)
         self.pairing.remember(trials)
-        worst = {spec: [self._at_its_worst(spec, trial) for trial in done] for spec, done in trials.items()}
-        for spec, done in worst.items():
-            for trial in dict.fromkeys((*done, *self.backends[spec].take_culprits())):
+        counted = {}
+        for spec, done in trials.items():
+            backend = self.backends[spec]
+            failing = {trial: [] if self.stopped() else backend.probe_suspects(trial) for trial in done}
+            for trial in dict.fromkeys(chain(done, *failing.values(), backend.take_culprits())):
                 self._file(spec, trial)
-        self._tally(worst)
-        self.result.results.value_sets = sum(len(each.passed) for each in sets.values())
+            counted[spec] = [next(iter(failing[trial]), trial) for trial in done]
+        self._tally(counted)
+        self.result.results.value_sets = sum(len(sets[judged].passed) for judged in _ran(trials) if judged in sets)
         self.result.digests = b"".join(judged.case.digest + judged.case.geometry for judged in _ran(trials)).hex()
         return trials
-
-    def _at_its_worst(self, spec: str, trial: Trial) -> Trial:
-        """If a case fails with further values when it is run alone, it counts with those."""
-        backend = self.backends[spec]
-        for case, variant in trial.suspects.items():
-            if self.stopped() or backend.outside(judged := JudgedCase(case)):
-                continue
-            if (again := backend.probe(judged, variant=variant, alone=True)).failures:
-                return again
-        return trial
 
     def _tally(self, trials: Mapping[str, list[Trial]]) -> None:
         """A case that a backend's limits foretell it will not run counts as left out, and not as unsupported."""

@@ -31,7 +31,9 @@ class Pairing:
         """Whether the peer has this failure too."""
         if (peer := self.peer(spec)) is None:
             return False
-        theirs = self._trials.get((peer.spec, trial.judged)) or peer.probe(trial.judged)
+        # Two builds of one runtime have the same variants, of which there can be hundreds.
+        variant = failure.variant.name if peer.adapter.name == self._backends[spec].adapter.name else None
+        theirs = self._trials.get((peer.spec, trial.judged)) or peer.probe(trial.judged, variant=variant)
         # What the candidate cannot run, or still gets wrong, it has not fixed.
         unfixed = spec == self.baseline and not theirs.is_clear
         return unfixed or fails_alike(failure, theirs)

@@ -19,6 +19,7 @@ from .bundling import Bundler
 from .isolation import Run
 from .judging import JudgedCase, Trial, assess
 from .limits import Limits
+from .meter import TOO_SLOW
 from .pace import Pace, Timer
 from .value_sets import ValueSets, and_value_sets, runs_value_sets, with_value_sets, without_value_sets
 from .workers import MAIN, Watched, Workers
@@ -26,6 +27,7 @@ from .workers import MAIN, Watched, Workers
 _RUNS_PER_MESSAGE = 64
 _HASTE = 0.25
 """The share of its deadline that a generated case gets if it is invalid or absurd. Triage confirms a hang."""
+_BROKEN_OFF = ("crash", "memory", "harness_error")
 _SMALL_LAYER = 1 << 13
 _ELEMENTS_PER_DEADLINE = 100_000
 _PRODUCTS_PER_DEADLINE = 20_000_000
@@ -196,13 +198,26 @@ class Backend:
                 for each in variants:
                     self._workers[each.worker].worker.retire()
             for each in variants:
-                if _has_hung(trial) and each.name != variant:
+                if each.name != variant and any(_is_stuck(*run) for run in trial.runs):
                     continue  # It would most likely use up its deadline too.
                 run = task.run._replace(variants=[each.name] * times)
                 trial.runs.append((each, self._workers[each.worker].blamer.run_alone([run], backtrace)))
         assess(trial, self.adapter)
         self._suspect_workers.update(variant.worker for variant, _ in trial.runs)
         return trial
+
+    def probe_suspects(self, trial: Trial) -> list[Trial]:
+        """Those of its value sets that fail alone too. If none explains why their run broke off, the case is blamed."""
+        if trial.run_of_sets is None:
+            return []
+        variant, outcome = trial.run_of_sets
+        suspects = [judged for judged in map(JudgedCase, trial.suspects) if not self.outside(judged)]
+        trials = [self.probe(judged, variant=variant.name, alone=True) for judged in suspects]
+        failing = [each for each in trials if each.failures]
+        if not failing and len(suspects) == len(trial.suspects) and outcome.status in _BROKEN_OFF:
+            trial.runs.append(trial.run_of_sets)
+            assess(trial, self.adapter)
+        return failing
 
     def _variants(self, judged: JudgedCase, every_variant: bool, forced: Collection[str] = ()) -> list[Variant]:
         offered = self.adapter.variants(judged.case, judged.verdict)
@@ -294,7 +309,7 @@ class Backend:
                 if done is None:
                     continue
                 rest = batch[position + 1 :]
-                if task.trial.runs and task.trial.runs[-1][1].status == "hang":
+                if _has_hung(task.trial):
                     on_hang(task.trial.judged)
                     skipped |= {left.trial for left in (*rest, *queue) if skip(left.trial.judged)}
                     queue = deque(left for left in (*rest, *queue) if left.trial not in skipped)
@@ -324,7 +339,7 @@ class Backend:
                 task.trial.runs.append((variant, watched.blamer.blame_refusal(task, variant, outcome)))
                 return done + 1
             task.trial.runs.append((variant, outcome))
-        watched.blamer.remember(task.under(without_value_sets(task.variants)))
+        watched.blamer.remember(task)
         return None
 
 
@@ -336,7 +351,12 @@ def _parts(tasks: Iterable[Task], worker: str) -> Iterator[Task]:
 
 
 def _has_hung(trial: Trial) -> bool:
-    return any(outcome.status == "hang" for _, outcome in trial.runs)
+    return any(outcome.status == "hang" and not runs_value_sets(variant) for variant, outcome in trial.runs)
+
+
+def _is_stuck(variant: Variant, outcome: Outcome) -> bool:
+    """As opposed to slow, or waiting for a core."""
+    return outcome.status == "hang" and outcome.phase != TOO_SLOW and variant.threads == 1
 
 
 def _has_no_kernel(trial: Trial) -> bool:

@@ -15,6 +15,7 @@ from . import deaths
 from .isolation import Run, Worker
 from .judging import UNREPEATED, Trial, assess
 from .siblings import with_heap_guarded
+from .value_sets import followed
 
 _TRIES_ALONE = 10
 _REPEATS_OF_DAMAGE = 8
@@ -139,7 +140,7 @@ class Blamer:
         return list(self._history) if self._generation == self._worker.generation else []
 
     def _convict(self, trial: Trial, variant: Variant, death: Outcome) -> None:
-        trial.runs.append((variant, death))
+        trial.runs.append((followed(trial, variant), death))
         assess(trial, self._adapter)
         self.culprits.append(trial)
 

@@ -157,8 +157,10 @@ class Trial:
     """Those with results, named here, that were within a tolerance too wide to prove them right."""
     readings: dict[str, Reading] = field(default_factory=dict)
     """For an unspecified case: the defensible result that each variant gave, if it gave one."""
-    suspects: dict[Case, str] = field(default_factory=dict)
-    """The case with further values that did not pass beside it, and the variant under which they ran."""
+    suspects: list[Case] = field(default_factory=list)
+    """The case with each of its value sets that did not pass."""
+    run_of_sets: tuple[Variant, Outcome] | None = None
+    """If there are such: the variant whose kernels they took, and what they gave."""
 
     @property
     def is_clear(self) -> bool:

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from math import prod
 
 from convfuzz.harness.adapter import Adapter, Outcome, Output, Request, Variant
+from convfuzz.harness.adapter.spread import is_for_kernels
 from convfuzz.harness.worker import traits
 from convfuzz.harness.worker.wire import VALUE_SETS, Typed, storage
 from convfuzz.oracles.evaluate import judge_each
@@ -35,8 +36,8 @@ class ValueSets:
     @classmethod
     def of(cls, judged: JudgedCase, *, finite: bool) -> "ValueSets | None":
         sizes = list(map(prod, judged.verdict.shapes.values()))
-        is_small = isinstance(judged.verdict, Valid) and all(sizes) and sum(sizes) <= _MOST_ELEMENTS
-        if is_small and judged.products <= _MOST_PRODUCTS and (name := varied_input(judged.case)):
+        is_small = all(sizes) and sum(sizes) <= _MOST_ELEMENTS and judged.products <= _MOST_PRODUCTS
+        if is_small and is_for_kernels(judged.case, judged.verdict) and (name := varied_input(judged.case)):
             return cls(judged, name, finite)
         return None
 
@@ -59,10 +60,11 @@ class ValueSets:
         trial.runs = [run for run in trial.runs if not runs_value_sets(run[0])]
         if runs and (trial.result == "pass" or trial.is_too_loose):
             variant, outcome = runs[0]
-            trial.suspects = dict.fromkeys(self._suspects(outcome), variant.name.removesuffix(_SUFFIX))
+            if suspects := self._suspects(outcome):
+                trial.suspects, trial.run_of_sets = suspects, (followed(trial, variant), outcome)
 
     def _suspects(self, outcome: Outcome) -> list[Case]:
-        """The first set that is wrong, or all if the run gave no results."""
+        """The sets that are wrong, or all if the run gave no results."""
         stacks = {name: each.values for name, each in outcome.outputs.items() if each.values is not None}
         if outcome.status != "ok" or len(stacks) < len(outcome.outputs):
             return [self.case(at) for at in range(len(self.values))]
@@ -76,7 +78,7 @@ class ValueSets:
                 wrong.append(at)
             elif not compare.loose_results(self._case, verdict, outputs):
                 self.passed.add(at)
-        return [self.case(at) for at in wrong[:1]]
+        return [self.case(at) for at in wrong]
 
 
 def with_value_sets(adapter: Adapter, request: Request, by_prefix: Mapping[str, ValueSets]) -> Request:
@@ -103,6 +105,12 @@ def and_value_sets(variants: list[Variant]) -> list[Variant]:
 
 def runs_value_sets(variant: Variant) -> bool:
     return variant.observes and traits.read(variant.name).value_sets
+
+
+def followed(trial: Trial, variant: Variant) -> Variant:
+    """If it runs value sets, the variant whose kernels they take. Any other is itself."""
+    name = variant.name.removesuffix(_SUFFIX)
+    return next((each for each, _ in trial.runs if each.name == name), variant)
 
 
 def without_value_sets(variants: Sequence[Variant]) -> list[Variant]:

@@ -365,6 +365,8 @@ def _by_the_other_operand(prober: Prober) -> Prober | None:
     case = with_the_other_operand_last(main_view(prober.judged))
     if case is None or not ((probe := prober.ask(case)) and probe.failure):
         return None
+    if errs_elsewhere(prober.failure, probe.failure):
+        return None
     other = copy(prober)
     other.judged, other.failure = probe.judged, probe.failure
     return other

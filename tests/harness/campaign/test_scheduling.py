@@ -1,5 +1,6 @@
 """Which unit of work comes when."""
 
+import json
 import random
 import time
 from collections import Counter
@@ -13,7 +14,7 @@ from convfuzz.harness.campaign.budget import Effort, TimeBudget
 from convfuzz.harness.campaign.campaign import Campaign
 from convfuzz.harness.campaign.folder import Folder
 from convfuzz.harness.campaign.inputs import Inputs
-from convfuzz.harness.campaign.messages import Hello, Parent, PathRecord, UnitResult
+from convfuzz.harness.campaign.messages import Hello, Item, Parent, PathRecord, UnitResult
 from convfuzz.harness.triage.identify.pending import PendingFailure
 from convfuzz.strategies.catalog import chain_of
 
@@ -46,9 +47,9 @@ def test_a_group_waits_while_it_is_in_triage():
 
 
 @contextmanager
-def greeted(out, **flags):
+def greeted(out, inputs=None, **flags):
     with closing(Folder(out)) as folder:
-        run = Campaign(options_of(out=out, workers=2, **flags), Inputs(), folder, time.monotonic())
+        run = Campaign(options_of(out=out, workers=2, **flags), inputs or Inputs(), folder, time.monotonic())
         run.greet([Hello({"ort-cpu": "ort-cpu"}, {"ort-cpu": {}})])
         yield run
 
@@ -68,6 +69,17 @@ def test_a_repeatable_run_waits_only_for_the_round_before_the_last(tmp_path, fla
         fourth = run.next_unit()
     assert [(unit.opens, unit.count) for unit in (first, second)] == [(True, 128)] * 2
     assert (third is None, fourth.opens, fourth.count) == (waits, False, 256)
+
+
+def test_a_run_that_stops_during_its_last_replay_replays_again_when_it_resumes(tmp_path):
+    with greeted(tmp_path, Inputs(items=[Item("stored", "")]), cases=5000) as run:
+        replay, *_ = list(iter(run.next_unit, None))
+        replayed = []
+        for step in lambda: None, lambda: run.receive(replay, UnitResult()):
+            step()
+            run.checkpoint()
+            replayed.append(json.loads((tmp_path / Folder.PROGRESS).read_text())["position"]["replayed"])
+    assert (replay.work, replayed) == ("replay", [False, True])
 
 
 def units_of(out, workers):

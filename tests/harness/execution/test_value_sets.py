@@ -1,6 +1,5 @@
 """Further values for a case's input are judged as strictly as the case, and what fails becomes a case."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -26,11 +25,17 @@ if "supervisor.py" in " ".join(sys.orig_argv):
         results = run(session, names, feeds)
         for name, y in zip(names, results):
             x = feeds.get(name[:-1] + "x")
-            if x is not None and np.isnan(x).any():
+            if x is not None:
                 {fault}
         return results
     onnxruntime.InferenceSession.run = faulty
 """
+SPREADS = "if np.isnan(x).any(): y[...] = np.nan"
+
+
+def plant_in_onnxruntime(folder, monkeypatch, fault):
+    (folder / "sitecustomize.py").write_text(SITE.format(fault=fault))
+    monkeypatch.setenv("PYTHONPATH", str(folder))
 
 
 def sets_of(case, finite=False):
@@ -82,15 +87,35 @@ def test_sets_pass_alone_and_in_bundles_and_leave_no_trace_in_a_trial(spec):
             assert not any(trial.suspects for trial in trials)
 
 
-@pytest.mark.parametrize(("fault", "kind"), [("y[...] = np.nan", "wrong_value"), ("os.abort()", "crash")])
-def test_a_fault_that_needs_a_nan_fails_with_most_geometries_and_is_one_finding(tmp_path, fault, kind):
-    (tmp_path / "sitecustomize.py").write_text(SITE.format(fault=fault))
+@pytest.mark.parametrize(("fault", "kind"), [(SPREADS, "wrong_value"), ("if np.isnan(x).any(): os.abort()", "crash")])
+def test_a_fault_that_needs_a_nan_fails_with_most_geometries_and_is_one_finding(tmp_path, monkeypatch, fault, kind):
+    plant_in_onnxruntime(tmp_path, monkeypatch, fault)
     flags = "--backend ort-cpu --op DepthToSpace --dtype float32 --only valid --no-corpus --seed 1 -n 1 --cases 20"
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    done = convfuzz("run", *flags.split(), *LIGHT_FLAGS, "--out", tmp_path / "out", env=environment)
+    done = convfuzz("run", *flags.split(), *LIGHT_FLAGS, "--out", tmp_path / "out")
     results = results_in(tmp_path / "out")
     (finding,) = results["findings"]
     assert (finding["kind"], finding["flaky"], finding["count"] > 8) == (kind, False, True)
     assert np.isnan(read_case(tmp_path / "out" / finding["path"] / "case.json").tensors["x"].data).any()
     assert results["cases"] == results["backends"]["ort-cpu"]["executions"] < 30
     assert (f"and {results['value_sets']} further value sets in" in done.stdout) == (kind == "wrong_value")
+
+
+@pytest.mark.parametrize(
+    ("fault", "own", "of_sets"),
+    [
+        ("if not np.isfinite(x).all(): y[...] = 7", "pass", ["wrong_value"] * 2),
+        ("if np.isnan(x).any(): __import__('time').sleep(1000)", "pass", ["hang"]),
+        ("session.runs = getattr(session, 'runs', 0) + 1; session.runs < 3 or os.abort()", "crash", []),
+    ],
+    ids=["two sets", "a hang", "a death that no set explains"],
+)
+def test_each_failure_among_the_sets_is_put_down_to_its_cause(tmp_path, monkeypatch, fault, own, of_sets):
+    plant_in_onnxruntime(tmp_path, monkeypatch, fault)
+    monkeypatch.setattr("convfuzz.harness.backends.ort.cpu.OrtCpu.deadline", 0.3)
+    judged, hangs = JudgedCase(conv(8, axes=2)), []
+    with started("ort-cpu") as backend:
+        (trial,) = backend.examine(
+            [judged], value_sets={judged: ValueSets.of(judged, finite=False)}, on_hang=hangs.append
+        )
+        failing = backend.probe_suspects(trial)
+    assert (trial.result, [each.result for each in failing], hangs) == (own, of_sets, [])
