@@ -63,6 +63,9 @@ def compared(name, commit, before, after):
         if both:
             old, new = (summary(each[title] for title in both) for each in (before, after))
             rows.append([f"**{label}** of the {len(both)} that both found", seconds(old), seconds(new)])
+    orders = [sorted(time for time in each.values() if time is not None) for each in (before, after)]
+    if count := min(map(len, orders)):
+        rows.append([f"**Any {count}**", *(seconds(each[count - 1]) for each in orders)])
     return table([name, commit, "this checkout"], rows)
 
 
